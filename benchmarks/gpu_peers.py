@@ -14,8 +14,8 @@ from benchmarks import ours
 from benchmarks.peers import TORCH_LOSSES, jax_training, seeded_model, tensors
 from mxjit.backends.choice import named_backend
 from mxjit.backends.triton import TritonBackend
-from mxjit.initial import initial_values
 from mxjit.ir import reserved
+from mxjit.model.initial import initial_values
 from mxjit.passes.step import initial_state
 from mxjit.timing import SETTINGS
 

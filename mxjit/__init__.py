@@ -9,14 +9,14 @@ from mxjit.ir.errors import Error
 
 if TYPE_CHECKING:
     from mxjit.comparison import compare
+    from mxjit.fitting import Fit, fit
     from mxjit.module import compile
-    from mxjit.storage import load
-    from mxjit.training import Fit, fit
+    from mxjit.outputs.storage import load
 
 __all__ = ["Error", "Fit", "compare", "compile", "fit", "load"]
 
 # Loaded on first use, so that a run imports only what it needs.
-_HOMES = {"compare": "comparison", "compile": "module", "Fit": "training", "fit": "training", "load": "storage"}
+_HOMES = {"compare": "comparison", "compile": "module", "Fit": "fitting", "fit": "fitting", "load": "outputs.storage"}
 
 
 def __getattr__(name: str) -> Any:

@@ -15,10 +15,10 @@ from sklearn.utils import Tags, check_array, check_consistent_length, check_rand
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mxjit.initial import InitOption
+from mxjit.fitting import Fit, fit
 from mxjit.ir.errors import DataError, Error, doubt
 from mxjit.ir.types import Array
-from mxjit.training import Fit, fit
+from mxjit.model.initial import InitOption
 
 __all__ = ["FormulaClassifier", "FormulaRegressor"]
 

@@ -17,10 +17,10 @@ from mxjit.ir.graph import Graph
 from mxjit.ir.text import Line as PrintedLine
 from mxjit.ir.text import print_lines
 from mxjit.ir.types import DType
+from mxjit.model.program import Program
 from mxjit.passes import graphs, objective
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.step import Optimizer
-from mxjit.program import Program
 
 if TYPE_CHECKING:
     from mxjit.lowering import Input, Reading

@@ -11,15 +11,15 @@ import numpy as np
 from mxjit.backends.choice import NAMES, named_backend
 from mxjit.backends.interface import Backend
 from mxjit.backends.shuffling import shuffled
-from mxjit.initial import initial_values
 from mxjit.ir import reserved
 from mxjit.ir.errors import BackendError
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import NUMPY_DTYPES, Array, concrete, size_of
+from mxjit.model.initial import initial_values
+from mxjit.model.program import Program
 from mxjit.passes.graphs import step_graph
 from mxjit.passes.objective import natural_loss
 from mxjit.passes.step import Optimizer, initial_state
-from mxjit.program import Program
 
 # An epoch has up to this many batches, and no more than this many numbers.
 BATCHES = 256

@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 
 import mxjit
 from mxjit.sklearn import FormulaClassifier, FormulaRegressor
-from tests.storage.fits import penguins
+from tests.outputs.storage.fits import penguins
 
 pytestmark = pytest.mark.filterwarnings("ignore::mxjit.ir.errors.Doubt")
 

@@ -44,8 +44,8 @@ def compare(
     """
     from mxjit import comparison
     from mxjit.comparison.text import as_json as json_of
-    from mxjit.distributed import is_first_process
-    from mxjit.training.files import check_writable
+    from mxjit.fitting.distributed import is_first_process
+    from mxjit.fitting.files import check_writable
 
     if _is_formula(data) and not _is_formula(formulas[-1]):  # the order of `mxjit train`
         *formulas, data = data, *formulas
@@ -53,7 +53,7 @@ def compare(
     for path in filter(None, (out, csv) if is_first else ()):
         check_writable(path, reading=[data, options.get("test"), options.get("checkpoint")])
     if plot is not None and is_first:
-        from mxjit.report.plots import check_figure_path, save_figure
+        from mxjit.outputs.report.plots import check_figure_path, save_figure
 
         check_figure_path(plot)
     result = comparison.compare(

@@ -16,7 +16,7 @@ def export(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write: .py or .onnx.")],
 ) -> None:
     """Write a model as a standalone PyTorch script, or for ONNX runtimes."""
-    from mxjit.training.files import check_writable
+    from mxjit.fitting.files import check_writable
 
     check_writable(file, reading=[model])
     mxjit.load(model).export(file)

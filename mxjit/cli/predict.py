@@ -13,8 +13,8 @@ import mxjit
 
 if TYPE_CHECKING:
     from mxjit.data import Table
+    from mxjit.fitting import Fit
     from mxjit.ir.types import Array
-    from mxjit.training import Fit
 
 
 def predict(
@@ -31,7 +31,7 @@ def predict(
 ) -> None:
     """Write a CSV with a prediction for each row of a table, in the rows' order."""
     from mxjit.data import parse_options, write_csv
-    from mxjit.training.files import check_writable, write_atomically
+    from mxjit.fitting.files import check_writable, write_atomically
 
     if out is not None:
         check_writable(out, reading=[model, data])

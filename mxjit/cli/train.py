@@ -28,20 +28,20 @@ def train(
     mxjit train "y = a e^{-kx} + c" decay.csv
     mxjit train "y = σ(W₂·ReLU(W₁x+b₁)+b₂)" customers.csv --target Churn
     """
-    from mxjit.distributed import is_first_process
-    from mxjit.training import fit, summary
-    from mxjit.training.files import check_writable
+    from mxjit.fitting import fit, summary
+    from mxjit.fitting.distributed import is_first_process
+    from mxjit.fitting.files import check_writable
 
     if not is_first_process():
         fit(formula, data, progress=False, **options)
         return
     if out is not None:
-        from mxjit.storage import check_suffix
+        from mxjit.outputs.storage import check_suffix
 
         check_suffix(out)
         check_writable(out, reading=[data, options.get("test"), options.get("checkpoint")])
     if plot is not None:
-        from mxjit.report.plots import check_figure_path, save_figure
+        from mxjit.outputs.report.plots import check_figure_path, save_figure
 
         check_figure_path(plot)
     fitted = fit(formula, data, progress=progress, **options)

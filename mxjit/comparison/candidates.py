@@ -13,11 +13,11 @@ import numpy as np
 
 from mxjit import syntax
 from mxjit.data import Table
-from mxjit.initial import resolve_seed
+from mxjit.fitting import Options, Task, pose
+from mxjit.fitting.adam.checkpoint import digest
 from mxjit.ir.errors import Error, OptionError
+from mxjit.model.initial import resolve_seed
 from mxjit.syntax import tree
-from mxjit.training import Options, Task, pose
-from mxjit.training.checkpoint import digest
 
 Grid: TypeAlias = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Iterable[Any]]]
 Setting: TypeAlias = Mapping[str, Any]

@@ -18,11 +18,11 @@ from mxjit.comparison.ranking import complete_folds, ranked
 from mxjit.comparison.result import Comparison
 from mxjit.comparison.trial import Run, Trial
 from mxjit.data import Source
-from mxjit.distributed import Ranks, joined
-from mxjit.initial import resolve_seed
+from mxjit.fitting import Observer, Options, Progress
+from mxjit.fitting.distributed import Ranks, joined
+from mxjit.fitting.progress import observing
 from mxjit.ir.errors import OptionError, TrainingError, collecting_doubts, doubt
-from mxjit.training import Observer, Options, Progress
-from mxjit.training.progress import observing
+from mxjit.model.initial import resolve_seed
 
 REPORT_SECONDS = 0.1
 SAVE_SECONDS = 1.0

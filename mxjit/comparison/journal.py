@@ -10,9 +10,9 @@ from typing import Any
 
 from mxjit.comparison.trial import Result, Run, Trial
 from mxjit.data import Table
+from mxjit.fitting.adam.checkpoint import digest
+from mxjit.fitting.files import check_writable, write_atomically
 from mxjit.ir.errors import OptionError
-from mxjit.training.checkpoint import digest
-from mxjit.training.files import check_writable, write_atomically
 
 FORMAT = "mxjit-comparison-1"
 

@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mxjit.backends.interface import GroupBackend, StepGroup, StepLoop
+from mxjit.fitting.adam.stepping import Stepper, Work, local_loop
 from mxjit.ir.types import Array
-from mxjit.training.stepping import Stepper, Work, local_loop
 
 _torch_turn = threading.Lock()
 _NO_ROWS = np.zeros(0, np.int64)

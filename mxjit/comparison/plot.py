@@ -8,9 +8,9 @@ import numpy as np
 
 from mxjit.comparison.judge import HIGHER_IS_BETTER
 from mxjit.comparison.text import lines_of
+from mxjit.fitting.summary import METRICS, listed
 from mxjit.ir.errors import printable
-from mxjit.report.plots import Picture
-from mxjit.training.summary import METRICS, listed
+from mxjit.outputs.report.plots import Picture
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -16,9 +16,9 @@ from typing import Self, TypeAlias
 from mxjit.backends.native.target import allowed_threads
 from mxjit.comparison.launches import Launches
 from mxjit.comparison.trial import Result, Run, Trial
+from mxjit.fitting import Progress, Runtime, Task
+from mxjit.fitting.memo import Memo
 from mxjit.ir.errors import Error, TrainingError, collecting_doubts
-from mxjit.training import Progress, Runtime, Task
-from mxjit.training.memo import Memo
 
 Finished: TypeAlias = dict[Run, Result | Error]
 
@@ -54,7 +54,7 @@ class Pool:
 
         # SciPy's packages import one another, which can fail if two threads begin at once. It also has its own BLAS.
         for solver in {task.solver for task in self._trial.tasks.values()} - {"adam"}:
-            importlib.import_module(f"mxjit.solvers.{solver}")
+            importlib.import_module(f"mxjit.fitting.exact.{solver}")
             importlib.import_module("scipy.special")
         # The idle threads of a BLAS spin, on cores that other runs need.
         self._limits = threadpool_limits(self._cores_per_run, "blas")

@@ -14,9 +14,9 @@ import numpy as np
 from mxjit.comparison import text
 from mxjit.comparison.ranking import Row, mean_and_spread
 from mxjit.comparison.trial import Trial
-from mxjit.distributed import is_first_process
-from mxjit.training import Fit, Runtime
-from mxjit.training.progress import observing
+from mxjit.fitting import Fit, Runtime
+from mxjit.fitting.distributed import is_first_process
+from mxjit.fitting.progress import observing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,7 +66,7 @@ class Comparison:
         import io
 
         from mxjit.data import write_csv
-        from mxjit.training.files import write_atomically
+        from mxjit.fitting.files import write_atomically
 
         content = io.StringIO()
         write_csv({name: np.fromiter(cells, object) for name, cells in self.columns().items()}, content)

@@ -13,12 +13,12 @@ import numpy as np
 from mxjit.comparison.candidates import Candidate
 from mxjit.comparison.judge import Judge
 from mxjit.data.cells import counted, listing
+from mxjit.fitting import Fit, Options, Prepared, Runtime, Task, fit_rows, prepare, score
+from mxjit.fitting.adam.checkpoint import digest
+from mxjit.fitting.fitting import solved
+from mxjit.fitting.memo import Memo
 from mxjit.ir.errors import DataError, OptionError, doubt
 from mxjit.ir.types import Array
-from mxjit.training import Fit, Options, Prepared, Runtime, Task, fit_rows, prepare, score
-from mxjit.training.checkpoint import digest
-from mxjit.training.fitting import solved
-from mxjit.training.memo import Memo
 
 # In place of a fold's number: the fit on all rows that an exact solver makes for its AIC.
 WHOLE = -1

@@ -28,9 +28,9 @@ from mxjit.lowering.rows import LAST_STEP, longest_lag, refuse_group_effects
 from mxjit.lowering.scripts import INDEX_LETTERS
 from mxjit.lowering.starts import choose_inits
 from mxjit.lowering.targets import left_side, transform_of
+from mxjit.model.program import Program
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.shapes import Task, infer_shapes, known_shapes
-from mxjit.program import Program
 from mxjit.syntax.vocabulary import function_named
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from mxjit.ir import notation, ops
 from mxjit.ir.node import Node
+from mxjit.model.program import Init
 from mxjit.passes.shapes import Inference
 from mxjit.passes.shapes.forms import parameter_stem
-from mxjit.program import Init
 
 _SAME_VALUE = (notation.element, notation.shaped, notation.transposed, ops.neg)
 _POSITIVE = (ops.log, ops.sqrt, ops.gamma, ops.lgamma, ops.pow_)

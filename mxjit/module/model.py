@@ -18,16 +18,16 @@ from torch.compiler import is_dynamo_compiling
 from torch.nn.parameter import is_lazy
 
 from mxjit import stages
-from mxjit.initial import InitOption, initial_values
 from mxjit.ir.errors import OptionError, ShapeError, pointing_into, printable
 from mxjit.ir.types import Array
+from mxjit.model.initial import InitOption, initial_values
+from mxjit.model.program import Program
 from mxjit.module import arguments, targets
 from mxjit.module.compiled import is_plain
 from mxjit.module.options import Options
 from mxjit.module.parameters import LazyParameters
 from mxjit.module.sources import Sizes, Source
 from mxjit.module.traces import Output, Signature, Trace, TraceCache, TraceRecord, has_dropout, ir_dtype, unobserved
-from mxjit.program import Program
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -119,7 +119,7 @@ class FormulaModule(LazyParameters):
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the module with its present weights as standalone PyTorch source (`.py`) or as ONNX (`.onnx`)."""
-        from mxjit.export import Model, export
+        from mxjit.outputs.export import Model, export
 
         if self._shapes is None:
             raise OptionError("the sizes are not known yet", help="call the module once, or give shapes={...}")
@@ -149,7 +149,7 @@ class FormulaModule(LazyParameters):
         return "\n".join(textwrap.shorten(line, REPR_WIDTH, placeholder=" …") for line in lines if line)
 
     def _repr_html_(self) -> str:
-        from mxjit.report.notebook import module_html
+        from mxjit.outputs.report.notebook import module_html
 
         inputs = dict(zip(self._inputs, self._shapes or [None] * len(self._inputs), strict=True))
         shapes = (None if is_lazy(value) else tuple(value.shape) for value in self._values())

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from mxjit.initial import SCHEMES, InitOption
 from mxjit.ir.errors import OptionError, suggestion
+from mxjit.model.initial import SCHEMES, InitOption
 from mxjit.passes.objective import Loss
 from mxjit.syntax import canonical_name
 

@@ -11,7 +11,7 @@ from mxjit import stages
 from mxjit.ir.errors import ShapeError
 from mxjit.ir.types import Array
 from mxjit.lowering import Reading
-from mxjit.program import Program
+from mxjit.model.program import Program
 
 Sizes: TypeAlias = tuple[int, ...]
 

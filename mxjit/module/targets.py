@@ -13,10 +13,10 @@ from mxjit.ir import ops, reserved
 from mxjit.ir.errors import DataError, ShapeError
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Type, concrete
+from mxjit.model.program import Program
 from mxjit.module.arguments import last_axes
 from mxjit.module.sources import Sizes
 from mxjit.passes.objective import Loss, natural_loss, with_head
-from mxjit.program import Program
 
 # The per-sample shape of a target, and what it holds.
 TargetType: TypeAlias = tuple[Sizes, Literal["booleans", "integers", "floats"]]

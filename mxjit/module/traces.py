@@ -23,6 +23,7 @@ from mxjit.ir.errors import doubt
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
 from mxjit.ir.types import DType
+from mxjit.model.program import Program
 from mxjit.module import targets
 from mxjit.module.arguments import as_rows
 from mxjit.module.options import Options
@@ -31,7 +32,6 @@ from mxjit.module.tiers import Code, Tiers
 from mxjit.passes import graphs
 from mxjit.passes.objective import Loss, head_of
 from mxjit.passes.pipeline import Pipeline
-from mxjit.program import Program
 
 Output: TypeAlias = Literal["forward", "logits", "loss"]
 

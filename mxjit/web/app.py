@@ -17,11 +17,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, Response, StreamingResponse
 from fastapi.staticfiles import StaticFiles
 
-from mxjit import export, storage
 from mxjit.data import parse_options
 from mxjit.data.content import ExpansionError
+from mxjit.fitting import Options
 from mxjit.ir.errors import Error
-from mxjit.training import Options
+from mxjit.outputs import export, storage
 from mxjit.web import inspection, results, uploads
 from mxjit.web.examples import CREDITS, EXAMPLES, example_file
 from mxjit.web.guard import Guard, body_of

@@ -9,16 +9,16 @@ from functools import lru_cache
 from importlib import resources
 
 from mxjit import stages
+from mxjit.fitting import Options
+from mxjit.fitting.losses import with_threshold
 from mxjit.ir import ops
 from mxjit.ir.errors import Error
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
 from mxjit.ir.text import numbered
-from mxjit.program import Program
+from mxjit.model.program import Program
 from mxjit.stages import Line, Stage
 from mxjit.timing import time_tiers
-from mxjit.training import Options
-from mxjit.training.losses import with_threshold
 from mxjit.web.jobs import Channel
 from mxjit.web.orders import Order
 from mxjit.web.plans import plan_of

@@ -7,12 +7,12 @@ from mxjit import syntax
 MODULES = (
     "matplotlib.backends.backend_svg",
     "mxjit.backends.native",
-    "mxjit.report.plots",
-    "mxjit.solvers.lbfgs",
-    "mxjit.solvers.lm",
-    "mxjit.training.adam",
-    "mxjit.training.exact",
-    "mxjit.training.frames",
+    "mxjit.outputs.report.plots",
+    "mxjit.fitting.exact.lbfgs",
+    "mxjit.fitting.exact.lm",
+    "mxjit.fitting.adam.training",
+    "mxjit.fitting.solving",
+    "mxjit.fitting.frames",
     "mxjit.web.runs",
 )
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import mxjit
+from mxjit.fitting import Fit, Progress
 from mxjit.ir.errors import collecting_doubts
-from mxjit.training import Fit, Progress
 from mxjit.web import results
 from mxjit.web.jobs import Channel, Job
 from mxjit.web.limits import Limits, Refusal

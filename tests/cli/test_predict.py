@@ -4,7 +4,7 @@ import numpy as np
 
 from mxjit import data
 from mxjit.cli.predict import prediction_columns
-from tests.training.tables import labelled, measurements, quick_fit
+from tests.fitting.tables import labelled, measurements, quick_fit
 
 
 def test_labels_come_with_each_class_probability():

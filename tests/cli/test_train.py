@@ -15,7 +15,7 @@ import pytest
 import mxjit
 from mxjit.cli import main
 from mxjit.cli.flags import FIT_FLAGS
-from mxjit.training import Options
+from mxjit.fitting import Options
 
 NETWORK = "y = softmax(W₂·ReLU(W₁x+b₁)+b₂)"
 

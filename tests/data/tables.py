@@ -3,8 +3,8 @@
 import json
 
 from mxjit.data import Request, learn, read, select
-from mxjit.storage.fields import Place
-from mxjit.storage.schema import PREPARATION
+from mxjit.outputs.storage.fields import Place
+from mxjit.outputs.storage.schema import PREPARATION
 
 
 def table(text, **options):

@@ -15,7 +15,7 @@ from mxjit.ir.errors import Doubt
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.text import parse_graph
 from mxjit.lowering import Input, read, read_loss
-from mxjit.program import Init
+from mxjit.model.program import Init
 from tests.lowering.support import assert_matches, run, specialized
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from mxjit.backends.fx import EagerBackend
 from mxjit.backends.native import NativeBackend
-from mxjit.initial import initial_values
 from mxjit.ir import reserved
+from mxjit.model.initial import initial_values
 from mxjit.passes.graphs import step_graph
 from mxjit.passes.objective import Loss, natural_loss, with_head
 from mxjit.passes.step import Optimizer

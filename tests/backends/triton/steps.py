@@ -3,10 +3,10 @@
 import numpy as np
 
 from mxjit.backends.fx import EagerBackend
-from mxjit.initial import initial_values
 from mxjit.ir import ops, reserved
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import N, Type
+from mxjit.model.initial import initial_values
 from mxjit.passes.graphs import step_graph
 from mxjit.passes.objective import Loss, natural_loss, with_head
 from mxjit.passes.step import Optimizer

@@ -8,8 +8,8 @@ from mxjit.passes.analysis.linearity import linear_parameters
 from mxjit.passes.analysis.scalars import CannotUnroll, unroll
 from mxjit.passes.analysis.standing import analyse
 from tests import samples
+from tests.fitting.exact.problems import program_of
 from tests.random_graphs import random_graph
-from tests.solvers.problems import program_of
 
 GRAPHS = [samples.network(), samples.attention(), samples.layout(), samples.matrices()]
 GRAPHS += [random_graph(seed, sizes=(1, 2, 3)) for seed in range(25)]

@@ -1,0 +1,1 @@
+"""Minibatch Adam: one trainer for every back end."""

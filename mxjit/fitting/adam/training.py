@@ -1,0 +1,273 @@
+"""Set up a run of Adam from prepared data, and turn its end into a model in the file's units."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mxjit.backends.choice import choose_backend
+from mxjit.data.cells import counted
+from mxjit.fitting.adam.checkpoint import Checkpoint, State, digest
+from mxjit.fitting.adam.epochs import Ending, Epochs
+from mxjit.fitting.adam.stepping import Work, clamped
+from mxjit.fitting.adam.validation import Validator, validator
+from mxjit.fitting.distributed import Ranks
+from mxjit.fitting.evaluation import Evaluator, elements_per_row
+from mxjit.fitting.exact.bounds import checked_bounds
+from mxjit.fitting.folding import Scaling
+from mxjit.fitting.losses import with_threshold
+from mxjit.fitting.options import Options
+from mxjit.fitting.prepared import Prepared
+from mxjit.fitting.runtime import Runtime
+from mxjit.fitting.schedule import Schedule
+from mxjit.fitting.scores import Outcomes
+from mxjit.fitting.task import Split, Task
+from mxjit.fitting.trained import Trained
+from mxjit.ir import reserved
+from mxjit.ir.errors import DataError, OptionError
+from mxjit.ir.graph import Graph
+from mxjit.ir.text import print_graph
+from mxjit.ir.types import NUMPY_DTYPES, Array
+from mxjit.model.initial import initial_values
+from mxjit.passes.graphs import forward_graph, gradient_graph, loss_graph
+from mxjit.passes.objective import Loss
+from mxjit.passes.pipeline import Pipeline
+from mxjit.passes.step import Optimizer, accumulating_step, fuse_step, initial_state, update_graph
+
+# Early stopping waits for this many epochs, or on a small table for this many updates, without a better one.
+PATIENCE_EPOCHS = 20
+PATIENCE_UPDATES = 500
+# How long a run that stops early is expected to be, for choosing what to compile.
+EXPECTED_EPOCHS = 50
+# After Ctrl-C the answer is wanted at once, so scores come from no more rows than make this many elements.
+ELEMENTS_WHEN_STOPPED = 10_000_000
+
+
+def train_with_adam(prepared: Prepared, split: Split, runtime: Runtime) -> Trained:
+    task, options = prepared.task, prepared.task.options
+    _check_threshold(task)
+    loss_in_file = with_threshold(task.loss, task.observed.target, split.training)
+    loss, loss_unit = _scaled_loss(loss_in_file, prepared.units.target)
+    updates = math.ceil(len(split.training) / (options.batch_size * options.accumulate))
+    schedule = Schedule.of(options, updates * options.epochs, network=task.network)
+    patience = patience_of(options, schedule, updates) if len(split.validation) else None
+    expected = min(options.epochs, EXPECTED_EPOCHS) if patience else options.epochs
+    bounds = checked_bounds(prepared.program, options.bounds) if options.bounds else {}
+
+    gradients, update, step, limits = _graphs(prepared, loss, bounds)
+    batch_size = min(options.batch_size, len(split.training))
+    choice = task.compiled.call(
+        choose_backend,
+        step,
+        steps=expected * math.ceil(len(split.training) / batch_size),
+        batch_size=batch_size,
+        asked=options.backend,
+        matmul_precision=options.matmul_precision,
+        device=str(options.device or "cpu"),
+        threads=runtime.threads,
+    )
+    work = Work(gradients, update, step, choice.backend, _data(prepared, split), batch_size, options.accumulate)
+    start = _starting_values(prepared, work, {**starting_params(prepared, bounds), **limits})
+    ranks, identity = runtime.ranks, cache(partial(_identity, prepared, split, work, start, schedule))
+    if ranks.size > 1:
+        ranks.check_alike({**identity(), "epochs": options.epochs, "patience": patience})
+    checkpoint = (
+        None if options.checkpoint is None else Checkpoint(Path(options.checkpoint), identity(), ranks.is_first)
+    )
+    history: dict[str, list[float]] = {"loss": [], "val_loss": []} if len(split.validation) else {"loss": []}
+    state = (checkpoint and ranks.from_first(checkpoint.load)) or State(start, history)
+    resumed = [f"Resumed from {options.checkpoint} after epoch {state.epoch}."] if state.epoch else []
+
+    run = Epochs(
+        work,
+        runtime.stepper(work),
+        state,
+        split.training,
+        task.seed,
+        options.epochs,
+        schedule,
+        loss_unit,
+        task.samples.where,
+        _validator(prepared, loss, work, split.validation, expected, ranks) if len(split.validation) else None,
+        patience,
+        checkpoint,
+        runtime.observer,
+    )
+    ending = run.run()
+    return Trained(
+        prepared.units.to_file({name: value.astype(np.float64) for name, value in run.params.items()}),
+        loss_in_file,
+        choice.backend.name,
+        _outcomes(prepared, split, run.params, runtime, in_haste=ending == "stopped"),
+        account=[
+            _settings(run, ranks),
+            _course(run, ending),
+            f"on the {choice.backend.name} back end ({choice.reason})",
+        ],
+        history=state.history,
+        notes=[*resumed, *_notes(prepared, run, ending)],
+        doubts=[f"Training was stopped in epoch {state.epoch + 1}; this is the best model so far."]
+        * (ending == "stopped"),
+        stopped=ending == "stopped",
+    )
+
+
+def _check_threshold(task: Task) -> None:
+    """Sigma reaches Adam as a weight, which cannot move the threshold from row to row."""
+    if task.loss.kind == "huber" and task.observed.sigma is not None and not math.isnan(task.loss.delta):
+        raise OptionError(
+            "with sigma, Huber's threshold counts standard deviations, which Adam cannot follow",
+            help="give 1/sigma² as sample_weight, and the threshold in the target's units",
+        )
+
+
+def _scaled_loss(loss: Loss, scaling: Scaling | None) -> tuple[Loss, float]:
+    """The loss on the scaled target, and what turns it into the loss on the target itself."""
+    if scaling is None or scaling.scale.size > 1:
+        return loss, 1.0
+    scale = float(scaling.scale.item())
+    return replace(loss, delta=loss.delta / scale), scale if loss.kind == "absolute" else scale**2
+
+
+def _graphs(
+    prepared: Prepared, loss: Loss, bounds: Mapping[str, tuple[Array, Array]]
+) -> tuple[Graph, Graph, Graph, dict[str, Array]]:
+    """The gradients, the update and the two as one step; and the values of the update's bounds."""
+    options, compiled = prepared.task.options, prepared.task.compiled
+    gradients = compiled.call(gradient_graph, prepared.program.graph, loss, options.precision)
+    optimizer = Optimizer(bool(options.clip), options.weight_decay > 0)
+
+    def make() -> tuple[Graph, Graph, Graph, dict[str, Array]]:
+        update, limits = clamped(update_graph(gradients, optimizer), bounds)
+        return gradients, update, Pipeline().clean(fuse_step(gradients, update)), limits
+
+    return compiled.once((gradients, optimizer), make)
+
+
+def patience_of(options: Options, schedule: Schedule, updates_per_epoch: int) -> int | None:
+    """A falling rate does its best work at the end, so unless told otherwise such a run goes on to it."""
+    if options.patience is not None or schedule.kind != "constant":
+        return options.patience
+    return max(PATIENCE_EPOCHS, math.ceil(PATIENCE_UPDATES / updates_per_epoch))
+
+
+def _data(prepared: Prepared, split: Split) -> dict[str, Array]:
+    """The step's data inputs, over all samples."""
+    dtype, scaling = NUMPY_DTYPES[prepared.task.options.precision], prepared.units.target
+    target = prepared.loss_target()
+    data = {**prepared.inputs, reserved.TARGET: (scaling.applied(target) if scaling else target).astype(dtype)}
+    if reserved.ROW_KEY in prepared.program.graph.named_inputs():
+        data[reserved.ROW_KEY] = np.arange(len(target))
+    weights, sigma = prepared.loss_weights(split.training), prepared.task.observed.sigma
+    if sigma is not None:
+        power = 1 if prepared.task.loss.kind == "absolute" else 2
+        weights = (1.0 if weights is None else weights) / np.where(sigma > 0, sigma, np.inf) ** power
+    if weights is not None:
+        if not weights[split.training].any():
+            raise DataError("every training row has a weight of 0")
+        data[reserved.WEIGHT] = (weights / weights[split.training].mean()).astype(dtype)
+    return data
+
+
+def starting_params(prepared: Prepared, bounds: Mapping[str, tuple[Array, Array]]) -> dict[str, Array]:
+    """Random values suit the scaled data. Values that the user gave are in the file's units."""
+    task, units = prepared.task, prepared.units
+    params = initial_values(prepared.program, task.seed, task.options.init)
+    if isinstance(given := task.options.init, Mapping):
+        converted = units.to_scaled(units.to_file(params) | {name: params[name] for name in given})
+        params |= {name: converted[name] for name in given}
+    return params | {name: np.clip(params[name], low, high) for name, (low, high) in bounds.items()}
+
+
+def _starting_values(prepared: Prepared, work: Work, given: Mapping[str, Array]) -> dict[str, Array]:
+    """Every input that is not data, in its dtype, for the step as one graph or as a sum and an update."""
+    options = prepared.task.options
+    settings = {reserved.CLIP: options.clip, reserved.DECAY: options.weight_decay, reserved.TRAINING: 1}
+    values: dict[str, Array] = {reserved.DRAW: np.zeros((), np.int64)}
+    for graph in (prepared.task.compiled.call(accumulating_step, work.gradients), work.update):
+        known = {**initial_state(graph), **prepared.task.reading.constants, **given, **settings}
+        for name, node in graph.named_inputs("param", "constant", "hyper", "state").items():
+            values[name] = np.array(known.get(name, 0), NUMPY_DTYPES[node.dtype], order="C")
+    return values
+
+
+def _identity(
+    prepared: Prepared, split: Split, work: Work, start: Mapping[str, Array], schedule: Schedule
+) -> dict[str, Any]:
+    """What makes this run the one it is, for a checkpoint or another rank."""
+    options = prepared.task.options
+    return {
+        "seed": prepared.task.seed,
+        "the formula, its sizes or its loss": digest([print_graph(work.step)]),
+        "the data": digest(sorted(work.data), [work.data[name] for name in sorted(work.data)]),
+        "the split": digest(arrays=[split.training, split.validation]),
+        "the starting values or settings": digest(sorted(start), [start[name] for name in sorted(start)]),
+        "batch_size": work.batch_size,
+        "accumulate": int(work.accumulate),
+        "lr": float(schedule.peak),
+        "schedule": schedule.kind,
+        # At a constant rate a run may be extended.
+        "epochs": None if schedule.kind == "constant" else int(options.epochs),
+    }
+
+
+def _validator(prepared: Prepared, loss: Loss, work: Work, rows: Array, epochs: int, ranks: Ranks) -> Validator:
+    task = prepared.task
+    graph = task.compiled.call(loss_graph, prepared.program.graph, loss, task.options.precision)
+    return validator(graph, work, rows, epochs, ranks)
+
+
+def _outcomes(
+    prepared: Prepared, split: Split, params: Mapping[str, Array], runtime: Runtime, *, in_haste: bool
+) -> dict[str, Outcomes]:
+    observed, scaling = prepared.task.observed, prepared.units.target
+    graph = prepared.task.compiled.call(forward_graph, prepared.program.graph, "f64")
+    most = max(1, ELEMENTS_WHEN_STOPPED // elements_per_row(graph)) if in_haste else len(observed.target)
+    parts = {part: rows[:: math.ceil(len(rows) / most)] for part, rows in split.parts(runtime.tests_only).items()}
+    forward = Evaluator(graph, sum(map(len, parts.values())))
+    baseline, outcomes = observed.baseline(split.training), {}
+    for part, rows in parts.items():
+        results = forward({**params, **prepared.task.reading.constants}, prepared.inputs, rows)
+        outcomes[part] = observed.outcomes(rows, scaling.inverted().applied(results) if scaling else results, baseline)
+    return outcomes
+
+
+def _settings(run: Epochs, ranks: Ranks) -> str:
+    rate = f"rate {run.schedule.peak:.3g}" + ("" if run.schedule.kind == "constant" else f" ({run.schedule.kind})")
+    summed = f", {run.work.accumulate} to an update" if run.work.accumulate > 1 else ""
+    shared = f" shared among {ranks.size} ranks" if ranks.size > 1 else ""
+    return f"{rate}, batches of {run.work.batch_size:,}{shared}{summed}, seed {run.seed}"
+
+
+def _course(run: Epochs, ending: Ending) -> str:
+    how = {"finished": "ran", "early": "stopped early after", "stopped": "interrupted after"}[ending]
+    kept = f"; kept epoch {run.state.best_epoch}, the best on the validation rows" if run.state.best_epoch else ""
+    return f"{how} {counted(run.state.epoch, 'epoch')}{kept}"
+
+
+def _notes(prepared: Prepared, run: Epochs, ending: Ending) -> list[str]:
+    task, notes = prepared.task, []
+    if ending == "finished" and run.patience and run.state.best_epoch >= 0.95 * run.epochs:
+        notes.append("The validation loss was still falling at the end: more epochs or a higher lr may do better.")
+    if (held_out := run.state.history.get("val_loss")) and not np.isfinite(held_out).any():
+        notes.append("The formula has no value on some validation row, so the last epoch was kept.")
+    if ending == "stopped":
+        notes.append("To answer at once, a stopped run may be scored on a sample of the rows.")
+    if task.options.patience and run.validate is None:
+        notes.append("No rows were held out, so patience had no effect.")
+    if prepared.standardised:
+        vector = prepared.preparation.request.vector
+        notes.append(f"The parameters apply to the standardised {vector}: this formula cannot absorb its scaling.")
+    if prepared.units.target is None and task.loss.kind == "squared" and task.observed.head is None:
+        notes.append("The target was not scaled for training: this formula cannot absorb that.")
+    if prepared.units.target is not None and prepared.units.target.scale.size > 1:
+        notes.append("Each target counts in units of its own spread, in the loss and in its history.")
+    if not task.network:
+        notes.append("Adam may stop short of the optimum and gives no standard errors, unlike an exact solver.")
+    return notes

@@ -1,0 +1,9 @@
+"""Solvers that use every row in float64 and report uncertainty: `lstsq`, `lbfgs` and `lm`."""
+
+from mxjit.fitting.exact.choice import choose_solver
+from mxjit.fitting.exact.prediction import Bands, bands, predict
+from mxjit.fitting.exact.problem import Problem
+from mxjit.fitting.exact.solution import Solution, Solver
+from mxjit.fitting.exact.solve import refit, solve
+
+__all__ = ["Bands", "Problem", "Solution", "Solver", "bands", "choose_solver", "predict", "refit", "solve"]

@@ -1,0 +1,210 @@
+"""From the point at which a solver stopped to a `Solution`: statistics, and plain words on what is doubtful."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+
+from mxjit.fitting.exact.bounds import Box
+from mxjit.fitting.exact.linalg import lengths, triangle
+from mxjit.fitting.exact.misfit import LIKELIHOODS, Misfit
+from mxjit.fitting.exact.model import Model
+from mxjit.fitting.exact.options import entry_names
+from mxjit.fitting.exact.problem import Problem
+from mxjit.fitting.exact.solution import STOPPED, Solution, Solver, unflattened
+from mxjit.ir.types import Array
+
+MAX_NAMES_LISTED = 6
+MAX_REPEATS_LISTED = 2
+SEPARATION = (
+    "The classes are perfectly separated, so no best fit exists: the parameters could grow without end."
+    " The boundary is usable; the probabilities are overconfident."
+)
+
+
+# Told each better set of the entries' values as a solver finds it, in case Ctrl-C comes before the next.
+Reached: TypeAlias = Callable[[Array], None]
+
+
+@dataclass(frozen=True)
+class Ending:
+    """Where a solver stopped, and what it knows of the place. Entries are given by their numbers."""
+
+    theta: Array
+    predicted: Array
+    misfit: Misfit
+    # A root of the covariance, with a column for each direction that the data determine. Under the squared loss it
+    # is for noise of deviation one.
+    root: Array
+    converged: bool = True
+    # Each entry whose effect is a combination of other entries' effects, with those.
+    repeats: Mapping[int, Sequence[int]] = field(default_factory=dict)
+    # Other entries that have no standard error, with the reason.
+    remarks: Mapping[int, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+
+def conclude(problem: Problem, model: Model, box: Box, solver: Solver, ending: Ending) -> Solution:
+    names, misfit = entry_names(problem), ending.misfit
+    rank = ending.root.shape[1]
+    dof = (len(problem) if misfit.loss.kind == "cross_entropy" else len(misfit.target)) - rank
+    metrics = _metrics(problem, misfit, ending.predicted, rank, dof)
+    known_noise = misfit.loss.kind in LIKELIHOODS or (misfit.is_squared and problem.sigma is not None)
+    root, noise, targets = ending.root, math.nan, 1
+    if misfit.is_squared and not known_noise:
+        targets = len(model.results)
+        if targets > 1 and rank and dof > 0:
+            root = _root_for_several_targets(problem, model, ending, dof / targets)
+        else:
+            noise = metrics.get("residual_sd", math.nan)
+            root = root * noise
+
+    held: list[int] = np.flatnonzero(box.touches(ending.theta)).tolist()
+    tangled = set(ending.repeats)
+    if solver == "lm":  # a regression without its collinear columns is still a model, whose errors mean something
+        tangled.update(*ending.repeats.values())
+    remarks = {**dict.fromkeys(tangled, "not determined"), **ending.remarks, **dict.fromkeys(held, "on a bound")}
+    stderr = lengths(root)
+    stderr[list(remarks)] = np.nan
+
+    notes = [*ending.notes, *_repeat_notes(ending.repeats, names, solver)]
+    if held:
+        places = listed([f"{names[index]} = {ending.theta[index]:g}" for index in held])
+        notes.append(f"The fit ends on a bound: {places}. The other standard errors take that as fixed.")
+    if dof <= 0 and not known_noise:
+        stderr[:] = np.nan
+        notes.append(f"The formula can meet all {len(problem)} rows exactly, so none is left to measure the errors.")
+    return Solution(
+        solver=solver,
+        loss=misfit.loss.kind,
+        params=unflattened(ending.theta + 0.0, model.shapes),
+        stderr=unflattened(stderr, model.shapes),
+        entries=tuple(names),
+        root=root,
+        dof=math.inf if known_noise else dof / targets,
+        noise=noise,
+        metrics=metrics,
+        converged=ending.converged,
+        notes=tuple(notes),
+        remarks={names[index]: remark for index, remark in sorted(remarks.items())},
+    )
+
+
+def cut_short(problem: Problem, model: Model, solver: Solver, theta: Array) -> Solution:
+    """The answer is wanted at once, so there is no further pass over the rows for errors or statistics."""
+    names, unknown = entry_names(problem), np.full(len(theta), np.nan)
+    return Solution(
+        solver=solver,
+        loss=problem.loss.kind,
+        params=unflattened(theta, model.shapes),
+        stderr=unflattened(unknown, model.shapes),
+        entries=tuple(names),
+        root=unknown[:, None],
+        dof=math.inf,
+        noise=math.nan,
+        metrics={},
+        converged=False,
+        notes=(STOPPED,),
+        remarks=dict.fromkeys(names, "stopped"),
+    )
+
+
+def _root_for_several_targets(problem: Problem, model: Model, ending: Ending, dof: float) -> Array:
+    """Each target has noise of its own, perhaps in other units, and the residuals of one row may be correlated."""
+    misfit, shape = ending.misfit, (len(model.results), len(problem))
+    residuals = (ending.predicted - misfit.target) * misfit.root_weights
+    noise_root = triangle(residuals.reshape(shape)) / math.sqrt(dof)
+    _, slopes = model.linearise(model.bind(problem.inputs), ending.theta, len(problem))
+    influences = (ending.root.T @ slopes * misfit.root_weights).reshape(-1, *shape)
+    return np.asarray(ending.root @ triangle((noise_root @ influences).reshape(len(influences), -1)).T)
+
+
+def listed(names: Sequence[str]) -> str:
+    if len(names) > MAX_NAMES_LISTED:
+        names = [*names[: MAX_NAMES_LISTED - 1], f"{len(names) - MAX_NAMES_LISTED + 1} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _repeat_notes(repeats: Mapping[int, Sequence[int]], names: Sequence[str], solver: Solver) -> Iterator[str]:
+    idle = [names[entry] for entry, partners in repeats.items() if not partners]
+    if idle:
+        yield f"The data say nothing about {listed(idle)}: on these rows, the fit does not depend on that."
+    tangles = {entry: partners for entry, partners in repeats.items() if partners}
+    if not tangles:
+        return
+    pairs = [
+        f"{names[entry]} apart from {listed([names[other] for other in sorted(partners)])}"
+        for entry, partners in tangles.items()
+    ]
+    more = len(pairs) - MAX_REPEATS_LISTED
+    told = f"The data cannot tell {', nor '.join(pairs[:MAX_REPEATS_LISTED])}" + f", nor {more} more" * (more > 0)
+    if solver == "lm":
+        yield f"{told}. Only a combination is determined: remove one of them, or fix it in constants."
+    else:
+        dropped = names[next(iter(tangles))] if len(tangles) == 1 else "the first of each"
+        yield f"{told}. Their columns are collinear, so {dropped} is set to 0 and the others take up its effect."
+
+
+def _metrics(problem: Problem, misfit: Misfit, predicted: Array, rank: int, dof: int) -> dict[str, float]:
+    """The statistics that apply and are finite. Likelihoods and criteria follow statsmodels' conventions."""
+    kind, cost = misfit.loss.kind, misfit.cost(predicted)[()]
+    rows = len(problem) if kind == "cross_entropy" else len(misfit.target)
+    found = {"loss": cost / misfit.weights[:rows].sum(), "dof": dof}
+    if kind not in ("bce", "cross_entropy"):
+        found |= _residual_metrics(problem, misfit, predicted, dof)
+    if kind in LIKELIHOODS:
+        found |= {"deviance": 2 * cost, "log_likelihood": _saturated_likelihood(misfit) - cost}
+    elif kind == "squared":
+        spread = cost if problem.sigma is not None else rows * (1 + np.log(cost / rows))
+        found["log_likelihood"] = np.log(misfit.root_weights).sum() - (rows * math.log(math.tau) + spread) / 2
+    elif kind == "huber":
+        found["huber_delta"] = misfit.loss.delta
+    if "log_likelihood" in found:
+        found["aic"] = 2 * rank - 2 * found["log_likelihood"]
+        found["bic"] = rank * math.log(rows) - 2 * found["log_likelihood"]
+    return {name: float(value) for name, value in found.items() if np.isfinite(value)}
+
+
+def _residual_metrics(problem: Problem, misfit: Misfit, predicted: Array, dof: int) -> dict[str, float]:
+    """With several targets, R² is the mean of each one's."""
+    target, weights, squares = (
+        each.reshape(-1, len(problem))
+        for each in (misfit.target, misfit.root_weights**2, (predicted - misfit.target) ** 2)
+    )
+    deviations = target - np.average(target, axis=1, weights=weights, keepdims=True)
+    unexplained, scatter = ((each * weights).sum(1) for each in (squares, deviations**2))
+    found = {"rss": float(squares.ravel() @ misfit.weights)}
+    if np.ptp(target, axis=1).all():
+        found["r2"] = np.mean(1 - unexplained / scatter)
+    if problem.sigma is not None:
+        found["chi2"] = unexplained.sum()
+    if dof > 0:
+        found["residual_sd"] = np.sqrt(found["rss"] / dof)
+        found["adjusted_r2"] = 1 - (1 - found.get("r2", np.nan)) * (target.size - len(target)) / dof
+        found["reduced_chi2"] = found.get("chi2", np.nan) / dof
+    return found
+
+
+def _saturated_likelihood(misfit: Misfit) -> float:
+    """The log-likelihood of predicting each observation exactly."""
+    from scipy.special import gammaln, xlogy
+
+    y = misfit.target
+    each = xlogy(y, y) + (-y - gammaln(y + 1) if misfit.loss.kind == "poisson" else xlogy(1 - y, 1 - y))
+    return float(each @ misfit.weights)
+
+
+def barely_determined(theta: Array, root: Array, names: list[str]) -> Iterator[str]:
+    errors = lengths(root)
+    vague = np.flatnonzero(errors > np.abs(theta))
+    units = root[vague] / errors[vague, None]
+    tied = (np.abs(units @ units.T) > 0.9999).sum(1) > 1
+    if tied.any():
+        yield (
+            f"The data can barely tell {listed([names[entry] for entry in vague[tied]])} apart: their errors exceed"
+            " their values and are almost perfectly correlated."
+        )

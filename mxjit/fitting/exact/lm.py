@@ -1,0 +1,269 @@
+"""Nonlinear curves: honour a given start, and search for the best optimum."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from mxjit.fitting.exact.appraisal import appraised, has_converged
+from mxjit.fitting.exact.bounds import Box
+from mxjit.fitting.exact.descent import descend
+from mxjit.fitting.exact.ending import Ending, Reached
+from mxjit.fitting.exact.landscape import Landscape
+from mxjit.fitting.exact.linalg import lengths
+from mxjit.fitting.exact.misfit import LIKELIHOODS, Misfit
+from mxjit.fitting.exact.model import Model, not_finite
+from mxjit.fitting.exact.polish import Local, examine, finish, polish
+from mxjit.fitting.exact.problem import Problem
+from mxjit.fitting.exact.search import FINAL_ROWS, PROBE_ROWS, Search
+from mxjit.fitting.exact.starts import draw_starts
+from mxjit.fitting.exact.tidy import tidied
+from mxjit.fitting.exact.unwrapping import unwrapped, within_brackets
+from mxjit.fitting.exact.waves import alias_test
+from mxjit.ir.errors import Error, TrainingError
+from mxjit.ir.types import Array
+from mxjit.passes.objective import Loss
+
+# A start has stalled if it explains less than this share of what the search's optimum does, or if that optimum
+# leaves less than this share of the start's cost.
+STALLED = 0.05
+# With more nonlinear entries than this, a start that ends soundly is not checked against a search, which is slow.
+MAX_ENTRIES_TO_CHECK = 10
+# Huber's threshold in standard deviations, which keeps 95% of the efficiency of least squares on normal noise.
+HUBER_THRESHOLD = 1.345
+MAD_OF_NORMAL = 0.6744897501960817
+# The share of the rows that a robust search keeps when it has been led astray by the others.
+USUAL_ROWS = 0.93
+MAX_PULLS = 6
+
+
+def lm(problem: Problem, model: Model, box: Box, start: Array, reached: Reached) -> Ending:
+    """`start` is NaN for each entry that was given none."""
+    whole = _landscape(problem, model, box)
+    rng = np.random.default_rng(problem.seed)
+    # An open Huber threshold depends on the noise, which is measured around the most robust fit.
+    landscape = _under(whole, Loss("absolute")) if _has_open_threshold(problem.loss) else whole
+    search = Search(landscape, rng, alias_test(landscape, start))
+    try:
+        local, notes = _optimum(search, start)
+    except KeyboardInterrupt:
+        judge = landscape.sample(FINAL_ROWS, rng)
+        costs = [judge.cost(theta[None])[0] for theta in search.led]
+        if np.isfinite(costs).any():
+            reached(search.led[np.argmin(costs)])
+        raise
+    reached(local.theta)
+    if model.nonlinear:
+        theta = tidied(landscape.sample(PROBE_ROWS, rng), local.theta, start)
+        # At the edge of the loss's domain, as with a rate of zero, rounding can put an equivalent point outside.
+        if theta is not local.theta and np.isfinite(landscape.cost(theta[None])[0]):
+            # Plain steps cannot bring an entry to rest on a bound.
+            is_plain = whole.misfit.is_squared and not box.bounded.any()
+            local = finish(landscape, examine(landscape, theta)) if is_plain else polish(landscape, theta)
+        local = _without_idle_terms(landscape, _without_redundancy(landscape, local, start))
+    if _has_open_threshold(problem.loss):
+        landscape, local = _huber(whole, local.theta)
+    return appraised(problem, landscape, local, notes)
+
+
+def refine(problem: Problem, model: Model, box: Box, theta: Array) -> Array:
+    """The optimum nearest to `theta`."""
+    landscape = _landscape(problem, model, box)
+    return (_huber(landscape, theta)[1] if _has_open_threshold(problem.loss) else polish(landscape, theta)).theta
+
+
+def _has_open_threshold(loss: Loss) -> bool:
+    return loss.kind == "huber" and math.isnan(loss.delta)
+
+
+def _landscape(problem: Problem, model: Model, box: Box) -> Landscape:
+    return Landscape(model, model.bind(problem.inputs), len(problem), Misfit.of(problem), box)
+
+
+def _under(landscape: Landscape, loss: Loss) -> Landscape:
+    return replace(landscape, misfit=landscape.misfit.with_loss(loss))
+
+
+def _optimum(search: Search, start: Array) -> tuple[Local, list[str]]:
+    """The optimum at the given start, unless that stalls; else the best that a search finds."""
+    landscape = search.whole
+    has_start = not np.isnan(start[landscape.model.nonlinear]).all()
+    own = _from_start(search, start) if has_start else None
+    is_large = len(landscape.model.nonlinear) > MAX_ENTRIES_TO_CHECK
+    if own is not None and (own.misses <= own.rounding or (is_large and _is_sound(landscape, own))):
+        return own, []
+    found = _searched(search)
+    if own is not None and (found is None or _as_good(own, found)):
+        return own, []
+    if found is None:
+        raise _nowhere_finite(landscape, start, search.rng)
+    if own is None or _stalled(landscape, own, found):
+        return found, ["The fit stalled from the given init, so a search from other starts took over."] * has_start
+    note = f"A better fit exists away from the given init: its loss is {found.cost:.6g}, against {own.cost:.6g}."
+    return own, [f"{note} Leave init out to get it."]
+
+
+def _from_start(search: Search, start: Array) -> Local | None:
+    landscape = search.whole
+    given = np.where(np.isin(range(len(start)), landscape.model.linear), np.nan, start)
+    if np.isnan(given[landscape.model.nonlinear]).any():
+        return _from_partial_start(search, given)
+    starts = np.array([landscape.completed(np.nan_to_num(start)[None])[0][0], start])
+    return _descended(search, starts[landscape.cost(starts).argmin()])
+
+
+def _from_partial_start(search: Search, given: Array) -> Local | None:
+    """The best completion of the start may lead away from it, as a peak does that widens to reach a taller one."""
+    landscape = search.whole
+    starts = replace(search, whole=landscape.pinned(given)).finalists(given)
+    best = _descended(search, starts[0]) if starts else None
+    if best is None or not _has_left(landscape, starts[0], best):
+        return best
+    for theta in starts[1:]:
+        local = _descended(search, theta)
+        if local is not None and not _has_left(landscape, theta, local) and not _stalled(landscape, local, best):
+            return local
+    return best
+
+
+def _has_left(landscape: Landscape, start: Array, local: Local) -> bool:
+    """Whether an optimum owes more to the descent than to its start."""
+    before = float(landscape.cost(start[None])[0])
+    return before - local.cost > _trivial_cost(landscape, local) - before
+
+
+def _descended(search: Search, theta: Array) -> Local | None:
+    landscape = search.whole
+    if not np.isfinite(landscape.cost(theta[None])[0]):
+        return None
+    sample = landscape.sample(FINAL_ROWS, search.rng)
+    local = polish(landscape, theta if sample is landscape else polish(sample, theta).theta)
+    search.led.append(local.theta)
+    return local if np.isfinite(local.cost) else None
+
+
+def _searched(search: Search) -> Local | None:
+    landscape, misfit = search.whole, search.whole.misfit
+    if not landscape.model.nonlinear and (solved := _linear_optimum(landscape)):
+        return polish(landscape, solved[0])
+    best = _best_on(landscape, search)
+    if best is None or misfit.loss.kind in ("squared", *LIKELIHOODS) or _is_sound(landscape, best):
+        return best
+    # Even a robust loss can be lowered by a spike that meets a few outliers and ignores the other rows.
+    oddness = np.abs(misfit.target - np.median(misfit.target))
+    usual = replace(misfit, weights=misfit.weights * (oddness <= np.quantile(oddness, USUAL_ROWS)))
+    other = _best_on(landscape, replace(search, whole=replace(landscape, misfit=usual)))
+    if other is None or not _is_sound(landscape, other):
+        return best
+    return min(best, other, key=lambda local: _median_miss(landscape, local.predicted))
+
+
+def _linear_optimum(landscape: Landscape) -> list[Array]:
+    """The least-squares solution of a formula that has only linear entries, if its cost is finite."""
+    theta, cost = landscape.completed(np.zeros((1, len(landscape.model.entries))))
+    return list(theta[np.isfinite(cost)])
+
+
+def _best_on(landscape: Landscape, search: Search) -> Local | None:
+    nothing = np.full(len(landscape.model.entries), np.nan)
+    seeds = [] if landscape.misfit.is_squared else replace(search, whole=search.whole.squared).finalists(nothing)
+    if (inner := unwrapped(search.whole) or within_brackets(search.whole)) is not None:
+        seeds += replace(search, whole=inner).finalists(nothing) if inner.model.nonlinear else _linear_optimum(inner)
+    if seeds and landscape.misfit.loss.kind == "poisson":
+        seeds[0] = _with_positive_rates(search.whole.sample(FINAL_ROWS, search.rng), seeds[0])
+    # A finalist may suit the sample and still leave the formula's domain on another row.
+    usable = (theta for theta in search.finalists(nothing, seeds) if np.isfinite(landscape.cost(theta[None])[0]))
+    return next((polish(landscape, theta) for theta in usable), None)
+
+
+def _with_positive_rates(landscape: Landscape, theta: Array) -> Array:
+    """Least squares may predict negative counts. Draw those rows ever harder towards half a count or more."""
+    squared = landscape.squared.aiming_at(np.maximum(landscape.misfit.target, 0.5))
+    for _ in range(MAX_PULLS):
+        negative = landscape.predict(theta[None])[0] <= 0
+        if not negative.any():
+            break
+        weights = squared.misfit.weights * np.where(negative, 10, 1)
+        squared = replace(squared, misfit=replace(squared.misfit, weights=weights))
+        theta = descend(squared, theta[None], 10)[0][0]
+    return theta
+
+
+def _is_sound(landscape: Landscape, local: Local) -> bool:
+    return has_converged(landscape, local) and not local.basis.repeats
+
+
+def _median_miss(landscape: Landscape, predicted: Array) -> float:
+    return float(np.median(np.abs(predicted - landscape.misfit.target) / landscape.misfit.sigma))
+
+
+def _nowhere_finite(landscape: Landscape, start: Array, rng: np.random.Generator) -> Error:
+    probe = landscape.sample(PROBE_ROWS, rng)
+    draws = draw_starts(probe, landscape, start, 64, rng)
+    theta = draws[np.isfinite(probe.predict(draws)).sum(1).argmax()]
+    if np.isfinite(landscape.predict(theta[None])).all():
+        return TrainingError(
+            f"no parameters were found at which the {landscape.misfit.loss.kind} loss is finite",
+            help="check that the loss is defined for every target and prediction, or give init",
+        )
+    advice = "leave those rows out, or give init values at which the formula is defined"
+    return not_finite(landscape.model.written, landscape.model.at(landscape.data, theta), advice)
+
+
+def _without_redundancy(landscape: Landscape, local: Local, start: Array) -> Local:
+    """Give each entry that others can stand in for a plain value: its start, or else 0 or 1."""
+    held, box = landscape.squared.aiming_at(local.predicted), landscape.box
+    for entry in [entry for entry in landscape.model.nonlinear if local.basis.repeats.get(entry)]:
+        for value in (value for value in (start[entry], 0, 1) if box.low[entry] < value < box.high[entry]):
+            pinned = held.pinned(np.where(np.arange(len(start)) == entry, value, np.nan))
+            other = examine(landscape, descend(pinned, pinned.box.clip(local.theta)[None], 30, 1e-14)[0][0])
+            if other.cost <= local.cost + 1e-12 * abs(local.cost) + local.rounding**2:
+                local, held = other, pinned
+                break
+    return local
+
+
+def _without_idle_terms(landscape: Landscape, local: Local) -> Local:
+    """Zero the terms of a perfect fit that are only rounding, which shows that their own entries mean nothing."""
+    if not landscape.misfit.is_squared or local.misses > local.rounding:
+        return local
+    effects = np.abs(local.theta) * lengths(local.slopes * landscape.misfit.root_weights)
+    is_idle = np.isin(range(len(effects)), landscape.model.linear) & (effects <= local.rounding / 10)
+    plain = examine(landscape, landscape.box.clip(np.where(is_idle, 0, local.theta))) if is_idle.any() else local
+    return plain if plain.misses <= plain.rounding else local
+
+
+def _as_good(own: Local, other: Local) -> bool:
+    return own.cost <= other.cost + 1e-6 * abs(other.cost) + own.misses * own.rounding
+
+
+def _stalled(landscape: Landscape, own: Local, found: Local) -> bool:
+    if not has_converged(landscape, own) or len(own.basis.kept) < len(found.basis.kept):
+        return True
+    trivial = _trivial_cost(landscape, own)
+    return 0 <= found.cost < STALLED * own.cost or trivial - own.cost < STALLED * (trivial - found.cost)
+
+
+def _trivial_cost(landscape: Landscape, local: Local) -> float:
+    """The cost of explaining nothing."""
+    target = landscape.misfit.target
+    has_intercept = (np.ptp(local.slopes[landscape.model.linear], axis=1) == 0).any()
+    trivial = float(landscape.misfit.cost(np.full_like(target, target.mean() * has_intercept)))
+    return trivial if np.isfinite(trivial) else 2 * local.cost
+
+
+def _huber(landscape: Landscape, theta: Array) -> tuple[Landscape, Local]:
+    """Fit, and measure the noise by the median residual, in turn until the threshold settles."""
+    misfit, delta = landscape.misfit, np.inf
+    for _ in range(30):
+        noise = _median_miss(landscape, landscape.predict(theta[None])[0]) / MAD_OF_NORMAL
+        least = 1e-14 * np.abs(misfit.target / misfit.sigma).max() or 1.0
+        previous, delta = delta, max(HUBER_THRESHOLD * noise, least)
+        if abs(delta - previous) <= 1e-6 * delta:
+            break
+        landscape = _under(landscape, Loss("huber", float(delta)))
+        local = polish(landscape, theta)
+        theta = local.theta
+    return landscape, local

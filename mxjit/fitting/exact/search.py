@@ -1,0 +1,111 @@
+"""The search for the best optimum: many starts descend together, and the best is then redrawn part by part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mxjit.fitting.exact.descent import descend
+from mxjit.fitting.exact.landscape import Landscape
+from mxjit.fitting.exact.starts import draw_starts
+from mxjit.fitting.exact.waves import stretches
+from mxjit.ir.types import Array
+
+# The search runs on a sample of the rows, and its finalists are compared on a larger one.
+PROBE_ROWS = 300
+FINAL_ROWS = 10_000
+FINALISTS = 6
+MAX_ROUNDS = 14
+MAX_PARTS_PER_ROUND = 8
+# Each heat of a race: how many steps the candidates take, and the share of them that goes on.
+HEATS = ((7, 0.35), (12, 0.35), (40, 1.0))
+# Costs that agree this closely belong to one optimum.
+SAME_COST = 1e-5
+# A round that lowers the cost by less than this share has found nothing new.
+PROGRESS = 1e-3
+
+
+@dataclass(frozen=True)
+class Search:
+    whole: Landscape
+    rng: np.random.Generator
+    # Which candidates to pass over, however well they fit.
+    rejected: Callable[[Array], Array]
+    # The leader of each round, for when the search is interrupted. Copies of the search add to the same list.
+    led: list[Array] = field(default_factory=list)
+
+    def finalists(self, given: Array, seeds: Sequence[Array] = ()) -> list[Array]:
+        """The best optima found, in order. Starts agree with `given` where it is not NaN."""
+        size = len(self.whole.model.nonlinear)
+        probe = self.whole.sample(max(PROBE_ROWS, 10 * len(given)), self.rng)
+        leaders, costs = self._ranked(*descend(probe, np.reshape(seeds, (-1, len(given))), HEATS[-1][0]))
+        patience, idle = min(1 + size // 2, 4), 0
+        for done in range(MAX_ROUNDS):
+            starts = self._redrawn(probe, leaders[idle % len(leaders)], given) if len(leaders) else []
+            # While redrawing gains, wholly new starts can wait.
+            if idle or done < 2 or not starts:
+                starts.append(self._promising(probe, given, min(250 * size, 1200), min(16 + 16 * size, 80)))
+                starts += self._followed(given)
+            previous = costs[0] if len(costs) else np.inf
+            theta, cost = self._race(probe, np.concatenate(starts))
+            leaders, costs = self._ranked(np.concatenate([leaders, theta]), np.concatenate([costs, cost]))
+            if len(costs):
+                self.led.append(leaders[0])
+                idle = idle + 1 if costs[0] + PROGRESS * abs(costs[0]) >= previous else 0
+                if idle >= patience or (probe.misfit.is_squared and costs[0] < 1e-22 * _size_of_target(probe)):
+                    break
+        theta, cost = descend(self.whole.sample(FINAL_ROWS, self.rng), leaders, 60, 1e-10)
+        if probe is self.whole:
+            cost = probe.confirmed(theta, cost)
+        return list(self._ranked(theta, cost)[0] if np.isfinite(cost).any() else leaders)
+
+    def _promising(self, probe: Landscape, given: Array, drawn: int, kept: int, around: Array | None = None) -> Array:
+        """Of many draws, the best, and as many again by lot: the best are often all alike."""
+        theta, cost = probe.completed(draw_starts(probe, self.whole, given, drawn, self.rng, around))
+        order = np.argsort(cost)
+        order = order[np.isfinite(cost[order]) & ~self.rejected(theta[order])]
+        others = self.rng.permutation(order[kept // 2 : max(kept, len(order) * 2 // 3)])
+        return np.take(theta, np.concatenate([order[: kept // 2], others[: kept // 2]]), axis=0)
+
+    def _redrawn(self, probe: Landscape, leader: Array, given: Array) -> list[Array]:
+        """Starts that keep the leader but for one part of the formula, such as one peak of several."""
+        model = probe.model
+        parts = [part for part in model.parts if len(part) < len(model.nonlinear) and np.isnan(given[part]).any()]
+        starts = []
+        for index in self.rng.permutation(len(parts))[:MAX_PARTS_PER_ROUND]:
+            kept = leader.copy()
+            kept[parts[index]] = given[parts[index]]
+            starts.append(self._promising(probe, kept, 60 * len(parts[index]), 4 + 2 * len(parts[index]), leader))
+        return starts
+
+    def _followed(self, given: Array) -> list[Array]:
+        """Starts that were fitted to a short stretch of the rows, and then to ever longer ones."""
+        parts = [self.whole.on_rows(rows, np.ones(len(rows))) for rows in stretches(self.whole, self.rng)]
+        probes = [part.sample(PROBE_ROWS, self.rng) for part in parts]
+        if not probes:
+            return []
+        theta = replace(self, whole=parts[0])._promising(probes[0], given, 600, 80)
+        for probe in probes:
+            theta, cost = descend(probe, theta, HEATS[1][0])
+            theta, _ = self._ranked(theta, cost, max(FINALISTS, len(theta) * 2 // 3))
+        return [theta]
+
+    def _race(self, probe: Landscape, theta: Array) -> tuple[Array, Array]:
+        for steps, share in HEATS:
+            theta, cost = descend(probe, theta, steps)
+            theta, cost = self._ranked(theta, cost, max(FINALISTS, int(share * len(theta))))
+        return theta, probe.confirmed(theta, cost)
+
+    def _ranked(self, theta: Array, cost: Array, count: int = FINALISTS) -> tuple[Array, Array]:
+        """The best distinct candidates, in order."""
+        order = np.argsort(cost)
+        order = order[np.isfinite(cost[order]) & ~self.rejected(theta[order])]
+        order = order[np.diff(cost[order], prepend=-np.inf) > SAME_COST * np.abs(cost[order])][:count]
+        return theta[order], cost[order]
+
+
+def _size_of_target(landscape: Landscape) -> float:
+    misfit = landscape.misfit
+    return float(misfit.cost(np.full_like(misfit.target, misfit.target.mean())))

@@ -1,0 +1,141 @@
+"""Choose among parameters that give the very same curve: signs that cancel, phases a period apart, swapped terms.
+
+Likely symmetries are read off the formula, and each is checked on the rows before it is trusted.
+"""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mxjit.fitting.exact.landscape import Landscape
+from mxjit.fitting.exact.model import compute
+from mxjit.ir.node import Node
+from mxjit.ir.types import Array
+from mxjit.passes.analysis.jacobian import jacobian
+from mxjit.passes.analysis.standing import PERIODS
+
+# Curves count as the same if they differ by this share of their variance.
+SAME_CURVE = 1e-12
+BEAM = 3
+MAX_MOVES = 40
+MAX_SIGNS_AT_ONCE = 4
+
+
+def tidied(probe: Landscape, theta: Array, start: Array) -> Array:
+    """The equivalent of `theta` that is most like `start` where that is not NaN, and otherwise the most usual:
+    positive rates and widths, then positive amplitudes, then small phases, then like terms in rising order."""
+    curve = probe.predict(theta[None])[0]
+    same = probe.squared.aiming_at(curve)
+    flat, zero = same.misfit.cost(np.stack([np.full_like(curve, curve.mean()), np.zeros_like(curve)]))
+    symmetries = _Symmetries(same, theta, start)
+    seen, frontier, idle = {symmetries.rank(theta): theta}, [theta], 0
+    for _ in range(MAX_MOVES):
+        moved = np.concatenate([symmetries.moves(point) for point in frontier])
+        moved, costs = same.completed(moved[(probe.box.clip(moved) == moved)[:, probe.model.nonlinear].all(1)])
+        found = {symmetries.rank(point): point for point in moved[costs <= SAME_CURVE * flat + 1e-26 * zero]}
+        fresh = sorted(found.keys() - seen.keys())[:BEAM]
+        idle = 0 if fresh and fresh[0] < min(seen) else idle + 1
+        if not fresh or idle > 2:
+            break
+        seen |= {rank: found[rank] for rank in fresh}
+        frontier = [found[rank] for rank in fresh]
+    return seen[min(seen)]
+
+
+@dataclass(frozen=True)
+class _Shift:
+    """An entry that moves a wave along."""
+
+    entry: int
+    wave: Node
+    # The derivative of the wave's argument by the entry.
+    slope: Node
+
+
+@dataclass(frozen=True)
+class _Symmetries:
+    landscape: Landscape
+    theta: Array
+    start: Array
+
+    def moves(self, theta: Array) -> Array:
+        shifted = []
+        for shift in self._shifts:
+            (slope,) = compute([shift.slope], self.landscape.model.at(self.landscape.data, theta))
+            half = PERIODS[shift.wave.op] / 2 / np.abs(slope).max()
+            nearest = np.round((self._homes[shift.entry] - theta[shift.entry]) / half)
+            for halves in (nearest - 1, nearest, nearest + 1):
+                shifted.append(theta.copy())
+                shifted[-1][shift.entry] += halves * half
+        return np.array([*(theta * self._signs), *(theta[order] for order in self._swaps), *shifted])
+
+    def rank(self, theta: Array) -> tuple[float, ...]:
+        """Lower is better. Numbers are rounded, so that a point reached twice has one rank."""
+        model, places = self.landscape.model, self._places
+        scales = [entry for entry in model.nonlinear if entry not in places]
+        locations = [entry for entry in places if self._standing(entry) == "location"]
+        away = sum(abs(theta[entry] - home) for entry, home in self._homes.items())
+        negatives = [(theta[entries] < 0).sum() for entries in (scales, model.linear, places)]
+        key = (self._distance(theta), *negatives[:2], away, negatives[2], *theta[locations], *theta[scales])
+        return tuple(float(f"{number:.7g}") for number in key)
+
+    def _distance(self, theta: Array) -> float:
+        """From the given start: by difference for a place and by ratio for a scale, where a wrong sign is far."""
+        total = 0.0
+        for entry in np.flatnonzero(~np.isnan(self.start)).tolist():
+            own, given = theta[entry], self.start[entry]
+            if entry in self._places:
+                is_phase = self._standing(entry) == "phase"
+                total += ((own - given) / (1 if is_phase else max(abs(given), abs(self.theta[entry])) or 1)) ** 2
+            elif own and given:
+                total += (np.log(abs(own)) - np.log(abs(given))) ** 2 + 100 * (own * given < 0)
+        return total
+
+    def _standing(self, entry: int) -> str | None:
+        model = self.landscape.model
+        return model.structure.standings.get(model.entries[entry])
+
+    @cached_property
+    def _places(self) -> list[int]:
+        return [entry for entry in self.landscape.model.nonlinear if self._standing(entry) in ("location", "phase")]
+
+    @cached_property
+    def _signs(self) -> Array:
+        model = self.landscape.model
+        flips = {tuple(model.nonlinear)}
+        for part in model.parts:
+            sizes = range(1, len(part) + 1) if len(part) <= MAX_SIGNS_AT_ONCE else (2, len(part))
+            flips.update(flip for size in sizes for flip in itertools.combinations(part, size))
+        return np.array([np.where(np.isin(range(len(model.entries)), flip), -1.0, 1.0) for flip in sorted(flips)])
+
+    @cached_property
+    def _swaps(self) -> list[list[int]]:
+        entries = self.landscape.model.entries
+        exchanges = self.landscape.model.structure.exchanges()
+        return [[entries.index(swap.get(entry, entry)) for entry in entries] for swap in exchanges]
+
+    @cached_property
+    def _shifts(self) -> list[_Shift]:
+        model = self.landscape.model
+        places = [model.entries[entry] for entry in self._places]
+        return [
+            _Shift(model.entries.index(entry), wave, slope)
+            for wave in model.structure.waves
+            for entry, slope in jacobian([wave.args[0]], places)[0].items()
+        ]
+
+    @cached_property
+    def _homes(self) -> dict[int, float]:
+        """Where each shift should be near: its start, else zero for a phase and the first rows for a location."""
+        homes = {}
+        for shift in self._shifts:
+            values = self.landscape.model.at(self.landscape.data, self.theta)
+            angle, slope = compute([shift.wave.args[0], shift.slope], values)
+            zeros = self.theta[shift.entry] - angle / slope
+            own = 0.0 if self._standing(shift.entry) == "phase" else zeros[np.abs(zeros).argmin()]
+            homes[shift.entry] = float(own if np.isnan(self.start[shift.entry]) else self.start[shift.entry])
+        return homes

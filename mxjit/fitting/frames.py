@@ -1,0 +1,68 @@
+"""A fit's numbers as DataFrames."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from mxjit.data import Table
+from mxjit.fitting import exact
+from mxjit.fitting.exact.solution import flattened
+from mxjit.fitting.observed import mapped
+from mxjit.fitting.result import Fit, entry_labels
+from mxjit.ir.errors import OptionError
+from mxjit.ir.types import Array
+
+
+def parameter_frame(fit: Fit) -> pd.DataFrame:
+    """Each entry's value, standard error and 95% confidence interval."""
+    values, errors = flattened(fit.params), flattened(fit.stderr)
+    reach = errors * fit.solution.reach() if fit.solution else errors
+    columns = {"value": values, "stderr": errors, "low": values - reach, "high": values + reach}
+    return pd.DataFrame(columns, pd.Index(_entries(fit), name="parameter"))
+
+
+def group_frame(fit: Fit) -> pd.DataFrame:
+    from mxjit.outputs.report.tables import group_table
+
+    assert fit.by is not None
+    if solutions := {label: each.solution for label, each in fit.groups.items() if each.solution}:
+        return group_table(solutions, fit.by)
+    rows = [
+        {fit.by: label, **dict(zip(_entries(each), flattened(each.params), strict=True)), **each.metrics}
+        for label, each in fit.groups.items()
+    ]
+    return pd.DataFrame(rows).set_index(fit.by)
+
+
+def band_frame(fit: Fit, table: Table, level: float) -> pd.DataFrame:
+    """In the units of the target's column; for two classes, the probability of the second."""
+    if np.prod(fit.program.result_shape) != 1:
+        raise OptionError("bands need a result that is one number or one probability")
+    encoded = fit.encode(table)
+    columns: dict[str, Array] = {}
+    for member, rows in fit.members(table, np.flatnonzero(encoded.complete)):
+        inputs = {name: values[rows] for name, values in encoded.inputs.items()}
+        for name, values in _bands(member, inputs, level).items():
+            columns.setdefault(name, np.full(len(encoded.complete), np.nan))[rows] = values
+    return pd.DataFrame({name: encoded.per_row(values) for name, values in columns.items()})
+
+
+def _bands(fit: Fit, inputs: dict[str, Array], level: float) -> dict[str, Array]:
+    found = exact.bands(fit.program, fit.uncertainty("bands"), {**inputs, **fit.constants}, level)
+
+    def column(values: Array) -> Array:
+        return mapped(fit.transform.inverse, values.ravel()) if fit.transform else values.ravel()
+
+    columns = {"value": column(found.value)}
+    for kind, band in (("confidence", found.confidence), ("prediction", found.prediction)):
+        if band is not None:
+            # A falling transform, such as 1/T, turns a band over.
+            columns[f"{kind}_low"], columns[f"{kind}_high"] = np.sort([column(end) for end in band], axis=0)
+    return columns
+
+
+def _entries(fit: Fit) -> list[str]:
+    if fit.solution is not None:
+        return list(fit.solution.entries)
+    return [label for name, value in fit.params.items() for label in entry_labels(name, value.shape)]

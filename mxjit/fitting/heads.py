@@ -1,0 +1,102 @@
+"""Match the end of a formula to its target: a number, one of two labels, or one of several."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Literal
+
+from mxjit import data
+from mxjit.data import Request, Samples
+from mxjit.data.cells import listing
+from mxjit.fitting.options import Options
+from mxjit.ir.errors import DataError, OptionError, ShapeError
+from mxjit.lowering import Reading
+from mxjit.model.program import Program
+from mxjit.passes.objective import Head, Loss, head_of, with_head
+
+# Noise may carry a proportion a little outside 0 to 1. Further out, a sigmoid is the wrong ending.
+SIGMOID_REACH = (-0.5, 1.5)
+
+
+def settled_target(
+    reading: Reading, samples: Samples, shapes: Mapping[str, tuple[int, ...]], loss: Loss | None, options: Options
+) -> tuple[Samples, Head | None]:
+    """The samples with their target as numbers or as labels, and the way in which the result gives probabilities."""
+    head = None if reading.open_head else _head(reading, shapes, options)
+    kind = _kind_of_target(reading, head, loss, samples.request)
+    if kind not in ("auto", "number" if samples.target.classes is None else "labels"):
+        samples = data.select(samples.table, replace(samples.request, task=kind))
+    if samples.target.classes is not None and head is None:
+        head = "sigmoid" if len(samples.target.classes) == 2 and loss != Loss("cross_entropy") else "softmax"
+    _check_target(samples, head)
+    return samples, head
+
+
+def specialized(
+    reading: Reading, shapes: Mapping[str, tuple[int, ...]], samples: Samples, head: Head | None, options: Options
+) -> Program:
+    classes, name = samples.target.classes, listing(samples.target.columns)
+    shape = (len(classes),) if classes is not None and head == "softmax" else samples.y.shape[1:]
+    outputs = shape[-1] if shape else 1
+    if options.outputs not in (None, outputs):
+        raise OptionError(f"outputs is {options.outputs}, but {name} calls for {outputs}", help="leave outputs out")
+    with _offering_one_column(reading, shapes):
+        program = reading.specialize(shapes, hidden=options.hidden, outputs=outputs, result_shape=shape)
+    if math.prod(program.result_shape) != math.prod(shape):
+        raise ShapeError(f"the formula's result has the shape {program.result_shape}, but {name} needs {shape}")
+    if reading.open_head and head is not None:
+        return replace(program, graph=with_head(program.graph, head), open_head=False)
+    return program
+
+
+@contextmanager
+def _offering_one_column(reading: Reading, shapes: Mapping[str, tuple[int, ...]]) -> Iterator[None]:
+    """A curve in x has a shape error on any table of several features, and the likely cure is to name one."""
+    try:
+        yield
+    except ShapeError as error:
+        for each in reading.inputs:
+            if each.all_features and not each.sequence and (count := math.prod(shapes[each.name])) > 1:
+                hint = f"{each.name} stands for all {count:,} features; map it to one column with columns"
+                error.help = f"{hint} (--column {each.name}=HEADER)" + (f", or {error.help}" if error.help else "")
+        raise
+
+
+def _head(reading: Reading, shapes: Mapping[str, tuple[int, ...]], options: Options) -> Head | None:
+    """The target is not settled yet, so this takes any result that the formula can give: two classes, or one number."""
+    try:
+        return head_of(reading.specialize(shapes, hidden=options.hidden, outputs=2).graph)
+    except ShapeError:
+        with _offering_one_column(reading, shapes):
+            return head_of(reading.specialize(shapes, hidden=options.hidden, outputs=1, result_shape=()).graph)
+
+
+def _kind_of_target(
+    reading: Reading, head: Head | None, loss: Loss | None, request: Request
+) -> Literal["number", "labels", "auto"]:
+    asked = loss and loss.kind
+    if reading.transform is not None or (head == "softmax" and len(request.targets) > 1):
+        return "number"
+    if head == "softmax" or asked == "cross_entropy":
+        return "labels"
+    return "auto" if head == "sigmoid" or asked == "bce" or (reading.open_head and loss is None) else "number"
+
+
+def _check_target(samples: Samples, head: Head | None) -> None:
+    classes, name = samples.target.classes, listing(samples.target.columns)
+    if head != "sigmoid":
+        return
+    if classes is not None and len(classes) > 2:
+        raise DataError(
+            f"a sigmoid tells two classes apart, but {name} has {len(classes)}: {listing(classes)}",
+            help="end the formula in softmax(…) instead",
+        )
+    low, high = samples.y[samples.rows].min(), samples.y[samples.rows].max()
+    if low < SIGMOID_REACH[0] or high > SIGMOID_REACH[1]:
+        raise DataError(
+            f"a sigmoid lies between 0 and 1, but {name} runs from {low:g} to {high:g}",
+            help="for a number, leave the sigmoid out or scale it, as in L σ(…); for classes, end in softmax(…)",
+        )

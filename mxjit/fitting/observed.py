@@ -1,0 +1,106 @@
+"""What the formula's result is compared with: the target under the left side's transform, and each row's weight."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mxjit.data import Samples, Target
+from mxjit.fitting.scores import Outcomes, trivial_prediction
+from mxjit.ir import reserved
+from mxjit.ir.errors import DataError, OptionError
+from mxjit.ir.graph import Graph
+from mxjit.ir.interpreter import evaluate
+from mxjit.ir.types import Array
+from mxjit.lowering import Transform
+from mxjit.passes.gradients import differentiate
+from mxjit.passes.graphs import forward_graph
+from mxjit.passes.objective import Head
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Each array has an entry per sample, usable or not."""
+
+    samples: Samples
+    # How the result gives probabilities, where the formula ends in them.
+    head: Head | None
+    # Numbers in the space that the formula is fitted in, or class numbers.
+    target: Array
+    sample_weight: Array | None
+    sigma: Array | None
+
+    @property
+    def class_count(self) -> int:
+        """0 for a numeric target."""
+        return len(self.samples.target.classes or ())
+
+    def weights(self, rows: Array) -> Array | None:
+        """What these rows count for in a score. Class weights shape the loss, but not the scores."""
+        if self.sample_weight is None and self.sigma is None:
+            return None
+        weights = np.ones(len(rows)) if self.sample_weight is None else self.sample_weight[rows]
+        return weights if self.sigma is None else weights / self.sigma[rows] ** 2
+
+    def baseline(self, rows: Array) -> Array:
+        """The best prediction for these rows that ignores the inputs."""
+        return trivial_prediction(self.target[rows], self.weights(rows), self.class_count)
+
+    def outcomes(self, rows: Array, results: Array, baseline: Array) -> Outcomes:
+        """The formula's results on these rows, beside the truth."""
+        target, weights = self.target[rows], self.weights(rows)
+        predicted = probabilities(results, self.samples.target) if self.class_count else results.reshape(target.shape)
+        ones = np.broadcast_to(1.0, len(rows))  # which takes no memory
+        weights = ones if weights is None else weights
+        variances = ones if self.sigma is None else self.sigma[rows] ** 2
+        return Outcomes(target, predicted, np.broadcast_to(baseline, predicted.shape), weights, variances)
+
+
+def observe(
+    samples: Samples, head: Head | None, transform: Transform | None, sample_weight: Any, sigma: Any
+) -> Observed:
+    weights = None if sample_weight is None else samples.values(sample_weight, "sample_weight")
+    deviations = None if sigma is None else _deviations(samples, sigma)
+    if transform is None:
+        return Observed(samples, head, samples.y, weights, deviations)
+    target, slope = mapped(transform.forward, samples.y), slopes(transform.forward, samples.y)
+    if len(bad := samples.rows[~np.isfinite(target[samples.rows]).reshape(len(samples.rows), -1).all(1)]):
+        raise DataError(
+            f"{transform.text} has no value where the target is {samples.y[bad[0]]} ({samples.where(bad[0])})",
+            help="drop such rows, or fit the column itself",
+        )
+    # To first order, a function stretches a measurement's deviation by its slope.
+    return Observed(samples, head, target, weights, None if deviations is None else deviations * np.abs(slope))
+
+
+def probabilities(results: Array, target: Target) -> Array:
+    """A last axis over the classes, from a softmax's results or a sigmoid's. Several targets keep their own axis."""
+    if len(target.columns) > 1:
+        return np.stack([1 - results, results], axis=-1)
+    results = results.reshape(len(results), math.prod(results.shape[1:]))
+    return np.hstack([1 - results, results]) if results.shape[1] == 1 else results
+
+
+def mapped(function: Graph, values: Array) -> Array:
+    """A graph of one scalar, applied to each entry."""
+    (name,) = function.named_inputs()
+    return evaluate(forward_graph(function, "f64"), {name: values.ravel()})[reserved.RESULT].reshape(values.shape)
+
+
+def slopes(function: Graph, values: Array) -> Array:
+    """The derivative of a graph of one scalar at each entry."""
+    (name,) = function.named_inputs()
+    slope = differentiate(function, reserved.RESULT, [name]).outputs[reserved.gradient(name)]
+    return mapped(function.returning({reserved.RESULT: slope}), values)
+
+
+def _deviations(samples: Samples, sigma: Any) -> Array:
+    if samples.target.classes is not None or samples.y.ndim > 1:
+        raise OptionError("sigma needs a target that is one number", help="weigh rows with sample_weight instead")
+    deviations = samples.values(sigma, "sigma")
+    if len(exact := samples.rows[deviations[samples.rows] == 0]):
+        raise DataError(f"sigma is 0 ({samples.where(exact[0])})", help="give every point a deviation above 0")
+    return deviations

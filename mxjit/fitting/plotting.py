@@ -1,0 +1,72 @@
+"""Choose a fit's picture, and gather what it shows."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from mxjit.data import Source
+from mxjit.data.dates import date_text
+from mxjit.fitting.observed import Observed, observe, probabilities
+from mxjit.fitting.summary import fitted_side
+from mxjit.ir.errors import OptionError
+from mxjit.ir.types import Array
+from mxjit.outputs.report.plots import Curve, curve_figure, scores_figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from mxjit.fitting.result import Fit
+
+
+def figure(fit: Fit, data: Source | None) -> Figure:
+    observed, rows, which = _rows_to_show(fit, data)
+    label = fitted_side(fit)
+    if _is_curve(fit):
+        return _curves(fit, observed, rows, f"P({label} = {fit.classes[1]})" if fit.classes else label)
+    encoded, results = fit.results(observed.samples.table)
+    rows = rows[encoded.complete[rows]]
+    actual = observed.target[rows]
+    if fit.classes:
+        actual, predicted = actual.ravel(), probabilities(results[rows], fit.preparation.target).argmax(-1).ravel()
+    else:
+        predicted = results[rows].reshape(actual.shape)
+    history = fit.history if fit.solver == "adam" else {}
+    classes = [str(each) for each in fit.classes or ()]
+    targets = fit.preparation.target.columns
+    titles = [f"{each} ({which})" for each in (targets if len(targets) > 1 else [label])]
+    return scores_figure(actual, predicted, classes=classes, history=history, titles=titles)
+
+
+def _is_curve(fit: Fit) -> bool:
+    """One number with a band; or one probability, if there is a single input to draw it against."""
+    single = math.prod(fit.program.result_shape) == 1
+    return fit.solver != "adam" and single and (fit.classes is None or len(fit.features) == 1)
+
+
+def _rows_to_show(fit: Fit, data: Source | None) -> tuple[Observed, Array, str]:
+    """Scores are drawn for rows that the model has not learnt, where there are any; a curve is drawn with its own."""
+    if data is not None:
+        samples = fit.preparation.select(fit.preparation.read(data))
+        return observe(samples, None, fit.transform, None, None), samples.rows, samples.table.name
+    if fit.shown is None:
+        raise OptionError("a stored model holds no rows to draw", help="give it some: plot(data)")
+    observed, split = fit.shown
+    held_out = {} if _is_curve(fit) else {"test": split.test, "validation": split.validation}
+    part, rows = next(each for each in (held_out | {"training": split.training}).items() if len(each[1]))
+    return observed, rows, f"{part} rows"
+
+
+def _curves(fit: Fit, observed: Observed, rows: Array, label: str) -> Figure:
+    table = observed.samples.table
+    inputs, curves = fit.encode(table).inputs, {}
+    for name, (member, own) in zip(fit.groups or [""], fit.members(table, rows), strict=True):
+        if member.solution is not None and len(own):
+            values = {symbol: array[own] for symbol, array in inputs.items()} | dict(fit.constants)
+            sigma = None if observed.sigma is None else observed.sigma[own]
+            curves[str(name)] = Curve(fit.program, member.solution, values, observed.target[own].astype(float), sigma)
+    request = fit.preparation.request
+    only_feature = {request.vector: fit.features[0]} if request.vector and len(fit.features) == 1 else {}
+    origins = fit.preparation.origins.items()
+    dated = {symbol: f"{request.inputs[symbol]} (days since {date_text(day)})" for symbol, day in origins}
+    return curve_figure(curves, input_labels={**request.inputs, **only_feature, **dated}, target_label=label)

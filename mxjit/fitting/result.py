@@ -1,0 +1,280 @@
+"""A fitted model. It is plain data, and predicts without reading the formula again."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mxjit.data import Encoded, Preparation, Source, Table
+from mxjit.data.cells import counted, quoted
+from mxjit.data.sequences import Sequences
+from mxjit.fitting.evaluation import Evaluator
+from mxjit.fitting.exact import Solution, Solver
+from mxjit.fitting.observed import Observed, mapped, probabilities
+from mxjit.fitting.recipe import Recipe
+from mxjit.fitting.scores import Score
+from mxjit.fitting.task import Split
+from mxjit.ir.errors import OptionError, doubt
+from mxjit.ir.graph import Graph
+from mxjit.ir.types import Array, DType
+from mxjit.lowering import Transform
+from mxjit.model.program import Program
+from mxjit.passes.graphs import forward_graph
+from mxjit.passes.objective import Loss
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import torch
+    from matplotlib.figure import Figure
+
+# The prefix in `metrics` of each kind of rows, in the order of the summary.
+PARTS = {"test": "test_", "validation": "val_", "cross-validation": "cv_", "training": ""}
+
+
+@dataclass(frozen=True)
+class Record:
+    """How a fit came about, for its summary. JSON values only."""
+
+    source: str
+    rows: int
+    # Why rows were left out, and how many.
+    dropped: Mapping[str, int]
+    seed: int
+    # Phrases on how the solver ran.
+    account: Sequence[str]
+    # Whole sentences: each doubt about the reading or the result, and whatever else is worth knowing.
+    notes: Sequence[str]
+    # By Ctrl-C or by the observer.
+    stopped: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """What `mxjit.fit` gives. Numbers are in the data's own units, under the formula's own names."""
+
+    program: Program
+    # In float64. With `by`, each has a first axis over the groups.
+    params: Mapping[str, Array]
+    constants: Mapping[str, Array]
+    preparation: Preparation
+    # The parameters apply to the standardised feature vector, since the formula cannot absorb its scaling.
+    standardised: bool
+    transform: Transform | None
+    loss: Loss
+    solver: Solver
+    backend: str
+    dtype: DType
+    # By the rows that they come from: the keys of PARTS.
+    scores: Mapping[str, Score]
+    history: Mapping[str, list[float]]
+    record: Record
+    # The uncertainty, from every solver but Adam.
+    solution: Solution | None = None
+    by: str | None = None
+    groups: Mapping[Any, Fit] = field(default_factory=dict)
+    # For an exported script. A model file may lack it.
+    recipe: Recipe | None = None
+    # What `plot()` draws. A stored model does without.
+    shown: tuple[Observed, Split] | None = None
+
+    @property
+    def formula(self) -> str:
+        return self.program.formula
+
+    @property
+    def features(self) -> list[str]:
+        """What each entry of the feature vector is; for a formula without one, the columns that it names."""
+        return self.preparation.features or [
+            label
+            for symbol, header in self.preparation.request.inputs.items()
+            for label in entry_labels(header, self.preparation.shapes[symbol])
+        ]
+
+    @property
+    def classes(self) -> list[Any] | None:
+        """The label of each column of `predict_proba`, or None where the target is a number."""
+        classes = self.preparation.target.classes
+        return None if classes is None else list(classes)
+
+    @property
+    def stderr(self) -> dict[str, Array]:
+        """Each parameter's standard error: NaN where there is none, as after Adam."""
+        if self.groups:
+            return {name: np.stack([each.stderr[name] for each in self.groups.values()]) for name in self.params}
+        if self.solution is None:
+            return {name: np.full(value.shape, math.nan) for name, value in self.params.items()}
+        return dict(self.solution.stderr)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """`r2` is of the training rows, `val_r2`, `cv_r2` and `test_r2` of others; `baseline_r2` is a constant's."""
+        metrics: dict[str, float] = {}
+        for part, score in self.scores.items():
+            metrics |= {PARTS[part] + name: value for name, value in score.model.items()}
+            metrics |= {f"{PARTS[part]}baseline_{name}": value for name, value in score.baseline.items()}
+            metrics[PARTS[part] + "rows"] = score.rows
+        return metrics | dict(self.solution.metrics if self.solution else {})
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each number that was fitted, with its uncertainty; with `by`, a row for each group."""
+        from mxjit.fitting.frames import group_frame, parameter_frame
+
+        return group_frame(self) if self.groups else parameter_frame(self)
+
+    @property
+    def correlations(self) -> pd.DataFrame:
+        """The correlations among the parameters' estimates."""
+        import pandas as pd
+
+        solution = self.uncertainty("correlations")
+        return pd.DataFrame(solution.correlations, list(solution.entries), list(solution.entries))
+
+    @cached_property
+    def module(self) -> torch.nn.Module:
+        """The model as a torch module. It takes the encoded features, in the order of `features`."""
+        from mxjit.backends.fx import TORCH_DTYPES
+        from mxjit.module import from_program
+
+        self._refuse_groups("a module")
+        dtype = TORCH_DTYPES[self.dtype]
+        return from_program(self.program, self.params, constants=self.constants, dtype=dtype, loss=self.loss).eval()
+
+    def predict(self, data: Source, *, read: Mapping[str, Any] | None = None) -> Array:
+        """One value per row, in the target's own units or labels. A row that lacks an input gets NaN or None."""
+        encoded, results = self.results(self.preparation.read(data, read))
+        if self.classes is not None:
+            target = self.preparation.target
+            return encoded.per_row(target.decode(probabilities(results, target).argmax(-1)))
+        results = results[:, 0] if results.shape[1:] == (1,) else results
+        return encoded.per_row(mapped(self.transform.inverse, results) if self.transform else results)
+
+    def predict_proba(self, data: Source, *, read: Mapping[str, Any] | None = None) -> Array:
+        """Each row's probability of each of `classes`."""
+        if self.classes is None:
+            raise OptionError("this model predicts a number, so it has no class probabilities", help="use predict")
+        encoded, results = self.results(self.preparation.read(data, read))
+        return encoded.per_row(probabilities(results, self.preparation.target))
+
+    def intervals(self, level: float = 0.95) -> dict[str, tuple[Array, Array]]:
+        """Each parameter's confidence interval, as (low, high)."""
+        return self.uncertainty("intervals").intervals(level)
+
+    def bands(self, data: Source, level: float = 0.95, *, read: Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """For each row, the prediction, where the true curve lies, and where a new observation would."""
+        from mxjit.fitting.frames import band_frame
+
+        return band_frame(self, self.preparation.read(data, read), level)
+
+    def summary(self) -> str:
+        """The data, the run, the scores and the parameters, as text."""
+        from mxjit.fitting.summary import summary
+
+        return summary(self)
+
+    def explain(self) -> str:
+        """How the formula was read: fully bracketed, with each symbol's role and shape, and each guess."""
+        return self.program.explanation
+
+    def plot(self, data: Source | None = None) -> Figure:
+        """A curve with its band and residuals, or learning curves and predictions; of the fit's own rows by default."""
+        from mxjit.fitting.plotting import figure
+
+        return figure(self, data)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Store the model in one file, for `mxjit.load`."""
+        from mxjit.outputs.storage import save
+
+        save(self, path)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write a standalone PyTorch script (`.py`) or an ONNX model (`.onnx`)."""
+        from mxjit.outputs.export import export
+
+        export(self, path)
+
+    def __repr__(self) -> str:
+        return f"<Fit {self.formula!r} by {self.solver}>"
+
+    def _repr_html_(self) -> str:
+        from mxjit.outputs.report.notebook import fit_html
+
+        return fit_html(self)
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle holds the model, but not the table that it was fitted to."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__} | {"shown": None}
+
+    # What follows is internal.
+
+    def encode(self, table: Table) -> Encoded:
+        """The formula's inputs for each sample of a table."""
+        vector = self.preparation.request.vector
+        if not self.groups or vector is None:
+            return self.preparation.encode(table, dtype=np.float64, scaled=self.standardised)
+        encoded = self.preparation.encode_unfilled(table)
+        for fit, rows in self.members(table, np.flatnonzero(encoded.complete), warn=False):
+            own = fit.preparation
+            values = own.filled(encoded.inputs[vector][rows])
+            encoded.inputs[vector][rows] = (values - own.shift) / own.scale if fit.standardised else values
+        return encoded
+
+    def results(self, table: Table) -> tuple[Encoded, Array]:
+        """The right side of the formula for each sample, in float64."""
+        encoded = self.encode(table)
+        results = np.full((len(encoded.complete), *self.program.result_shape), math.nan)
+        forward, complete = Evaluator(self._forward, len(results)), np.zeros(len(results), bool)
+        for fit, rows in self.members(table, np.flatnonzero(encoded.complete)):
+            results[rows] = forward({**fit.params, **self.constants}, encoded.inputs, rows)
+            complete[rows] = True
+        return replace(encoded, complete=complete), results
+
+    def members(self, table: Table, rows: Array, *, warn: bool = True) -> list[tuple[Fit, Array]]:
+        """Which of `rows` each group's fit answers for. Without groups, this fit answers for all."""
+        if self.by is None:
+            return [(self, rows)]
+        column, pair = table.column(self.by), self.preparation.request.sequence
+        places, table_rows = column.match(list(self.groups)), rows
+        if pair:
+            sequences = Sequences.of(table, *pair)
+            places, table_rows = sequences.of_each(column, places), sequences.last_rows()[rows]
+        places = places[rows]
+        if warn and (strangers := int(np.sum(places < 0))):
+            first, count = (
+                column.cell(int(table_rows[places.argmin()])),
+                counted(strangers, "sequence" if pair else "row"),
+            )
+            doubt(f"there is no fit for the {self.by} {quoted(first)}, so no prediction is made for {count}")
+        order = np.argsort(places, kind="stable")
+        parts = np.split(rows[order], np.searchsorted(places[order], np.arange(len(self.groups))))
+        return list(zip(self.groups.values(), parts[1:], strict=True))
+
+    @cached_property
+    def _forward(self) -> Graph:
+        return forward_graph(self.program.graph, "f64")
+
+    def uncertainty(self, wanted: str) -> Solution:
+        self._refuse_groups(wanted)
+        if self.solution is None:
+            raise OptionError(f"a fit by Adam has no standard errors, and so no {wanted}")
+        return self.solution
+
+    def _refuse_groups(self, wanted: str) -> None:
+        if self.groups:
+            label = next(iter(self.groups))
+            raise OptionError(f"there is one fit per {self.by}", help=f"ask one for {wanted}: fit.groups[{label!r}]")
+
+
+def entry_labels(name: str, shape: tuple[int, ...]) -> list[str]:
+    """`W[1, 1]`, `W[1, 2]` and so on; for a scalar, its name."""
+    return [f"{name}[{', '.join(str(place + 1) for place in index)}]" if index else name for index in np.ndindex(shape)]

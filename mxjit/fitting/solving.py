@@ -1,0 +1,146 @@
+"""Fit with one of the exact solvers, and cross-validate where that is cheap."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from mxjit.data.cells import quoted
+from mxjit.data.store import spread
+from mxjit.fitting import exact
+from mxjit.fitting.exact import Problem, Solution
+from mxjit.fitting.exact.solution import STOPPED
+from mxjit.fitting.options import Options
+from mxjit.fitting.prepared import Prepared
+from mxjit.fitting.runtime import Runtime
+from mxjit.fitting.scores import Outcomes
+from mxjit.fitting.task import Split
+from mxjit.fitting.trained import Trained
+from mxjit.ir.errors import Error, nearest
+from mxjit.ir.types import Array
+from mxjit.syntax.vocabulary import GREEK
+
+FOLDS = 5
+FEWEST_TO_CROSS_VALIDATE = 20
+# The most rows × entries² at which five more fits take no more than about a second.
+CHEAP_WORK = {"lstsq": 3e8, "lbfgs": 5e7, "lm": 2e6}
+# After Ctrl-C the answer is wanted at once, so scores come from no more rows than make this many rows × entries.
+ELEMENTS_WHEN_STOPPED = 1_000_000
+# Options that only Adam reads. Ignoring the first kind would go against what the user asked of the result.
+_ADAM_REQUESTS = ("weight_decay", "checkpoint")
+_ADAM_SETTINGS = (
+    "epochs",
+    "batch_size",
+    "lr",
+    "schedule",
+    "patience",
+    "clip",
+    "accumulate",
+    "device",
+    "matmul_precision",
+)
+
+
+def solve_exactly(prepared: Prepared, split: Split, runtime: Runtime) -> Trained:
+    task = prepared.task
+    problem = _problem(prepared, split.training)
+    solution = exact.solve(problem.rows(split.training), task.solver)
+    stopped = STOPPED in solution.notes
+
+    def scored(in_haste: bool) -> dict[str, Outcomes]:
+        most = max(1000, ELEMENTS_WHEN_STOPPED // max(10, len(solution.entries))) if in_haste else len(problem)
+        return {
+            part: _outcomes(prepared, problem, solution.params, split.training, rows[spread(len(rows), most)])
+            for part, rows in split.parts(runtime.tests_only).items()
+        }
+
+    try:
+        outcomes = scored(in_haste=stopped)
+    except KeyboardInterrupt:
+        outcomes, stopped = scored(in_haste=True), True
+    if not (stopped or runtime.tests_only) and _should_cross_validate(prepared, split.training, solution):
+        try:
+            # A fold may lack a class or a level that the fit cannot do without. The fit itself still stands.
+            with suppress(Error):
+                outcomes["cross-validation"] = _cross_validated(prepared, problem, solution, split.training)
+        except KeyboardInterrupt:
+            stopped = True
+    return Trained(
+        solution.params,
+        replace(task.loss, delta=solution.metrics.get("huber_delta", task.loss.delta)),
+        "eager",
+        outcomes,
+        account=["in float64, with NumPy", *["each rank solved the whole problem"] * (runtime.ranks.size > 1)],
+        history={"loss": [solution.metrics.get("loss", math.nan)]},
+        notes=[
+            *_unused(task.options, task.solver, _ADAM_SETTINGS),
+            *["To answer at once, a stopped run may be scored on a sample of the rows."] * stopped,
+        ],
+        doubts=[
+            *solution.notes,
+            *_mistaken_for_columns(prepared, solution),
+            *_unused(task.options, task.solver, _ADAM_REQUESTS),
+        ],
+        solution=solution,
+        stopped=stopped,
+    )
+
+
+def _problem(prepared: Prepared, rows: Array) -> Problem:
+    """Over all samples, to be cut down to rows."""
+    task, vector = prepared.task, prepared.preparation.request.vector
+    return Problem(
+        prepared.program,
+        {**prepared.inputs, **task.reading.constants},
+        prepared.loss_target(),
+        task.loss,
+        weights=prepared.loss_weights(rows),
+        sigma=task.observed.sigma,
+        init=task.options.init,
+        bounds=task.options.bounds,
+        seed=task.seed,
+        labels={} if vector is None else {vector: prepared.preparation.features},
+        classes=[str(label) for label in task.samples.target.classes or ()],
+        targets=task.samples.target.columns,
+    )
+
+
+def _outcomes(
+    prepared: Prepared, problem: Problem, params: Mapping[str, Array], training: Array, rows: Array
+) -> Outcomes:
+    observed = prepared.task.observed
+    results = exact.predict(problem.program, params, problem.rows(rows).inputs)
+    return observed.outcomes(rows, results, observed.baseline(training))
+
+
+def _should_cross_validate(prepared: Prepared, rows: Array, solution: Solution) -> bool:
+    entries = len(solution.entries)
+    affordable = len(rows) * entries**2 <= CHEAP_WORK[solution.solver]
+    meaningful = len(rows) >= max(FEWEST_TO_CROSS_VALIDATE, 2 * entries)
+    settled = solution.converged or solution.solver == "lbfgs"
+    return prepared.task.options.validation == "auto" and affordable and meaningful and settled
+
+
+def _cross_validated(prepared: Prepared, problem: Problem, solution: Solution, rows: Array) -> Outcomes:
+    task, parts = prepared.task, []
+    for kept, held in task.samples.folds(FOLDS, split=task.options.split, seed=task.seed, rows=rows):
+        parts.append(_outcomes(prepared, problem, exact.refit(problem.rows(kept), solution), kept, held))
+    return Outcomes.pooled(parts)
+
+
+def _mistaken_for_columns(prepared: Prepared, solution: Solution) -> list[str]:
+    """A misspelt column is read as a parameter, which the data then cannot tell from its coefficient."""
+    open_ended = (name for name, remark in solution.remarks.items() if remark == "not determined")
+    words = [name for name in open_ended if name.isalpha() and len(name) > 2 and name.lower() not in GREEK]
+    headers = prepared.task.samples.table.names
+    hints = (f" Did you mean {quoted(close)}?" if (close := nearest(word, headers)) else "" for word in words)
+    return [
+        f"{word} is a parameter, since no column has that name.{hint}" for word, hint in zip(words, hints, strict=True)
+    ]
+
+
+def _unused(options: Options, solver: str, names: tuple[str, ...]) -> list[str]:
+    given = [name for name in names if getattr(options, name) != getattr(Options, name)]
+    return [f"The solver {solver} ignores {' and '.join(given)}; solver='adam' would not."] if given else []

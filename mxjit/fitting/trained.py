@@ -1,0 +1,30 @@
+"""What Adam and the exact solvers both hand back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from mxjit.fitting.exact import Solution
+from mxjit.fitting.scores import Outcomes
+from mxjit.ir.types import Array
+from mxjit.passes.objective import Loss
+
+
+@dataclass(frozen=True)
+class Trained:
+    # In float64 and the file's units.
+    params: Mapping[str, Array]
+    # With Huber's threshold settled.
+    loss: Loss
+    backend: str
+    # By the rows that they come from: training, validation, cross-validation, test.
+    outcomes: Mapping[str, Outcomes]
+    # Phrases for the summary, on how the run went and why it ran where it did.
+    account: Sequence[str]
+    history: Mapping[str, list[float]]
+    # Whole sentences: things to know, and things to be warned of.
+    notes: Sequence[str] = ()
+    doubts: Sequence[str] = ()
+    solution: Solution | None = None
+    stopped: bool = False

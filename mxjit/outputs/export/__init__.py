@@ -1,0 +1,37 @@
+"""Models for other programs: a standalone PyTorch script, or an ONNX graph. Neither is made with torch."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mxjit.fitting.files import write_atomically
+from mxjit.ir.errors import OptionError
+from mxjit.outputs.export.model import Model
+
+if TYPE_CHECKING:
+    from mxjit.fitting import Fit
+
+__all__ = ["Model", "export", "to_bytes"]
+
+
+def export(exported: Fit | Model, path: str | os.PathLike[str]) -> None:
+    """Write the format that the path's suffix names."""
+    write_atomically(Path(path), to_bytes(exported, Path(path).suffix))
+
+
+def to_bytes(exported: Fit | Model, suffix: str) -> bytes:
+    if suffix.lower() == ".py":
+        from mxjit.outputs.export.script import script
+
+        return script(exported).encode()
+    if suffix.lower() != ".onnx":
+        hint = "end the name in .py for a PyTorch script or in .onnx; for mxjit's own format, use save"
+        raise OptionError(f"cannot export to {f'a {suffix} file' if suffix else 'a file without a suffix'}", help=hint)
+    try:
+        from mxjit.outputs.export.onnx import onnx_model
+    except ModuleNotFoundError as error:
+        hint = "pip install 'mxjit[onnx]'"
+        raise OptionError(f"exporting to ONNX needs the package {error.name}", help=hint) from None
+    return bytes(onnx_model(exported).SerializeToString())

@@ -1,0 +1,150 @@
+"""A graph as the body of a function. A value gets a variable only if it is named, shared, or too long to read."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from mxjit.ir import ops
+from mxjit.ir.graph import Graph, walk
+from mxjit.ir.node import Node
+from mxjit.outputs.export.products import matrix_product
+from mxjit.outputs.export.script.expressions import ATOM, Expressions
+from mxjit.outputs.export.script.names import Names
+
+LONGEST = 80
+# A bias or a gain stays on the line of what it applies to, up to this length.
+LONGEST_AFFINE = 104
+# What to call a value that the formula does not name.
+_NOUNS = {
+    **dict.fromkeys(["relu", "gelu", "silu", "tanh", "softplus", "dropout"], "hidden"),
+    **dict.fromkeys(["lt", "le", "eq", "and", "or", "not"], "mask"),
+    **dict.fromkeys(["add", "sum"], "total"),
+    **dict.fromkeys(["mul", "contract", "prod"], "product"),
+    "sigmoid": "gate",
+    "softmax": "weights",
+    "sub": "difference",
+    "div": "ratio",
+    "normalize": "normalized",
+    "concat": "joined",
+    "select": "chosen",
+    "iota": "index",
+}
+
+
+def function_body(graph: Graph, inputs: Mapping[str, str], like: str, names: Names) -> list[str]:
+    """Statements that return the graph's outputs. `inputs` has the Python for each input that is used."""
+    variables = {node: inputs[name] for name, node in graph.named_inputs().items() if name in inputs}
+    block = _Block(graph, Expressions(variables, like), names)
+    block.write({})
+    return [*block.lines, f"return {', '.join(block.python.tensor(node).text for node in graph.outputs.values())}"]
+
+
+class _Block:
+    def __init__(self, graph: Graph, python: Expressions, names: Names) -> None:
+        self.graph, self.python, self.names, self.variables = graph, python, names, python.variables
+        self.lines: list[str] = []
+
+    def write(self, carries: Mapping[Node, Node]) -> None:
+        """In a loop, `carries` maps each carry's next value to the carry, whose variable it may take over."""
+        returned = Counter(self.graph.outputs.values())
+        for node in self.graph.nodes[len(self.graph.inputs) :]:
+            if node.op is ops.scan:
+                self._loop(node)
+            elif node not in self.variables and not _is_filler(node):
+                self._shorten(node)
+                if node in carries and self._is_last_use(carries[node], node):
+                    self._assign(node, self.variables[carries[node]])
+                elif len(self.graph.users[node]) + returned[node] > 1 or (
+                    self._given_name(node) and not returned[node]
+                ):
+                    self._assign(node)
+
+    def _assign(self, node: Node, name: str | None = None) -> None:
+        name = name or self.names.fresh(self._noun(node))
+        self.lines.append(f"{name} = {self.python.tensor(node).text}")
+        self.variables[node] = name
+
+    def _shorten(self, node: Node) -> None:
+        """Give variables to the longest operands, until the expression is short enough."""
+        inline = [arg for arg in dict.fromkeys(node.args) if arg not in self.variables and arg.op is not ops.const]
+        inline.sort(key=lambda arg: len(self.python.code(arg).text))
+        longest = LONGEST_AFFINE if self._coefficient(node) else LONGEST
+        while inline and len(self.python.code(node).text) > longest:
+            self._assign(inline.pop())
+
+    def _is_last_use(self, carry: Node, following: Node) -> bool:
+        unwritten = walk(self.graph.outputs.values(), stop={*self.variables, following})
+        return carry not in self.graph.outputs.values() and not any(carry in node.args for node in unwritten)
+
+    def _given_name(self, node: Node) -> str | None:
+        name = self.graph.names.get(node)
+        return None if name is None or name.isdecimal() else name
+
+    def _noun(self, node: Node) -> str:
+        while node.op in (ops.reshape, ops.transpose, ops.broadcast, ops.slice_) and not self._given_name(node):
+            node = node.args[0]
+        product = matrix_product(node) if node.op is ops.contract else None
+        if product and not self._given_name(node) and all(arg.op is ops.input_ for arg in node.args):
+            return "_".join(self.variables[arg].removeprefix("self.") for arg in (product.right, product.left))
+        # σ(… + b_f) is gate_f.
+        coefficient = self._coefficient(node.args[0] if len(node.args) == 1 else node) or ""
+        label = coefficient.rpartition("_")[2] if "_" in coefficient else ""
+        return self._given_name(node) or f"{_NOUNS.get(node.op.name, 'value')}_{label}"
+
+    def _coefficient(self, node: Node) -> str | None:
+        """The parameter that this node adds or multiplies by."""
+        name = self.variables.get(node.args[1], "") if node.op in (ops.add, ops.mul) else ""
+        return name if name.startswith("self.") else None
+
+    def _loop(self, scan: Node) -> None:
+        body, count = scan.attrs["body"], scan.attrs["carries"]
+        split, time = count + scan.attrs["sequences"], self.names.fresh("t")
+        results = {user.attrs["index"]: user for user in self.graph.users[scan]}
+        operands = [self._step(arg, time) for arg in scan.args[count:split]]
+        operands += [self._variable(arg) for arg in scan.args[split:]]
+        held = [self.names.fresh(self._result_name(scan, results, index)) for index in range(len(body.outputs))]
+        self.lines += [
+            f"{name} = {self.python.tensor(arg).text}" for name, arg in zip(held[:count], scan.args, strict=False)
+        ]
+        self.lines += [f"{name} = []" for name in held[count:]]
+
+        inputs = dict(zip(body.inputs, [*held[:count], *operands], strict=True))
+        inner = _Block(body, Expressions(inputs, self.python.like), self.names)
+        inner._turn(held[:count], held[count:])
+        steps = f"range({int(scan.attrs['length'])})"
+        self.lines.append(f"for {time} in {f'reversed({steps})' if scan.attrs['reverse'] else steps}:")
+        self.lines += [f"    {line}" for line in inner.lines or ["pass"]]
+        self.lines += [f"{name} = torch.stack({name}{'[::-1]' * scan.attrs['reverse']})" for name in held[count:]]
+        self.variables |= {user: held[user.attrs["index"]] for user in self.graph.users[scan]}
+
+    def _turn(self, carries: Sequence[str], histories: Sequence[str]) -> None:
+        """The body of a loop."""
+        outputs = list(self.graph.outputs.values())
+        self.write(dict(zip(outputs[: len(carries)], self.graph.inputs, strict=False)))
+        texts = [self.python.tensor(node).text for node in outputs]
+        self.lines += [f"{name}.append({text})" for name, text in zip(histories, texts[len(carries) :], strict=True)]
+        if left := {name: text for name, text in zip(carries, texts, strict=False) if name != text}:
+            self.lines.append(f"{', '.join(left)} = {', '.join(left.values())}")
+
+    def _result_name(self, scan: Node, results: Mapping[int, Node], index: int) -> str:
+        given = index in results and self._given_name(results[index])
+        return given or ("state" if index < scan.attrs["carries"] else "history")
+
+    def _step(self, sequence: Node, time: str) -> str:
+        """The IR puts time first, where a person would leave it and write `x[:, t]`."""
+        axis = 0
+        if self.python.inlined(sequence, ops.transpose) and list(rest := sequence.attrs["order"][1:]) == sorted(rest):
+            sequence, axis = sequence.args[0], sequence.attrs["order"][0]
+        self._variable(sequence)
+        return self.python.indexed(sequence, axis, time)
+
+    def _variable(self, node: Node) -> str:
+        if node not in self.variables:
+            self._assign(node)
+        return self.python.code(node).within(ATOM)
+
+
+def _is_filler(node: Node) -> bool:
+    """A number, or an array of one: clearer where it is used than under a name."""
+    return node.op is ops.const or (node.op is ops.broadcast and node.args[0].op is ops.const)

@@ -1,0 +1,242 @@
+"""Pictures of a fit. They are plain matplotlib Figures, made without pyplot, so they need no display."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from mxjit.fitting.exact import Solution, bands, predict
+from mxjit.ir.errors import OptionError, printable
+from mxjit.ir.types import Array
+from mxjit.model.program import Program
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_POINTS = 5000
+MAX_PANELS = 12
+MAX_GROUPS_IN_LEGEND = 12
+# With more groups than this, bands would hide one another.
+MAX_GROUPS_WITH_BANDS = 6
+MAX_CLASSES_WITH_COUNTS = 15
+MAX_CLASSES_NAMED = 40
+MAX_LABEL_LENGTH = 60
+CURVE_POINTS = 1000
+_GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 0.8, "zorder": 1}
+
+
+class Picture(Figure):
+    """A Figure that a notebook shows even if pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A fit with the rows to draw it among. `inputs` holds the constants too."""
+
+    program: Program
+    solution: Solution
+    inputs: Mapping[str, Array]
+    target: Array
+    sigma: Array | None = None
+
+    def rows(self, chosen: Array) -> dict[str, Array]:
+        data = self.program.shapes("data")
+        return {name: value[chosen] if name in data else value for name, value in self.inputs.items()}
+
+
+def curve_figure(curves: Mapping[str, Curve], *, input_labels: Mapping[str, str], target_label: str) -> Figure:
+    """Data, curve and 95% bands above the residuals; with several inputs, actual against predicted instead."""
+    if not curves:
+        raise OptionError("there are no rows to draw")
+    figure = Picture(figsize=(7, 5.6), dpi=120, layout="constrained")
+    top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 1))
+    shapes = next(iter(curves.values())).program.shapes("data")
+    symbol = next(iter(shapes)) if sum(np.prod(shape) for shape in shapes.values()) == 1 else None
+    if symbol and _is_logarithmic(np.concatenate([curve.inputs[symbol].ravel() for curve in curves.values()])):
+        top.set_xscale("log")
+    named = [_draw_points(top, bottom, curve, symbol, f"C{index}") for index, curve in enumerate(curves.values())]
+    legend = dict(zip(curves, named, strict=True)) if "" not in curves else {"data": named[0]}
+    if symbol:
+        room = np.array(top.get_ylim())
+        for index, curve in enumerate(curves.values()):
+            drawn = _draw_curve(top, curve, symbol, f"C{index}" if index or len(curves) > 1 else "C1", len(curves))
+            legend |= drawn if len(curves) == 1 else {}
+        # A pole or a wide band must not squash the data.
+        top.set_ylim(*np.clip(top.get_ylim(), *(room + np.ptp(room) * np.array([-0.3, 0.3]))))
+    else:
+        _diagonal(top)
+    if 1 < len(legend) <= MAX_GROUPS_IN_LEGEND:
+        _legend(top, legend)
+    bottom.axhline(0, **_GUIDE)
+    is_weighted = all(curve.sigma is not None for curve in curves.values())
+    _label(top, y=target_label)
+    across = input_labels.get(symbol, symbol) if symbol else f"predicted {target_label}"
+    _label(bottom, x=across, y="residual / σ" if is_weighted else "residual")
+    return figure
+
+
+def _draw_points(top: Axes, bottom: Axes, curve: Curve, symbol: str | None, colour: str) -> Any:
+    shown = _thinned(len(curve.target))
+    inputs, actual = curve.rows(shown), curve.target[shown].ravel()
+    predicted = predict(curve.program, curve.solution.params, inputs).ravel()
+    across, residuals = inputs[symbol].ravel() if symbol else predicted, actual - predicted
+    if curve.sigma is not None:
+        residuals = residuals / curve.sigma[shown].ravel()
+        top.errorbar(across, actual, curve.sigma[shown].ravel(), fmt="none", ecolor=colour, alpha=0.5, linewidth=0.8)
+    _scatter(bottom, across, residuals, colour)
+    return _scatter(top, across, actual, colour)
+
+
+def _draw_curve(axes: Axes, curve: Curve, symbol: str, colour: str, groups: int) -> dict[str, Any]:
+    known = curve.inputs[symbol]
+    spaced = np.geomspace if axes.get_xscale() == "log" else np.linspace
+    # The rows' own places are added, so that a narrow peak is drawn to its top.
+    grid = np.union1d(spaced(known.min(), known.max(), CURVE_POINTS), known[_thinned(len(known))])
+    found = bands(curve.program, curve.solution, {**curve.inputs, symbol: grid.reshape(-1, *known.shape[1:])})
+    drawn: dict[str, Any] = {"fit": axes.plot(grid, found.value.ravel(), color=colour, linewidth=1.6, zorder=4)[0]}
+    for title, band, alpha in (
+        ("95% confidence", found.confidence if groups <= MAX_GROUPS_WITH_BANDS else None, 0.3),
+        ("95% prediction", found.prediction if groups == 1 else None, 0.12),
+    ):
+        if band is not None and np.isfinite(band).any():
+            low, high = (end.ravel() for end in band)
+            drawn[title] = axes.fill_between(grid, low, high, color=colour, alpha=alpha, linewidth=0)
+    return drawn
+
+
+def _is_logarithmic(values: Array) -> bool:
+    """Whether the values are spread like doses: over decades, with most of them crowded near zero."""
+    places = np.unique(values)
+    return bool(places[0] > 0 and places[-1] > 100 * places[0] and np.median(places) < 0.1 * places[-1])
+
+
+def scores_figure(
+    actual: Array,
+    predicted: Array,
+    *,
+    classes: Sequence[str] = (),
+    history: Mapping[str, Sequence[float]] | None = None,
+    titles: Sequence[str],
+) -> Figure:
+    """Learning curves, if there is a history, then the confusion of class numbers or actual against predicted.
+
+    With several `titles`, each column of `actual` has a panel of its own.
+    """
+    learnt = history if history and len(history.get("loss", ())) else None
+    panels = min(len(titles) + bool(learnt), MAX_PANELS)
+    across = min(panels, 2 if panels == 4 else 3)
+    down = -(-panels // across)
+    figure = Picture(figsize=(5.4 * across, 4.6 * down), dpi=120, layout="constrained")
+    places = (figure.add_subplot(down, across, place + 1) for place in range(panels))
+    if learnt:
+        _draw_history(next(places), learnt)
+    columns = (each.reshape(-1, len(titles)).T for each in (actual, predicted))
+    for title, truth, guess, axes in zip(titles, *columns, places, strict=False):
+        if classes:
+            _draw_confusion(axes, truth.astype(int), guess.astype(int), classes)
+        else:
+            shown = _thinned(len(truth))
+            _scatter(axes, guess[shown], truth[shown], "C0")
+            _diagonal(axes)
+        _label(axes, x="predicted", y="actual")
+        axes.set_title(_plain(title), parse_math=False, usetex=False)
+    return figure
+
+
+def _draw_history(axes: Axes, history: Mapping[str, Sequence[float]]) -> None:
+    titles = {"loss": "training", "val_loss": "validation"}
+    series = {title: np.asarray(history[name]) for name, title in titles.items() if len(history.get(name, ()))}
+    legend: dict[str, Any] = {
+        title: axes.plot(np.arange(len(losses)) + 1, losses, marker="." if len(losses) < 30 else "")[0]
+        for title, losses in series.items()
+    }
+    if "validation" in series:
+        best = int(np.nan_to_num(series["validation"], nan=np.inf).argmin()) + 1
+        legend[f"best epoch: {best}"] = axes.axvline(best, linestyle="--", **_GUIDE)
+    losses = np.concatenate(list(series.values()))
+    if 0 < 20 * losses.min() < losses.max():
+        axes.set_yscale("log")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    _legend(axes, legend)
+    _label(axes, x="epoch", y="loss")
+
+
+def _draw_confusion(axes: Axes, actual: Array, predicted: Array, classes: Sequence[str]) -> None:
+    """Cells are shaded by their share of the actual class, so that a rare class's errors show too."""
+    size = len(classes)
+    counts = np.bincount(actual * size + predicted, minlength=size * size).reshape(size, size)
+    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    if size <= MAX_CLASSES_NAMED:
+        names = [_plain(name, 20) for name in classes]
+        slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if size * max(map(len, names)) > 40 else {}
+        axes.set_xticks(range(size), names, parse_math=False, usetex=False, **slant)
+        axes.set_yticks(range(size), names, parse_math=False, usetex=False)
+    for row, column in np.ndindex(counts.shape) if size <= MAX_CLASSES_WITH_COUNTS else ():
+        ink = "white" if shares[row, column] > 0.55 else "black"
+        axes.text(column, row, f"{counts[row, column]:,}", ha="center", va="center", color=ink, size=11 - size / 3)
+
+
+def check_figure_path(path: str | os.PathLike[str]) -> None:
+    """Refuse a path that `save_figure` is sure to fail on."""
+    path = Path(path)
+    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes().keys() - {"pgf", "raw", "rgba"}:
+        raise OptionError(f"cannot tell what kind of picture {path} should be", help="end it in .png, .svg or .pdf")
+    if not path.parent.is_dir():
+        raise OptionError(f"cannot write {path}: there is no folder {path.parent}")
+
+
+def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
+    check_figure_path(path)
+    try:
+        figure.savefig(path)
+    except OSError as error:
+        raise OptionError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def _thinned(count: int) -> Array:
+    """The rows to draw: all, or a fixed random sample."""
+    if count <= MAX_POINTS:
+        return np.arange(count)
+    return np.random.default_rng(0).choice(count, MAX_POINTS, replace=False)
+
+
+def _scatter(axes: Axes, x: Array, y: Array, colour: str) -> Any:
+    size, alpha = (18, 0.85) if len(x) < 200 else (8, 0.5) if len(x) < 2000 else (4, 0.3)
+    return axes.scatter(x, y, size, color=colour, alpha=alpha, linewidths=0, zorder=3)
+
+
+def _diagonal(axes: Axes) -> None:
+    middle = float(np.mean(axes.get_ylim()))
+    axes.axline((middle, middle), slope=1, **_GUIDE)
+
+
+def _legend(axes: Axes, handles: Mapping[str, Any]) -> None:
+    # Labels are set afterwards, since matplotlib leaves out those that begin with an underscore.
+    legend = axes.legend(list(handles.values()), ["?"] * len(handles), frameon=False, fontsize="small")
+    for text, label in zip(legend.get_texts(), handles, strict=True):
+        text.set(text=_plain(label, 30), parse_math=False, usetex=False)
+
+
+def _label(axes: Axes, *, x: str = "", y: str = "") -> None:
+    axes.set_xlabel(_plain(x), parse_math=False, usetex=False)
+    axes.set_ylabel(_plain(y), parse_math=False, usetex=False)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _plain(text: str, most: int = MAX_LABEL_LENGTH) -> str:
+    return printable(text if len(text) <= most else f"{text[: most - 1]}…")

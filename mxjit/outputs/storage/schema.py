@@ -1,0 +1,214 @@
+"""Format 1, key by key. It is promised for good: a change here needs a new version that still reads this one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+from mxjit.data import Preparation, Request, Target
+from mxjit.data.features import Category, Date, Number
+from mxjit.data.options import Conventions
+from mxjit.data.splits import Split
+from mxjit.fitting.exact import Solution
+from mxjit.fitting.folding import Scaling
+from mxjit.fitting.recipe import AdamRecipe, Recipe
+from mxjit.fitting.result import Fit, Record
+from mxjit.fitting.schedule import Schedule
+from mxjit.fitting.scores import Score
+from mxjit.lowering import Transform
+from mxjit.model.program import Init, Program
+from mxjit.outputs.storage.fields import (
+    ARRAY,
+    COUNT,
+    FLAG,
+    LABEL,
+    REAL,
+    SIZE,
+    TEXT,
+    Place,
+    list_of,
+    map_of,
+    omissible,
+    one_of,
+    optional,
+    record,
+    tagged,
+)
+from mxjit.outputs.storage.graphs import GRAPH
+from mxjit.passes.objective import Loss
+
+TEXTS = list_of(TEXT)
+NAMES = list_of(TEXT, tuple)
+SOLVER = one_of("adam", "lstsq", "lbfgs", "lm")
+LOSS_KIND = one_of("squared", "absolute", "huber", "poisson", "bce", "cross_entropy", "custom")
+
+INIT = record(Init, kind=one_of("weight", "bias", "fill", "normal"), fan_in=SIZE, fan_out=SIZE, value=REAL)
+PROGRAM = record(Program, formula=TEXT, graph=GRAPH, inits=map_of(INIT), explanation=TEXT, open_head=FLAG)
+TRANSFORM = record(Transform, text=TEXT, forward=GRAPH, inverse=GRAPH)
+
+REQUEST = record(
+    Request,
+    targets=NAMES,
+    task=one_of("number", "labels", "binary", "auto"),
+    inputs=map_of(TEXT),
+    vector=optional(TEXT),
+    features=optional(NAMES),
+    reserved=NAMES,
+    steps=FLAG,
+    window=optional(SIZE),
+    series=omissible(TEXT),
+    sequence=optional(NAMES),
+    reference_level=FLAG,
+)
+CONVENTIONS = record(
+    Conventions,
+    headers=TEXTS,
+    headerless=FLAG,
+    targets=TEXTS,
+    missing=TEXTS,
+    categories=TEXTS,
+    encoding=optional(TEXT),
+    renamed=TEXTS,
+    decimal=optional(one_of(".", ",")),
+    dates=map_of(TEXT),
+    units=map_of(TEXT),
+)
+NUMBER = record(Number, column=TEXT, fill=list_of(REAL), shape=list_of(SIZE))
+CATEGORY = record(
+    Category,
+    column=TEXT,
+    levels=list_of(LABEL),
+    reference=optional(LABEL),
+    commonest=LABEL,
+    other=FLAG,
+    missing=FLAG,
+    rare=optional(list_of(LABEL)),
+)
+DATE = record(Date, column=TEXT, fill=REAL, origin=REAL, trend=FLAG, cycles=list_of(one_of("year", "week", "day")))
+PREPARATION = record(
+    Preparation,
+    request=REQUEST,
+    target=record(Target, columns=NAMES, classes=optional(list_of(LABEL, tuple))),
+    conventions=CONVENTIONS,
+    parts=list_of(tagged({"number": (Number, NUMBER), "category": (Category, CATEGORY), "date": (Date, DATE)})),
+    shapes=map_of(list_of(SIZE, tuple)),
+    shift=ARRAY,
+    scale=ARRAY,
+    origins=map_of(REAL),
+    report=map_of(TEXT),
+)
+
+# Its parameters are the fit's, which are stored once.
+SOLUTION = record(
+    partial(Solution, params={}),
+    solver=SOLVER,
+    loss=TEXT,
+    stderr=map_of(ARRAY),
+    entries=NAMES,
+    root=ARRAY,
+    dof=REAL,
+    noise=REAL,
+    metrics=map_of(REAL),
+    converged=FLAG,
+    notes=NAMES,
+    remarks=map_of(TEXT),
+)
+SCORE = record(Score, rows=COUNT, model=map_of(REAL), baseline=map_of(REAL))
+RECORD = record(
+    Record, source=TEXT, rows=COUNT, dropped=map_of(COUNT), seed=COUNT, account=TEXTS, notes=TEXTS, stopped=FLAG
+)
+SCALING = record(Scaling, shift=ARRAY, scale=ARRAY)
+ADAM_RECIPE = record(
+    AdamRecipe,
+    epochs=SIZE,
+    rows_per_update=SIZE,
+    schedule=record(Schedule, kind=one_of("constant", "cosine", "linear", "warmup-cosine"), peak=REAL, settles=FLAG),
+    patience=optional(SIZE),
+    clip=REAL,
+    weight_decay=REAL,
+    inputs=map_of(SCALING),
+    target=optional(SCALING),
+    init=map_of(ARRAY),
+    xavier=FLAG,
+)
+RECIPE = record(
+    Recipe,
+    split=record(Split, kind=one_of("random", "stratified", "time", "group"), column=optional(TEXT)),
+    validation=REAL,
+    test=REAL,
+    sample_weight=optional(TEXT),
+    sigma=optional(LABEL),
+    class_weights=optional(list_of(REAL)),
+    balanced=FLAG,
+    bounds=map_of(list_of(ARRAY, tuple)),
+    open_threshold=FLAG,
+    adam=optional(ADAM_RECIPE),
+)
+# What each group has for itself, beside its share of the parameters.
+RUN = {
+    "loss": record(Loss, kind=LOSS_KIND, delta=REAL, graph=optional(GRAPH)),
+    "backend": TEXT,
+    "scores": map_of(SCORE, key=one_of("test", "validation", "cross-validation", "training")),
+    "history": map_of(list_of(REAL)),
+    "record": RECORD,
+    "solution": optional(SOLUTION),
+}
+# Where a group has none, those of the whole fit apply.
+MEASURES = record(dict, fills=list_of(list_of(REAL)), shift=ARRAY, scale=ARRAY, standardised=FLAG)
+FIT = record(
+    dict,
+    program=PROGRAM,
+    params=map_of(ARRAY),
+    constants=map_of(ARRAY),
+    preparation=PREPARATION,
+    standardised=FLAG,
+    transform=optional(TRANSFORM),
+    solver=SOLVER,
+    dtype=one_of("f32", "f64"),
+    **RUN,
+    recipe=omissible(RECIPE),
+    by=optional(TEXT),
+    groups=list_of(record(dict, label=LABEL, **RUN, measures=omissible(MEASURES), recipe=omissible(RECIPE))),
+)
+
+
+def write_fit(fit: Fit, place: Place) -> Any:
+    groups = [SimpleNamespace(**vars(each) | _own(each), label=label) for label, each in fit.groups.items()]
+    return FIT.write(SimpleNamespace(**vars(fit) | {"groups": groups}), place)
+
+
+def _own(group: Fit) -> dict[str, Any]:
+    own = group.preparation
+    measures = SimpleNamespace(fills=own.fills, shift=own.shift, scale=own.scale, standardised=group.standardised)
+    return {
+        "measures": None if own.request.vector is None else measures,
+        "recipe": group.recipe if group.solver == "adam" else None,
+    }
+
+
+def read_fit(model: Any, place: Place) -> Fit:
+    fields = FIT.read(model, place)
+    runs = fields.pop("groups")
+    whole, groups = _joined(Fit(**fields)), {}
+    for name, value in whole.params.items() if runs else ():
+        (place / "params" / name).require(value.shape[:1] == (len(runs),), "an array with an entry for each group")
+    for index, run in enumerate(runs):
+        label, params = run.pop("label"), {name: value[index, ...] for name, value in whole.params.items()}
+        run["recipe"] = run["recipe"] or whole.recipe
+        if own := run.pop("measures"):
+            is_sized = list(map(len, own["fills"])) == list(map(len, whole.preparation.fills))
+            (place / "groups" / index / "measures").require(is_sized, "an object with the fills of each feature")
+            preparation = replace(whole.preparation.with_fills(own["fills"]), shift=own["shift"], scale=own["scale"])
+            run |= {"preparation": preparation, "standardised": own["standardised"]}
+        groups[label] = _joined(replace(whole, params=params, by=None, **run))
+    return replace(whole, groups=groups)
+
+
+def _joined(fit: Fit) -> Fit:
+    """The fit, with its parameters in its solution, in the order of that solution's entries."""
+    if fit.solution is None:
+        return fit
+    params = {name: fit.params[name] for name in fit.solution.stderr if name in fit.params}
+    return replace(fit, solution=replace(fit.solution, params=params))
