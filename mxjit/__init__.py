@@ -6,6 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from mxjit.ir.errors import Error
+from mxjit.renamed import forward_old_modules
 
 if TYPE_CHECKING:
     from mxjit.comparison import compare
@@ -17,6 +18,8 @@ __all__ = ["Error", "Fit", "compare", "compile", "fit", "load"]
 
 # Loaded on first use, so that a run imports only what it needs.
 _HOMES = {"compare": "comparison", "compile": "module", "Fit": "fitting", "fit": "fitting", "load": "outputs.storage"}
+
+forward_old_modules()
 
 
 def __getattr__(name: str) -> Any:
