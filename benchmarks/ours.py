@@ -4,8 +4,9 @@ from benchmarks.workloads import CLASSES
 from mxjit.backends.choice import choose_backend
 from mxjit.ir import reserved
 from mxjit.lowering import read
+from mxjit.model.family import Loss
 from mxjit.passes.graphs import step_graph
-from mxjit.passes.objective import Loss, with_head
+from mxjit.passes.objective import with_head
 from mxjit.passes.step import Optimizer
 from mxjit.timing import epochs_of
 

@@ -17,8 +17,9 @@ from mxjit.ir.graph import Graph
 from mxjit.ir.text import Line as PrintedLine
 from mxjit.ir.text import print_lines
 from mxjit.ir.types import DType
+from mxjit.model.family import Loss, natural_loss
 from mxjit.model.program import Program
-from mxjit.passes import graphs, objective
+from mxjit.passes import graphs
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.step import Optimizer
 
@@ -94,7 +95,7 @@ def program_stages(
     before: Sequence[Stage] = (),
     *,
     training: bool = False,
-    loss: objective.Loss | None = None,
+    loss: Loss | None = None,
     dtype: DType = "f32",
     stabilize: bool = True,
 ) -> list[Stage]:
@@ -102,7 +103,7 @@ def program_stages(
     pipeline = Pipeline(stabilize, log=[])
     with pointing_into(program.formula):
         if training:
-            loss = loss or objective.natural_loss(program.graph)
+            loss = loss or natural_loss(program.graph)
             graph = graphs.step_graph(program.graph, loss, Optimizer(), dtype, pipeline)
         else:
             graph = graphs.forward_graph(program.graph, dtype, pipeline)

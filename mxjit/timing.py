@@ -15,10 +15,10 @@ from mxjit.ir import reserved
 from mxjit.ir.errors import BackendError
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import NUMPY_DTYPES, Array, concrete, size_of
+from mxjit.model.family import natural_loss
 from mxjit.model.initial import initial_values
 from mxjit.model.program import Program
 from mxjit.passes.graphs import step_graph
-from mxjit.passes.objective import natural_loss
 from mxjit.passes.step import Optimizer, initial_state
 
 # An epoch has up to this many batches, and no more than this many numbers.

@@ -24,7 +24,7 @@ from mxjit.fitting.task import Split, Task, pose, seed_of
 from mxjit.fitting.trained import Trained
 from mxjit.ir.errors import DataError, Error, OptionError, doubt, pointing_into
 from mxjit.ir.types import Array
-from mxjit.passes.objective import Loss
+from mxjit.model.family import Loss
 
 MAX_GROUPS = 10_000
 # Past this many, the groups' doubts are counted in the warning and listed only in the summary.

@@ -13,10 +13,11 @@ from mxjit.fitting.options import Options
 from mxjit.ir.errors import DataError, OptionError, nearest
 from mxjit.ir.types import Array
 from mxjit.lowering import read_loss
+from mxjit.model.family import Loss
 from mxjit.model.program import Program
-from mxjit.passes.objective import Head, Loss, LossKind
+from mxjit.passes.objective import Head
 
-KINDS: dict[str, LossKind] = {
+KINDS: dict[str, str] = {
     "squared": "squared",
     "mse": "squared",
     "l2": "squared",

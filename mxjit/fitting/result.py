@@ -24,9 +24,9 @@ from mxjit.ir.errors import OptionError, doubt
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array, DType
 from mxjit.lowering import Transform
+from mxjit.model.family import Loss
 from mxjit.model.program import Program
 from mxjit.passes.graphs import forward_graph
-from mxjit.passes.objective import Loss
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -24,9 +24,9 @@ from mxjit.fitting.options import Options, names
 from mxjit.ir.errors import DataError, FormulaError, OptionError, doubt
 from mxjit.ir.types import Array
 from mxjit.lowering import Reading, UnknownInputError
+from mxjit.model.family import Loss
 from mxjit.model.initial import resolve_seed
 from mxjit.model.program import Program
-from mxjit.passes.objective import Loss
 from mxjit.syntax import canonical_name
 
 # Sizes are needed to see what kind of formula this is, and the kind decides how columns are encoded. A first guess

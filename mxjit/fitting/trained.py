@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from mxjit.fitting.exact import Solution
 from mxjit.fitting.scores import Outcomes
 from mxjit.ir.types import Array
-from mxjit.passes.objective import Loss
+from mxjit.model.family import Loss
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,11 @@ from mxjit.ir import ops, reserved
 from mxjit.ir.errors import DataError, ShapeError
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Type, concrete
+from mxjit.model.family import WRITTEN, Loss, loss_for, natural_loss
 from mxjit.model.program import Program
 from mxjit.module.arguments import last_axes
 from mxjit.module.sources import Sizes
-from mxjit.passes.objective import Loss, natural_loss, with_head
+from mxjit.passes.objective import with_head
 
 # The per-sample shape of a target, and what it holds.
 TargetType: TypeAlias = tuple[Sizes, Literal["booleans", "integers", "floats"]]
@@ -42,32 +43,32 @@ def choose_objective(program: Program, given: Loss | None, target: TargetType) -
     """Only the target's type decides, never its values, so that every batch gets the same loss."""
     sample, result, (shape, holds) = program.graph, program.result_shape, target
     loss = given or natural_loss(sample)
-    if program.open_head and given is None and loss.kind == "squared":
+    if program.open_head and given is None and loss.family.is_least_squares:
         if holds == "booleans" and _alike(shape, result):
-            sample, loss = with_head(sample, "sigmoid"), Loss("bce")
+            sample, loss = with_head(sample, "sigmoid"), loss_for("sigmoid")
         elif holds != "floats" and not _alike(shape, result) and result:
-            sample, loss = with_head(sample, "softmax"), Loss("cross_entropy")
+            sample, loss = with_head(sample, "softmax"), loss_for("softmax")
     wanted = concrete(loss.target_shape(result))
     if _alike(shape, wanted):
         return Objective(sample, loss, wanted)
-    if loss.kind == "cross_entropy" and _alike(shape, result):
-        return Objective(sample, _against_probabilities(result), result)
+    if loss.family.takes_classes and _alike(shape, result):
+        return Objective(sample, _against_probabilities(loss, result), result)
     raise ShapeError(
         f"each sample's result has shape {result}, but its target has shape {shape}",
         help=f"pass each sample's class as a number, or {result[-1]} probabilities"
-        if loss.kind == "cross_entropy"
+        if loss.family.takes_classes
         else "a target is never broadcast; set the result's size with outputs=..., as in outputs=1 for one number",
     )
 
 
 def check_values(target: Tensor, loss: Loss, result: Sizes) -> None:
     """Refuse labels that would silently give a wrong loss, where looking costs no synchronisation or graph break."""
-    if loss.kind not in ("bce", "cross_entropy") or torch.compiler.is_compiling() or is_transformed():
+    if not loss.family.predicts_probabilities or torch.compiler.is_compiling() or is_transformed():
         return
     if type(target) is not Tensor or not target.is_cpu or not target.numel() or target.dtype == torch.bool:
         return
     low, high = map(Tensor.item, torch.aminmax(target.detach()))
-    if loss.kind == "bce":
+    if not loss.family.takes_classes:
         if low < 0 or high > 1:
             message = f"a sigmoid's target must lie between 0 and 1, but this one runs from {low:g} to {high:g}"
             raise DataError(message, help="code the two classes as 0 and 1")
@@ -85,7 +86,7 @@ def cross_entropy(logits: Tensor, classes: Tensor) -> Tensor:
     try:
         return torch.nn.functional.cross_entropy(logits, classes, ignore_index=-(2**63))
     except IndexError:
-        check_values(classes, Loss("cross_entropy"), tuple(logits.shape[1:]))
+        check_values(classes, loss_for("softmax"), tuple(logits.shape[1:]))
         raise
 
 
@@ -93,7 +94,6 @@ def _alike(first: Sizes, second: Sizes) -> bool:
     return [size for size in first if size != 1] == [size for size in second if size != 1]
 
 
-def _against_probabilities(result: Sizes) -> Loss:
+def _against_probabilities(loss: Loss, result: Sizes) -> Loss:
     prediction, target = (ops.declare(name, "data", Type("f64", result)) for name in ("prediction", "target"))
-    terms = ops.select(ops.eq(target, 0.0), 0.0, target * ops.log(prediction))
-    return Loss("custom", graph=Graph((prediction, target), {reserved.RESULT: -ops.total(terms, [len(result) - 1])}))
+    return Loss(WRITTEN.name, graph=Graph((prediction, target), {reserved.RESULT: loss.of(prediction, target)}))

@@ -23,6 +23,7 @@ from mxjit.ir.errors import doubt
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
 from mxjit.ir.types import DType
+from mxjit.model.family import Loss
 from mxjit.model.program import Program
 from mxjit.module import targets
 from mxjit.module.arguments import as_rows
@@ -30,7 +31,7 @@ from mxjit.module.options import Options
 from mxjit.module.sources import Sizes, Source
 from mxjit.module.tiers import Code, Tiers
 from mxjit.passes import graphs
-from mxjit.passes.objective import Loss, head_of
+from mxjit.passes.objective import head_of
 from mxjit.passes.pipeline import Pipeline
 
 Output: TypeAlias = Literal["forward", "logits", "loss"]
@@ -145,7 +146,7 @@ class Trace:
     @cached_property
     def _class_loss(self) -> Code | None:
         """Eagerly, picking each row's class in the IR takes eight calls of torch, and its own cross-entropy one."""
-        by_class = self.objective and self.objective.loss.kind == "cross_entropy" and len(self.result_shape) == 1
+        by_class = self.objective and self.objective.loss.family.takes_classes and len(self.result_shape) == 1
         if not (by_class and self._stabilize and self.device.type == "cpu" and head_of(self._sample) == "softmax"):
             return None
         with unobserved():

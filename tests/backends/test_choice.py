@@ -4,8 +4,8 @@ import pytest
 import mxjit
 from mxjit.backends import choice, costs, native
 from mxjit.ir.errors import BackendError, Doubt
+from mxjit.model.family import Loss
 from mxjit.passes.graphs import step_graph
-from mxjit.passes.objective import Loss
 from mxjit.passes.step import Optimizer
 from tests.samples import gated_cell, network
 

@@ -9,8 +9,8 @@ from torch.nn import functional as F
 
 import mxjit
 from mxjit.lowering import read
+from mxjit.model.family import Loss
 from mxjit.module import from_program, traces
-from mxjit.passes.objective import Loss
 
 MLP = "y = σ(W₂·ReLU(W₁x+b₁)+b₂)"
 STANDARD = [

@@ -4,8 +4,9 @@ import torch
 
 from mxjit.ir import ops, reserved
 from mxjit.ir.interpreter import evaluate
+from mxjit.model.family import Loss, natural_loss
 from mxjit.passes.graphs import gradient_graph, loss_graph, step_graph
-from mxjit.passes.objective import Loss, head_of, natural_loss, with_head, without_head
+from mxjit.passes.objective import head_of, with_head, without_head
 from mxjit.passes.step import Optimizer, accumulating_step, initial_state
 from tests.samples import data, graph_of, network, random_inputs
 

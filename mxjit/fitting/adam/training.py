@@ -34,9 +34,9 @@ from mxjit.ir.errors import DataError, OptionError
 from mxjit.ir.graph import Graph
 from mxjit.ir.text import print_graph
 from mxjit.ir.types import NUMPY_DTYPES, Array
+from mxjit.model.family import Loss
 from mxjit.model.initial import initial_values
 from mxjit.passes.graphs import forward_graph, gradient_graph, loss_graph
-from mxjit.passes.objective import Loss
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.step import Optimizer, accumulating_step, fuse_step, initial_state, update_graph
 

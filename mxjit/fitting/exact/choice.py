@@ -11,10 +11,11 @@ from mxjit.fitting.exact.solution import Solver
 from mxjit.ir import ops, reserved
 from mxjit.ir.errors import OptionError, suggestion
 from mxjit.ir.graph import Graph
+from mxjit.model.family import Loss
 from mxjit.model.program import Program
 from mxjit.passes.analysis.linearity import is_affine
 from mxjit.passes.analysis.scalars import CannotUnroll
-from mxjit.passes.objective import Loss, head_of, without_head
+from mxjit.passes.objective import head_of, without_head
 from mxjit.passes.rules import canonicalize
 
 SOLVERS: tuple[Solver, ...] = get_args(Solver)

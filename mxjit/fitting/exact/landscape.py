@@ -14,7 +14,7 @@ from mxjit.fitting.exact.misfit import LIKELIHOODS, Misfit
 from mxjit.fitting.exact.model import Model, Values, compute, finite_slopes, rows_of
 from mxjit.ir.node import Node
 from mxjit.ir.types import Array
-from mxjit.passes.objective import Loss
+from mxjit.model.family import Loss
 
 # Candidates are taken in batches of about this many observations in all, which stay in the processor's cache.
 BATCH_CELLS = 1 << 13

@@ -24,7 +24,7 @@ from mxjit.fitting.exact.unwrapping import unwrapped, within_brackets
 from mxjit.fitting.exact.waves import alias_test
 from mxjit.ir.errors import Error, TrainingError
 from mxjit.ir.types import Array
-from mxjit.passes.objective import Loss
+from mxjit.model.family import Loss
 
 # A start has stalled if it explains less than this share of what the search's optimum does, or if that optimum
 # leaves less than this share of the start's cost.

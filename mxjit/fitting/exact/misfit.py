@@ -14,9 +14,9 @@ from mxjit.fitting.exact.problem import Problem
 from mxjit.ir import ops
 from mxjit.ir.node import Node
 from mxjit.ir.types import Array, Type, size_of
+from mxjit.model.family import Loss
 from mxjit.passes.analysis.jacobian import jacobian
 from mxjit.passes.analysis.scalars import unroll
-from mxjit.passes.objective import Loss
 
 # Losses that are the negative logarithm of a likelihood with no free scale.
 LIKELIHOODS = ("poisson", "bce", "cross_entropy")

@@ -12,8 +12,8 @@ from mxjit.fitting.exact.problem import Problem
 from mxjit.fitting.exact.solution import flattened
 from mxjit.ir.errors import DataError, OptionError
 from mxjit.ir.types import Array
+from mxjit.model.family import Loss
 from mxjit.model.initial import initial_values
-from mxjit.passes.objective import Loss
 
 LARGEST_TARGET = 1e130
 

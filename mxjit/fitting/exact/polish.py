@@ -14,7 +14,7 @@ from mxjit.fitting.exact.misfit import Misfit
 from mxjit.fitting.exact.model import finite_slopes
 from mxjit.fitting.exact.thresholds import slide_thresholds
 from mxjit.ir.types import Array
-from mxjit.passes.objective import Loss
+from mxjit.model.family import Loss
 
 MAX_EVALUATIONS = 600
 MAX_FINAL_STEPS = 60

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mxjit.ir.types import Array
+from mxjit.model.family import Loss
 from mxjit.model.program import Program
-from mxjit.passes.objective import Loss
 
 
 @dataclass(frozen=True)

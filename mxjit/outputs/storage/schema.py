@@ -18,6 +18,7 @@ from mxjit.fitting.result import Fit, Record
 from mxjit.fitting.schedule import Schedule
 from mxjit.fitting.scores import Score
 from mxjit.lowering import Transform
+from mxjit.model.family import Loss
 from mxjit.model.program import Init, Program
 from mxjit.outputs.storage.fields import (
     ARRAY,
@@ -37,7 +38,6 @@ from mxjit.outputs.storage.fields import (
     tagged,
 )
 from mxjit.outputs.storage.graphs import GRAPH
-from mxjit.passes.objective import Loss
 
 TEXTS = list_of(TEXT)
 NAMES = list_of(TEXT, tuple)

@@ -11,8 +11,8 @@ from mxjit.ir import ops
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.node import OPS
 from mxjit.ir.types import N, Type
+from mxjit.model.family import Loss
 from mxjit.passes.graphs import forward_graph, gradient_graph
-from mxjit.passes.objective import Loss
 from mxjit.passes.precision import with_precision
 from tests import random_graphs
 from tests.backends.fx.graphs import as_tensors, assert_agrees, calls, examples, graph_of, random_inputs, symbol

@@ -7,8 +7,8 @@ from mxjit.backends.inductor import InductorBackend, runners
 from mxjit.backends.inductor.step import BLOCK_BATCHES
 from mxjit.ir import reserved
 from mxjit.ir.errors import BackendError
+from mxjit.model.family import Loss
 from mxjit.passes.graphs import step_graph
-from mxjit.passes.objective import Loss
 from mxjit.passes.step import Optimizer, initial_state
 from tests.samples import gated_cell, network, random_inputs
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from mxjit.ir import reserved
 from mxjit.ir.interpreter import evaluate
+from mxjit.model.family import Loss
 from mxjit.passes.graphs import forward_graph, gradient_graph, step_graph
-from mxjit.passes.objective import Loss
 from mxjit.passes.step import Optimizer, initial_state
 from tests.random_graphs import random_graph, random_inputs
 

@@ -6,9 +6,10 @@ import pytest
 from mxjit.backends.fx import EagerBackend
 from mxjit.backends.native import NativeBackend
 from mxjit.ir import reserved
+from mxjit.model.family import Loss, natural_loss
 from mxjit.model.initial import initial_values
 from mxjit.passes.graphs import step_graph
-from mxjit.passes.objective import Loss, natural_loss, with_head
+from mxjit.passes.objective import with_head
 from mxjit.passes.step import Optimizer
 from tests.backends.native.graphs import assert_close, training_inputs
 from tests.lowering.support import specialized

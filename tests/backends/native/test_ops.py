@@ -11,8 +11,8 @@ from mxjit.ir.graph import Graph
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.node import OPS
 from mxjit.ir.types import NUMPY_DTYPES, N, Type
+from mxjit.model.family import Loss
 from mxjit.passes.graphs import forward_graph, gradient_graph
-from mxjit.passes.objective import Loss
 from tests.backends.native.graphs import TOLERANCE, assert_close, check_function, inputs_for
 from tests.samples import SAMPLES
 

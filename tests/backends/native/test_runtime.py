@@ -16,8 +16,8 @@ from mxjit.ir import ops, reserved
 from mxjit.ir.errors import InvalidIR
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import N, Type
+from mxjit.model.family import Loss
 from mxjit.passes.graphs import forward_graph, step_graph
-from mxjit.passes.objective import Loss
 from mxjit.passes.step import Optimizer
 from tests.backends.native.graphs import assert_close, check_function, check_loop, interpreted_steps, training_inputs
 from tests.samples import data, gated_cell, graph_of, network, param

@@ -12,8 +12,8 @@ from mxjit.backends.native.tiling import tile
 from mxjit.backends.native.views import Buffer, Layouts, View
 from mxjit.ir import ops
 from mxjit.ir.types import N
+from mxjit.model.family import Loss
 from mxjit.passes.graphs import forward_graph, step_graph
-from mxjit.passes.objective import Loss
 from mxjit.passes.step import Optimizer
 from tests.samples import data, gated_cell, graph_of, param
 

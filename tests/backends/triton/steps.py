@@ -6,9 +6,10 @@ from mxjit.backends.fx import EagerBackend
 from mxjit.ir import ops, reserved
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import N, Type
+from mxjit.model.family import Loss, natural_loss
 from mxjit.model.initial import initial_values
 from mxjit.passes.graphs import step_graph
-from mxjit.passes.objective import Loss, natural_loss, with_head
+from mxjit.passes.objective import with_head
 from mxjit.passes.step import Optimizer
 from tests.backends.native.graphs import assert_close, training_inputs
 from tests.backends.native.test_formulas import STANDARD

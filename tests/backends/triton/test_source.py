@@ -11,8 +11,8 @@ from mxjit.backends.triton import source
 from mxjit.backends.triton.plan import plan_step
 from mxjit.ir import ops
 from mxjit.ir.errors import BackendError
+from mxjit.model.family import Loss
 from mxjit.passes.graphs import step_graph
-from mxjit.passes.objective import Loss
 from mxjit.passes.step import Optimizer
 from tests import samples
 from tests.backends.triton.steps import formula_step, standard_step, storing_step

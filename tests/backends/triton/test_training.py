@@ -5,8 +5,8 @@ import pytest
 
 from mxjit.backends.triton import declined
 from mxjit.ir import reserved
+from mxjit.model.family import Loss
 from mxjit.passes.graphs import step_graph
-from mxjit.passes.objective import Loss
 from mxjit.passes.step import Optimizer
 from tests import samples
 from tests.backends.native.graphs import training_inputs

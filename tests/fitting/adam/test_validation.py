@@ -8,8 +8,8 @@ from mxjit.fitting.adam.stepping import Work
 from mxjit.fitting.adam.validation import validator
 from mxjit.fitting.distributed import Ranks
 from mxjit.ir import ops, reserved
+from mxjit.model.family import Loss
 from mxjit.passes.graphs import gradient_graph, loss_graph
-from mxjit.passes.objective import Loss
 from mxjit.passes.step import Optimizer, fuse_step, update_graph
 from tests.backends.native.graphs import training_inputs
 from tests.fitting.tables import measurements, quick_fit

@@ -4,7 +4,7 @@ import numpy as np
 
 from mxjit.fitting.exact import Problem, choose_solver, solve
 from mxjit.lowering import read
-from mxjit.passes.objective import Loss
+from mxjit.model.family import Loss
 
 SQUARED = Loss("squared")
 

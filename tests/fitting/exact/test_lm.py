@@ -10,7 +10,7 @@ from scipy.special import kl_div
 from mxjit.fitting.exact import refit
 from mxjit.ir.errors import DataError, TrainingError
 from mxjit.lowering import read_loss
-from mxjit.passes.objective import Loss
+from mxjit.model.family import Loss
 from tests.fitting.exact.problems import errors_of, noise, problem_of, solved
 
 X = np.linspace(0, 10, 120)

@@ -6,7 +6,7 @@ from scipy.optimize import lsq_linear, minimize
 
 from mxjit.fitting.exact import bands, choose_solver, lstsq, predict, refit, solve
 from mxjit.ir.errors import DataError, OptionError
-from mxjit.passes.objective import Loss
+from mxjit.model.family import Loss
 from tests.fitting.exact.problems import errors_of, noise, problem_of, program_of, solved
 
 UNITS = noise((300, 3))

@@ -7,8 +7,8 @@ import pytest
 
 from mxjit.ir import ops
 from mxjit.ir.ops import cos, cosh, erf, exp, gamma, log, matmul, mean, sigmoid, sqrt, tanh, total
+from mxjit.model.family import Loss, natural_loss
 from mxjit.passes import graphs, rules
-from mxjit.passes.objective import Loss, natural_loss
 from mxjit.passes.pipeline import Pipeline
 from tests.passes.rules.oracle import by_interpreter, by_torch, exact_results, faults, graph_of
 
@@ -170,7 +170,7 @@ def test_values_and_gradients_are_right_in_float32(name):
 @pytest.mark.parametrize("name", SIGMOIDS)
 def test_a_sigmoid_however_spelt_is_trained_on_its_logit(name):
     graph = graph_of(lambda z: scalar(SIGMOIDS[name](z)), {"z": [0.0]})
-    assert natural_loss(graph).kind == "bce"
+    assert natural_loss(graph) == Loss("bce")
     used = {node.op for node in graphs.loss_graph(graph, Loss("bce"), "f32").nodes}
     assert ops.bce_logits in used
     assert used.isdisjoint({ops.exp, ops.log, ops.sigmoid, ops.softplus})
