@@ -13,6 +13,7 @@ from typing import TypeVar
 from mxjit.backends import costs
 from mxjit.backends.costs import Estimate
 from mxjit.backends.interface import Backend, Function, StepLoop
+from mxjit.ir.cost import Work, runs
 from mxjit.ir.errors import BackendError, OptionError, doubt
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array
@@ -166,7 +167,7 @@ def _check_device(device: str) -> None:
 def _estimates(step: Graph, batch_size: int, device: str) -> dict[str, Estimate]:
     from mxjit.backends import native
 
-    work = costs.work_of(step, batch_size)
+    work = Work.of(runs(step), batch_size)
     estimates = {"eager": costs.eager(work, device)}
     if shutil.which(os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")):
         estimates["inductor"] = costs.inductor(work, device)

@@ -11,7 +11,7 @@ import torch
 from benchmarks import ours, peers
 from benchmarks.memory import peak_growth
 from benchmarks.workloads import WORKLOADS
-from mxjit.backends.costs import work_of
+from mxjit.ir.cost import Work, runs
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 THREADS = sorted({1, CORES})
@@ -50,7 +50,7 @@ def test_epoch(benchmark, workload, side):
     benchmark.extra_info |= costs | {"workload": workload.name, "side": side, "steps": workload.batches}
     if side == "native":
         step = ours.step_of(ours.program_of(workload), workload)
-        benchmark.extra_info["flops"] = work_of(step, workload.batch_size).flops
+        benchmark.extra_info["flops"] = 2 * Work.of(runs(step), workload.batch_size).multiply_adds
     loss = benchmark.pedantic(epoch, rounds=max(5, min(5000, int(SECONDS / steady))))
     assert math.isfinite(loss)
     assert loss < 1.05 * costs["first_loss"]

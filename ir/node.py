@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
-from mxjit.ir.errors import Span
-from mxjit.ir.types import FLOATS, UNKNOWN, DType, Shape, Type
+from mxjit.ir.errors import InvalidIR, Span
+from mxjit.ir.types import FLOATS, UNKNOWN, Dim, DType, Shape, Type
 
 Operand: TypeAlias = "Node | float"
 
@@ -28,6 +28,23 @@ def at(span: Span | None) -> Iterator[None]:
         _span.reset(token)
 
 
+class Cost(NamedTuple):
+    """A `view` is a call that moves nothing, a `pass` goes over memory once, and a `product` multiplies and adds."""
+
+    kind: Literal["free", "view", "pass", "product"]
+    # The lengths of the nested loops that do the work.
+    loops: Shape
+
+
+def no_derivative(cotangent: Node, node: Node, *args: Node, **attrs: Any) -> NoReturn:
+    """A derivative that was left out is not zero. An op that is flat says so."""
+    raise InvalidIR(f"the op {node.op} has no derivative")
+
+
+def no_rule(node: Node, *others: Any) -> NoReturn:
+    raise InvalidIR(f"the op {node.op} states no batching or no cost")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Op:
     """Everything the compiler knows about one operation. Calling it builds a node."""
@@ -38,7 +55,12 @@ class Op:
     # (*types, **attrs) -> Type, raising InvalidIR.
     infer: Callable[..., Type]
     # (cotangent, result, *args, **attrs) -> each argument's cotangent, or None where it is zero.
-    derivative: Callable[..., Node | Sequence[Node | None]] | None = None
+    derivative: Callable[..., Node | Sequence[Node | None]] = no_derivative
+    # (node, args, size) -> the node for a stack of samples. Some of the new args have a first axis of this size.
+    batching: Callable[[Node, Sequence[Node], Dim], Node] = no_rule
+    cost: Callable[[Node], Cost] = no_rule
+    # Each attribute's name, and the test that its value must pass in IR from a file.
+    attributes: Mapping[str, Callable[[Any], bool]] = field(default_factory=dict)
     # (*args, **attrs) -> the same value in simpler ops. An op without one is a primitive.
     expansion: Callable[..., Node] | None = None
     # The function under `torch` that takes the same operands, as a name so that the IR needs no torch.
@@ -51,6 +73,10 @@ class Op:
         args = tuple(arg if isinstance(arg, Node) else OPS["const"](value=float(arg), dtype=dtype) for arg in operands)
         types = [arg.type for arg in args]
         return Node(self, args, attrs, UNKNOWN if UNKNOWN in types else self.infer(*types, **attrs), _span.get())
+
+    def accepts(self, attrs: Mapping[str, Any]) -> bool:
+        """Whether these are the op's attributes, each of the right type."""
+        return attrs.keys() == self.attributes.keys() and all(test(attrs[key]) for key, test in self.attributes.items())
 
     def __repr__(self) -> str:
         return self.name

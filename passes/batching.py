@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 from mxjit.ir import ops
 from mxjit.ir.graph import Graph, dependents, walk
@@ -68,40 +67,9 @@ class _Vectorizer:
         elif node.op is ops.get:
             self.values[node], varies = self.scans[node.args[0]][node.attrs["index"]]
         else:
-            self.values[node] = self.stacked_op(node)
+            self.values[node] = node.op.batching(node, [self.values[arg] for arg in node.args], self.size)
         if varies:
             self.varying.add(node)
-
-    def stacked_op(self, node: Node) -> Node:
-        if node.op is ops.contract:
-            return self.contract(node)
-        if node.op.elementwise or node.op is ops.broadcast:
-            args = [self.aligned(arg, node.rank) for arg in node.args]
-        elif node.op is ops.concat:
-            args = [self.stack(arg) for arg in node.args]
-        else:
-            args = [self.values[arg] for arg in node.args]
-        # Ops name their axes by these four attributes, so one rule serves them all.
-        shifts: dict[str, Callable[[Any], object]] = {
-            "axis": lambda axis: axis + 1,
-            "axes": lambda axes: tuple(axis + 1 for axis in axes),
-            "order": lambda order: (0, *(axis + 1 for axis in order)),
-            "shape": lambda shape: (self.size, *shape),
-        }
-        return node.rebuilt(args, **{key: shift(node.attrs[key]) for key, shift in shifts.items() if key in node.attrs})
-
-    def aligned(self, arg: Node, rank: int) -> Node:
-        """Broadcasting lines axes up from the right, so the new axis must be kept at the far left."""
-        if arg not in self.varying:
-            return self.values[arg]
-        return ops.reshaped(self.values[arg], (self.size, *(1,) * (rank - arg.rank), *arg.shape))
-
-    def contract(self, node: Node) -> Node:
-        spec = node.attrs["spec"]
-        label = next(letter for letter in ("n" if self.size == N else "t") + ops.LABELS if letter not in spec)
-        *operands, result = ops.split_spec(spec)
-        left, right = (label * (arg in self.varying) + labels for arg, labels in zip(node.args, operands, strict=True))
-        return node.rebuilt([self.values[arg] for arg in node.args], spec=f"{left},{right}->{label}{result}")
 
     def scan(self, node: Node) -> list[tuple[Node, bool]]:
         """Each result, and whether it varies. Time stays the first axis inside, so that a step is contiguous."""

@@ -69,7 +69,7 @@ def _pullback(seeds: Sequence[tuple[Node, Node]], sources: Sequence[Node]) -> li
                 parts, index = scan_cotangents.setdefault(node.args[0], {}), node.attrs["index"]
                 parts[index] = parts[index] + cotangents[node] if index in parts else cotangents[node]
                 continue
-            elif node in cotangents and node.op.derivative:
+            elif node in cotangents:
                 shares = node.op.derivative(cotangents[node], node, *node.args, **node.attrs)
             else:
                 continue

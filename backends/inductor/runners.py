@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
-from mxjit.backends.costs import work_of
 from mxjit.backends.inductor.step import PackedStep
+from mxjit.ir.cost import Work, runs
 from mxjit.ir.errors import BackendError
 
 # (steps to take, state, staged batches, fixed values) -> the state afterwards.
@@ -20,7 +20,7 @@ Runner: TypeAlias = Callable[[int, Tensor, Sequence[Tensor], Sequence[Tensor]], 
 
 KEPT_RUNNERS = 16
 # Below this much work in a step, waking a second thread costs more than it saves.
-PARALLEL_FLOPS = 5e6
+PARALLEL_MULTIPLY_ADDS = 2.5e6
 # Of the two CUDA graphs. The second takes what the first leaves over.
 STEPS_PER_REPLAY = (16, 1)
 
@@ -133,7 +133,7 @@ def _in_place(step: PackedStep) -> Callable[..., None]:
 def _compiled(function: Callable[..., Any], step: PackedStep, **options: Any) -> Callable[..., Any]:
     # torch counts recompilations per code object, and gives up after eight.
     own = types.FunctionType(function.__code__.replace(), function.__globals__, closure=function.__closure__)
-    if work_of(step.graph, step.batch_size).flops < PARALLEL_FLOPS:
+    if Work.of(runs(step.graph), step.batch_size).multiply_adds < PARALLEL_MULTIPLY_ADDS:
         options["cpp.threads"] = 1
     compiled = torch.compile(own, fullgraph=True, dynamic=False, options=options)
     return torch.no_grad()(compiled)

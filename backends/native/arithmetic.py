@@ -63,7 +63,7 @@ ON_ONE_LANE = {"div": "div_first({0}, {1})", "sqrt": "sqrt_first({0})"}
 BESIDE_DIVISION = {"sqrt": "sqrt_beside_division({0})"}
 
 # The ops that have an expansion, but are better off without it.
-KEPT_WHOLE = (ops.relu, ops.gamma)
+KEPT_WHOLE = (ops.relu, ops.gamma, ops.digamma)
 NEUTRAL = {"add": 0.0, "mul": 1.0, "maximum": -math.inf}
 
 

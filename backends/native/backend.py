@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from mxjit.backends.costs import Estimate
 from mxjit.backends.native import sweeps
-from mxjit.backends.native.blocking import choose_blocking, measure
+from mxjit.backends.native.blocking import choose_blocking, load_of
 from mxjit.backends.native.cache import load_library
 from mxjit.backends.native.calls import Kernel
 from mxjit.backends.native.cost import estimate_cost
@@ -46,7 +46,7 @@ class NativeBackend:
             return _kernels.get(graph, self.target, 1 << (rows - 1).bit_length(), is_step=False)
 
         is_interruptible = not sweeps.has_totals(graph)
-        return NativeFunction(_row_types(graph), kernel_for, self._threads(), measure(graph).per_row, is_interruptible)
+        return NativeFunction(_row_types(graph), kernel_for, self._threads(), load_of(graph).per_row, is_interruptible)
 
     def loop(self, step: Graph, data: Mapping[str, Array], batch_size: int) -> NativeLoop:
         if batch_size < 1:

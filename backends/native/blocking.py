@@ -14,8 +14,9 @@ from mxjit.backends.native.elements import Elements
 from mxjit.backends.native.target import Target, machine_cores
 from mxjit.backends.native.views import round_up
 from mxjit.ir import ops
+from mxjit.ir.cost import runs
 from mxjit.ir.graph import Graph
-from mxjit.ir.node import Node
+from mxjit.ir.node import Op
 from mxjit.ir.types import N, size_of
 
 MOST_SHARDS = 8
@@ -27,6 +28,7 @@ EXCHANGE_COST = 24
 BLOCK_BYTES = 256 * 1024
 # In instructions: a fused op that has yet to be expanded, which mostly means an exponential and a division.
 EXPANSION_COST = 26
+_LOOP_COSTS = {ops.contract: 1, ops.sum_: 1, ops.max_: 1, ops.prod: 1, ops.inverse: 16, ops.det: 16}
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Blocking:
 
 
 @dataclass(frozen=True)
-class Work:
+class Load:
     """Rough counts of scalar operations and of elements."""
 
     per_row: float
@@ -55,15 +57,15 @@ class Work:
 def choose_blocking(graph: Graph, target: Target, batch_size: int | None) -> Blocking:
     """For batches of this size, or of any size. A graph that cannot be split needs a size."""
     itemsize = Elements.of(graph).real.itemsize
-    lanes, work = target.vector_bytes // itemsize, measure(graph)
-    most = _longest_block(work, itemsize, lanes)
+    lanes, load = target.vector_bytes // itemsize, load_of(graph)
+    most = _longest_block(load, itemsize, lanes)
     cores = min(machine_cores(), MOST_SHARDS)
     if batch_size is None:
         return Blocking(most * lanes, None, cores)
     vectors = round_up(batch_size, lanes) // lanes
     if not sweeps.can_split(graph):
         return Blocking(vectors * lanes, 1, 1)
-    worthwhile = int(work.per_row * vectors / (SHARD_WORK + EXCHANGE_COST * work.total_elements / lanes))
+    worthwhile = int(load.per_row * vectors / (SHARD_WORK + EXCHANGE_COST * load.total_elements / lanes))
     shards = max(1, min(cores, vectors, worthwhile))
     per_shard = math.ceil(vectors / shards)
     size = math.ceil(per_shard / math.ceil(per_shard / most))
@@ -71,40 +73,32 @@ def choose_blocking(graph: Graph, target: Target, batch_size: int | None) -> Blo
     return Blocking(size * lanes, blocks, min(shards, blocks))
 
 
-def _longest_block(work: Work, itemsize: int, lanes: int) -> int:
+def _longest_block(load: Load, itemsize: int, lanes: int) -> int:
     """In vectors. Short blocks stay in cache, but products need two vectors for a good tile."""
     # Each block adds to every total. Where those are out of cache themselves, that must happen seldom.
-    if work.total_elements * itemsize > BLOCK_BYTES:
+    if load.total_elements * itemsize > BLOCK_BYTES:
         return 8
-    return 4 if 4 * lanes * work.row_elements * itemsize <= BLOCK_BYTES else 2
+    return 4 if 4 * lanes * load.row_elements * itemsize <= BLOCK_BYTES else 2
 
 
-def measure(graph: Graph) -> Work:
-    per_row = shared = row_elements = total_elements = 0.0
-    for node in graph.nodes:
-        if node.op is ops.scan:
-            body, length = measure(node.attrs["body"]), node.attrs["length"]
-            per_row, shared = per_row + body.per_row * length, shared + body.shared * length
-            continue
-        if any(N in each.shape for each in (node, *node.args)):
-            per_row += _operations(node)
+def load_of(graph: Graph) -> Load:
+    per_row = shared = 0
+    for node, times in runs(graph):
+        loops = node.op.cost(node).loops
+        instructions = times * size_of(loops, 1) * _instructions_each(node.op)
+        if N in loops:
+            per_row += instructions
         else:
-            shared += _operations(node)
-        if sweeps.is_total(node):
-            total_elements += size_of(node.shape)
-        elif N in node.shape and node.op in (ops.contract, ops.get, ops.input_):
-            # Elementwise results between products are about as many again.
-            row_elements += 2 * size_of(node.shape, 1)
-    return Work(per_row, shared, row_elements, total_elements)
+            shared += instructions
+    totals = [node for node in graph.nodes if sweeps.is_total(node)]
+    stored = [node for node in graph.nodes if N in node.shape and node.op in (ops.contract, ops.get, ops.input_)]
+    # Elementwise results between products are about as many again.
+    row_elements = 2 * sum(size_of(node.shape, 1) for node in stored)
+    return Load(per_row, shared, row_elements, sum(size_of(node.shape) for node in totals))
 
 
-def _operations(node: Node) -> int:
-    if node.op is ops.contract:
-        return size_of(tuple(ops.label_sizes(node).values()), 1)
-    if node.op in (ops.sum_, ops.max_, ops.prod):
-        return size_of(node.args[0].shape, 1)
-    if node.op in (ops.inverse, ops.det):
-        return 16 * size_of(node.args[0].shape, 1) * ops.extent(node.args[0], node.args[0].rank - 1)
-    if node.op.name in SPELLINGS:
-        return size_of(node.shape, 1) * SPELLINGS[node.op.name].cost
-    return size_of(node.args[0].shape, 1) * EXPANSION_COST if node.op.expansion else 0
+def _instructions_each(op: Op) -> int:
+    """For one turn of the op's innermost loop."""
+    if op.name in SPELLINGS:
+        return SPELLINGS[op.name].cost
+    return EXPANSION_COST if op.expansion else _LOOP_COSTS.get(op, 0)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from mxjit.backends.costs import Estimate
-from mxjit.backends.native.blocking import choose_blocking, measure
+from mxjit.backends.native.blocking import choose_blocking, load_of
 from mxjit.backends.native.elements import Elements
 from mxjit.backends.native.target import Target
-from mxjit.ir import ops
+from mxjit.ir.cost import runs
 from mxjit.ir.graph import Graph
 
 # Measured with gcc on a 3 GHz x86 core.
@@ -21,18 +21,18 @@ BUILD_SECONDS_PER_REPEAT = 0.0001
 
 
 def estimate_cost(graph: Graph, target: Target, batch_size: int, threads: int) -> Estimate:
-    work, blocking = measure(graph), choose_blocking(graph, target, batch_size)
+    load, blocking = load_of(graph), choose_blocking(graph, target, batch_size)
     lanes = target.vector_bytes // Elements.of(graph).real.itemsize
     rows = blocking.rows * (blocking.blocks or 1)
-    instructions = (work.per_row * rows / min(threads, blocking.shards) + work.shared) / lanes
+    instructions = (load.per_row * rows / min(threads, blocking.shards) + load.shared) / lanes
     return Estimate(
         SECONDS_TO_START_BUILD + _build_seconds(graph), SECONDS_PER_STEP + instructions * SECONDS_PER_INSTRUCTION
     )
 
 
 def _build_seconds(graph: Graph) -> float:
-    products = sum(node.op is ops.contract for node in graph.nodes)
-    bodies = sum(_build_seconds(node.attrs["body"]) for node in graph.nodes if node.op is ops.scan)
-    distinct = min(len(graph.nodes), DISTINCT_NODES)
-    nodes = distinct * BUILD_SECONDS_PER_NODE + (len(graph.nodes) - distinct) * BUILD_SECONDS_PER_REPEAT
-    return nodes + products * BUILD_SECONDS_PER_PRODUCT + bodies
+    nodes = [node for node, _ in runs(graph)]
+    products = sum(node.op.cost(node).kind == "product" for node in nodes)
+    distinct = min(len(nodes), DISTINCT_NODES)
+    generating = distinct * BUILD_SECONDS_PER_NODE + (len(nodes) - distinct) * BUILD_SECONDS_PER_REPEAT
+    return generating + products * BUILD_SECONDS_PER_PRODUCT

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mxjit.backends.triton import tiles
@@ -12,6 +10,7 @@ from mxjit.backends.triton.body import can_write
 from mxjit.backends.triton.frame import Frame
 from mxjit.backends.triton.products import Product
 from mxjit.ir import ops, reserved
+from mxjit.ir.cost import runs
 from mxjit.ir.errors import BackendError, InvalidIR
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
@@ -27,9 +26,6 @@ WORDS_PER_THREAD = 48
 MOST_WORDS = 40_000
 # Tiles are unrolled, so this bounds the length of the code and the time to compile it.
 MOST_OPERATIONS = 600_000
-# Of the asymptotic series of digamma, which is exact to double precision from DIGAMMA_SHIFT on.
-DIGAMMA_TERMS = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12)
-DIGAMMA_SHIFT = 10
 
 
 @dataclass(frozen=True)
@@ -46,7 +42,7 @@ def plan_step(step: Graph, batch_size: int) -> Plan:
     """Raises BackendError, with the reason, for a step that a kernel cannot hold."""
     _check_step(step, batch_size)
     step = _prepared(step)
-    nodes = list(_all_nodes(step))
+    nodes = [node for node, _ in runs(step)]
     if unknown := next((node.op for node in nodes if not can_write(node.op)), None):
         raise BackendError(f"a Triton kernel cannot compute {unknown.name} in registers")
     frame, dtypes = Frame.of(step), {node.dtype for node in nodes if node.dtype in FLOATS}
@@ -81,7 +77,7 @@ def count_operations(graph: Graph, batch_size: int) -> int:
     """On single numbers, padding included. A scan's body counts once."""
     return sum(
         Product.of(node, batch_size).multiplications if node.op is ops.contract else _words(node.type, batch_size)
-        for node in _all_nodes(graph)
+        for node, _ in runs(graph)
     )
 
 
@@ -113,37 +109,7 @@ def _check_step(step: Graph, batch_size: int) -> None:
 
 
 def _prepared(step: Graph) -> Graph:
-    step = Pipeline().clean(_without_digamma(decompose(step)))
+    step = Pipeline().clean(decompose(step))
     outputs = set(step.outputs.values())
     needed = (node for node in step.inputs if step.users[node] or node in outputs or node.attrs["name"] in step.outputs)
     return Graph(tuple(needed), step.outputs)
-
-
-def _without_digamma(graph: Graph) -> Graph:
-    """libdevice has every other function."""
-
-    def visit(node: Node, args: Sequence[Node]) -> Node | None:
-        return _digamma(*args) if node.op is ops.digamma else None
-
-    return graph.rewrite(visit).map_bodies(_without_digamma)
-
-
-def _digamma(x: Node) -> Node:
-    """Reflect a negative x, step up by ψ(x + 1) = ψ(x) + 1/x, and sum the series."""
-    is_negative = ops.lt(x, 0.0)
-    positive = ops.select(is_negative, 1.0 - x, x)
-    large = positive + DIGAMMA_SHIFT
-    series, square = ops.number(0, x.dtype), 1.0 / (large * large)
-    for term in reversed(DIGAMMA_TERMS):
-        series = (series + term) * square
-    value = ops.log(large) - 0.5 / large - series
-    for shift in reversed(range(DIGAMMA_SHIFT)):
-        value -= 1.0 / (positive + shift)
-    return ops.select(is_negative, value - math.pi / ops.tan(math.pi * (x - ops.round_(x))), value)
-
-
-def _all_nodes(graph: Graph) -> Iterator[Node]:
-    for node in graph.nodes:
-        yield node
-        if node.op is ops.scan:
-            yield from _all_nodes(node.attrs["body"])

@@ -8,3 +8,4 @@ from mxjit.ir.ops.linalg import *
 from mxjit.ir.ops.loops import *
 from mxjit.ir.ops.reductions import *
 from mxjit.ir.ops.sources import *
+from mxjit.ir.ops.traits import *

@@ -13,7 +13,9 @@ import numpy as np
 
 from mxjit.ir.errors import InvalidIR
 from mxjit.ir.node import OPS, Node, Op, op
+from mxjit.ir.ops.layout import lined_up
 from mxjit.ir.ops.sources import number, value_of
+from mxjit.ir.ops.traits import flat, pass_over_result
 from mxjit.ir.types import FLOATS, DType, Type, broadcast_shapes
 
 
@@ -47,7 +49,7 @@ def _selecting(condition: Type, then: Type, otherwise: Type) -> Type:
 def pointwise(
     name: str,
     reference: Callable[..., Any],
-    derivative: Callable[..., Any] | None = None,
+    derivative: Callable[..., Any],
     *,
     infer: Callable[..., Type] = _numeric,
     arity: int = 1,
@@ -60,7 +62,15 @@ def pointwise(
             raise InvalidIR(f"{name} takes {arity} operands, not {len(types)}")
         return infer(*types)
 
-    return op(checked, name=name, derivative=derivative, elementwise=True, **{"torch": name, **traits})(reference)
+    return op(
+        checked,
+        name=name,
+        derivative=derivative,
+        batching=lambda node, args, size: node.rebuilt(lined_up(node, args, size)),
+        cost=pass_over_result,
+        elementwise=True,
+        **{"torch": name, **traits},
+    )(reference)
 
 
 def indicator(condition: Node, dtype: DType) -> Node:
@@ -94,19 +104,18 @@ abs_ = pointwise("abs", np.abs, lambda g, y, x: g * sign(x))
 maximum = pointwise("maximum", np.maximum, lambda g, y, a, b: _share_by_winner(g, a, b), arity=2, commutative=True)
 minimum = pointwise("minimum", np.minimum, lambda g, y, a, b: _share_by_winner(g, b, a), arity=2, commutative=True)
 
-# Steps, and `detach`, have no derivative: nothing flows back through them.
-sign: Op = pointwise("sign", np.sign)
-floor = pointwise("floor", np.floor)
-ceil = pointwise("ceil", np.ceil)
-round_ = pointwise("round", np.rint)
-detach = pointwise("detach", lambda x: x)
+sign: Op = pointwise("sign", np.sign, flat)
+floor = pointwise("floor", np.floor, flat)
+ceil = pointwise("ceil", np.ceil, flat)
+round_ = pointwise("round", np.rint, flat)
+detach = pointwise("detach", lambda x: x, flat)
 
-lt = pointwise("lt", np.less, infer=_comparing, arity=2)
-le = pointwise("le", np.less_equal, infer=_comparing, arity=2)
-eq = pointwise("eq", np.equal, infer=_comparing, arity=2, commutative=True)
-and_ = pointwise("and", np.logical_and, infer=_logical, arity=2, commutative=True, torch="logical_and")
-or_ = pointwise("or", np.logical_or, infer=_logical, arity=2, commutative=True, torch="logical_or")
-not_ = pointwise("not", np.logical_not, infer=_logical, torch="logical_not")
+lt = pointwise("lt", np.less, flat, infer=_comparing, arity=2)
+le = pointwise("le", np.less_equal, flat, infer=_comparing, arity=2)
+eq = pointwise("eq", np.equal, flat, infer=_comparing, arity=2, commutative=True)
+and_ = pointwise("and", np.logical_and, flat, infer=_logical, arity=2, commutative=True, torch="logical_and")
+or_ = pointwise("or", np.logical_or, flat, infer=_logical, arity=2, commutative=True, torch="logical_or")
+not_ = pointwise("not", np.logical_not, flat, infer=_logical, torch="logical_not")
 
 select: Op = pointwise(
     "select",

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from mxjit.ir.node import Node, Op
-from mxjit.ir.ops.arithmetic import abs_, eq, le, lt, maximum, minimum, pointwise, select, sign
+from mxjit.ir.ops.arithmetic import abs_, eq, le, lt, maximum, minimum, pointwise, round_, select, sign
+
+# The Bernoulli numbers B₂, B₄, … With them the gamma family's asymptotic series are exact from SERIES_START on.
+BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
+SERIES_START = 10
 
 
 def _special(name: str) -> Callable[..., Any]:
@@ -53,6 +57,38 @@ def _atan2_derivative(g: Node, y: Node, a: Node, b: Node) -> tuple[Node, Node]:
     return share * b, -(share * a)
 
 
+def _even_series(coefficients: Sequence[float], x: Node) -> Node:
+    """c₁/x² + c₂/x⁴ + …"""
+    square = 1.0 / (x * x)
+    series = coefficients[-1] * square
+    for coefficient in reversed(coefficients[:-1]):
+        series = (series + coefficient) * square
+    return series
+
+
+def _digamma(x: Node) -> Node:
+    """Reflect a negative x, step up by ψ(x + 1) = ψ(x) + 1/x, and sum the series."""
+    is_negative = lt(x, 0.0)
+    positive = select(is_negative, 1.0 - x, x)
+    far = positive + SERIES_START
+    value = log(far) - 0.5 / far - _even_series([b / (2 * k) for k, b in enumerate(BERNOULLI, 1)], far)
+    for step in reversed(range(SERIES_START)):
+        value -= 1.0 / (positive + step)
+    return select(is_negative, value - math.pi / tan(math.pi * (x - round_(x))), value)
+
+
+def _trigamma(x: Node) -> Node:
+    """The slope of `_digamma`, step for step."""
+    is_negative = lt(x, 0.0)
+    positive = select(is_negative, 1.0 - x, x)
+    far = positive + SERIES_START
+    value = (1.0 + 0.5 / far + _even_series(BERNOULLI, far)) / far
+    for step in reversed(range(SERIES_START)):
+        value += (positive + step) ** -2.0
+    turn = select(is_negative, x - round_(x), 0.5)  # away from the sine's zeros, so that this too has a slope
+    return select(is_negative, (math.pi / sin(math.pi * turn)) ** 2.0 - value, value)
+
+
 sqrt: Op = pointwise("sqrt", np.sqrt, lambda g, y, x: g / (2.0 * y))
 exp: Op = pointwise("exp", np.exp, lambda g, y, x: g * y)
 expm1 = pointwise("expm1", np.expm1, lambda g, y, x: g * (y + 1.0))
@@ -75,8 +111,7 @@ atanh = pointwise("atanh", np.arctanh, lambda g, y, x: g / (1.0 - x * x))
 
 erf = pointwise("erf", _special("erf"), lambda g, y, x: g * _bell(x))
 erfc: Op = pointwise("erfc", _special("erfc"), lambda g, y, x: -(g * _bell(x)))
-# Only derivatives produce digamma, and the IR is never differentiated twice.
-digamma = pointwise("digamma", _special("digamma"))
+digamma = pointwise("digamma", _special("digamma"), lambda g, y, x: g * _trigamma(x), expansion=_digamma)
 lgamma = pointwise("lgamma", _special("gammaln"), lambda g, y, x: g * digamma(x))
 gamma = pointwise(
     "gamma",

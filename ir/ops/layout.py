@@ -9,6 +9,7 @@ import numpy as np
 
 from mxjit.ir.errors import InvalidIR
 from mxjit.ir.node import OPS, Node, op
+from mxjit.ir.ops import traits
 from mxjit.ir.ops.sources import number
 from mxjit.ir.types import Array, Dim, DType, N, Shape, Type, broadcast_shapes, size_of
 
@@ -37,7 +38,13 @@ def _reshape_type(x: Type, *, shape: Shape) -> Type:
     return Type(x.dtype, shape)
 
 
-@op(_reshape_type, derivative=lambda g, y, x, *, shape: reshaped(g, x.shape))
+@op(
+    _reshape_type,
+    derivative=lambda g, y, x, *, shape: reshaped(g, x.shape),
+    batching=lambda node, args, size: node.rebuilt(args, shape=(size, *node.shape)),
+    cost=traits.view,
+    attributes={"shape": traits.is_shape},
+)
 def reshape(x: Array, *, shape: tuple[int, ...]) -> Array:
     """Regroup the axes on either side of the batch, which stays an axis of its own."""
     return x.reshape(shape)
@@ -49,7 +56,23 @@ def _broadcast_type(x: Type, *, shape: Shape) -> Type:
     return Type(x.dtype, shape)
 
 
-@op(_broadcast_type, derivative=lambda g, y, x, *, shape: unbroadcast(g, x.shape))
+def lined_up(node: Node, args: Sequence[Node], size: Dim) -> list[Node]:
+    """Operands that broadcast, for a batching rule. Axes line up from the right, so the new one is kept far left."""
+    return [
+        reshaped(arg, (size, *(1,) * (node.rank - single.rank), *single.shape))
+        if traits.is_stacked(arg, single)
+        else arg
+        for arg, single in zip(args, node.args, strict=True)
+    ]
+
+
+@op(
+    _broadcast_type,
+    derivative=lambda g, y, x, *, shape: unbroadcast(g, x.shape),
+    batching=lambda node, args, size: node.rebuilt(lined_up(node, args, size), shape=(size, *node.shape)),
+    cost=traits.view,
+    attributes={"shape": traits.is_shape},
+)
 def broadcast(x: Array, *, shape: tuple[int, ...]) -> Array:
     return np.broadcast_to(x, shape)
 
@@ -60,7 +83,13 @@ def _transpose_type(x: Type, *, order: tuple[int, ...]) -> Type:
     return Type(x.dtype, tuple(x.shape[axis] for axis in order))
 
 
-@op(_transpose_type, derivative=lambda g, y, x, *, order: transposed(g, [order.index(i) for i in range(x.rank)]))
+@op(
+    _transpose_type,
+    derivative=lambda g, y, x, *, order: transposed(g, [order.index(i) for i in range(x.rank)]),
+    batching=lambda node, args, size: node.rebuilt(args, order=(0, *(axis + 1 for axis in node.attrs["order"]))),
+    cost=traits.view,
+    attributes={"order": traits.are_counts},
+)
 def transpose(x: Array, *, order: tuple[int, ...]) -> Array:
     return x.transpose(order)
 
@@ -70,7 +99,13 @@ def _flip_type(x: Type, *, axis: int) -> Type:
     return x
 
 
-@op(_flip_type, derivative=lambda g, y, x, *, axis: y.op(g, axis=axis))
+@op(
+    _flip_type,
+    derivative=lambda g, y, x, *, axis: y.op(g, axis=axis),
+    batching=traits.shifts_axis,
+    cost=traits.pass_over_result,
+    attributes=traits.ALONG_AXIS,
+)
 def flip(x: Array, *, axis: int) -> Array:
     return np.flip(x, axis)
 
@@ -82,7 +117,13 @@ def _slice_type(x: Type, *, axis: int, start: int, stop: int) -> Type:
     return Type(x.dtype, _resized(x.shape, axis, stop - start))
 
 
-@op(_slice_type, derivative=lambda g, y, x, *, axis, start, stop: padded(g, axis, start, extent(x, axis) - stop))
+@op(
+    _slice_type,
+    derivative=lambda g, y, x, *, axis, start, stop: padded(g, axis, start, extent(x, axis) - stop),
+    batching=traits.shifts_axis,
+    cost=traits.view,
+    attributes=dict.fromkeys(("axis", "start", "stop"), traits.is_count),
+)
 def slice_(x: Array, *, axis: int, start: int, stop: int) -> Array:
     return x[(slice(None),) * axis + (slice(start, stop),)]
 
@@ -104,7 +145,18 @@ def _concat_derivative(g: Node, y: Node, *parts: Node, axis: int) -> list[Node]:
     return [slice_(g, axis=axis, start=start, stop=stop) for _, start, stop in part_bounds(parts, axis)]
 
 
-@op(_concat_type, derivative=_concat_derivative)
+def _concat_batching(node: Node, args: Sequence[Node], size: Dim) -> Node:
+    stacks = [broadcast_to(arg, (size, *single.shape)) for arg, single in zip(args, node.args, strict=True)]
+    return traits.shifts_axis(node, stacks, size)
+
+
+@op(
+    _concat_type,
+    derivative=_concat_derivative,
+    batching=_concat_batching,
+    cost=traits.pass_over_result,
+    attributes=traits.ALONG_AXIS,
+)
 def concat(*parts: Array, axis: int) -> Array:
     return np.concatenate(parts, axis)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import string
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -9,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from mxjit.ir.errors import InvalidIR
-from mxjit.ir.node import Node, op
+from mxjit.ir.node import Cost, Node, op
+from mxjit.ir.ops import traits
 from mxjit.ir.ops.arithmetic import float_dtype
 from mxjit.ir.ops.layout import move_axis, reshaped
-from mxjit.ir.types import Array, Dim, Type
+from mxjit.ir.types import Array, Dim, N, Type
 
 # Letters for the axes of a contraction. `n` comes last so that the batch can have it.
 LABELS = "ijklmopqrstuvwxyzabcdefgh" + string.ascii_uppercase + "n"
@@ -48,7 +50,28 @@ def _contract_derivative(g: Node, y: Node, a: Node, b: Node, *, spec: str) -> tu
     return contract(g, b, spec=f"{result},{right}->{left}"), contract(g, a, spec=f"{result},{left}->{right}")
 
 
-@op(_contract_type, derivative=_contract_derivative)
+def _contract_batching(node: Node, args: Sequence[Node], size: Dim) -> Node:
+    spec = node.attrs["spec"]
+    label = next(letter for letter in ("n" if size == N else "t") + LABELS if letter not in spec)
+    *operands, result = split_spec(spec)
+    left, right = (
+        label + labels if traits.is_stacked(arg, single) else labels
+        for arg, single, labels in zip(args, node.args, operands, strict=True)
+    )
+    return node.rebuilt(args, spec=f"{left},{right}->{label}{result}")
+
+
+def _is_spec(value: Any) -> bool:
+    return type(value) is str and bool(re.fullmatch("[a-zA-Z]*,[a-zA-Z]*->[a-zA-Z]*", value))
+
+
+@op(
+    _contract_type,
+    derivative=_contract_derivative,
+    batching=_contract_batching,
+    cost=lambda node: Cost("product", tuple(label_sizes(node).values())),
+    attributes={"spec": _is_spec},
+)
 def contract(a: Array, b: Array, *, spec: str) -> Any:
     """An einsum of two operands, with no diagonals and no sums over one operand alone."""
     return np.einsum(spec, a, b, optimize=a.size * b.size > 2**16)
@@ -65,7 +88,18 @@ def _inverse_derivative(g: Node, y: Node, x: Node) -> Node:
     return -matmul(matmul(flipped, g), flipped)
 
 
-@op(_square_type, derivative=_inverse_derivative, torch="linalg.inv")
+def _elimination_cost(node: Node) -> Cost:
+    (x,) = node.args
+    return Cost("product", (*x.shape, x.shape[-1]))
+
+
+@op(
+    _square_type,
+    derivative=_inverse_derivative,
+    batching=traits.keeps_leading_axes,
+    cost=_elimination_cost,
+    torch="linalg.inv",
+)
 def inverse(x: Array) -> Any:
     """The inverse of the last two axes; NaN for a singular matrix."""
     singular = (np.linalg.slogdet(x).sign == 0)[..., None, None]
@@ -75,6 +109,8 @@ def inverse(x: Array) -> Any:
 @op(
     lambda x: Type(x.dtype, _square_type(x).shape[:-2]),
     derivative=lambda g, y, x: reshaped(g * y, (*y.shape, 1, 1)) * move_axis(inverse(x), x.rank - 1, x.rank - 2),
+    batching=traits.keeps_leading_axes,
+    cost=_elimination_cost,
     torch="linalg.det",
 )
 def det(x: Array) -> Any:

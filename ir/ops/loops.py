@@ -1,4 +1,4 @@
-"""The one loop of the IR."""
+"""The one loop of the IR. A pass differentiates or batches a scan by running on its body."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from mxjit.ir.errors import InvalidIR
 from mxjit.ir.graph import Graph, substitute, walk
 from mxjit.ir.node import Node, op
+from mxjit.ir.ops import traits
 from mxjit.ir.ops.sources import declare, input_
 from mxjit.ir.types import Array, Type
 
@@ -32,7 +33,15 @@ def _scan_type(*args: Type, body: Graph, carries: int, sequences: int, length: i
     return Type("tuple", parts=(*starts, *stacked(results[carries:])))
 
 
-@op(_scan_type)
+@op(
+    _scan_type,
+    cost=traits.free,
+    attributes={
+        **dict.fromkeys(("carries", "sequences", "length"), traits.is_count),
+        "body": lambda body: type(body) is Graph,
+        "reverse": lambda reverse: type(reverse) is bool,
+    },
+)
 def scan(*args: Array, body: Graph, carries: int, sequences: int, length: int, reverse: bool) -> Any:
     """Run `body` once per step.
 
@@ -50,7 +59,7 @@ def _get_type(results: Type, *, index: int) -> Type:
     return results.parts[index]
 
 
-@op(_get_type)
+@op(_get_type, cost=traits.free, attributes={"index": traits.is_count})
 def get(results: Sequence[Array], *, index: int) -> Array:
     return results[index]
 

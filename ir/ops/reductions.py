@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mxjit.ir.node import Node, op
+from mxjit.ir.ops import traits
 from mxjit.ir.ops.arithmetic import abs_, detach, eq, float_dtype, indicator, select
 from mxjit.ir.ops.functions import exp, log, sqrt
 from mxjit.ir.ops.layout import broadcast_to, check_axes, extent, with_unit_axes
@@ -27,6 +29,14 @@ def _along_axis(x: Type, *, axis: int, **others: float) -> Type:
     return Type(float_dtype(x), x.shape)
 
 
+_reduction = partial(
+    op, _reduced, batching=traits.shifts_axes, cost=traits.pass_over_operand, attributes=traits.ALONG_AXES
+)
+_rescaling = partial(
+    op, _along_axis, batching=traits.shifts_axis, cost=traits.pass_over_operand, attributes=traits.ALONG_AXIS
+)
+
+
 def _kept_sum(x: Node, axes: Axes) -> Node:
     return with_unit_axes(sum_(x, axes=axes), axes)
 
@@ -39,7 +49,7 @@ def _below_peak(x: Node, axis: int) -> Node:
     return x - with_unit_axes(detach(max_(x, axes=(axis,))), [axis])
 
 
-@op(_reduced, derivative=lambda g, y, x, *, axes: broadcast_to(with_unit_axes(g, axes), x.shape))
+@_reduction(derivative=lambda g, y, x, *, axes: broadcast_to(with_unit_axes(g, axes), x.shape))
 def sum_(x: Array, *, axes: Axes) -> Any:
     return x.sum(axes)
 
@@ -49,7 +59,7 @@ def _max_derivative(g: Node, y: Node, x: Node, *, axes: Axes) -> Node:
     return winners * with_unit_axes(g / sum_(winners, axes=axes), axes)
 
 
-@op(_reduced, derivative=_max_derivative)
+@_reduction(derivative=_max_derivative)
 def max_(x: Array, *, axes: Axes) -> Any:
     return x.max(axes)
 
@@ -62,7 +72,7 @@ def _prod_derivative(g: Node, y: Node, x: Node, *, axes: Axes) -> Node:
     return select(eq(_kept_sum(is_zero, axes), is_zero), others, 0.0)
 
 
-@op(_reduced, derivative=_prod_derivative)
+@_reduction(derivative=_prod_derivative)
 def prod(x: Array, *, axes: Axes) -> Any:
     return x.prod(axes)
 
@@ -78,8 +88,7 @@ def _logsumexp_expansion(x: Node, *, axes: Axes) -> Node:
     return log(sum_(exp(x - with_unit_axes(peak, axes)), axes=axes)) + peak
 
 
-@op(
-    _reduced,
+@_reduction(
     derivative=lambda g, y, x, *, axes: with_unit_axes(g, axes) * exp(x - with_unit_axes(y, axes)),
     expansion=_logsumexp_expansion,
 )
@@ -94,7 +103,7 @@ def _softmax_expansion(x: Node, *, axis: int) -> Node:
     return powers / _kept_sum(powers, (axis,))
 
 
-@op(_along_axis, derivative=lambda g, y, x, *, axis: y * (g - _kept_sum(g * y, (axis,))), expansion=_softmax_expansion)
+@_rescaling(derivative=lambda g, y, x, *, axis: y * (g - _kept_sum(g * y, (axis,))), expansion=_softmax_expansion)
 def softmax(x: Array, *, axis: int) -> Any:
     powers = np.exp(x - x.max(axis, keepdims=True))
     return powers / powers.sum(axis, keepdims=True)
@@ -105,8 +114,7 @@ def _log_softmax_expansion(x: Node, *, axis: int) -> Node:
     return shifted - log(_kept_sum(exp(shifted), (axis,)))
 
 
-@op(
-    _along_axis,
+@_rescaling(
     derivative=lambda g, y, x, *, axis: g - softmax(x, axis=axis) * _kept_sum(g, (axis,)),
     expansion=_log_softmax_expansion,
 )
@@ -130,7 +138,11 @@ def _normalize_derivative(g: Node, y: Node, x: Node, *, axis: int, eps: float) -
     return scale * (g - _kept_mean(g, axis) - y * _kept_mean(g * y, axis))
 
 
-@op(_along_axis, derivative=_normalize_derivative, expansion=_normalize_expansion)
+@_rescaling(
+    derivative=_normalize_derivative,
+    expansion=_normalize_expansion,
+    attributes={**traits.ALONG_AXIS, "eps": traits.is_float},
+)
 def normalize(x: Array, *, axis: int, eps: float) -> Any:
     """Zero mean and unit variance along an axis: layer normalisation without its scale and shift."""
     return (x - x.mean(axis, keepdims=True)) / np.sqrt(x.var(axis, keepdims=True) + eps)

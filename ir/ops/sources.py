@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from typing import get_args
 
 import numpy as np
 
 from mxjit.ir.errors import InvalidIR
 from mxjit.ir.graph import Role
 from mxjit.ir.node import Node, op
+from mxjit.ir.ops import traits
 from mxjit.ir.types import Array, DType, Type
 
 HASH_MASK = 0xFFFFFFFF
@@ -18,19 +20,38 @@ HASH_SHIFT = 15
 UNIFORM_BITS = 24
 
 
-@op(lambda *, name, role, type: type)
+@op(
+    lambda *, name, role, type: type,
+    derivative=traits.flat,
+    cost=traits.free,
+    attributes={
+        "name": lambda name: isinstance(name, str),
+        "role": lambda role: role in get_args(Role),
+        "type": lambda declared: isinstance(declared, Type),
+    },
+)
 def input_(*, name: str, role: Role, type: Type) -> Array:
     """An argument of the graph."""
     raise InvalidIR(f"the input {name} has no value")
 
 
-@op(lambda *, value, dtype: Type(dtype))
+@op(
+    lambda *, value, dtype: Type(dtype),
+    derivative=traits.flat,
+    cost=traits.free,
+    attributes={"value": traits.is_float, "dtype": traits.is_dtype},
+)
 def const(*, value: float, dtype: DType) -> Array:
     """A scalar. It is kept as a double whatever its dtype, and rounded where it is used."""
     return np.array(value)
 
 
-@op(lambda *, size, dtype: Type(dtype, (size,)))
+@op(
+    lambda *, size, dtype: Type(dtype, (size,)),
+    derivative=traits.flat,
+    cost=traits.pass_over_result,
+    attributes={"size": traits.is_count, "dtype": traits.is_dtype},
+)
 def iota(*, size: int, dtype: DType) -> Array:
     """0, 1, …, size - 1."""
     return np.arange(size)
@@ -42,7 +63,13 @@ def _uniform_type(key: Type, draw: Type, *, size: tuple[int, ...], stream: int, 
     return Type(dtype, key.shape + size)
 
 
-@op(_uniform_type)
+@op(
+    _uniform_type,
+    derivative=traits.flat,
+    batching=traits.keeps_leading_axes,
+    cost=traits.pass_over_result,
+    attributes={"size": traits.are_counts, "stream": traits.is_count, "dtype": traits.is_dtype},
+)
 def uniform(key: Array, draw: Array, *, size: tuple[int, ...], stream: int, dtype: DType) -> Array:
     """For each key, an array in [0, 1) that is a pure function of the key, the draw and the stream."""
     seed = _mix(_mix(_mix(draw) + stream) + key)

@@ -6,17 +6,16 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
 import torch
 from torch import Tensor, fx
 
-from mxjit.ir import ops
+from mxjit.ir.cost import Work
 from mxjit.ir.errors import BackendError, doubt
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
-from mxjit.ir.types import N, size_of
+from mxjit.ir.types import N
 from mxjit.module.compiled import Compiled, autocast_of, is_plain, mode_of
 from mxjit.passes.decompose import spell_out_thin_products
 
@@ -33,32 +32,6 @@ COMPILE_PER_OP = 0.05
 # A backward pass takes about twice as long as its forward pass.
 WITH_BACKWARD = 3
 TRIALS = 5
-
-_VIEWS = (ops.input_, ops.const, ops.reshape, ops.transpose, ops.broadcast, ops.slice_, ops.get)
-
-
-@dataclass(frozen=True)
-class Work:
-    """What one call costs. Fusion removes passes over memory; it does nothing for products."""
-
-    passes: int
-    elements_per_row: int
-    multiply_adds_per_row: int
-
-    @staticmethod
-    def of(graph: Graph) -> Work:
-        batched = [node for node in graph.nodes if N in node.shape and node.op not in _VIEWS]
-        products = [node for node in batched if node.op is ops.contract]
-        passes = [node for node in batched if node.op is not ops.contract]
-        touched = [max(size_of(each.shape, 1) for each in (node, *node.args)) for node in passes]
-        sizes = map(ops.label_sizes, products)
-        return Work(len(passes), sum(touched), sum(size_of(tuple(each.values()), 1) for each in sizes))
-
-    def seconds(self, rows: int) -> tuple[float, float]:
-        """How long an eager call takes, and how much of that compiling would save."""
-        fusable = self.passes * PER_OP + rows * self.elements_per_row * PER_ELEMENT
-        total = PER_OP + fusable + rows * self.multiply_adds_per_row * PER_MULTIPLY_ADD
-        return total, fusable * (1 - 1 / max(self.passes, 1)) / 2 - COMPILED_CALL
 
 
 class Tiers:
@@ -81,7 +54,8 @@ class Tiers:
     ) -> None:
         self.eager = eager
         self._graph, self._emit, self._backend, self._note = graph, emit, backend, note
-        self._work = Work.of(graph)
+        # For one row. Scans are left out, since a long one stays outside the compiled code.
+        self._work = Work.of(((node, 1) for node in graph.nodes if N in node.shape), rows=1)
         self._batched = [N in node.shape for node in graph.inputs]
         self._chosen: dict[Any, Code] = {}
         self._forgone: dict[Any, float] = {}
@@ -89,7 +63,7 @@ class Tiers:
 
     def code_for(self, rows: int) -> Code:
         """What to call for batches of this size. Where compiling could never pay, it keeps no accounts."""
-        if self._backend == "eager" or rows == 0 or (self._backend == "auto" and self._work.seconds(rows)[1] <= 0):
+        if self._backend == "eager" or rows == 0 or (self._backend == "auto" and self._expected_seconds(rows)[1] <= 0):
             return self.eager
         return self._run
 
@@ -103,7 +77,7 @@ class Tiers:
         if self._backend == "auto" and (Tiers.has_no_compiler or self._forgone.get(mode, 0) < self._compile_seconds()):
             start = time.perf_counter()
             results = self.eager(*args)
-            expected, saving = self._work.seconds(rows)
+            expected, saving = self._expected_seconds(rows)
             seconds = (time.perf_counter() - start) * (WITH_BACKWARD if results[0].requires_grad else 1)
             self._forgone[mode] = self._forgone.get(mode, 0) + seconds * saving / expected
             return results
@@ -111,6 +85,13 @@ class Tiers:
             if mode not in self._chosen:
                 self._chosen[mode] = self._promoted(args, rows)
         return self._chosen[mode](*args)
+
+    def _expected_seconds(self, rows: int) -> tuple[float, float]:
+        """How long an eager call takes, and how much of that compiling would save. It does nothing for products."""
+        work = self._work
+        fusable = work.passes * PER_OP + rows * work.elements * PER_ELEMENT
+        total = PER_OP + fusable + rows * work.multiply_adds * PER_MULTIPLY_ADD
+        return total, fusable * (1 - 1 / max(work.passes, 1)) / 2 - COMPILED_CALL
 
     def _compile_seconds(self) -> float:
         return (COMPILE if Tiers.has_compiled else FIRST_COMPILE) + COMPILE_PER_OP * self._work.passes

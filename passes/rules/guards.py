@@ -58,7 +58,12 @@ def _region(roots: Sequence[Node], reach: int, site: Site) -> list[Node]:
     while pending and len(inside) < reach:
         node, shared = pending.popleft()
         shared = shared or node in site.shared
-        if node not in inside and node.op.elementwise and node.op.derivative and not (shared and node.op is ops.select):
+        if (
+            node not in inside
+            and node.op.elementwise
+            and node.op.derivative is not ops.flat
+            and not (shared and node.op is ops.select)
+        ):
             inside.add(node)
             pending += [(arg, shared) for arg in node.args]
     outside = {node for node in (*roots, *(arg for node in inside for arg in node.args)) if node not in inside}

@@ -3,6 +3,7 @@ import pytest
 
 import mxjit
 from mxjit.backends import choice, costs, native
+from mxjit.ir.cost import Work, runs
 from mxjit.ir.errors import BackendError, Doubt
 from mxjit.model.family import Loss
 from mxjit.passes.graphs import step_graph
@@ -29,7 +30,7 @@ def test_torch_compile_is_only_for_runs_that_repay_it(monkeypatch):
 def test_a_scan_is_compiled_once_on_the_cpu_and_for_each_step_on_a_gpu():
     sample = gated_cell()
     (scan,) = (node for node in sample.nodes if node.op.name == "scan")
-    work, body = costs.work_of(sample, 1), costs.work_of(scan.attrs["body"], 1)
+    work, body = Work.of(runs(sample), 1), Work.of(runs(scan.attrs["body"]), 1)
     assert work.repeats == body.calls * (scan.attrs["length"] - 1) > 0
     on_cpu, on_gpu = (costs.inductor(work, device).build_seconds for device in ("cpu", "cuda"))
     assert on_gpu - on_cpu == pytest.approx(costs.GPU.start - costs.CPU.start + work.repeats * costs.INDUCTOR_PER_CALL)

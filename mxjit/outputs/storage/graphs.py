@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import inspect
-import math
-import re
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator
 from typing import Any
 
 from mxjit.ir import ops, reserved
+from mxjit.ir.cost import Work, runs
 from mxjit.ir.errors import InvalidIR
 from mxjit.ir.graph import Graph
-from mxjit.ir.node import Node, Op
+from mxjit.ir.node import Node
 from mxjit.ir.text import parse_graph, print_graph
-from mxjit.ir.types import Type, concrete, size_of
+from mxjit.ir.types import Type, size_of
 from mxjit.ir.verify import verify
 from mxjit.outputs.storage.fields import TEXT, Field, Invalid, Place
 
@@ -25,26 +22,9 @@ MAX_NESTING = 8
 MAX_HELD = 1 << 28
 MAX_STEPS = 1 << 24
 MAX_WORK = 1 << 36
+_GIVEN = ("param", "constant", "local")
 
 
-def _is_count(value: Any) -> bool:
-    return type(value) is int and 0 <= value < 2**62
-
-
-def _are_counts(value: Any) -> bool:
-    return type(value) is tuple and all(map(_is_count, value))
-
-
-_ATTRIBUTES: dict[str, Callable[[Any], bool]] = {
-    **dict.fromkeys(["axis", "start", "stop", "index", "carries", "sequences", "length", "stream"], _is_count),
-    **dict.fromkeys(["axes", "order", "shape"], _are_counts),
-    **dict.fromkeys(["value", "eps"], lambda value: type(value) is float),
-    "size": lambda value: _is_count(value) or _are_counts(value),
-    "dtype": lambda value: value in ("f64", "bool"),
-    "reverse": lambda value: type(value) is bool,
-    "spec": lambda value: type(value) is str and bool(re.fullmatch("[a-zA-Z]*,[a-zA-Z]*->[a-zA-Z]*", value)),
-    "body": lambda value: type(value) is Graph,
-}
 # The inputs that are not the formula's own.
 IMPLIED = {
     reserved.ROW_KEY: ("data", Type("i64")),
@@ -81,10 +61,15 @@ def _check(graph: Graph, place: Place) -> None:
         place.require(is_allowed, f"IR without an input such as {name!r:.60}")
     has_result = [(name, node.dtype) for name, node in graph.outputs.items()] == [(reserved.RESULT, "f64")]
     place.require(has_result, "IR with one f64 result")
-    held, steps, work = _cost(graph)
+    computed = [(node, times) for node, times in runs(graph) if node.attrs.get("role") not in _GIVEN]
+    held = sum(size_of(each.shape) for node, _ in computed for each in node.type.parts or [node.type])
+    steps = sum(times * node.attrs.get("length", 1) for node, times in computed)
+    work = Work.of(computed, rows=1)
     place.require(held <= MAX_HELD, f"IR that holds at most {MAX_HELD:,} numbers for one sample")
     place.require(steps <= MAX_STEPS, f"IR that runs at most {MAX_STEPS:,} ops for one sample")
-    place.require(work <= MAX_WORK, f"IR that does at most {MAX_WORK:,} operations for one sample")
+    place.require(
+        work.elements + work.multiply_adds <= MAX_WORK, f"IR that does at most {MAX_WORK:,} operations for one sample"
+    )
 
 
 def _nodes(graph: Graph, place: Place, depth: int = 0) -> Iterator[Node]:
@@ -99,42 +84,10 @@ def _nodes(graph: Graph, place: Place, depth: int = 0) -> Iterator[Node]:
 def _check_node(node: Node, place: Place) -> None:
     place.require(node.dtype in ("f64", "i64", "bool") or node.op is ops.scan, "typed IR in f64")
     for each in node.type.parts or [node.type]:
-        is_sized = _are_counts(each.shape) and 0 not in each.shape and len(each.shape) <= MAX_RANK
+        is_sized = ops.are_counts(each.shape) and 0 not in each.shape and len(each.shape) <= MAX_RANK
         place.require(is_sized, f"IR with shapes of at most {MAX_RANK} positive sizes")
-    if node.op is ops.input_:
-        place.require(type(node.attrs["name"]) is str, "IR with named inputs")
-        return
-    is_typed = node.attrs.keys() == _attributes(node.op) and all(_ATTRIBUTES[k](v) for k, v in node.attrs.items())
+    is_typed = node.op.accepts(node.attrs) and node.attrs.get("dtype") != "i64"
     place.require(is_typed, f"IR in which {node.op.name} has attributes of the right types")
     place.require(
         node.op is ops.get or all(arg.dtype != "tuple" for arg in node.args), "IR in which only get takes a tuple"
     )
-
-
-@cache
-def _attributes(op: Op) -> set[str]:
-    if op.elementwise:
-        return set()
-    parameters = inspect.signature(op.reference).parameters.values()
-    return {each.name for each in parameters if each.kind is each.KEYWORD_ONLY}
-
-
-def _cost(graph: Graph) -> tuple[int, int, int]:
-    held = steps = work = 0
-    for node in graph.nodes:
-        if node.attrs.get("role") in ("param", "constant", "local"):
-            continue
-        size = sum(size_of(each.shape) for each in node.type.parts or [node.type])
-        held, steps, work = held + size, steps + 1, work + size + _products(node)
-        if node.op is ops.scan:
-            length, (each_held, each_steps, each_work) = node.attrs["length"], _cost(node.attrs["body"])
-            held, steps, work = held + each_held, steps + length * (each_steps + 1), work + length * each_work
-    return held, steps, work
-
-
-def _products(node: Node) -> int:
-    if node.op is ops.contract:
-        return math.prod(concrete(tuple(ops.label_sizes(node).values())))
-    if node.op in (ops.inverse, ops.det):
-        return size_of(node.args[0].shape) * size_of(node.args[0].shape[-1:])
-    return sum(size_of(arg.shape) for arg in node.args)
