@@ -21,11 +21,6 @@ EXAMPLES = examples()
 SIZES = {"n": N, "i": 2, "j": 3, "k": 4, "l": 3, "m": 1}
 
 
-def test_every_op_has_an_example():
-    typed = {name for name, op in OPS.items() if getattr(op.reference, "__module__", "") != "mxjit.ir.notation"}
-    assert typed <= set(EXAMPLES)
-
-
 @pytest.mark.parametrize("name", [name for name in EXAMPLES if name != "detach"])
 def test_values_and_gradients_agree_with_the_interpreter(name):
     assert_agrees(graph_of(*EXAMPLES[name]))

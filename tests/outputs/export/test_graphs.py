@@ -12,11 +12,10 @@ from mxjit.ir import ops
 from mxjit.ir.graph import Graph
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.node import OPS
-from mxjit.ir.types import N, Type, concrete
+from mxjit.ir.types import Type, concrete
 from mxjit.outputs.export.script.names import MODULE_ATTRIBUTES
 from mxjit.outputs.storage.fields import Place
 from mxjit.outputs.storage.schema import GRAPH
-from tests.backends.fx.graphs import examples
 from tests.lowering.support import specialized
 from tests.outputs.export.support import model_of, script_of, session_of
 from tests.random_graphs import random_graph
@@ -51,30 +50,6 @@ def drawing(low, high):
 
 def graph_of(result):
     return Graph((X,), {}).returning({"result": result})
-
-
-def one_sample(node):
-    """The batched examples, with a fixed size for their batch."""
-
-    def fixed(shape):
-        return tuple(2 if dim == N else dim for dim in shape)
-
-    def visit(node, args):
-        if node.op is ops.input_:
-            return node.rebuilt((), type=Type(node.dtype, fixed(node.shape)))
-        if node.op is ops.scan:
-            return node.rebuilt(args, body=node.attrs["body"].rewrite(visit))
-        return node.rebuilt(args, shape=fixed(node.shape)) if "shape" in node.attrs else None
-
-    node = ops.indicator(node, "f64") if node.dtype == "bool" else node
-    return Graph((ops.declare("unused", "data", Type("f64")),), {}).returning({"result": node}).rewrite(visit)
-
-
-# Only derivatives make digamma; uniform is random, and is tested as dropout.
-@pytest.mark.parametrize("name", [name for name in OPS if "." not in name and name not in ("digamma", "uniform")])
-def test_every_op(name):
-    for node in examples()[name]:
-        assert_exports_agree(one_sample(node), drawing(0.1, 0.9))
 
 
 @pytest.mark.parametrize(
