@@ -31,7 +31,7 @@ _REDUCTIONS = {ops.sum_: "sum", ops.max_: "amax", ops.logsumexp: "logsumexp", op
 _FUNCTIONS = {ops.gamma: "gamma", ops.inverse: "inverse"}
 
 # Only scripts have this op: elsewhere dropout is spelt out, so that every back end draws the same numbers.
-dropout = Op("dropout", lambda x, *, rate: x, lambda x, *, rate: x, elementwise=True)
+dropout = Op("dropout", lambda x, *, rate: x, lambda x, *, rate: x, batching=ops.keeps_leading_axes, elementwise=True)
 
 
 class Code(NamedTuple):
