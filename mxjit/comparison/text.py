@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from mxjit.comparison.judge import HIGHER_IS_BETTER
 from mxjit.comparison.ranking import Row
-from mxjit.data.cells import counted
 from mxjit.fitting.summary import METRICS, WIDTH, figure_text, json_value, listed
 from mxjit.ir.errors import printable
+from mxjit.portable.cells import counted
 
 if TYPE_CHECKING:
     from mxjit.comparison.result import Comparison

@@ -12,13 +12,13 @@ import numpy as np
 
 from mxjit.comparison.candidates import Candidate
 from mxjit.comparison.judge import Judge
-from mxjit.data.cells import counted, listing
 from mxjit.fitting import Fit, Options, Prepared, Runtime, Task, fit_rows, prepare, score
 from mxjit.fitting.adam.checkpoint import digest
 from mxjit.fitting.fitting import solved
 from mxjit.fitting.memo import Memo
 from mxjit.ir.errors import DataError, OptionError, doubt
 from mxjit.ir.types import Array
+from mxjit.portable.cells import counted, listing
 
 # In place of a fold's number: the fit on all rows that an exact solver makes for its AIC.
 WHOLE = -1

@@ -7,17 +7,18 @@ preparation = learn(samples, train)              # plain data, stored with the m
 inputs = preparation.encode(table).inputs        # one entry per sample, indexed by `train` and `held`
 """
 
-from mxjit.data.column import Column, Label
+from mxjit.data.column import Column
 from mxjit.data.learning import learn
 from mxjit.data.options import parse_options
 from mxjit.data.preparation import Encoded, Preparation, Scaling
 from mxjit.data.reader import Source, read
 from mxjit.data.request import Request
 from mxjit.data.samples import Samples, select
-from mxjit.data.splits import split_column
 from mxjit.data.table import Table
 from mxjit.data.target import Target
 from mxjit.data.writer import write_csv
+from mxjit.portable.labels import Label
+from mxjit.portable.splits import split_column
 
 __all__ = [
     "Column",

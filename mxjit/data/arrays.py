@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mxjit.data.cells import quoted
 from mxjit.data.store import Cells, Texts
 from mxjit.ir.errors import DataError
 from mxjit.ir.types import Array
+from mxjit.portable.cells import quoted
+from mxjit.portable.frames import has_long_integers, text_of, typed_values
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,13 +68,13 @@ def cells_of(values: Any) -> Cells:
         values = np.asarray(values)
     if getattr(values, "ndim", 1) > 1:
         return Cells(_real(values, 0))
-    if isinstance(values, np.ndarray) and values.dtype.kind in "fiub" and not _has_long_integers(values):
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fiub" and not has_long_integers(values):
         return Cells(np.asarray(values))
     import pandas as pd
 
     series = pd.Series(values, copy=False)
     if is_categorical(series):
-        is_long = _has_long_integers(series.cat.categories)
+        is_long = has_long_integers(series.cat.categories)
         series = series.cat.rename_categories(str) if is_long else pd.Series(np.asarray(series))
     elif isinstance(values, list | tuple) and series.dtype.kind == "f" and (series.abs() >= 2**53).any():
         series = pd.Series(values, dtype=object)  # beside a gap, integers have been rounded
@@ -82,9 +83,12 @@ def cells_of(values: Any) -> Cells:
         if present.size and isinstance(series.iloc[int(present[0])], list | tuple | np.ndarray):
             return _array_cells(series.tolist(), present.tolist())
         held, series = series, series.infer_objects()
-        if series.dtype.kind == "f" and _has_long_integers(held.dropna().infer_objects()):
+        if series.dtype.kind == "f" and has_long_integers(held.dropna().infer_objects()):
             return _text_cells(held)
-    return _series_cells(series)
+    if series.dtype.kind == "c":
+        raise UnfitCellError(0, "the numbers are complex", "give the real and imaginary parts as columns")
+    typed = typed_values(series)
+    return _text_cells(series) if typed is None else Cells(typed)
 
 
 def _frame_columns(frame: pd.DataFrame) -> list[tuple[str, Any]]:
@@ -134,40 +138,6 @@ def _real(entries: Any, row: int) -> Array:
         raise UnfitCellError(row) from None
 
 
-def _has_long_integers(values: Any) -> bool:
-    """Past 2⁵³ a float loses digits, so such a column is kept as text."""
-    if values.dtype.kind not in "iu":
-        return False
-    present = values.dropna() if hasattr(values, "dropna") else values
-    return len(present) > 0 and max(int(present.max()), -int(present.min())) >= 2**53
-
-
-def _text_of(cell: object) -> str:
-    """Bytes that are no text are spelt in hexadecimal, which keeps different ones apart."""
-    if not isinstance(cell, bytes):
-        return str(cell)
-    text = cell.decode(errors="surrogateescape")
-    return text if text.isprintable() else f"\\x{cell.hex()}"
-
-
-def _series_cells(series: pd.Series[Any]) -> Cells:
-    import pandas as pd
-
-    kind = series.dtype.kind
-    if kind == "c":
-        raise UnfitCellError(0, "the numbers are complex", "give the real and imaginary parts as columns")
-    if kind == "M":
-        return Cells(pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy())
-    if kind == "m":
-        return Cells(series.dt.total_seconds().to_numpy(np.float64, na_value=np.nan))
-    if kind in "fiub" and not _has_long_integers(series):
-        if isinstance(series.dtype, np.dtype) or not series.hasnans:
-            return Cells(series.to_numpy(getattr(series.dtype, "numpy_dtype", None)))
-        if kind != "b":
-            return Cells(series.to_numpy(np.float64, na_value=np.nan))
-    return _text_cells(series)
-
-
 def _text_cells(series: pd.Series[Any]) -> Cells:
     import pandas as pd
 
@@ -175,4 +145,4 @@ def _text_cells(series: pd.Series[Any]) -> Cells:
         codes, distinct = pd.factorize(series)
     except TypeError:
         codes, distinct = pd.factorize(series.map(str))
-    return Cells(codes, Texts.of(list(map(_text_of, distinct.tolist()))))
+    return Cells(codes, Texts.of(list(map(text_of, distinct.tolist()))))

@@ -2,29 +2,39 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
-from mxjit.data.cells import MISSING_LABELS, MISSING_NUMBERS, label_key, missing_labels, plain, quoted, tidy
-from mxjit.data.dates import date_text, days_of, is_date, parse_dates, possible_orders
-from mxjit.data.numbers import decimal_marks, implied_decimal, is_currency, numeral
-from mxjit.data.options import how_to
-from mxjit.data.store import Cells, allocate, blocks, gather, spread, tally, unique
+from mxjit.data.store import Cells, allocate, gather, tally, unique
 from mxjit.ir.errors import DataError
 from mxjit.ir.types import Array
-
-Label: TypeAlias = str | int | float | bool
-
-# How many rows decide what a column of text holds.
-SAMPLE_ROWS = 300
-BLANK, UNKNOWN = -1, -2
-_TRUTH = {"true": 1.0, "false": 0.0}
+from mxjit.portable.cells import SAMPLE_ROWS, marked, plain, quoted, sample_of, tidy
+from mxjit.portable.conventions import how_to
+from mxjit.portable.dates import (
+    are_dates,
+    chosen_order,
+    column_orders,
+    date_text,
+    days_of,
+    parse_dates,
+    possible_orders,
+)
+from mxjit.portable.indices import blocks, spread
+from mxjit.portable.labels import BLANK, Label, label_key, missing_labels, number_label, places_among
+from mxjit.portable.numbers import (
+    column_decimal,
+    fits_unit,
+    is_ambiguous,
+    numeral,
+    parse_numbers,
+    usual_unit,
+    without_codes,
+)
 
 
 @dataclass(frozen=True)
@@ -75,7 +85,7 @@ class Column:
             return np.array2string(value, threshold=6).replace("\n", "")
         if np.isnan(value):
             return ""
-        return date_text(float(days_of(value))) if self.holds == "date" else str(_label(value.item()))
+        return date_text(float(days_of(value))) if self.holds == "date" else str(number_label(value.item()))
 
     def texts(self, rows: Array) -> list[str]:
         """The tidied cells of these rows, for a column stored as text."""
@@ -92,12 +102,8 @@ class Column:
     @cached_property
     def sample(self) -> list[str]:
         """Some cells that hold a value, from all over a column of text."""
-        rows = spread(len(self), SAMPLE_ROWS)
-        counts = Counter(self.texts(rows))
-        cells = [same for cell, count in counts.items() if not self._is_absent(cell) for same in [plain(cell)] * count]
-        if len(cells) < 20 and len(self) > SAMPLE_ROWS:
-            cells += [cell for _, piece in self._pieces() for cell in piece if not self._is_absent(cell)][:SAMPLE_ROWS]
-        return cells
+        everything = self._plain_pieces() if len(self) > SAMPLE_ROWS else ()
+        return sample_of(self.texts(spread(len(self), SAMPLE_ROWS)), everything, self.style.missing)
 
     @cached_property
     def holds(self) -> Literal["number", "date", "text"]:
@@ -108,13 +114,14 @@ class Column:
             return "text"
         numerals = {cell: found for cell in counts if (found := numeral(cell))}
         if not numerals:
-            dates = sum(count for cell, count in counts.items() if is_date(cell))
-            return "date" if dates >= 0.8 * len(self.sample) else "text"
+            return "date" if are_dates(self.sample) else "text"
         whole = all(cell.isdecimal() for cell in numerals)
         if (whole and _are_codes(numerals)) or _would_merge(numerals):
             return "text"
         words = [
-            count for cell, count in counts.items() if cell not in numerals or not self._fits_unit(numerals[cell].unit)
+            count
+            for cell, count in counts.items()
+            if cell not in numerals or not fits_unit(numerals[cell].unit, self.unit)
         ]
         if whole and len(counts) <= 12 and max(words, default=0) > 2:
             return "text"  # a scale such as 0, 1, 2, 3+
@@ -127,26 +134,15 @@ class Column:
     @cached_property
     def unit(self) -> str:
         """The unit, currency or percent sign that most cells carry."""
-        if self.cells.texts is None:
-            return ""
-        units = Counter(found.unit for cell in self.sample if (found := numeral(cell)))
-        return units.most_common(1)[0][0] if units else ""
+        return "" if self.cells.texts is None else usual_unit(self.sample)
 
     @cached_property
     def decimal(self) -> str:
         if "decimal" in self.style.fixed or self.cells.texts is None:
             return self.style.decimal or "."
-        marks = decimal_marks(self.sample)
-        for _, piece in () if marks else self._pieces():
-            marks |= decimal_marks(piece)
-        if len(marks) == 2:  # the cells of the rarer kind are then reported as no numbers
-            return max(".,", key=lambda mark: sum(decimal_marks([cell]) == {mark} for cell in self.sample))
-        if marks or self.style.decimal:
-            return marks.pop() if marks else str(self.style.decimal)
-        if mark := implied_decimal(self.sample):
+        if mark := column_decimal(self.sample, self._plain_pieces(), self.style.decimal):
             return mark
-        row = self._first_row(lambda cell: (found := numeral(cell)) is not None and found.is_ambiguous())
-        if row is not None:
+        if (row := self._first_row(is_ambiguous)) is not None:
             hint = f"say which is the decimal mark: {how_to('decimal', 'point')}, or decimal=comma"
             raise self.fault(row, "may have a decimal mark or a thousands separator", hint)
         return "."
@@ -154,21 +150,15 @@ class Column:
     @cached_property
     def date_orders(self) -> set[str] | None:
         """The orders of day and month that fit every cell; None if it makes no difference."""
-        orders = possible_orders(self.sample) if self.cells.texts is not None else None
-        for _, piece in self._pieces() if orders and len(orders) > 1 else ():
-            found = possible_orders(piece)
-            orders = orders if found is None or orders is None else orders & found
-        return orders
+        return None if self.cells.texts is None else column_orders(self.sample, self._plain_pieces())
 
     @cached_property
     def date_order(self) -> str | None:
         orders = self.date_orders
         if "dates" in self.style.fixed or orders is None:
             return self.style.dates
-        if len(orders) == 1:
-            return next(iter(orders))
-        if orders and self.style.dates:
-            return self.style.dates
+        if order := chosen_order(orders, self.style.dates):
+            return order
         row = self._first_row(lambda cell: possible_orders([cell]) is not None) or 0
         problem = "may have the day or the month first" if orders else "is among dates that fit no one order"
         raise self.fault(row, problem, f"give the order: {how_to('dates', 'dmy')}, mdy or ymd")
@@ -179,10 +169,9 @@ class Column:
         if self.cells.refusal:
             raise self.cells.refusal
         if self.cells.texts is not None:
-            return self._parsed(self._parse_numbers)
+            return self._parsed(lambda cells: parse_numbers(cells, self.decimal, self.unit))
         values = days_of(self.cells.values) if self.holds == "date" else self.cells.values
-        codes = [found.value(".") for cell in self.style.missing if (found := numeral(cell))]
-        return np.where(np.isin(values, codes), np.nan, values) if codes else values
+        return without_codes(values, self.style.missing)
 
     @cached_property
     def gaps(self) -> int:
@@ -219,15 +208,10 @@ class Column:
 
     def matcher(self, known: Sequence[Label]) -> tuple[Array, Array]:
         """A short array of places, and for each row an index into it."""
-        places = {label_key(label): index for index, label in enumerate(known)}
-        absent = MISSING_LABELS - set(map(str, known)) | self.style.missing
-
-        def lookup(names: Sequence[Label]) -> Array:
-            return np.array([*(BLANK if n in absent else places.get(label_key(n), UNKNOWN) for n in names), BLANK])
-
         if self.cells.texts is not None and (self.holds != "number" or any(isinstance(k, str) for k in known)):
-            return lookup(self._spellings[0])[self._spellings[1]], self.cells.values
-        return lookup(self.labels.names), self.labels.codes
+            spellings, spelling_of = self._spellings
+            return places_among(known, spellings, self.style.missing)[spelling_of], self.cells.values
+        return places_among(known, self.labels.names, self.style.missing), self.labels.codes
 
     @cached_property
     def _spellings(self) -> tuple[list[str], Array]:
@@ -247,18 +231,14 @@ class Column:
             codes[block] = np.where(np.isnan(values[block]), BLANK, np.searchsorted(distinct, values[block]))
         if self.holds == "date":
             return Labels(codes, [date_text(days) for days in distinct.tolist()])
-        return Labels(codes, [_label(value) for value in distinct.tolist()])
-
-    def _is_absent(self, cell: str) -> bool:
-        return cell in MISSING_NUMBERS or cell in self.style.missing
-
-    def _fits_unit(self, unit: str) -> bool:
-        """Spreadsheets drop a currency sign here and there, but 950 beside 1.2k is no mere matter of form."""
-        return unit == self.unit or (not (unit and self.unit) and is_currency(unit or self.unit))
+        return Labels(codes, [number_label(value) for value in distinct.tolist()])
 
     def _pieces(self) -> Iterator[tuple[slice, list[str]]]:
         assert self.cells.texts is not None
         return ((positions, list(map(plain, piece))) for positions, piece in self.cells.texts.pieces())
+
+    def _plain_pieces(self) -> Iterator[list[str]]:
+        return (piece for _, piece in self._pieces())
 
     def _first_row(self, test: Callable[[str], bool]) -> int | None:
         for positions, piece in self._pieces():
@@ -272,22 +252,8 @@ class Column:
         found = allocate((len(self.cells.texts) + 1,), np.float64, self.style.on_disk)
         found[-1] = np.nan
         for positions, piece in self._pieces():
-            values = parse(piece)
-            absent = np.fromiter(map((MISSING_NUMBERS | self.style.missing).__contains__, piece), bool, len(piece))
-            found[positions] = np.where(absent, np.nan, np.where(np.isnan(values), np.inf, values))
+            found[positions] = marked(parse(piece), piece, self.style.missing)
         return gather(found, self.cells.values, self.style.on_disk)
-
-    def _parse_numbers(self, cells: list[str]) -> Array:
-        bare = re.compile(r"-?[0-9]+(\.[0-9]+)?" if self.decimal == "." else r"-?[0-9]+").fullmatch
-        quick = self._fits_unit("")
-        return np.array([float(cell) if quick and bare(cell) else self._parse_number(cell) for cell in cells])
-
-    def _parse_number(self, cell: str) -> float:
-        found = numeral(cell)
-        if found is None:
-            return _TRUTH.get(cell.lower(), np.nan)
-        value = found.value(self.decimal)
-        return value if value == 0 or self._fits_unit(found.unit) else np.nan
 
 
 def _are_codes(cells: Collection[str]) -> bool:
@@ -300,11 +266,3 @@ def _would_merge(cells: Collection[str]) -> bool:
     """Whether some of these are integers, of either sign, that differ only past a float's digits."""
     long = [cell for cell in cells if len(cell) > 15 and cell.removeprefix("-").isdecimal()]
     return len(set(map(float, long))) < len(long)
-
-
-def label_order(label: Label) -> tuple[float, str]:
-    return (0, label_key(label)) if isinstance(label, str) else (label, "")
-
-
-def _label(value: float | int | bool) -> Label:
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value

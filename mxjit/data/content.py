@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import io
+import math
 import mmap
 import os
 import re
@@ -12,27 +13,21 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 
-from mxjit.data.options import how_to
-from mxjit.data.store import blocks, in_parallel, is_large, needing_disk
+from mxjit.data.store import in_parallel, is_large, needing_disk
 from mxjit.ir.errors import DataError, doubt, nearest
+from mxjit.portable.conventions import how_to
+from mxjit.portable.indices import blocks
+from mxjit.portable.lines import BLOCK_BYTES, Content, line_at
 
-Content: TypeAlias = bytes | mmap.mmap
-
-BLOCK_BYTES = 1 << 20
 MOST_HELD_BYTES = 32 << 20
 # A compressed file may grow this many times, once it is past what is held in memory.
 MOST_EXPANSION = 200
-
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_WESTERN = ["cp1252", "latin_1"]
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
 class ExpansionError(DataError):
@@ -159,28 +154,20 @@ def unpack(content: Content, name: str, most: int | None = None) -> Content:
 def as_utf8(content: Content, name: str, encoding: str | None, legacy: str | None) -> Content:
     """The text in UTF-8 with no byte-order mark, NUL or lone carriage return. `legacy` decodes what is no Unicode."""
     ascii_only, lone_return = _survey(content)
-    encoding = encoding or ("utf-8" if ascii_only and not _is_binary(content) else _encoding_of(content, name, legacy))
-    if encoding == "utf-8" and not lone_return and (ascii_only or _is_bare_utf8(content)):
+    bad = None if ascii_only else _first_bad_byte(content)
+    has_nul = not ascii_only and content.find(b"\0") >= 0
+    encoding = encoding or _encoding_of(content, bad, name, legacy)
+    if encoding == "utf-8" and bad is None and not (lone_return or has_nul or content[:3] == codecs.BOM_UTF8):
         return content
+    # Windows-1252 leaves five bytes undefined, which may come after the sample that it was known by.
+    errors = "backslashreplace" if encoding == "cp1252" else "strict"
     try:
-        text = io.TextIOWrapper(io.BufferedReader(Slice(content)), encoding, newline=None)
+        text = io.TextIOWrapper(io.BufferedReader(Slice(content)), encoding, errors, newline=None)
         pieces = iter(lambda: text.read(BLOCK_BYTES), "")
         return collect(piece.replace("\0", "").replace("\ufeff", "").encode() for piece in pieces)
     except UnicodeError as error:
         hint = f"name its encoding, as in {how_to('encoding', 'cp1251')}"
         raise DataError(f"{name} is not text in {encoding}: {getattr(error, 'reason', error)}", help=hint) from None
-
-
-def line_blocks(content: Content, start: int, end: int) -> Iterator[bytes]:
-    """The content in pieces that end where lines do."""
-    while start < end:
-        stop = content.find(b"\n", start + BLOCK_BYTES, end) + 1 or end
-        yield content[start:stop]
-        start = stop
-
-
-def line_at(content: Content, position: int) -> int:
-    return sum(block.count(b"\n") for block in line_blocks(content, 0, position)) + 1
 
 
 def _stream_blocks(stream: IO[Any] | io.BufferedIOBase) -> Iterator[bytes]:
@@ -223,35 +210,29 @@ def _decompressor(content: Content, name: str, declared: Allowance) -> IO[bytes]
     return archive.open(members[0])
 
 
-def _encoding_of(content: Content, name: str, legacy: str | None) -> str:
-    head = content[:4096]
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 5 and min(even, odd) < len(head) / 50:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    if _is_binary(content):
+def _encoding_of(content: Content, bad: int | None, name: str, legacy: str | None) -> str:
+    """`bad` is the first byte that is not UTF-8."""
+    start = (bad or 0) // BLOCK_BYTES * BLOCK_BYTES
+    sample, encoding = content[start : start + BLOCK_BYTES], "utf-8"
+    # Most short texts also decode as UTF-16, but a table in it has a NUL in each separator and line end.
+    candidates = (["utf_8"] if bad is None else _WESTERN) + (_WIDE if b"\0" in sample else [])
+    if len(candidates) > 1:
+        from charset_normalizer import from_bytes
+
+        best = from_bytes(sample, cp_isolation=candidates, threshold=math.inf, preemptive_behaviour=False).best()
+        encoding = best.encoding if best else candidates[0]
+    head = content[:4096].decode(encoding, "ignore")
+    if len(re.findall(r"[\x01-\x08\x0e-\x19]", head)) > len(head) / 100 + 1:
         raise DataError(f"{name} is not a table", help="mxjit reads delimited text, .xlsx and Parquet")
-    bad = _first_bad_byte(content)
-    if bad is None:
-        return "utf-8"
+    if bad is None or encoding not in _WESTERN:
+        return codecs.lookup(encoding).name
     if legacy and not legacy.startswith("utf"):
         return legacy
     # Western text has its accents one or two at a time.
     if re.search(rb"[\x80-\xff]{3}", content[max(0, bad - 4096) : bad + 65536]) or not content[:bad].isascii():
         hint = f"if its letters come out wrong, name the encoding, as in {how_to('encoding', 'cp1251')}"
         doubt(f"{name}, line {line_at(content, bad)} is not UTF-8, so the file was read as Windows-1252; {hint}")
-    return "latin-1" if re.search(rb"[\x81\x8d\x8f\x90\x9d]", content) else "cp1252"
-
-
-def _is_binary(content: Content) -> bool:
-    head = content[:4096]
-    return len(re.findall(rb"[\x01-\x08\x0e-\x19]", head)) > len(head) / 100 + 1
-
-
-def _is_bare_utf8(content: Content) -> bool:
-    return content[:3] != codecs.BOM_UTF8 and content.find(b"\0") < 0 and _first_bad_byte(content) is None
+    return encoding
 
 
 def _survey(content: Content) -> tuple[bool, bool]:

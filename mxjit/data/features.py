@@ -9,14 +9,16 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mxjit.data.cells import counted, label_key, listing, quoted
-from mxjit.data.column import BLANK, UNKNOWN, Column, Label, label_order
-from mxjit.data.dates import date_text
-from mxjit.data.options import how_to
-from mxjit.data.store import spread, tally, unique
+from mxjit.data.column import Column
+from mxjit.data.store import tally, unique
 from mxjit.data.table import odd_rows
 from mxjit.ir.errors import DataError, doubt
 from mxjit.ir.types import Array
+from mxjit.portable.cells import counted, listing, quoted
+from mxjit.portable.conventions import how_to
+from mxjit.portable.dates import PERIODS, calendar_entries, date_text
+from mxjit.portable.indices import spread
+from mxjit.portable.labels import BLANK, UNKNOWN, Label, label_key, label_order
 
 # Writes the entries of some rows into an array of shape (entries, rows).
 Writer: TypeAlias = Callable[[slice | Array, Array], None]
@@ -27,8 +29,6 @@ FEW_LEVELS, RARE_COUNT = 20, 5
 MOST_REMEMBERED = 5000
 # Medians, means and deviations come from at most this many training rows, taken from all over them.
 MOST_MEASURED = 1 << 15
-_YEAR = 365.2425
-_PERIODS = {"year": _YEAR, "week": 7.0, "day": 1.0}
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,7 @@ class Date:
         days = days[np.isfinite(days)]
         span = np.ptp(days) if days.size else 0
         cycles = []
-        for name, period in _PERIODS.items():
+        for name, period in PERIODS.items():
             # Monthly dates fall on every weekday, which then means nothing.
             steps = np.diff(unique(days))
             if span >= 2 * period and len(days) >= 50 and _median(steps) < period / 3:
@@ -198,8 +198,7 @@ class Date:
         return write
 
     def entries(self, days: Array) -> list[Array]:
-        angles = [2 * np.pi * (days / _PERIODS[cycle] % 1) for cycle in self.cycles]
-        return [days - self.origin] * self.trend + [wave(a) for a in angles for wave in (np.sin, np.cos)]
+        return calendar_entries(days, self.origin if self.trend else None, self.cycles)
 
 
 Feature: TypeAlias = Number | Category | Date

@@ -7,11 +7,12 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from mxjit.data.cells import MISSING_LABELS
-from mxjit.data.column import SAMPLE_ROWS, Column
-from mxjit.data.dates import date_text, parse_dates
-from mxjit.data.store import blocks, spread, unique
+from mxjit.data.column import Column
+from mxjit.data.store import unique
 from mxjit.ir.types import Array
+from mxjit.portable.cells import MISSING_LABELS, SAMPLE_ROWS
+from mxjit.portable.dates import date_text, parse_dates
+from mxjit.portable.indices import blocks, spread
 
 Kind: TypeAlias = Literal["number", "category", "date", "identifier", "text", "constant", "empty", "array"]
 

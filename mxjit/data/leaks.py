@@ -6,8 +6,9 @@ import numpy as np
 
 from mxjit.data.column import Column
 from mxjit.data.features import Category, Feature, Number
-from mxjit.data.store import spread, unique
+from mxjit.data.store import unique
 from mxjit.ir.types import Array
+from mxjit.portable.indices import spread
 
 LEAST_ROWS, MOST_ROWS = 30, 2000
 # The share of the target's spread, or of the trivial model's mistakes, that may be left by a leak.

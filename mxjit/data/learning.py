@@ -9,19 +9,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from mxjit.data.cells import listing, quoted
 from mxjit.data.column import Column
-from mxjit.data.dates import date_text
 from mxjit.data.features import Category, Date, Feature, Number, check_cells, fill_among, measured
 from mxjit.data.kinds import Kind, date_in_disguise, kind_of
 from mxjit.data.leaks import gives_away
-from mxjit.data.options import Conventions
 from mxjit.data.preparation import Preparation
 from mxjit.data.samples import Samples
+from mxjit.data.sequences import longest
 from mxjit.data.store import in_parallel
 from mxjit.data.table import Table
 from mxjit.ir.errors import DataError, doubt
 from mxjit.ir.types import Array
+from mxjit.portable.cells import listing, quoted
+from mxjit.portable.conventions import Conventions
+from mxjit.portable.dates import date_text
 
 MOST_ENTRIES = 200_000
 ROWS_WORTH_THREADS = 200_000
@@ -45,7 +46,7 @@ def learn(samples: Samples, rows: Array, *, warn: bool = True) -> Preparation:
     report |= {name: f"{report[name]}; it gives the target away" for name in leaks}
     if warn:
         _warn(samples, parts, leaks)
-    steps = sequences.longest(samples.rows) if sequences else request.window
+    steps = longest(sequences, samples.rows) if sequences else request.window
     shapes, origins = _named_inputs(samples, table_rows, steps, report)
     shift, scale = np.zeros(0), np.ones(0)
     if request.vector:
@@ -61,7 +62,7 @@ def learn_groups(samples: Samples, shared: Preparation, groups: Sequence[Array])
     if shared.request.vector is None:
         return [shared] * len(groups)
     sequences, columns = samples.sequences, [samples.table.column(part.column) for part in shared.parts]
-    steps = sequences.longest(samples.rows) if sequences else shared.request.window
+    steps = longest(sequences, samples.rows) if sequences else shared.request.window
     groups = [sequences.rows_of(rows) for rows in groups] if sequences else groups
     _doubt_crowded_levels(samples.table, shared.parts, groups)
 

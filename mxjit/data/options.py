@@ -1,76 +1,35 @@
-"""What the user says about a file, and what an earlier file settled."""
+"""Checking the options of the reader."""
 
 from __future__ import annotations
 
 import codecs
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from mxjit.ir.errors import OptionError, nearest
+from mxjit.portable.conventions import SPACES, ReadOptions
 
-# As `sep`, a space stands for any run of spaces and tabs.
-SPACES = " "
 _MARKS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": SPACES, "spaces": SPACES}
 _MARKS |= {"\\s+": SPACES, "point": ".", "dot": "."}
 
 
-@dataclass(frozen=True)
-class ReadOptions:
-    """The keys of `read={…}`. None leaves a matter to be worked out from the file."""
-
-    sep: str | None = None
-    decimal: str | None = None
-    dates: str | None = None
-    encoding: str | None = None
-    header: bool | None = None
-    names: tuple[str, ...] = ()
-    skip: int | None = None
-    footer: int | None = None
-    sheet: str | None = None
-    missing: tuple[str, ...] = ()
-    categories: tuple[str, ...] = ()
-    pad: bool = False
-    memory: int | None = None
-
-    @staticmethod
-    def of(given: Mapping[str, object] | None) -> ReadOptions:
-        """Check the user's options, which may all be text."""
-        if given is not None and not isinstance(given, Mapping):
-            raise OptionError(f"read must be a dict of options, not {given!r}", help='for example read={"sep": ";"}')
-        values = {}
-        for key, value in (given or {}).items():
-            if key not in _PARSERS:
-                near = nearest(str(key), _PARSERS)
-                hint = f"did you mean {near!r}?" if near else f"the options are {', '.join(_PARSERS)}"
-                raise OptionError(f"the reader has no option {key!r}", help=hint)
-            parse, expected = _PARSERS[key]
-            try:
-                values[key] = parse(value)
-            except (ValueError, TypeError, LookupError):
-                raise OptionError(f"the read option {key} must be {expected}, not {value!r}") from None
-        return ReadOptions(**values)
-
-
-@dataclass(frozen=True)
-class Conventions:
-    """How the training file was read. A later file falls back on these where it gives no evidence of its own."""
-
-    headers: list[str]
-    headerless: bool = False
-    # Headers that a later file may lack.
-    targets: list[str] = field(default_factory=list)
-    missing: list[str] = field(default_factory=list)
-    # Columns whose cells are compared as text, so that `007` stays `007`.
-    categories: list[str] = field(default_factory=list)
-    # The `encoding` option, and the file's own header for each column that the `names` option renamed.
-    encoding: str | None = None
-    renamed: list[str] = field(default_factory=list)
-    decimal: str | None = None
-    # By header: the order of day and month, and the unit written in the cells.
-    dates: dict[str, str] = field(default_factory=dict)
-    units: dict[str, str] = field(default_factory=dict)
+def checked_options(given: Mapping[str, object] | None) -> ReadOptions:
+    """Check the user's options, which may all be text."""
+    if given is not None and not isinstance(given, Mapping):
+        raise OptionError(f"read must be a dict of options, not {given!r}", help='for example read={"sep": ";"}')
+    values = {}
+    for key, value in (given or {}).items():
+        if key not in _PARSERS:
+            near = nearest(str(key), _PARSERS)
+            hint = f"did you mean {near!r}?" if near else f"the options are {', '.join(_PARSERS)}"
+            raise OptionError(f"the reader has no option {key!r}", help=hint)
+        parse, expected = _PARSERS[key]
+        try:
+            values[key] = parse(value)
+        except (ValueError, TypeError, LookupError):
+            raise OptionError(f"the read option {key} must be {expected}, not {value!r}") from None
+    return ReadOptions(**values)
 
 
 def parse_options(pairs: Iterable[str]) -> dict[str, object]:
@@ -82,11 +41,6 @@ def parse_options(pairs: Iterable[str]) -> dict[str, object]:
             raise OptionError(f"--read takes key=value, not {pair!r}", help="for example --read decimal=comma")
         options[key.strip()] = value
     return options
-
-
-def how_to(key: str, value: str) -> str:
-    """An option as it is written on the command line and in Python."""
-    return f'--read {key}={value} (in Python, read={{"{key}": "{value}"}})'
 
 
 def _separator(value: object) -> str:

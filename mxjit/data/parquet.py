@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from mxjit.data.arrays import UnfitCellError, cells_of
-from mxjit.data.content import Allowance, Content
+from mxjit.data.content import Allowance
 from mxjit.data.store import Cells, Texts, allocate
 from mxjit.ir.errors import DataError
 from mxjit.ir.types import Array
+from mxjit.portable.lines import Content
 
 BATCH_BYTES = 2 << 20
 # This many rows show how long a column's values are.

@@ -13,19 +13,22 @@ import numpy as np
 import numpy.typing as npt
 
 from mxjit.data.arrays import is_bare
-from mxjit.data.cells import counted, quoted
 from mxjit.data.column import Column
 from mxjit.data.features import Category, Date, Feature, Number
-from mxjit.data.options import Conventions
 from mxjit.data.reader import Source, read
 from mxjit.data.request import Request
 from mxjit.data.samples import Samples, any_in_row, named_values, select
-from mxjit.data.sequences import Sequences, Series, windows
-from mxjit.data.store import allocate, blocks, in_parallel, memory_limit
+from mxjit.data.sequences import sequences_of, series_of, windows
+from mxjit.data.store import allocate, in_parallel, memory_limit
 from mxjit.data.table import Table, checked
 from mxjit.data.target import Target
 from mxjit.ir.errors import DataError, doubt
 from mxjit.ir.types import Array
+from mxjit.portable.cells import counted, quoted
+from mxjit.portable.conventions import Conventions
+from mxjit.portable.indices import blocks
+from mxjit.portable.numbers import check_unit
+from mxjit.portable.sequences import Sequences, Series
 
 # (shift, scale), which give `(x - shift) / scale`.
 Scaling: TypeAlias = tuple[npt.ArrayLike, npt.ArrayLike]
@@ -157,8 +160,8 @@ class Preparation:
         table.require(self._columns)
         if isinstance(scaled, bool):
             scaled = {request.vector: (self.shift, self.scale)} if scaled and request.vector else {}
-        series = Series.of(table, request.series) if request.window else None
-        sequences = Sequences.of(table, *request.sequence) if request.sequence else None
+        series = series_of(table, request.series) if request.window else None
+        sequences = sequences_of(table, *request.sequence) if request.sequence else None
         if table.trained:
             self._compare_units(table)
             self._check_past(table, series)
@@ -254,11 +257,7 @@ class Preparation:
     def _compare_units(self, table: Table) -> None:
         for header, unit in self.conventions.units.items():
             column = table.column(header)
-            scaled = {unit, column.unit} & {"%", "‰"}
-            if column.unit != unit and column.cells.texts is not None and column.unit and unit and not scaled:
-                raise DataError(f"{quoted(header)} is in {column.unit} in {table.name}, but was in {unit} in training")
-            if unit == "%" and not column.unit and np.any(np.abs(column.numbers) > 1):
-                doubt(f"{quoted(header)} had percent signs in training, so a bare 5 in {table.name} means 500%")
+            check_unit(header, table.name, column.unit, unit, column.numbers)
 
 
 def _write_rows(parts: Sequence[Feature], table: Table, shift: Array, scale: Array, out: Array) -> None:

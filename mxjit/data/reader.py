@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -13,17 +12,22 @@ from typing import IO, TYPE_CHECKING, Any, TypeAlias, cast
 import numpy as np
 
 from mxjit.data import arrays
-from mxjit.data.cells import counted, find_header, quoted, tidy
-from mxjit.data.column import SAMPLE_ROWS, Column, Style
-from mxjit.data.content import Bounded, Content, as_utf8, load, unpack
-from mxjit.data.delimited import Delimited
+from mxjit.data.column import Column, Style
+from mxjit.data.content import Bounded, as_utf8, collect, load, unpack
 from mxjit.data.kinds import kind_of
-from mxjit.data.layout import Layout, find_layout
-from mxjit.data.options import Conventions, ReadOptions, how_to
+from mxjit.data.options import checked_options
 from mxjit.data.parquet import Parquet, is_parquet
-from mxjit.data.store import Cells, is_large, spread
+from mxjit.data.pieces import parse_in_pieces
+from mxjit.data.store import Cells, is_large
 from mxjit.data.table import Table
 from mxjit.ir.errors import DataError, OptionError, doubt
+from mxjit.portable.cells import MISSING_NUMBERS, SAMPLE_ROWS, find_header, quoted
+from mxjit.portable.conventions import Conventions, ReadOptions
+from mxjit.portable.dates import fallback_order
+from mxjit.portable.delimited import Delimited, renamed_headers, unique_headers, written_headers
+from mxjit.portable.indices import spread
+from mxjit.portable.layout import Layout, find_layout
+from mxjit.portable.lines import Content
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +43,7 @@ def read(
     trained: Conventions | None = None,
 ) -> Table:
     """Read a path, `-` for standard input, bytes, an open file, a DataFrame or a dict of arrays."""
-    settings = ReadOptions.of(options)
+    settings = checked_options(options)
     if trained:
         settings = replace(settings, missing=(*settings.missing, *trained.missing))
     if isinstance(source, Table):
@@ -64,7 +68,7 @@ def _from_file(
     if content[:4] == b"PK\x03\x04":
         return _from_workbook(content, name, replace(settings, sep=","), trained, most)
     text = as_utf8(content, name, settings.encoding, trained.encoding if trained else None)
-    return _from_text(find_layout(text, name, settings, trained), name, settings, trained, {})
+    return _from_text(find_layout(text, name, settings, trained, collect), name, settings, trained, {})
 
 
 def _from_workbook(
@@ -75,7 +79,7 @@ def _from_workbook(
     from mxjit.data.workbooks import read_sheet
 
     sheet = read_sheet(content, name, options.sheet, most)
-    layout = sheet.widened(find_layout(sheet.content, name, options, trained))
+    layout = sheet.widened(find_layout(sheet.content, name, options, trained, collect))
     sheet.check_merged(layout)
     return _from_text(layout, name, options, trained, sheet.refusals(layout))
 
@@ -83,18 +87,14 @@ def _from_workbook(
 def _from_text(
     layout: Layout, name: str, options: ReadOptions, trained: Conventions | None, refusals: Mapping[int, DataError]
 ) -> Table:
-    if layout.start >= layout.end or not layout.head:
-        raise DataError(f"{name} has a header but no rows")
     file = Delimited(layout, name)
-    given = _given_headers(layout, name, options, trained)
-    headers = _headers(given, f"{name}, line {layout.header.line}" if layout.header else name)
+    given = written_headers(layout, name, options, trained)
+    headers = unique_headers(given, f"{name}, line {layout.header.line}" if layout.header else name)
     categories = _categories(headers, name, options, trained)
-    decimal = options.decimal or file.decimal_mark()
-    # A bare 1.234 between commas is no thousand, whatever the training file did.
-    decimal = decimal or (trained.decimal if trained and (layout.sep != "," or trained.decimal == ".") else None)
-    as_text = [index for index, header in enumerate(headers) if header in categories or decimal == layout.sep]
+    decimal, absent = options.decimal or file.decimal_mark(trained), MISSING_NUMBERS.union(options.missing)
+    numeric = {index for index in file.plain_columns(decimal, absent) if headers[index] not in categories}
     on_disk = is_large(len(layout.content), options.memory)
-    cells = file.parse(decimal if decimal != layout.sep else None, as_text, options.missing, options.pad, on_disk)
+    cells = parse_in_pieces(file, numeric, decimal, absent, options.pad, on_disk)
     renamed = layout.header.cells[: layout.width] if layout.header and options.names else []
     table = Table(name, {}, file.where, layout.header is None, decimal, on_disk, trained, options.encoding, renamed)
     table = _with_columns(table, dict(zip(headers, cells, strict=True)), categories, options)
@@ -124,7 +124,7 @@ def _is_stray(column: Column, trained: Conventions | None) -> bool:
 def _from_arrays(columns: list[tuple[str, Any]], name: str, options: ReadOptions, trained: Conventions | None) -> Table:
     if not columns or not len(columns[0][1]):
         raise DataError(f"{name} has no {'rows' if columns else 'columns'}")
-    headers = _headers(_renamed([header for header, _ in columns], name, options), name)
+    headers = unique_headers(renamed_headers([header for header, _ in columns], name, options), name)
     given = {header: values for header, (_, values) in zip(headers, columns, strict=True)}
     categories = _categories(headers, name, options, trained)
     categories |= {header for header, values in given.items() if arrays.is_categorical(values)}
@@ -140,7 +140,7 @@ def _from_parquet(file: Parquet, options: ReadOptions, trained: Conventions | No
     name, stored, on_disk = file.name, file.headers, is_large(file.size, options.memory)
     if not stored or not len(file):
         raise DataError(f"{name} has no {'rows' if stored else 'columns'}")
-    own = dict(zip(_headers(_renamed(stored, name, options), name), stored, strict=True))
+    own = dict(zip(unique_headers(renamed_headers(stored, name, options), name), stored, strict=True))
     categories = _categories(list(own), name, options, trained)
     categories |= {header for header in own if file.is_categorical(own[header])}
     table = Table(name, {}, partial(_row_of, name), decimal=options.decimal, on_disk=on_disk, trained=trained)
@@ -160,38 +160,6 @@ def _or_refused(cells: Callable[[], Cells], name: str, header: str, rows: int) -
 
 def _row_of(name: str, row: int) -> str:
     return f"{name}, row {row} (counting from 0)"
-
-
-def _given_headers(layout: Layout, name: str, options: ReadOptions, trained: Conventions | None) -> list[str]:
-    if layout.header:
-        written = layout.header.cells[: layout.width]
-        if trained and trained.renamed and not options.names and set(written) <= set(trained.renamed):
-            later = dict(zip(trained.renamed, trained.headers, strict=False))
-            return trained.headers if written == trained.renamed else [later[header] for header in written]
-        return _renamed(written, name, options)
-    if trained and trained.headerless and not options.names:
-        for headers in (trained.headers, [header for header in trained.headers if header not in trained.targets]):
-            if len(headers) == layout.width:
-                return headers
-        found = f"{counted(layout.width, 'column')} and no header, but the training file had {len(trained.headers)}"
-        raise DataError(f"{name} has {found}", help=f"say which they are with {how_to('names', 'a,b,c')}")
-    return _renamed([f"column{index + 1}" for index in range(layout.width)], name, options)
-
-
-def _renamed(headers: list[str], name: str, options: ReadOptions) -> list[str]:
-    if options.names and len(options.names) != len(headers):
-        raise OptionError(f"{counted(len(options.names), 'name')} given, but {name} has {len(headers)} columns")
-    return list(options.names) or headers
-
-
-def _headers(given: Sequence[str], place: str) -> list[str]:
-    headers = [tidy(header) or f"unnamed{index + 1}" for index, header in enumerate(given)]
-    for header, count in Counter(headers).items():
-        if count > 1:
-            first, second = [index + 1 for index, other in enumerate(headers) if other == header][:2]
-            hint = f"rename one, or name all the columns with {how_to('names', 'a,b,c')}"
-            raise DataError(f"{place}: columns {first} and {second} are both called {quoted(header)}", help=hint)
-    return headers
 
 
 def _categories(headers: list[str], name: str, options: ReadOptions, trained: Conventions | None) -> set[str]:
@@ -216,11 +184,8 @@ def _with_columns(table: Table, cells: dict[str, Cells], categories: set[str], o
 
 
 def _share_date_order(columns: dict[str, Column], trained: Conventions | None) -> None:
-    """A column of dates like 01/02/2024 follows the file's other dates, or else the training file."""
     orders = {name: column.date_orders for name, column in columns.items() if column.holds == "date"}
-    settled = {order for found in orders.values() if found and len(found) == 1 for order in found}
     for name in orders:
         earlier = trained.dates.get(find_header(name, trained.dates) or "") if trained else None
-        order = next(iter(settled)) if len(settled) == 1 and earlier != "ymd" else earlier
-        fixed = columns[name].style.fixed | ({"dates"} if order == "ymd" else set())
-        columns[name] = replace(columns[name], style=replace(columns[name].style, dates=order, fixed=fixed))
+        style = replace(columns[name].style, dates=fallback_order(orders.values(), earlier))
+        columns[name] = replace(columns[name], style=style)

@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from mxjit.data import splits
-from mxjit.data.cells import counted, label_key, listing, quoted
-from mxjit.data.column import Column, Label
+from mxjit.data.column import Column
 from mxjit.data.reader import read
 from mxjit.data.request import Request
-from mxjit.data.sequences import MOST_STEPS, Sequences, Series, check_time_order, present, times_of
+from mxjit.data.sequences import MOST_STEPS, check_time_order, code_of_each, present, sequences_of, series_of, times_of
 from mxjit.data.table import Table, checked, grouped
 from mxjit.data.target import Target, learn_target
 from mxjit.ir.errors import DataError, OptionError, doubt
 from mxjit.ir.types import Array
+from mxjit.portable import splits
+from mxjit.portable.cells import counted, listing, quoted
+from mxjit.portable.labels import Label, label_key
+from mxjit.portable.sequences import Sequences
 
 
 @dataclass(frozen=True)
@@ -80,11 +82,7 @@ class Samples:
         how, rng = self._split(split), np.random.default_rng(seed)
         if share == 0 or len(rows) < 2:
             return rows, rows[:0]
-        keys = self._split_keys(how, rows)
-        if how.kind == "time":
-            held = splits.latest_share(keys, share)
-        else:
-            held = (splits.group_share if how.kind == "group" else splits.stratified_share)(keys, share, rng)
+        held = splits.held_share(how.kind, self._split_keys(how, rows), share, rng)
         return rows.compress(~held), rows.compress(held)
 
     def folds(
@@ -126,7 +124,7 @@ class Samples:
 
     def _group_codes(self, column: Column, rows: Array) -> Array:
         if self.sequences:
-            self.sequences.of_each(column, column.labels.codes)
+            code_of_each(self.sequences, column, column.labels.codes)
         return self._needed(column, column.labels.codes, column.labels.codes < 0, rows)
 
     def _needed(self, column: Column, values: Array, blank: Array, rows: Array) -> Array:
@@ -153,8 +151,7 @@ class Samples:
                 "class_weight needs one target of labels", help="sample_weight weighs the rows of any fit"
             )
         if isinstance(given, str) and given == "balanced":
-            counts = np.bincount(self.y[rows], minlength=len(classes))
-            return np.asarray(len(rows) / np.count_nonzero(counts) / np.maximum(counts, 1))
+            return splits.balanced_weights(self.y[rows], len(classes))
         if not isinstance(given, Mapping):
             raise OptionError(f"class_weight must be 'balanced' or a dict from label to weight, not {given!r}")
         weights = dict.fromkeys(map(label_key, classes), 1.0)
@@ -175,11 +172,11 @@ def select(table: Table, request: Request, target: Target | None = None) -> Samp
     known = ~any_in_row(y < 0 if target.classes else np.isnan(y))
     faults = {f"no value of {listing(request.targets)}": ~known}
     faults |= {f"no value of {quoted(name)}": lacking(table.column(name)) for name in request.inputs.values()}
-    sequences = Sequences.of(table, *request.sequence) if request.sequence else None
+    sequences = sequences_of(table, *request.sequence) if request.sequence else None
     if sequences:
         y, faults = _per_sequence(table, sequences, y, known, faults)
     if request.window:
-        series = Series.of(table, request.series)
+        series = series_of(table, request.series)
         check_time_order(table, series)
         faults[f"fewer than {counted(request.window, 'row')} before them"] = series.lacking_past(request.window)
         after_blank = series.following(~known, request.window)

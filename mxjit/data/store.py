@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import errno
-import itertools
 import math
 import os
 import sys
 import tempfile
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,26 +19,13 @@ import numpy.typing as npt
 
 from mxjit.ir.errors import DataError
 from mxjit.ir.types import Array
+from mxjit.portable.indices import BLOCK_ROWS, blocks
 
-BLOCK_ROWS = 1 << 16
 MOST_THREADS = 8
 MEMORY_SHARE = 1 / 8
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-def blocks(count: int, size: int = BLOCK_ROWS) -> Iterator[slice]:
-    return (slice(start, min(start + size, count)) for start in range(0, count, size))
-
-
-@lru_cache(maxsize=8)
-def spread(count: int, most: int) -> Array:
-    """At most `most` of the numbers below `count`, in order. Not evenly spaced, which could fall in step with data."""
-    if count <= most:
-        return np.arange(count)
-    edges = np.linspace(0, count, most + 1).astype(np.int64)
-    return edges[:-1] + (np.random.default_rng(0).random(most) * np.diff(edges)).astype(np.int64)
 
 
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], frugal: bool = False) -> Iterator[Result]:
@@ -64,12 +49,6 @@ def unique(values: Array) -> Array:
     """Sorted and without NaN. `np.unique` would first import `numpy.ma`, which takes longer than most tables do."""
     ordered = np.sort(values[values == values])
     return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
-
-
-def by_first_appearance(codes: Array) -> Array:
-    """The codes numbered again from 0, in the order in which they first appear."""
-    _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
-    return np.asarray(np.argsort(np.argsort(first))[inverse])
 
 
 def memory_limit() -> int:
@@ -188,10 +167,3 @@ class Cells:
     @staticmethod
     def refused(shape: tuple[int, ...], refusal: DataError) -> Cells:
         return Cells(np.broadcast_to(np.nan, shape), refusal=refusal)
-
-
-def factorize(cells: Sequence[str]) -> tuple[list[str], Array]:
-    """The distinct cells, and each cell's place among them."""
-    places: dict[str, int] = defaultdict(itertools.count().__next__)
-    codes = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
-    return list(places), codes

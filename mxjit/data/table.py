@@ -9,12 +9,13 @@ from functools import partial
 
 import numpy as np
 
-from mxjit.data.cells import counted, find_header, listing, quoted, without_units
-from mxjit.data.column import Column, Label, label_order
+from mxjit.data.column import Column
 from mxjit.data.kinds import Kind, kind_of
-from mxjit.data.options import Conventions, how_to
 from mxjit.ir.errors import DataError, nearest
 from mxjit.ir.types import Array
+from mxjit.portable.cells import counted, find_header, find_trained, listing, quoted, without_units
+from mxjit.portable.conventions import Conventions, how_to
+from mxjit.portable.labels import Label, label_order
 
 # Shorter names keep their case and are matched exactly: `T` is not `t`, and `ax` may be a product.
 _LONG_NAME = re.compile(r"(?<![\w\\])[^\W\d_]\w+[^\W_](?![^\W_]|\()")
@@ -47,10 +48,9 @@ class Table:
         """The header that is `name`, or the only one that differs just in case, spaces, punctuation or a unit."""
         if name in self.columns:
             return name
+        if self.trained is not None:  # a trained model must not take `mass (lb)` for `mass`
+            return find_trained(name, self.columns, self.trained.headers)
         found = find_header(name, self.columns)
-        if self.trained is not None:
-            # A model that was trained on both `t` and `T` must not take one for the other, nor `mass (lb)` for `mass`.
-            return None if name in self.trained.headers and found in self.trained.headers else found
         if found is None:
             short = without_units(self.columns)
             return short.get(find_header(name, short) or "")

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mxjit.data.cells import counted, label_key, listing, quoted
-from mxjit.data.column import BLANK, UNKNOWN, Column, Label, label_order
+from mxjit.data.column import Column
 from mxjit.data.request import Request
 from mxjit.data.store import tally, unique
 from mxjit.data.table import Table, checked
 from mxjit.ir.errors import DataError, doubt
 from mxjit.ir.types import Array
+from mxjit.portable.cells import counted, listing, quoted
+from mxjit.portable.labels import BLANK, UNKNOWN, Label, label_key, label_order
 
 MOST_CLASSES = 1000
 _POSITIVE = ("yes", "y", "true", "t", "positive", "pos", "success", "on", "ja", "oui", "si", "sí", "present", "pass")

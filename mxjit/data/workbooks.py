@@ -18,11 +18,12 @@ from openpyxl.utils import get_column_letter
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 from openpyxl.worksheet.cell_range import CellRange
 
-from mxjit.data.cells import listing, quoted
-from mxjit.data.content import Allowance, Content, Slice, collect, line_at
-from mxjit.data.layout import Layout
-from mxjit.data.options import how_to
+from mxjit.data.content import Allowance, Slice, collect
 from mxjit.ir.errors import DataError, doubt
+from mxjit.portable.cells import listing, quoted
+from mxjit.portable.conventions import how_to
+from mxjit.portable.layout import Layout
+from mxjit.portable.lines import Content, line_at
 
 # A longer run of empty columns is cut to this many.
 MOST_EMPTY_COLUMNS = 16

@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 import csv
-import re
 from collections.abc import Mapping
 from typing import TextIO
 
 import numpy as np
 import numpy.typing as npt
 
-from mxjit.data.cells import plain
-from mxjit.data.store import blocks
 from mxjit.ir.types import Array
-
-_SIGNED_NUMBER = re.compile(r"[-+]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
-# A spreadsheet set to another separator starts a new cell there, whatever the quotation marks.
-_INNER_FORMULA = re.compile(r'([;\t\r\n][\s"]*)(?=[-+=@])')
+from mxjit.portable.cells import inert
+from mxjit.portable.indices import blocks
 
 
 def write_csv(columns: Mapping[str, npt.ArrayLike], file: TextIO) -> None:
@@ -26,13 +21,6 @@ def write_csv(columns: Mapping[str, npt.ArrayLike], file: TextIO) -> None:
     writer.writerow(map(inert, columns))
     for block in blocks(len(arrays[0])):
         writer.writerows(zip(*(_cells(values[block]) for values in arrays), strict=True))
-
-
-def inert(text: str) -> str:
-    if _SIGNED_NUMBER.fullmatch(text):
-        return text
-    runs = text.startswith(("\t", "\r")) or plain(text).startswith(("=", "+", "-", "@"))
-    return "'" * runs + _INNER_FORMULA.sub(r"\1'", text).replace("\r", " ")
 
 
 def _cells(values: Array) -> list[str]:

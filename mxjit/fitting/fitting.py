@@ -10,7 +10,6 @@ import numpy as np
 
 from mxjit import data as tables
 from mxjit.data import Source
-from mxjit.data.cells import counted
 from mxjit.fitting.distributed import RankLostError, Ranks, joined
 from mxjit.fitting.observed import Observed, observe
 from mxjit.fitting.options import Options
@@ -25,6 +24,7 @@ from mxjit.fitting.trained import Trained
 from mxjit.ir.errors import DataError, Error, OptionError, doubt, pointing_into
 from mxjit.ir.types import Array
 from mxjit.model.family import Loss
+from mxjit.portable.cells import counted
 
 MAX_GROUPS = 10_000
 # Past this many, the groups' doubts are counted in the warning and listed only in the summary.

@@ -10,13 +10,13 @@ from typing import Literal
 
 from mxjit import data
 from mxjit.data import Request, Samples
-from mxjit.data.cells import listing
 from mxjit.fitting.options import Options
 from mxjit.ir.errors import DataError, OptionError, ShapeError
 from mxjit.lowering import Reading
 from mxjit.model.family import Loss
 from mxjit.model.program import Program
 from mxjit.passes.objective import Head, head_of, with_head
+from mxjit.portable.cells import listing
 
 # Noise may carry a proportion a little outside 0 to 1. Further out, a sigmoid is the wrong ending.
 SIGMOID_REACH = (-0.5, 1.5)

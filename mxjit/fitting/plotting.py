@@ -6,12 +6,12 @@ import math
 from typing import TYPE_CHECKING
 
 from mxjit.data import Source
-from mxjit.data.dates import date_text
 from mxjit.fitting.observed import Observed, observe, probabilities
 from mxjit.fitting.summary import fitted_side
 from mxjit.ir.errors import OptionError
 from mxjit.ir.types import Array
 from mxjit.outputs.report.plots import Curve, curve_figure, scores_figure
+from mxjit.portable.dates import date_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mxjit.data import Samples
-from mxjit.data.splits import Split as SplitRule
 from mxjit.fitting.exact.bounds import checked_bounds
 from mxjit.fitting.folding import Scaling
 from mxjit.fitting.prepared import Prepared
 from mxjit.fitting.schedule import Schedule
 from mxjit.ir.types import Array
+from mxjit.portable.splits import Split as SplitRule
 
 # In place of a header, which is never empty: the values came as an array, and are not kept.
 AN_ARRAY = ""

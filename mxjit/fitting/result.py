@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mxjit.data import Encoded, Preparation, Source, Table
-from mxjit.data.cells import counted, quoted
-from mxjit.data.sequences import Sequences
+from mxjit.data.sequences import code_of_each, sequences_of
 from mxjit.fitting.evaluation import Evaluator
 from mxjit.fitting.exact import Solution, Solver
 from mxjit.fitting.observed import Observed, mapped, probabilities
@@ -27,6 +26,7 @@ from mxjit.lowering import Transform
 from mxjit.model.family import Loss
 from mxjit.model.program import Program
 from mxjit.passes.graphs import forward_graph
+from mxjit.portable.cells import counted, quoted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -246,8 +246,8 @@ class Fit:
         column, pair = table.column(self.by), self.preparation.request.sequence
         places, table_rows = column.match(list(self.groups)), rows
         if pair:
-            sequences = Sequences.of(table, *pair)
-            places, table_rows = sequences.of_each(column, places), sequences.last_rows()[rows]
+            sequences = sequences_of(table, *pair)
+            places, table_rows = code_of_each(sequences, column, places), sequences.last_rows()[rows]
         places = places[rows]
         if warn and (strangers := int(np.sum(places < 0))):
             first, count = (

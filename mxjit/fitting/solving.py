@@ -7,8 +7,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from mxjit.data.cells import quoted
-from mxjit.data.store import spread
 from mxjit.fitting import exact
 from mxjit.fitting.exact import Problem, Solution
 from mxjit.fitting.exact.solution import STOPPED
@@ -20,6 +18,8 @@ from mxjit.fitting.task import Split
 from mxjit.fitting.trained import Trained
 from mxjit.ir.errors import Error, nearest
 from mxjit.ir.types import Array
+from mxjit.portable.cells import quoted
+from mxjit.portable.indices import spread
 from mxjit.syntax.vocabulary import GREEK
 
 FOLDS = 5

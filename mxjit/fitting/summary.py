@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mxjit.data.cells import counted
 from mxjit.fitting.losses import DESCRIPTIONS
 from mxjit.fitting.scores import Score, metric_of
 from mxjit.ir.errors import printable
 from mxjit.outputs.report.formula import fitted_formula
 from mxjit.outputs.report.tables import aligned, group_text, parameter_table, statistics_line
+from mxjit.portable.cells import counted
 
 if TYPE_CHECKING:
     from mxjit.fitting.result import Fit

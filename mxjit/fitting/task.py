@@ -11,8 +11,6 @@ from typing import Any
 
 from mxjit import data, lowering
 from mxjit.data import Request, Samples, Table
-from mxjit.data.cells import listing
-from mxjit.data.splits import parse_split
 from mxjit.fitting.adam.checkpoint import saved_seed
 from mxjit.fitting.exact import Solver, choose_solver
 from mxjit.fitting.exact.options import check_takes_sigma
@@ -27,6 +25,8 @@ from mxjit.lowering import Reading, UnknownInputError
 from mxjit.model.family import Loss
 from mxjit.model.initial import resolve_seed
 from mxjit.model.program import Program
+from mxjit.portable.cells import listing
+from mxjit.portable.splits import parse_split
 from mxjit.syntax import canonical_name
 
 # Sizes are needed to see what kind of formula this is, and the kind decides how columns are encoded. A first guess

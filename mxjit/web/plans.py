@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 
 from mxjit import data, stages
 from mxjit.data import Table
-from mxjit.data.store import spread
 from mxjit.fitting import Options, Task, pose
 from mxjit.fitting.task import read_formula
 from mxjit.ir.errors import Error, collecting_doubts
 from mxjit.lowering import Reading
 from mxjit.model.program import Program
+from mxjit.portable.indices import spread
 from mxjit.web.limits import Limits, Refusal
 from mxjit.web.orders import Order
 

@@ -12,13 +12,13 @@ import numpy as np
 from mxjit import syntax
 from mxjit.cli.predict import prediction_columns
 from mxjit.data import Table, write_csv
-from mxjit.data.cells import counted
 from mxjit.fitting import Fit
 from mxjit.fitting.summary import METRICS, baseline_text, fitted_side
 from mxjit.ir.errors import Error, collecting_doubts
 from mxjit.ir.types import Array
 from mxjit.outputs.report.formula import fitted_formula
 from mxjit.outputs.report.tables import rounded, statistics_line
+from mxjit.portable.cells import counted
 from mxjit.web.readings import math_of
 from mxjit.web.replies import Json
 from mxjit.web.uploads import CELL_LENGTH, PREVIEW_COLUMNS, PREVIEW_ROWS, Upload

@@ -2,7 +2,7 @@ import warnings
 
 import pytest
 
-from mxjit.data import chunks, delimited
+from mxjit.data import pieces
 from mxjit.ir.errors import Doubt
 
 
@@ -14,9 +14,7 @@ def no_unexpected_doubts():
         yield
 
 
-@pytest.fixture(params=["small", "chunked"])
-def either_parser(request, monkeypatch):
-    """Small and large files are parsed by different code, which must agree."""
-    if request.param == "chunked":
-        monkeypatch.setattr(delimited, "SMALL_BYTES", 0)
-        monkeypatch.setattr(chunks, "PIECE_BYTES", 500)
+@pytest.fixture(params=["whole", "in pieces"])
+def whole_or_in_pieces(request, monkeypatch):
+    if request.param == "in pieces":
+        monkeypatch.setattr(pieces, "PIECE_BYTES", 500)

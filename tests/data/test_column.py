@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from mxjit.data import dates, read
+from mxjit.data import read
 from mxjit.ir.errors import DataError
+from mxjit.portable import dates
 from tests.data.tables import table
 
 
@@ -52,7 +53,7 @@ def test_an_ambiguous_mark_is_refused_until_something_settles_it():
     assert table("a,b\n1.234,1\n").numbers("a")[0] == 1.234
 
 
-def test_digits_are_kept(either_parser):
+def test_digits_are_kept():
     found = table(
         "a,b,c\n0.00000000000000000123,9007199254740993,007\n0.1234567890123456789,,07\n1,9007199254740992,7\n"
     )

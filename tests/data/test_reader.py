@@ -4,7 +4,6 @@ import datetime
 import gzip
 import io
 import lzma
-import subprocess
 import sys
 import warnings
 import zipfile
@@ -12,7 +11,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
@@ -20,8 +19,6 @@ from mxjit import Error
 from mxjit.data import parse_options, read
 from mxjit.ir.errors import DataError, Doubt, OptionError
 from tests.data.tables import table
-
-pytestmark = pytest.mark.usefixtures("either_parser")
 
 CLEAN = "town,rain,n\nMalmö,1234.5,3\nOslo,0.25,4\nMalmö,-7,5\n"
 
@@ -185,6 +182,18 @@ def test_faults_are_named(text, said):
     assert said in str(error.value)
 
 
+@pytest.mark.parametrize("blank", ['""', "\xa0"])
+def test_a_line_that_looks_blank_is_no_row(blank):
+    assert table(f"a,b\n1,x\n{blank}\n2,y\n").preview() == [["1", "x"], ["2", "y"]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("cell", ["ß", "½", "5°C", "€"])
+def test_the_shortest_files_are_decoded_rightly(cell, encoding):
+    for text in (f"y\n{cell}", f"y\n{cell}\n"):
+        assert table(text.encode(encoding), header="yes").preview() == [[cell]]
+
+
 def test_a_header_repeated_among_the_rows_is_refused():
     with pytest.raises(DataError, match="line 5 repeats the header"):
         table(CLEAN + CLEAN)
@@ -192,6 +201,7 @@ def test_a_header_repeated_among_the_rows_is_refused():
 
 def test_options_settle_what_the_file_does_not():
     assert_array_equal(table("a,b\n1,2\n3\n4,5\n", pad="yes").numbers("b"), [2, np.nan, 5])
+    assert table("a,b,c\n1,2\n3,4\n", pad="yes").preview() == [["1", "2", ""], ["3", "4", ""]]
     assert_clean(table(f"1,2,3\n{CLEAN}Source: a gauge\n", skip="1", footer=1))
     assert table("город,n\nОмск,1\n".encode("cp1251"), encoding="cp1251").names == ["город", "n"]
     assert_array_equal(table("a,b\n-999,1\n2,-999.0\n", missing="-999").numbers("b"), [1, np.nan])
@@ -223,7 +233,7 @@ def test_headers_are_found_despite_case_and_spaces():
     assert list(map(found.find, wanted)) == ["Body Mass (g)", "x1", "t", "T", None, None]
 
 
-def test_text_far_down_a_column_of_numbers_is_found():
+def test_text_far_down_a_column_of_numbers_is_found(whole_or_in_pieces):
     rows = [f"{index}.5,{index}" for index in range(3000)]
     rows[2500], rows[2600] = ">99,1", f"1,{2**53 + 1}"
     found = table("\n".join(["a,b", *rows]))
@@ -232,10 +242,11 @@ def test_text_far_down_a_column_of_numbers_is_found():
     assert found.column("b").cell(2600) == str(2**53 + 1)
 
 
-def test_quoted_cells_may_span_lines_anywhere():
+def test_quoted_cells_may_span_lines_anywhere(whole_or_in_pieces):
     notes = [f'part {index},\n"two"\nthree' if index % 3 else "5 nails" for index in range(300)]
     csv.writer(text := io.StringIO()).writerows([("n", "note"), *enumerate(notes)])
     assert table(text.getvalue()).preview(300) == [[str(n), note.replace("\n", " ")] for n, note in enumerate(notes)]
+    assert len(table('n,note\n1,a\n2,"b\n"\n')) == 2
     assert len(table("n,note\n" + '1,5" nails\n' * 301)) == 301
     with pytest.raises(DataError, match="line 302 has 1 cell"):
         table("n,note\n" + "1,a\n" * 300 + "2\n3,a\n")
@@ -248,11 +259,9 @@ def test_limits_are_refused():
         table(gzip.compress(b"0" * (40 << 20), 6))
 
 
-fuzz = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 finite = st.floats(allow_nan=False, allow_infinity=False)
 
 
-@fuzz
 @given(st.lists(st.tuples(finite, st.text('ab,;"\n 5', min_size=1)), min_size=3, max_size=8), st.sampled_from(",;\t"))
 def test_what_the_csv_module_writes_comes_back(rows, sep):
     csv.writer(text := io.StringIO(), delimiter=sep).writerows([("value", "note"), *rows])
@@ -261,7 +270,7 @@ def test_what_the_csv_module_writes_comes_back(rows, sep):
     assert [row[1] for row in found.preview()] == [" ".join(note.split()) for _, note in rows]
 
 
-@settings(fuzz, max_examples=300)
+@settings(max_examples=300)
 @given(st.lists(st.sampled_from([*'ab12,,;.\n\n\r\t "#-é\0', "NA", "1.5", "Total"]), max_size=25).map("".join))
 def test_any_text_is_a_table_or_a_user_error(text):
     warnings.simplefilter("ignore", Doubt)
@@ -272,11 +281,6 @@ def test_any_text_is_a_table_or_a_user_error(text):
     assert len(found.kinds()) == len(found.preview()[0])
 
 
-def test_a_small_file_needs_no_pandas():
-    code = "import sys, mxjit.data as d; d.read(b'a,b\\n1,x\\n').kinds(); sys.exit('pandas' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-
-
-def test_rows_that_grow_shorter_all_find_room():
+def test_rows_that_grow_shorter_all_find_room(whole_or_in_pieces):
     values = [1 / 3] * 40 + list(range(900))
     assert_array_equal(table("v,w\n" + "".join(f"{value},a\n" for value in values)).numbers("v"), values)

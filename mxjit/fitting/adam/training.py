@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from mxjit.backends.choice import choose_backend
-from mxjit.data.cells import counted
 from mxjit.fitting.adam.checkpoint import Checkpoint, State, digest
 from mxjit.fitting.adam.epochs import Ending, Epochs
 from mxjit.fitting.adam.stepping import Work, clamped
@@ -39,6 +38,7 @@ from mxjit.model.initial import initial_values
 from mxjit.passes.graphs import forward_graph, gradient_graph, loss_graph
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.step import Optimizer, accumulating_step, fuse_step, initial_state, update_graph
+from mxjit.portable.cells import counted
 
 # Early stopping waits for this many epochs, or on a small table for this many updates, without a better one.
 PATIENCE_EPOCHS = 20

@@ -9,7 +9,7 @@ import numpy as np
 
 from mxjit.data import Preparation
 from mxjit.data.features import Category, Feature, Number
-from mxjit.data.options import ReadOptions
+from mxjit.data.options import checked_options
 from mxjit.fitting.recipe import Recipe
 from mxjit.fitting.result import Fit
 from mxjit.ir.errors import Error
@@ -104,7 +104,7 @@ def _check_preparation(preparation: Preparation) -> None:
     _require(request.sequence is None or len(request.sequence) == 2, "a long table needs an id and an order column")
     _require(set(conventions.dates.values()) <= {"dmy", "mdy", "ymd"}, "an order of dates is unknown")
     try:
-        ReadOptions.of({"encoding": conventions.encoding} if conventions.encoding else None)
+        checked_options({"encoding": conventions.encoding} if conventions.encoding else None)
     except Error as error:
         raise Invalid(error.message) from None
     if request.vector is not None:

@@ -9,8 +9,6 @@ from typing import Any
 
 from mxjit.data import Preparation, Request, Target
 from mxjit.data.features import Category, Date, Number
-from mxjit.data.options import Conventions
-from mxjit.data.splits import Split
 from mxjit.fitting.exact import Solution
 from mxjit.fitting.folding import Scaling
 from mxjit.fitting.recipe import AdamRecipe, Recipe
@@ -38,6 +36,8 @@ from mxjit.outputs.storage.fields import (
     tagged,
 )
 from mxjit.outputs.storage.graphs import GRAPH
+from mxjit.portable.conventions import Conventions
+from mxjit.portable.splits import Split
 
 TEXTS = list_of(TEXT)
 NAMES = list_of(TEXT, tuple)

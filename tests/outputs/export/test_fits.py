@@ -14,8 +14,8 @@ import torch
 
 import mxjit
 from mxjit.data import write_csv
-from mxjit.data.cells import label_key
 from mxjit.outputs.export import to_bytes
+from mxjit.portable.labels import label_key
 from tests.outputs.export.support import STANDARD, feed, script_of, session_of
 from tests.outputs.storage.fits import KINDS, QUICK, assert_same_values, decay, fitted, penguins, visits
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mxjit.data.cells import MISSING_LABELS, MISSING_NUMBERS
 from mxjit.fitting.prepared import SCALABLE_LOSSES
 from mxjit.ir import ops, reserved
 from mxjit.ir.graph import Graph
@@ -20,6 +19,7 @@ from mxjit.outputs.export.script.network import argument_names, attribute_names,
 from mxjit.outputs.export.script.template import definitions, needed
 from mxjit.outputs.export.script.weights import weights_table
 from mxjit.passes.objective import head_of, with_loss
+from mxjit.portable.cells import MISSING_LABELS, MISSING_NUMBERS
 
 if TYPE_CHECKING:
     from mxjit.fitting import Fit

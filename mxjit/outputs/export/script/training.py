@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mxjit.data.cells import find_header
-from mxjit.data.splits import Split
 from mxjit.fitting.folding import Scaling
 from mxjit.fitting.options import Options
 from mxjit.fitting.recipe import AN_ARRAY, AdamRecipe, Recipe
 from mxjit.fitting.schedule import NETWORK_RATE, Schedule
 from mxjit.fitting.task import VALIDATION_SHARE
 from mxjit.ir.types import Array
+from mxjit.portable.cells import find_header
+from mxjit.portable.splits import Split
 
 if TYPE_CHECKING:
     from mxjit.fitting import Fit

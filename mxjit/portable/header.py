@@ -1,17 +1,15 @@
 """Which of a file's first rows is its header: the one that stands out from the values below it."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
-from mxjit.data.cells import MISSING_NUMBERS, plain
-from mxjit.data.dates import is_date
-from mxjit.data.numbers import is_currency, numeral
-from mxjit.data.options import Conventions, ReadOptions, how_to
 from mxjit.ir.errors import doubt
+from mxjit.portable.cells import MISSING_NUMBERS, plain
+from mxjit.portable.conventions import Conventions, ReadOptions, how_to
+from mxjit.portable.dates import is_date
+from mxjit.portable.numbers import is_currency, numeral
 
 COMMENT = ("#", "```", "//", "%")
 _NEARLY_A_NUMBER = re.compile(r"[<>~≈≤≥=]*-? ?[0-9](?!/[a-z])|.*[0-9]{2}|[-+]?inf", re.IGNORECASE)

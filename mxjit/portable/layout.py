@@ -1,24 +1,25 @@
 """Where the table stands in a text file: its separator, its header, and what lies above and below it."""
 
-from __future__ import annotations
-
 import csv
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import dropwhile, islice
+from typing import TypeAlias
 
-from mxjit.data.cells import MISSING_NUMBERS, find_header, plain, quoted, tidy
-from mxjit.data.content import Content, collect, line_blocks
-from mxjit.data.header import COMMENT, Record, is_value, locate_header
-from mxjit.data.numbers import numeral
-from mxjit.data.options import SPACES, Conventions, ReadOptions, how_to
 from mxjit.ir.errors import DataError, doubt
+from mxjit.portable.cells import MISSING_NUMBERS, find_header, plain, quoted, tidy
+from mxjit.portable.conventions import SPACES, Conventions, ReadOptions, how_to
+from mxjit.portable.header import COMMENT, Record, is_value, locate_header
+from mxjit.portable.lines import Content, line_blocks, line_start
+from mxjit.portable.numbers import numeral
 
 # The head, from which everything is judged, is this many lines or bytes, but at least LEAST_HEAD_LINES.
-HEAD_LINES, HEAD_BYTES, LEAST_HEAD_LINES = 200, 1 << 18, 6
+HEAD_LINES = 200
+HEAD_BYTES = 1 << 18
+LEAST_HEAD_LINES = 6
 MOST_LINE_BYTES = 16 << 20
 MOST_COLUMNS = 20_000
 
@@ -26,7 +27,10 @@ _TOTAL = re.compile(
     r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt|somme|suma|итого|合计|合計|mean|average):?", re.IGNORECASE
 )
 # Any spaces; any but those before a bracketed unit; or at least two, where names have spaces in them.
-_GAPS = (r"[ \t]+", r"(?<![ \t])[ \t]++(?![(\[])", r"[ \t]{2,}|\t")
+_GAPS = (r"[ \t]+", r"(?<![ \t])[ \t]+(?![ \t(\[])", r"[ \t]{2,}|\t")
+
+# Puts pieces of text end to end.
+Join: TypeAlias = Callable[[Iterable[bytes]], Content]
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ def records(lines: Iterator[str], sep: str, first_line: int = 1) -> Iterator[Rec
         raise DataError(f"line {line} has a cell of over {csv.field_size_limit():,} characters", help=hint) from None
 
 
-def find_layout(content: Content, name: str, options: ReadOptions, trained: Conventions | None) -> Layout:
+def find_layout(content: Content, name: str, options: ReadOptions, trained: Conventions | None, join: Join) -> Layout:
     skipped = options.skip or 0
     lines = _head_lines(content, name, skipped)
     if not any(line.strip() for line in lines):
@@ -70,7 +74,7 @@ def find_layout(content: Content, name: str, options: ReadOptions, trained: Conv
     if told := re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', lines[0]):
         sep, lines[0] = sep or told[1], "\n"
     sep = sep or _separator(lines, trained)
-    content, lines, sep = _evened(content, lines, sep)
+    content, lines, sep = _evened(content, lines, sep, join)
     rows = [_tidied(row, name) for row in records(iter(lines), sep, skipped + 1)]
     filled = [row for row in rows if any(row.cells)]
     if not filled:
@@ -95,13 +99,6 @@ def _tidied(row: Record, name: str) -> Record:
     return row._replace(cells=list(map(tidy, row.cells)))
 
 
-def line_start(content: Content, line: int) -> int:
-    position = 0
-    for _ in range(min(line - 1, len(content))):
-        position = content.find(b"\n", position) + 1 or len(content)
-    return position
-
-
 def _head_lines(content: Content, name: str, skipped: int) -> list[str]:
     first = start = line_start(content, skipped + 1)
     lines: list[str] = []
@@ -114,16 +111,16 @@ def _head_lines(content: Content, name: str, skipped: int) -> list[str]:
     return lines
 
 
-def _evened(content: Content, lines: list[str], sep: str) -> tuple[Content, list[str], str]:
+def _evened(content: Content, lines: list[str], sep: str, join: Join) -> tuple[Content, list[str], str]:
     """The same lines, with aligned columns apart by tabs and with remarks among the rows made blank."""
     if sep == SPACES:
         gap = max(_GAPS, key=lambda gap: _evenness(_spaced(lines, gap), "\t"))
         pieces = (block.decode().split("\n") for block in line_blocks(content, 0, len(content)))
-        content = collect("\n".join(_spaced(piece, gap)).encode() for piece in pieces)
+        content = join("\n".join(_spaced(piece, gap)).encode() for piece in pieces)
         sep, lines = "\t", _spaced(lines, gap)
     elif any(line.startswith("# ") and sep not in line for line in dropwhile(lambda line: sep not in line, lines)):
         remark = re.compile(rf"^# [^{re.escape(sep)}\n]*$", re.MULTILINE)
-        content = collect(remark.sub("", block.decode()).encode() for block in line_blocks(content, 0, len(content)))
+        content = join(remark.sub("", block.decode()).encode() for block in line_blocks(content, 0, len(content)))
         lines = [remark.sub("", line) for line in lines]
     return content, lines, sep
 
@@ -168,7 +165,9 @@ def _data_end(content: Content, start: int, sep: str, head: list[list[str]], nam
     while end > start:
         begin = max(start, content.rfind(b"\n", start, end) + 1)
         line = content[begin:end].decode().strip()
-        if line.strip(f"{sep} \x1a" + '"' * several) and not (_is_remark(line, sep)):
+        if line == '"' and sum(block.count(b'"') for block in line_blocks(content, start, begin)) % 2:
+            break  # it closes a cell that ends in a line break
+        if line.strip(f"{sep} \x1a" + '"' * several) and not _is_remark(line, sep):
             if left:
                 left -= 1
             elif footer is None and _is_total(line, sep, head):

@@ -1,11 +1,16 @@
 """Numbers as people write them: 1.234,5 or $1,234.50 or 12% or (300) or 70 kg."""
 
-from __future__ import annotations
-
 import math
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
+
+import numpy as np
+
+from mxjit.ir.errors import DataError, doubt
+from mxjit.ir.types import Array
+from mxjit.portable.cells import quoted
 
 _CURRENCY = r"(?:[A-Z]{1,2})?\$|[€£¥₹₩₽₺₪฿₫₴₦₱]|(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|kr\.?|Rs\.?)(?= )"
 _NUMBER = re.compile(
@@ -28,6 +33,7 @@ _CLOCK = re.compile(
     r"(?P<hours>[0-9]{1,6}):(?P<minutes>[0-5][0-9]):(?P<seconds>[0-5][0-9])(?:[.,](?P<fraction>[0-9]{1,30}))?"
 )
 _SHIFTS = {"%": 2, "‰": 3}
+_TRUTH = {"true": 1.0, "false": 0.0}
 
 
 class Numeral(NamedTuple):
@@ -41,9 +47,6 @@ class Numeral(NamedTuple):
     def marks(self) -> list[str]:
         """The decimal marks under which the digits make sense."""
         return [mark for mark, pattern in _DIGITS.items() if pattern.fullmatch(self.digits)]
-
-    def is_ambiguous(self) -> bool:
-        return len(self.marks()) == 2 and ("," in self.digits or "." in self.digits)
 
     def value(self, decimal: str) -> float:
         if not _DIGITS[decimal].fullmatch(self.digits):
@@ -71,6 +74,20 @@ def numeral(cell: str) -> Numeral | None:
     return found if len(signs) <= 1 and len(units) <= 1 and found.marks() else None
 
 
+def is_ambiguous(cell: str) -> bool:
+    """Whether the cell is a number like 1,200, whose mark may be either kind."""
+    found = numeral(cell)
+    return found is not None and len(found.marks()) == 2 and ("," in found.digits or "." in found.digits)
+
+
+def column_decimal(sample: Collection[str], pieces: Iterable[Collection[str]], fallback: str | None) -> str | None:
+    """The decimal mark that a column's sample shows, or else all its pieces, the fallback or its manner."""
+    marks = decimal_marks(sample) or {mark for piece in pieces for mark in decimal_marks(piece)}
+    if len(marks) == 2:  # the cells of the rarer kind are then reported as no numbers
+        return max(".,", key=lambda mark: sum(decimal_marks([cell]) == {mark} for cell in sample))
+    return marks.pop() if marks else fallback or _implied_decimal(sample)
+
+
 def decimal_marks(cells: Collection[str]) -> set[str]:
     """The marks that some cell can only be using as a decimal mark."""
     return {
@@ -82,10 +99,10 @@ def decimal_marks(cells: Collection[str]) -> set[str]:
     }
 
 
-def implied_decimal(cells: Iterable[str]) -> str | None:
+def _implied_decimal(cells: Collection[str]) -> str | None:
     """The decimal mark of a column whose every 1,200 could be read either way, if its manner settles it."""
     numerals = [found for cell in cells if (found := numeral(cell))]
-    grouped = [found for found in numerals if found.is_ambiguous()]
+    grouped = [found for cell in cells if is_ambiguous(cell) and (found := numeral(cell))]
     if grouped and all(found.unit in ("$", "£", "¥") for found in grouped):
         return "."
     # Fixed decimals would give 950,000 beside 1,200, and free ones 950 beside 1,2.
@@ -97,3 +114,43 @@ def implied_decimal(cells: Iterable[str]) -> str | None:
 
 def is_currency(unit: str) -> bool:
     return re.fullmatch(f"(?:{_CURRENCY}) ", unit + " ") is not None
+
+
+def usual_unit(sample: Iterable[str]) -> str:
+    """The unit, currency or percent sign that most cells carry."""
+    units = Counter(found.unit for cell in sample if (found := numeral(cell)))
+    return units.most_common(1)[0][0] if units else ""
+
+
+def fits_unit(unit: str, usual: str) -> bool:
+    """Spreadsheets drop a currency sign here and there, but 950 beside 1.2k is no mere matter of form."""
+    return unit == usual or (not (unit and usual) and is_currency(unit or usual))
+
+
+def check_unit(header: str, name: str, unit: str, trained: str, values: Array) -> None:
+    """Compare the unit of a column in the table `name` with the one that it had in training."""
+    if unit and trained and unit != trained and not {unit, trained} & _SHIFTS.keys():
+        raise DataError(f"{quoted(header)} is in {unit} in {name}, but was in {trained} in training")
+    if trained == "%" and not unit and np.any(np.abs(values) > 1):
+        doubt(f"{quoted(header)} had percent signs in training, so a bare 5 in {name} means 500%")
+
+
+def parse_numbers(cells: Iterable[str], decimal: str, unit: str) -> Array:
+    """NaN where a cell is no number in the column's unit."""
+    bare = re.compile(r"-?[0-9]+(\.[0-9]+)?" if decimal == "." else r"-?[0-9]+").fullmatch
+    quick = fits_unit("", unit)
+    return np.array([float(cell) if quick and bare(cell) else _parse_number(cell, decimal, unit) for cell in cells])
+
+
+def _parse_number(cell: str, decimal: str, unit: str) -> float:
+    found = numeral(cell)
+    if found is None:
+        return _TRUTH.get(cell.lower(), math.nan)
+    value = found.value(decimal)
+    return value if value == 0 or fits_unit(found.unit, unit) else math.nan
+
+
+def without_codes(values: Array, missing: Iterable[str]) -> Array:
+    """With NaN for the numbers that stand for no value, such as -999."""
+    codes = [found.value(".") for cell in missing if (found := numeral(cell))]
+    return np.where(np.isin(values, codes), np.nan, values) if codes else values

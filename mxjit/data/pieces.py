@@ -1,28 +1,28 @@
-"""Large files, cut into pieces that pandas parses side by side, and gathered into one array per column."""
+"""A text file, cut into pieces that pandas parses side by side, and gathered into one array per column."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from mxjit.data.content import Content
-from mxjit.data.layout import Layout
-from mxjit.data.store import Cells, Texts, allocate, blocks, in_parallel
+from mxjit.data.content import collect
+from mxjit.data.store import Cells, Texts, allocate, in_parallel
 from mxjit.ir.types import Array
+from mxjit.portable.delimited import Delimited
+from mxjit.portable.indices import blocks
+from mxjit.portable.layout import Layout
+from mxjit.portable.lines import Content
 
 PIECE_BYTES = 4 << 20
 # How far a piece may grow to take in the end of a quoted cell.
 MOST_CELL_BYTES = 1 << 17
 # Columns are made this much longer than the rows so far suggest.
 SPARE_ROOM = 1.1
-# Before 3.1, pandas' default parser loses the last digits of a float.
-_EXACT_FLOATS = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
 
 
 class Piece(NamedTuple):
@@ -35,17 +35,34 @@ class Piece(NamedTuple):
 
 
 def parse_in_pieces(
-    layout: Layout, numeric: set[int], decimal: str, absent: Collection[str], on_disk: bool
-) -> tuple[list[Cells], bool]:
-    """The columns, and whether all rows were even. One of `numeric` that turns out to hold text is read again."""
+    file: Delimited, numeric: set[int], decimal: str | None, absent: Collection[str], pad: bool, on_disk: bool
+) -> list[Cells]:
+    """Each column as numbers or as text."""
     if not on_disk:
         # Once a block this large has been freed, glibc reuses pandas' buffers from piece to piece.
         np.empty(31 << 20, np.uint8)
-    columns = list(range(layout.width))
-    cells, even = _gather(_Parser(layout, columns, numeric, decimal, absent, hasty=not on_disk), on_disk)
-    if late := [index for index in columns if index not in cells]:
-        cells |= _gather(_Parser(layout, late, set(), decimal, absent, hasty=False), on_disk)[0]
-    return [cells[index] for index in columns], even
+    parser = _Parser(file, list(range(file.layout.width)), numeric, decimal, absent, hasty=not on_disk)
+    try:
+        cells, even = _columns(parser, on_disk)
+    except ValueError:
+        cells, even = [], False
+    if not even:
+        rows = sum(1 for _ in file.checked_rows(pad))
+        # pandas fails where every row is short, and takes some lines that only look blank for rows.
+        if not cells or len(cells[0].values) != rows:
+            cells, _ = _columns(replace(parser, file=file.squared(pad, collect)), on_disk)
+    # A header among the rows leaves no column all numbers.
+    if all(column.texts is not None or np.isnan(column.values[:1]).all() for column in cells):
+        file.check_single_header()
+    return cells
+
+
+def _columns(parser: _Parser, on_disk: bool) -> tuple[list[Cells], bool]:
+    """The columns, and whether all rows were even. A numeric one that turns out to hold text is read again."""
+    cells, even = _gather(parser, on_disk)
+    if late := [index for index in parser.columns if index not in cells]:
+        cells |= _gather(replace(parser, columns=late, numeric=set(), hasty=False), on_disk)[0]
+    return [cells[index] for index in parser.columns], even
 
 
 @dataclass
@@ -67,13 +84,17 @@ class _Stream:
 
 @dataclass(frozen=True)
 class _Parser:
-    layout: Layout
+    file: Delimited
     columns: list[int]
     numeric: set[int]
-    decimal: str
+    decimal: str | None
     absent: Collection[str]
     # Whether to let pandas infer the types first.
     hasty: bool
+
+    @property
+    def layout(self) -> Layout:
+        return self.file.layout
 
     @cached_property
     def expected(self) -> set[str]:
@@ -86,7 +107,7 @@ class _Parser:
         return {
             index
             for index in self.numeric
-            if all(cell.isdecimal() or cell in self.absent for cell in self.layout.first_cells(index))
+            if all(cell.removeprefix("-").isdecimal() or cell in self.absent for cell in self.layout.first_cells(index))
         }
 
     def __call__(self, span: slice) -> Piece:
@@ -108,16 +129,12 @@ class _Parser:
         return piece._replace(even=not doubtful or _even_rows(span, self.layout) == piece.rows)
 
     def _declared(self, span: slice) -> Piece:
-        texts = dict.fromkeys(set(self.columns) - self.numeric, object)
-        shape = {"names": range(self.layout.width), "usecols": self.columns, "index_col": False}
-        piece = self._piece(span, self.absent, dtype=texts, skipinitialspace=True, **shape)
+        piece = self._piece(span, self.absent, **self.file.declared(self.numeric, self.columns))
         return piece._replace(even=_even_rows(span, self.layout) == piece.rows)
 
     def _piece(self, span: slice, absent: Collection[str], **settings: Any) -> Piece:
-        settings |= _EXACT_FLOATS | {"na_values": dict.fromkeys(self.numeric, absent), "keep_default_na": False}
-        settings |= {"sep": self.layout.sep, "decimal": self.decimal, "skip_blank_lines": self.layout.width > 1}
-        stream: Any = _Stream(self.layout.content, span.start, span.stop)
-        frame = pd.read_csv(stream, header=None, low_memory=False, **settings)
+        stream = _Stream(self.layout.content, span.start, span.stop)
+        frame = self.file.parse(stream, self.numeric, self.decimal, absent, **settings)
         piece = Piece(len(frame), False, {}, {})
         for index, (_, column) in zip(self.columns, frame.items(), strict=True):
             if index in self.numeric:
@@ -132,7 +149,7 @@ class _Parser:
 
     def _is_rounded(self, index: int, values: Array) -> bool:
         """Whether these are integers too long for a float."""
-        return index in self.whole and bool(np.any(values >= 2**53))
+        return index in self.whole and bool(np.any((values >= 2**53) | (values <= -(2**53))))
 
 
 def _gather(parser: _Parser, on_disk: bool) -> tuple[dict[int, Cells], bool]:

@@ -1,14 +1,12 @@
 """Seeded ways to hold rows out. Every function takes one entry per row, and marks the rows held."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mxjit.data.store import by_first_appearance
 from mxjit.ir.errors import DataError, OptionError
 from mxjit.ir.types import Array
+from mxjit.portable.indices import by_first_appearance
 
 
 class Split(NamedTuple):
@@ -33,6 +31,13 @@ def parse_split(text: str) -> Split:
 def split_column(split: str | None) -> str | None:
     """The header that a `split` option names."""
     return parse_split(split).column if split else None
+
+
+def held_share(kind: str, keys: Array, share: float, rng: np.random.Generator) -> Array:
+    """The keys are times, groups or classes; for a random split, all one class."""
+    if kind == "time":
+        return latest_share(keys, share)
+    return (group_share if kind == "group" else stratified_share)(keys, share, rng)
 
 
 def stratified_share(classes: Array, share: float, rng: np.random.Generator) -> Array:
@@ -88,6 +93,12 @@ def time_folds(times: Array, count: int) -> list[tuple[Array, Array]]:
         raise DataError(f"{count} folds by time need {count + 1} different times, but there are {len(distinct)}")
     stretches = np.array_split(distinct, count + 1)[1:]
     return [(times < stretch[0], (times >= stretch[0]) & (times <= stretch[-1])) for stretch in stretches]
+
+
+def balanced_weights(classes: Array, count: int) -> Array:
+    """For each of `count` classes, the weight that makes it count for as much as any other in these rows."""
+    sizes = np.bincount(classes, minlength=count)
+    return np.asarray(len(classes) / np.count_nonzero(sizes) / np.maximum(sizes, 1))
 
 
 def _held_count(rows: int, share: float) -> int:

@@ -1,14 +1,14 @@
 """Dates and times in text, as days since 1970."""
 
-from __future__ import annotations
-
 import datetime
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
 from mxjit.ir.types import Array
+from mxjit.portable.numbers import numeral
 
 # From here on, pandas parses ISO dates so much faster that it repays its import.
 MANY_DATES = 30_000
@@ -19,7 +19,7 @@ _TIME = (
     r" ?(?P<half>[ap]m)? ?(?:Z|UTC|GMT|(?P<zone>[-+]\d\d(?::?\d\d)?))?)?"
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_FORMS = [
+_DATE_FORMS = [
     re.compile(_WEEKDAY + form + _TIME, re.IGNORECASE | re.ASCII)
     for form in (
         r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
@@ -33,16 +33,48 @@ _FORMS = [
 ]
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?")
 _DAY_OF_1970 = 719163
+# The length in days of each cycle that a date may be placed in.
+PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 
 
 def is_date(cell: str) -> bool:
-    return _fields(cell) is not None
+    return _date_fields(cell) is not None
+
+
+def are_dates(sample: Collection[str]) -> bool:
+    """Whether a column with this sample holds dates."""
+    counts = Counter(sample)
+    if not counts or any(map(numeral, counts)):
+        return False
+    return sum(count for cell, count in counts.items() if is_date(cell)) >= 0.8 * len(sample)
+
+
+def column_orders(sample: Iterable[str], pieces: Iterable[Iterable[str]]) -> set[str] | None:
+    """The `possible_orders` of a column. All its pieces are read only if the sample leaves a choice."""
+    orders = possible_orders(sample)
+    for piece in pieces if orders and len(orders) > 1 else ():
+        found = possible_orders(piece)
+        orders = orders if found is None or orders is None else orders & found
+    return orders
+
+
+def fallback_order(of_columns: Iterable[set[str] | None], trained: str | None) -> str | None:
+    """A column of dates like 01/02/2024 follows the file's other dates, or else the training file."""
+    settled = {order for orders in of_columns if orders and len(orders) == 1 for order in orders}
+    return settled.pop() if len(settled) == 1 and trained != "ymd" else trained
+
+
+def chosen_order(orders: set[str] | None, fallback: str | None) -> str | None:
+    """None where the cells fit no order, or both and there is no fallback. Cells never show `ymd`, so it holds."""
+    if orders is None or fallback == "ymd" or len(orders) == 2:
+        return fallback
+    return next(iter(orders), None)
 
 
 def possible_orders(cells: Iterable[str]) -> set[str] | None:
     """Which of `dmy` and `mdy` fit every cell like 01/02/2024; None if no cell's date depends on it."""
     orders = None
-    for fields in map(_fields, cells):
+    for fields in map(_date_fields, cells):
         if fields and fields.get("a") and int(fields["a"]) != int(fields["b"]):
             orders = {"dmy", "mdy"} if orders is None else orders
             # Nobody writes the month first with full stops.
@@ -63,7 +95,7 @@ def parse_dates(cells: Sequence[str], order: str | None) -> Array:
         days = days_of(stamps.dt.tz_localize(None).to_numpy())
         days[np.fromiter(map(len, cells), int, len(cells)) < 10] = np.nan  # pandas takes 2020 and `now` for dates
     for index in np.flatnonzero(np.isnan(days)).tolist():
-        days[index] = _parse(cells[index], order)
+        days[index] = _parse_date(cells[index], order)
     return days
 
 
@@ -75,12 +107,19 @@ def date_text(days: float) -> str:
     return str(np.datetime64(round(days * 86400), "s")).replace("T", " ").removesuffix(" 00:00:00")
 
 
-def _fields(cell: str) -> dict[str, str] | None:
-    return next((match.groupdict() for form in _FORMS if (match := form.fullmatch(cell))), None)
+def calendar_entries(days: Array, origin: float | None, cycles: Iterable[str]) -> list[Array]:
+    """The days since `origin`, if there is one, and the sine and cosine of the place in each cycle."""
+    angles = [2 * np.pi * (days / PERIODS[cycle] % 1) for cycle in cycles]
+    waves = [wave(angle) for angle in angles for wave in (np.sin, np.cos)]
+    return waves if origin is None else [days - origin, *waves]
 
 
-def _parse(cell: str, order: str | None) -> float:
-    fields = _fields(cell)
+def _date_fields(cell: str) -> dict[str, str] | None:
+    return next((match.groupdict() for form in _DATE_FORMS if (match := form.fullmatch(cell))), None)
+
+
+def _parse_date(cell: str, order: str | None) -> float:
+    fields = _date_fields(cell)
     if fields is None:
         return np.nan
     year, month, day = fields["year"], fields.get("month"), fields.get("day") or "1"

@@ -1,13 +1,18 @@
 """When two cells or headers are the same, and when a cell stands for no value."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable
+from itertools import islice
+
+import numpy as np
 
 from mxjit.ir.errors import printable
+from mxjit.ir.types import Array
 
+# How many rows decide what a column of text holds.
+SAMPLE_ROWS = 300
 _SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 # `None` and `-` may be real answers in a column of words, and `Na` is sodium.
 MISSING_LABELS = frozenset({"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "NaT", "\\N"}).union(
@@ -22,7 +27,11 @@ _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u200e
 # Normalising alone would make 102 of 10².
 _POWER = re.compile(r"(?<=[0-9])(?=[⁻⁺⁰¹²³⁴-⁹])")
 _UNIT = re.compile(r"(?<=\S)\s*(?:\([^()]*\)|\[[^\[\]]*\])$")
-_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0*")
+
+
+_SIGNED_NUMBER = re.compile(r"[-+]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+# A spreadsheet set to another separator starts a new cell there, whatever the quotation marks.
+_INNER_FORMULA = re.compile(r'([;\t\r\n][\s"]*)(?=[-+=@])')
 
 
 def tidy(cell: str) -> str:
@@ -39,22 +48,6 @@ def plain(cell: str) -> str:
     return tidy(cell)
 
 
-def label_key(label: object) -> str:
-    """What all spellings of one label share: letter case, a final full stop and the `.0` of 12.0 do not count."""
-    key = plain(str(label)).casefold()
-    whole = _WHOLE.fullmatch(key)
-    return whole[1] if whole else key.removesuffix(".") or key
-
-
-def missing_labels(labels: Collection[str]) -> frozenset[str]:
-    """The cells that mean no value beside these labels. Among codes such as K and CL, NA is one more code."""
-    others = [label for label in labels if label not in MISSING_LABELS]
-    codes = all(len(label) <= 3 and label.isupper() for label in others)
-    if codes and any(len(label) == 2 and label.isalpha() for label in others) and not set(others) <= {"YES", "NO"}:
-        return MISSING_LABELS - {"NA"}
-    return MISSING_LABELS
-
-
 def find_header(name: str, headers: Iterable[str]) -> str | None:
     """The header that `name` means: itself, or the only one that differs just in case, spaces or punctuation."""
     headers = list(headers)
@@ -68,6 +61,12 @@ def find_header(name: str, headers: Iterable[str]) -> str | None:
     return None
 
 
+def find_trained(name: str, headers: Iterable[str], trained: Collection[str]) -> str | None:
+    """The same in new data. A model that was trained on both `t` and `T` must not take one for the other."""
+    found = find_header(name, headers)
+    return None if found != name and name in trained and found in trained else found
+
+
 def without_units(headers: Iterable[str]) -> dict[str, str]:
     """Headers by their bare names: `t` for `t (s)`, and `S` for `[S] (µM)`. A name that two share is left out."""
     found: dict[str, list[str]] = {}
@@ -75,6 +74,29 @@ def without_units(headers: Iterable[str]) -> dict[str, str]:
         name = _UNIT.sub("", header)
         found.setdefault(name[1:-1] if name[:1] + name[-1:] == "[]" else name, []).append(header)
     return {name: own[0] for name, own in found.items() if len(own) == 1 and own[0] != name}
+
+
+def sample_of(texts: Iterable[str], everything: Iterable[Iterable[str]], missing: Collection[str]) -> list[str]:
+    """Those of a column's sampled cells that hold a value. If they are few, some come from all its pieces."""
+    absent, counts = MISSING_NUMBERS.union(missing), Counter(texts)
+    cells = [same for cell, count in counts.items() if cell not in absent for same in [plain(cell)] * count]
+    if len(cells) < 20:
+        cells += islice((cell for piece in everything for cell in piece if cell not in absent), SAMPLE_ROWS)
+    return cells
+
+
+def marked(values: Array, cells: Collection[str], missing: Collection[str]) -> Array:
+    """What was parsed of the cells, with NaN for a missing value and infinity for a cell that could not be read."""
+    absent = np.fromiter(map(MISSING_NUMBERS.union(missing).__contains__, cells), bool, len(cells))
+    return np.where(absent, np.nan, np.where(np.isnan(values), np.inf, values))
+
+
+def inert(text: str) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe."""
+    if _SIGNED_NUMBER.fullmatch(text):
+        return text
+    runs = text.startswith(("\t", "\r")) or plain(text).startswith(("=", "+", "-", "@"))
+    return "'" * runs + _INNER_FORMULA.sub(r"\1'", text).replace("\r", " ")
 
 
 def quoted(cell: object) -> str:
