@@ -3,11 +3,11 @@
 from benchmarks.workloads import CLASSES
 from mxjit.backends.choice import choose_backend
 from mxjit.ir import reserved
-from mxjit.lowering import read
 from mxjit.model.family import Loss
 from mxjit.passes.graphs import step_graph
 from mxjit.passes.objective import with_head
 from mxjit.passes.step import Optimizer
+from mxjit.reading import read
 from mxjit.timing import epochs_of
 
 # `auto` chooses as it would for a fit of this many epochs.

@@ -6,26 +6,13 @@ A value here has a shape of its own and may also depend on indices: `W_{ij} x_j`
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from mxjit.ir import ops
-from mxjit.ir.errors import InvalidIR, Span
+from mxjit.ir.errors import InvalidIR
 from mxjit.ir.graph import Role
 from mxjit.ir.node import Node, Op, op
 from mxjit.ir.types import UNKNOWN
-
-
-@dataclass(frozen=True)
-class Guess:
-    """A choice between two real readings."""
-
-    chosen: str
-    # How to write the other one.
-    otherwise: str
-    span: Span | None = None
-    # Users split about evenly, so marking it in `explain()` is not enough.
-    warn: bool = False
 
 
 def _notation(name: str) -> Op:
@@ -72,20 +59,24 @@ length = _notation("length")
 # (x, *sizes): x, which is declared to have this shape.
 shaped = _notation("shaped")
 
+# (x, *sizes): the entries of x, in their order, in this shape.
+reshaped = _notation("reshaped")
 # ([first, last], name, kind, first): a whole number that a reduction ("sum"), a left side ("free") or a recurrence
 # ("time") runs over. Without operands it is open: it ends where the arrays that it reads do. Bounds may depend on other
 # indices; the range then covers every case, and the reduction carries the mask.
 index = _notation("index")
 # (index): how many values it takes.
 count = _notation("count")
-# (x, *positions): entries along the leading axes. A position is linear in indices and sizes.
+# (x, *positions, [firsts, padded]): entries along the leading axes. A position is linear in indices and sizes. With
+# `firsts`, each axis starts at that position, and only a `padded` read may fall outside it. Without, the reads decide
+# where an axis starts and how long it is, and a negative number counts from the end.
 element = _notation("element")
 # (body, *indices, function): sum, prod, max or min.
 reduce = _notation("reduce")
 # (body, *indices): the array whose leading axes are the indices.
 tabulate = _notation("tabulate")
 
-# (time, state, lag): a state's value some steps earlier.
+# (time, state, lag, rank): a state's value some steps earlier.
 previous = _notation("previous")
 # (time, *values, *starts, states, lags, reverse): each state's value at this step, then `lag` starts for each, the
 # nearest first.

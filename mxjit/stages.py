@@ -24,7 +24,7 @@ from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.step import Optimizer
 
 if TYPE_CHECKING:
-    from mxjit.lowering import Input, Reading
+    from mxjit.reading import Input, Reading
 
 # The batch size for which the training kernel is shown.
 BATCH_SIZE = 32

@@ -5,7 +5,7 @@ import pytest
 import mxjit
 from mxjit import stages
 from mxjit.ir.text import parse_graph
-from mxjit.lowering import read
+from mxjit.reading import read
 
 FORMULA = "y = log(1 + exp(Wx + b)) + sin(c)"
 

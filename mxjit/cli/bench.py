@@ -30,7 +30,7 @@ def bench(
     \b
     mxjit bench "y = σ(W₂·ReLU(W₁x+b₁)+b₂)" --shape x=13
     """
-    from mxjit.lowering import read
+    from mxjit.reading import read
     from mxjit.timing import time_tiers
 
     reading = read(formula, **flag_values(shapes=shapes))

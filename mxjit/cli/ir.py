@@ -44,7 +44,7 @@ def ir(
     mxjit ir "y = LSTM(x)" --shape x=24x3 --stage fx
     """
     from mxjit import stages
-    from mxjit.lowering import read
+    from mxjit.reading import read
 
     if dtype not in ("float32", "float64"):
         raise OptionError(f"--dtype must be float32 or float64, not {dtype}")

@@ -11,7 +11,7 @@ from mxjit.cli.flags import FIT_FLAGS
 from mxjit.cli.terminal import tell
 
 if TYPE_CHECKING:
-    from mxjit.lowering import Reading
+    from mxjit.reading import Reading
 
 Formula = Annotated[str, typer.Argument(metavar="FORMULA", help="LaTeX, Unicode or ASCII.")]
 Shapes = Annotated[

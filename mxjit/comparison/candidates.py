@@ -11,13 +11,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mxjit import syntax
 from mxjit.data import Table
 from mxjit.fitting import Options, Task, pose
 from mxjit.fitting.adam.checkpoint import digest
 from mxjit.ir.errors import Error, OptionError
+from mxjit.language import tree
 from mxjit.model.initial import resolve_seed
-from mxjit.syntax import tree
+from mxjit.reading import syntax
 
 Grid: TypeAlias = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Iterable[Any]]]
 Setting: TypeAlias = Mapping[str, Any]

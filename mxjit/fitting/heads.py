@@ -12,11 +12,11 @@ from mxjit import data
 from mxjit.data import Request, Samples
 from mxjit.fitting.options import Options
 from mxjit.ir.errors import DataError, OptionError, ShapeError
-from mxjit.lowering import Reading
 from mxjit.model.family import Loss
 from mxjit.model.program import Program
 from mxjit.passes.objective import Head, head_of, with_head
 from mxjit.portable.cells import listing
+from mxjit.reading import Reading
 
 # Noise may carry a proportion a little outside 0 to 1. Further out, a sigmoid is the wrong ending.
 SIGMOID_REACH = (-0.5, 1.5)

@@ -12,10 +12,10 @@ from mxjit.fitting.folding import Folder, Scaling, UnfoldableError
 from mxjit.fitting.options import Options
 from mxjit.ir.errors import DataError, OptionError, nearest
 from mxjit.ir.types import Array
-from mxjit.lowering import read_loss
 from mxjit.model.family import Loss
 from mxjit.model.program import Program
 from mxjit.passes.objective import Head
+from mxjit.reading import read_loss
 
 KINDS: dict[str, str] = {
     "squared": "squared",

@@ -15,10 +15,10 @@ from mxjit.ir.errors import DataError, OptionError
 from mxjit.ir.graph import Graph
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.types import Array
-from mxjit.lowering import Transform
 from mxjit.passes.gradients import differentiate
 from mxjit.passes.graphs import forward_graph
 from mxjit.passes.objective import Head
+from mxjit.reading import Transform
 
 
 @dataclass(frozen=True)

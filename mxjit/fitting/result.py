@@ -22,11 +22,11 @@ from mxjit.fitting.task import Split
 from mxjit.ir.errors import OptionError, doubt
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array, DType
-from mxjit.lowering import Transform
 from mxjit.model.family import Loss
 from mxjit.model.program import Program
 from mxjit.passes.graphs import forward_graph
 from mxjit.portable.cells import counted, quoted
+from mxjit.reading import Transform
 
 if TYPE_CHECKING:
     import pandas as pd

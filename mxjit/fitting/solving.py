@@ -18,9 +18,9 @@ from mxjit.fitting.task import Split
 from mxjit.fitting.trained import Trained
 from mxjit.ir.errors import Error, nearest
 from mxjit.ir.types import Array
+from mxjit.language.vocabulary import GREEK
 from mxjit.portable.cells import quoted
 from mxjit.portable.indices import spread
-from mxjit.syntax.vocabulary import GREEK
 
 FOLDS = 5
 FEWEST_TO_CROSS_VALIDATE = 20

@@ -21,13 +21,13 @@ from mxjit.fitting.observed import Observed, observe
 from mxjit.fitting.options import Options, names
 from mxjit.ir.errors import DataError, FormulaError, OptionError, doubt
 from mxjit.ir.types import Array
-from mxjit.lowering import Reading, UnknownInputError
 from mxjit.model.family import Loss
 from mxjit.model.initial import resolve_seed
 from mxjit.model.program import Program
 from mxjit.portable.cells import listing
 from mxjit.portable.splits import parse_split
-from mxjit.syntax import canonical_name
+from mxjit.reading import Reading, UnknownInputError
+from mxjit.reading.syntax import canonical_name
 
 # Sizes are needed to see what kind of formula this is, and the kind decides how columns are encoded. A first guess
 # at the sizes, from this many rows, breaks the circle.

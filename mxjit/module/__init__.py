@@ -10,14 +10,14 @@ import torch
 from numpy.typing import ArrayLike
 
 from mxjit.ir.types import Array
-from mxjit.lowering import read
-from mxjit.lowering.options import checked_sizes
 from mxjit.model.family import Loss
 from mxjit.model.initial import InitOption, resolve_seed
 from mxjit.model.program import Program
 from mxjit.module.model import FormulaModule
 from mxjit.module.options import Options, check_init, checked_device, checked_dtype
 from mxjit.module.sources import ProgramSource, TextSource
+from mxjit.reading import read
+from mxjit.reading.options import checked_sizes
 
 __all__ = ["FormulaModule", "compile", "from_program"]
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from mxjit.ir.errors import DataError, OptionError, ShapeError, suggestion
 from mxjit.module.sources import Sizes
-from mxjit.syntax import canonical_name
+from mxjit.reading.syntax import canonical_name
 
 
 def in_order(names: Sequence[str], args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Tensor]:

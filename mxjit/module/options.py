@@ -12,7 +12,7 @@ from mxjit.ir.errors import OptionError, suggestion
 from mxjit.model.family import Loss
 from mxjit.model.initial import SCHEMES, InitOption
 from mxjit.passes import objective
-from mxjit.syntax import canonical_name
+from mxjit.reading.syntax import canonical_name
 
 # Modules that release 0.1 pickled name their loss so.
 vars(objective)["Loss"] = Loss

@@ -10,8 +10,8 @@ from typing import TypeAlias
 from mxjit import stages
 from mxjit.ir.errors import ShapeError
 from mxjit.ir.types import Array
-from mxjit.lowering import Reading
 from mxjit.model.program import Program
+from mxjit.reading import Reading
 
 Sizes: TypeAlias = tuple[int, ...]
 

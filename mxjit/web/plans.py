@@ -11,9 +11,9 @@ from mxjit.data import Table
 from mxjit.fitting import Options, Task, pose
 from mxjit.fitting.task import read_formula
 from mxjit.ir.errors import Error, collecting_doubts
-from mxjit.lowering import Reading
 from mxjit.model.program import Program
 from mxjit.portable.indices import spread
+from mxjit.reading import Reading
 from mxjit.web.limits import Limits, Refusal
 from mxjit.web.orders import Order
 

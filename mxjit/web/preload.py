@@ -2,7 +2,7 @@
 
 import importlib
 
-from mxjit import syntax
+from mxjit.reading import syntax
 
 MODULES = (
     "matplotlib.backends.backend_svg",

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from html.parser import HTMLParser
 
-from mxjit import syntax
 from mxjit.fitting.losses import DESCRIPTIONS
 from mxjit.ir.errors import Error
 from mxjit.ir.types import concrete
-from mxjit.lowering import Reading, UnknownInputError
-from mxjit.lowering.rows import LAST_STEP
-from mxjit.syntax.tree import Node
+from mxjit.language.tree import Node
+from mxjit.reading import Reading, UnknownInputError, syntax
+from mxjit.reading.meaning.rows import LAST_STEP
 from mxjit.web.limits import Limits
 from mxjit.web.orders import Order
 from mxjit.web.plans import Plan, plan_of, runnable

@@ -9,7 +9,6 @@ from contextlib import suppress
 
 import numpy as np
 
-from mxjit import syntax
 from mxjit.cli.predict import prediction_columns
 from mxjit.data import Table, write_csv
 from mxjit.fitting import Fit
@@ -19,6 +18,7 @@ from mxjit.ir.types import Array
 from mxjit.outputs.report.formula import fitted_formula
 from mxjit.outputs.report.tables import rounded, statistics_line
 from mxjit.portable.cells import counted
+from mxjit.reading import syntax
 from mxjit.web.readings import math_of
 from mxjit.web.replies import Json
 from mxjit.web.uploads import CELL_LENGTH, PREVIEW_COLUMNS, PREVIEW_ROWS, Upload

@@ -10,7 +10,7 @@ from mxjit.ir import notation, ops, reserved
 from mxjit.ir.errors import ShapeError
 from mxjit.ir.node import Node
 from mxjit.ir.types import Type
-from mxjit.passes.shapes.resolve import convolution_dims
+from mxjit.passes.shapes.axes import convolution_dims
 from mxjit.passes.shapes.values import Value, contracted, diagonal, joint_extents, matmul, spread, window
 
 
@@ -68,6 +68,8 @@ def array_op(node: Node, args: Sequence[Value], shape: tuple[int, ...]) -> Value
             return x.holding(ops.move_axis(shared.node, last, last - 1))
         case notation.merge_heads if len(x.shape) > 2:
             return x.holding(ops.move_axis(x.node, last - 2, last - 1)).reshaped(shape)
+        case notation.reshaped if math.prod(x.shape) != math.prod(shape):
+            raise ShapeError(f"a value of the shape {x.shape} does not have the entries for the shape {shape}")
         case notation.causal:
             return x.holding(ops.select(ops.le(_counter(shape[-1]), _column(shape[-2])), x.node, -math.inf))
     return x.reshaped(shape)

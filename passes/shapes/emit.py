@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from mxjit.ir import notation, ops
 from mxjit.ir.errors import Error, FormulaError, Label, ShapeError
 from mxjit.ir.node import Node, at
-from mxjit.ir.notation import Guess
 from mxjit.ir.types import Type
 from mxjit.passes.shapes.arrays import Randomness, along, array_op, filled, reduced, sliced
 from mxjit.passes.shapes.indices import linear_form
@@ -37,7 +36,8 @@ class Emitter:
         self.sizes = sizes
         self.graph = sizes.graph
         self.values: dict[Node, Value] = {}
-        self.guesses: list[Guess] = []
+        # The reads that fall partly outside their arrays, where they give zero.
+        self.padded: list[Node] = []
         self._free = _free_indices(self.graph.nodes)
         self._randomness = Randomness()
         self._loops: dict[Node, _Loop] = {}
@@ -54,13 +54,13 @@ class Emitter:
                     raise
 
     def shape(self, node: Node) -> tuple[int, ...]:
-        shape = tuple(map(self._solved, self.sizes.shapes[node]))
+        shape = tuple(map(self.solved, self.sizes.shapes[node]))
         if min(shape, default=1) < 1:
             raise ShapeError(f"{self._name(node)} would have no entries")
         return shape
 
     def count(self, index: Node) -> int:
-        count = self._solved(self.sizes.ranges.of[index].count)
+        count = self.solved(self.sizes.ranges.of[index].count)
         if count < 1:
             raise ShapeError(f"the index {index.attrs['name']} has no values: its range is empty")
         return count
@@ -68,7 +68,7 @@ class Emitter:
     def _name(self, node: Node) -> str:
         return brief(node, self.graph.names)
 
-    def _solved(self, size: Size) -> int:
+    def solved(self, size: Size) -> int:
         value = self.sizes.solver.value(size)
         if value is None:
             raise ShapeError("nothing settles a size here", help="pass shapes=…, or declare it, as in W ∈ ℝ^{4×5}")
@@ -110,7 +110,7 @@ class Emitter:
             case ops.const:
                 return Value(node)
             case notation.size | notation.length | notation.count:
-                return Value(ops.number(self._solved(self.sizes.number(node))))
+                return Value(ops.number(self.solved(self.sizes.number(node))))
             case notation.index:
                 counter, first = ops.iota(size=self.count(node), dtype="f64"), self.sizes.ranges.of[node].first
                 return Value(counter + first if first else counter, (node,))
@@ -134,7 +134,7 @@ class Emitter:
             body = self._over(args[0], node.args[1:])
             return body.holding(along(node, body.node, body.lead - 1))
         if node.op is notation.sliced:
-            axis, start = node.attrs["axis"], self._solved(self.sizes.bounds(node)[0])
+            axis, start = node.attrs["axis"], self.solved(self.sizes.bounds(node)[0])
             return sliced(args[0], axis, start, self.shape(node)[axis])
         if node.op is notation.dropout:
             return args[0].holding(self._randomness.dropout(args[0].node, node.attrs["rate"], node.attrs["stream"]))
@@ -146,10 +146,10 @@ class Emitter:
         return spread(value, others | {index: self.count(index) for index in indices})
 
     def _element(self, node: Node) -> Value:
-        array, *positions = node.args
+        array = node.args[0]
         value = self._operand(array, node)
-        for axis, position in enumerate(positions):
-            start, strides = self._position(position, array, axis)
+        for axis in range(len(node.args) - 1):
+            start, strides = self.position(node, axis)
             if any(stride.index is self._inside.get(array) for stride in strides):
                 raise FormulaError(f"within its recurrence, {self._name(node)} takes its step twice")
             length = self.shape(array)[axis]
@@ -161,23 +161,25 @@ class Emitter:
             if highest < 0 or lowest >= length:
                 raise ShapeError(f"{self._name(node)} does not exist: {self._name(array)} has {length} entries")
             if lowest < 0 or highest >= length:
-                chosen = f"{self._name(node)} is zero where it falls outside {self._name(array)}"
-                self.guesses.append(Guess(chosen, "give the index bounds to leave those terms out", node.span))
+                if not node.attrs.get("padded", True):
+                    message = f"{self._name(node)} reaches outside the {length} entries of {self._name(array)}"
+                    raise ShapeError(message, help="narrow the index's range, or write padded(…)[…] to read zero there")
+                self.padded.append(node)
             value = read_axis(value, start, strides)
         return value
 
-    def _position(self, position: Node, array: Node, axis: int) -> tuple[int, list[Stride]]:
+    def position(self, read: Node, axis: int) -> tuple[int, list[Stride]]:
         """The offset at the first value of every index, and how each index moves it."""
-        form = linear_form(position)
-        if not form.terms and form.constant < 0:
+        array, form, firsts = read.args[0], linear_form(read.args[axis + 1]), read.attrs.get("firsts")
+        if not form.terms and form.constant < 0 and not firsts:
             return self.shape(array)[axis] + form.constant, []  # from the end, as in Python
-        start, strides = form.constant - self.sizes.firsts[array, axis], []
+        start, strides = form.constant - (firsts[axis] if firsts else self.sizes.firsts[array, axis]), []
         for atom, factor in form.terms.items():
             if atom.op is notation.index:
                 start += factor * self.sizes.ranges.of[atom].first
                 strides.append(Stride(atom, factor, self.count(atom)))
             else:
-                start += factor * self._solved(self.sizes.number(atom))
+                start += factor * self.solved(self.sizes.number(atom))
         return start, strides
 
     def _is_final(self, history: Node, offset: int) -> bool:
@@ -208,7 +210,7 @@ class Emitter:
             self._loops[time] = _Loop(node, {index: self.count(index) for index in self._free[node]})
         loop = self._loops[time]
         if (state, lag) not in loop.earlier:
-            shape = (*loop.outer.values(), *map(self._solved, self.sizes.states[state]))
+            shape = (*loop.outer.values(), *map(self.solved, self.sizes.states[state]))
             loop.earlier[state, lag] = Value(ops.local(Type("f64", shape)), tuple(loop.outer))
         return loop.earlier[state, lag]
 
@@ -245,7 +247,7 @@ class Emitter:
             for user in self.graph.users[history]:
                 if user.op is not notation.element:
                     return True
-                start, strides = self._position(user.args[1], history, 0)
+                start, strides = self.position(user, 0)
                 if strides or not self._is_final(history, start):
                     return True
         return False

@@ -178,3 +178,10 @@ def whole_number(node: Node, value: float) -> int:
     if not float(value).is_integer():
         raise FormulaError(f"a size or a position must be a whole number, but this is {value:g}", at=node.span)
     return int(value)
+
+
+def is_negative(number: Node) -> bool:
+    """Whether it is written with a minus."""
+    while number.op in (ops.floor, ops.div):
+        number = number.args[0]
+    return number.op is ops.neg or (ops.value_of(number) or 0) < 0

@@ -5,26 +5,27 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
 from mxjit.ir import notation, ops
 from mxjit.ir.errors import FormulaError, Label, ShapeError
+from mxjit.ir.graph import Graph, walk
 from mxjit.ir.node import Node
-from mxjit.passes.shapes.forms import is_negative
+from mxjit.passes.shapes.axes import convolution_dims
 from mxjit.passes.shapes.indices import (
     Ranges,
     Reach,
     arithmetic,
     first_position,
+    is_negative,
     last_positions,
     linear_form,
     whole_number,
 )
 from mxjit.passes.shapes.linear import Linear, Size, Solver
-from mxjit.passes.shapes.ranks import Ranked
-from mxjit.passes.shapes.resolve import convolution_dims
 from mxjit.passes.shapes.spelling import brief
 
 Sizes: TypeAlias = tuple[Size, ...]
@@ -32,13 +33,20 @@ Sizes: TypeAlias = tuple[Size, ...]
 ONE: Size = Linear(1)
 
 
+@dataclass(frozen=True)
+class Hint:
+    """What is known of a symbol's shape: a size or None for each axis, and why, to be shown where sizes clash."""
+
+    sizes: tuple[int | None, ...]
+    reason: str = ""
+
+
 class SizeConstraints:
     """Every node's shape as linear forms, with all that the formula and the given shapes say about them."""
 
-    def __init__(self, ranked: Ranked, given: Mapping[str, Sequence[int]]) -> None:
-        self.graph = ranked.graph
-        self.forms = ranked.forms
-        self.given = given
+    def __init__(self, graph: Graph, hints: Mapping[str, Hint]) -> None:
+        self.graph = graph
+        self.hints = hints
         self.solver = Solver()
         self.shapes: dict[Node, Sizes] = {}
         self.named: dict[str, Size] = {}
@@ -55,6 +63,16 @@ class SizeConstraints:
         self._tie_indices()
         self._tie_compared_indices()
         self.solver.catch_up()
+
+    def follow_with(self, graph: Graph) -> None:
+        """Take a graph that goes on from the result of the present one."""
+        self.graph = graph
+        for node in walk(graph.outputs.values(), stop=self.shapes):
+            self.shapes[node] = self._shape(node, [self.shapes[arg] for arg in node.args])
+
+    def known_shape(self, node: Node) -> tuple[int, ...] | None:
+        sizes = [self.solver.value(size) for size in self.shapes[node]]
+        return None if None in sizes else tuple(size for size in sizes if size is not None)
 
     def number(self, node: Node) -> Size:
         """The value of a node that counts something."""
@@ -114,32 +132,34 @@ class SizeConstraints:
 
     def _clash(self, verb: str, a: Node, b: Node, help: str | None = None) -> ShapeError:
         first, second = (f"{self._name(node)}, of {self.describe(node)}" for node in (a, b))
-        labels = [Label(node.span, f"has {self.describe(node)}") for node in (a, b)]
+        labels = [Label(node.span, f"has {self.describe(node)}{self._reason(node)}") for node in (a, b)]
         return ShapeError(f"cannot {verb} {first}, and {second}", at=labels[1], also=labels[:1], help=help)
 
     def _same(self, left: Sequence[Size], right: Sequence[Size], verb: str, a: Node, b: Node) -> None:
         if len(left) != len(right) or not all(map(self.solver.equate, left, right)):
             raise self._clash(verb, a, b)
 
-    def _fresh(self, node: Node) -> Sizes:
-        return tuple(self.solver.fresh() for _ in range(self.forms[node].rank))
+    def _reason(self, node: Node) -> str:
+        reason = self.hints[node.attrs["name"]].reason if node.op is ops.input_ else ""
+        return reason and f", {reason}"
 
     def _shape(self, node: Node, shapes: Sequence[Sizes]) -> Sizes:
         if node.op.elementwise:
             return self._broadcast(node.args)
         match node.op:
             case ops.input_:
-                given = self.given.get(node.attrs["name"])
-                return self._fresh(node) if given is None else tuple(Linear(size) for size in given)
+                known = self.hints[node.attrs["name"]].sizes
+                return tuple(self.solver.fresh() if size is None else Linear(size) for size in known)
             case ops.const | notation.size | notation.length | notation.count:
                 return ()
             case notation.filled:
-                return (self.solver.fresh(),) * self.forms[node].rank
+                return (self.solver.fresh(),) * (2 if node.attrs["function"] == "identity" else 1)
             case notation.index:
                 self.ranges.add(node)
                 return ()
             case notation.previous:
-                return self.states.setdefault(node.attrs["state"], self._fresh(node))
+                fresh = tuple(self.solver.fresh() for _ in range(node.attrs["rank"]))
+                return self.states.setdefault(node.attrs["state"], fresh)
             case notation.recurrence:
                 return self._recurrence(node)
             case notation.history:
@@ -170,6 +190,8 @@ class SizeConstraints:
                 self.inner.append(x[-1])
             case notation.shaped:
                 self._declared(node, x)
+            case notation.reshaped:
+                return tuple(map(self.number, node.args[1:]))
             case notation.element:
                 return x[len(node.args) - 1 :]
             case notation.tabulate:
@@ -226,11 +248,12 @@ class SizeConstraints:
             operand = node.args[0]
             message = f"{function} takes a square matrix, but {self._name(operand)} has {self.describe(operand)}"
             raise ShapeError(message, at=node.span)
-        return x[:1] * self.forms[node].rank
+        return x[:1] * {"inverse": 2, "diag": 3 - len(x)}.get(function, 0)
 
     def _joined(self, node: Node, shapes: Sequence[Sizes]) -> Sizes:
         shapes = [shape or (ONE,) for shape in shapes]
-        shapes = [shape if len(shape) == self.forms[node].rank else (ONE, *shape) for shape in shapes]
+        rank = max(map(len, shapes)) + node.attrs["stack"]
+        shapes = [shape if len(shape) == rank else (ONE, *shape) for shape in shapes]
         axis = 0 if node.attrs["separator"] == ";" else len(shapes[0]) - 1
         rests = [(*shape[:axis], *shape[axis + 1 :]) for shape in shapes]
         for item, rest in zip(node.args, rests, strict=True):
@@ -293,7 +316,8 @@ class SizeConstraints:
         reaches: dict[tuple[Node, int], list[Reach]] = {}
         fixed: dict[tuple[Node, int], list[Reach]] = {}
         for node in self.graph.nodes:
-            for axis, position in enumerate(node.args[1:] if node.op is notation.element else ()):
+            is_open = node.op is notation.element and "firsts" not in node.attrs
+            for axis, position in enumerate(node.args[1:] if is_open else ()):
                 reach = self.ranges.reach(position, node)
                 if (number := ops.value_of(position)) is not None and number >= 0:
                     fixed.setdefault((node.args[0], axis), []).append(Reach(int(number), Linear(int(number)), node))

@@ -8,9 +8,9 @@ from torch import nn
 from torch.nn import functional as F
 
 import mxjit
-from mxjit.lowering import read
 from mxjit.model.family import Loss
 from mxjit.module import from_program, traces
+from mxjit.reading import read
 
 MLP = "y = σ(W₂·ReLU(W₁x+b₁)+b₂)"
 STANDARD = [

@@ -4,11 +4,11 @@ import pytest
 from mxjit.ir import ops
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.verify import verify
-from mxjit.lowering import read
 from mxjit.model.family import Loss
 from mxjit.passes.decompose import spell_out_thin_products
 from mxjit.passes.graphs import gradient_graph
 from mxjit.passes.merging import merge_products
+from mxjit.reading import read
 from tests.samples import SAMPLES, random_inputs
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from mxjit.fitting.exact.solution import Solution
 from mxjit.ir.errors import FormulaError
 from mxjit.ir.types import Array
-from mxjit.syntax import parse, substitute, to_latex, to_text
+from mxjit.reading.syntax import parse, substitute, to_latex, to_text
 
 FEWEST_DIGITS = 6
 MOST_DIGITS = 15

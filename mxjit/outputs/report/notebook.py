@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from mxjit.fitting.exact.solution import Solution, flattened
 from mxjit.ir.errors import Error, printable
 from mxjit.outputs.report.tables import MAX_GROUP_COLUMNS, MAX_LINES, rounded, statistics_line
-from mxjit.syntax import parse, to_mathml
+from mxjit.reading.syntax import parse, to_mathml
 
 if TYPE_CHECKING:
     from mxjit.fitting import Fit

@@ -15,7 +15,6 @@ from mxjit.fitting.recipe import AdamRecipe, Recipe
 from mxjit.fitting.result import Fit, Record
 from mxjit.fitting.schedule import Schedule
 from mxjit.fitting.scores import Score
-from mxjit.lowering import Transform
 from mxjit.model.family import Loss
 from mxjit.model.program import Init, Program
 from mxjit.outputs.storage.fields import (
@@ -38,6 +37,7 @@ from mxjit.outputs.storage.fields import (
 from mxjit.outputs.storage.graphs import GRAPH
 from mxjit.portable.conventions import Conventions
 from mxjit.portable.splits import Split
+from mxjit.reading import Transform
 
 TEXTS = list_of(TEXT)
 NAMES = list_of(TEXT, tuple)

@@ -9,10 +9,10 @@ from mxjit.backends.fx import emit
 from mxjit.ir import ops
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.types import N
-from mxjit.lowering import read
 from mxjit.passes.graphs import forward_graph
 from mxjit.passes.loops import hoist_from_loops
 from mxjit.passes.precision import with_precision
+from mxjit.reading import read
 from tests.backends.fx.graphs import as_tensors, assert_agrees, calls, graph_of, random_inputs, symbol
 
 SIZES = {"n": N, "h": 2, "g": 3, "i": 4, "j": 4, "k": 3, "l": 3}

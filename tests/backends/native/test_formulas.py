@@ -12,8 +12,8 @@ from mxjit.passes.graphs import step_graph
 from mxjit.passes.objective import with_head
 from mxjit.passes.step import Optimizer
 from tests.backends.native.graphs import assert_close, training_inputs
-from tests.lowering.support import specialized
-from tests.lowering.test_cases import cases
+from tests.reading.meaning.support import specialized
+from tests.reading.meaning.test_cases import cases
 
 STANDARD = [
     ("y = mx + b", ()),

@@ -13,8 +13,8 @@ from mxjit.passes.objective import with_head
 from mxjit.passes.step import Optimizer
 from tests.backends.native.graphs import assert_close, training_inputs
 from tests.backends.native.test_formulas import STANDARD
-from tests.lowering.support import specialized
 from tests.random_graphs import random_graph
+from tests.reading.meaning.support import specialized
 
 
 def formula_step(formula, shape, hidden=64, dtype="f32"):

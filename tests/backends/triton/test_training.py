@@ -12,7 +12,7 @@ from tests import samples
 from tests.backends.native.graphs import training_inputs
 from tests.backends.native.test_formulas import TRAINABLE
 from tests.backends.triton.steps import assert_follows_eager, formula_step, random_step, standard_step, started
-from tests.lowering.support import specialized
+from tests.reading.meaning.support import specialized
 
 
 @pytest.mark.parametrize("number", range(1, 9))

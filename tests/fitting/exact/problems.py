@@ -3,8 +3,8 @@
 import numpy as np
 
 from mxjit.fitting.exact import Problem, choose_solver, solve
-from mxjit.lowering import read
 from mxjit.model.family import Loss
+from mxjit.reading import read
 
 SQUARED = Loss("squared")
 

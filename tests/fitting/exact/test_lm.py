@@ -9,8 +9,8 @@ from scipy.special import kl_div
 
 from mxjit.fitting.exact import refit
 from mxjit.ir.errors import DataError, TrainingError
-from mxjit.lowering import read_loss
 from mxjit.model.family import Loss
+from mxjit.reading import read_loss
 from tests.fitting.exact.problems import errors_of, noise, problem_of, solved
 
 X = np.linspace(0, 10, 120)

@@ -16,9 +16,9 @@ from mxjit.ir.types import Type, concrete
 from mxjit.outputs.export.script.names import MODULE_ATTRIBUTES
 from mxjit.outputs.storage.fields import Place
 from mxjit.outputs.storage.schema import GRAPH
-from tests.lowering.support import specialized
 from tests.outputs.export.support import model_of, script_of, session_of
 from tests.random_graphs import random_graph
+from tests.reading.meaning.support import specialized
 
 ROWS = 3
 CASES = [

@@ -1,0 +1,125 @@
+"""Choose the sizes that nothing fixes: the result's from the task, the others from `hidden`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from mxjit.ir import notation, ops
+from mxjit.ir.errors import OptionError, ShapeError, Span
+from mxjit.ir.graph import dependents
+from mxjit.ir.node import Node
+from mxjit.ir.types import Shape
+from mxjit.passes.shapes.linear import Linear, Size
+from mxjit.passes.shapes.sizes import SizeConstraints
+from mxjit.passes.shapes.spelling import brief
+from mxjit.reading.rules import guess
+
+DEFAULT_CLASSES = 2
+
+
+@dataclass(frozen=True)
+class Task:
+    """What the caller asks of the sizes that the formula leaves open."""
+
+    hidden: Sequence[int] = (64,)
+    outputs: int | None = None
+    result_shape: tuple[int, ...] | None = None
+
+    def check(self, shape: Shape, place: Span | None) -> None:
+        gives, wanted = f"the formula gives {_amount(shape)}", self.result_shape
+        if wanted is not None and shape != wanted:
+            help = "reduce it with a sum, a mean or a product such as wᵀx" if not wanted else None
+            raise ShapeError(f"{gives}, but {_amount(wanted)} is needed", at=place, help=help)
+        if wanted is None and self.outputs not in (None, (shape or (1,))[-1]):
+            raise ShapeError(f"{gives}, but {self.outputs} outputs are needed", at=place)
+
+
+def _amount(shape: Shape) -> str:
+    return f"a result of {' × '.join(map(str, shape))} numbers per sample" if shape else "one number per sample"
+
+
+def choose_result(sizes: SizeConstraints, result: Node, task: Task) -> bool:
+    """Fix a free last axis of the result. Tells whether that axis is just a holder for one number."""
+    shape, solver = sizes.shapes[result], sizes.solver
+    if not shape or not solver.is_free(shape[-1]):
+        return False
+    wanted = task.outputs if task.result_shape is None else (task.result_shape or (task.outputs or 1,))[-1]
+    unknowns = solver.simplified(shape[-1]).terms.keys()
+    widths = (sizes.number(node) for node in sizes.graph.nodes if node.attrs.get("hidden"))
+    if any(unknowns & solver.simplified(width).terms.keys() for width in widths):
+        return False
+    if wanted is None and _ends_in_softmax(result):
+        wanted = DEFAULT_CLASSES
+        guess(f"softmax has {wanted} classes", "pass outputs=… for more", result.span, warn=True)
+    elif wanted is None and (
+        _is_sum(solver.simplified(shape[-1])) or any(unknowns & solver.simplified(s).terms.keys() for s in sizes.inner)
+    ):
+        return False
+    elif wanted is None:
+        wanted = 1
+        guess("the result is one number", "pass outputs=… for more", result.span)
+    if len(unknowns) == 1:
+        solver.equate(shape[-1], Linear(wanted))
+        solver.catch_up()
+    return solver.value(shape[-1]) == 1
+
+
+def choose_hidden(sizes: SizeConstraints, widths: Sequence[int]) -> None:
+    chosen: list[str] = []
+    for node, size in _candidates(sizes):
+        if not sizes.solver.is_free(size):
+            continue
+        if node.attrs.get("kind") == "time":
+            raise ShapeError(
+                f"nothing says how many steps {node.attrs['name']} takes",
+                at=node.span,
+                help="read an input at each step, as in x_t, or give the last step a number, as in T = 10",
+            )
+        width = widths[min(len(chosen), len(widths) - 1)]
+        unknowns = list(sizes.solver.simplified(size).terms)
+        is_sum = len(unknowns) > 1 if node.op is notation.index else _is_sum(sizes.solver.simplified(size))
+        if is_sum or not sizes.solver.equate(size, Linear(width)):
+            for unknown in unknowns:
+                sizes.solver.equate(Linear(0, {unknown: 1}), Linear(width))
+        sizes.solver.catch_up()
+        chosen.append(brief(node, sizes.graph.names))
+        if node.op is notation.index:
+            otherwise = "give the upper bound a number, or pass hidden=…"
+            guess(f"{chosen[-1]} takes {width} values", otherwise, node.span)
+    if len(widths) not in (1, len(chosen)):
+        found = f"{len(chosen)} free sizes" + (f", those of {'; '.join(chosen)}" if chosen else "")
+        raise OptionError(f"hidden lists {len(widths)} sizes, but the formula has {found}")
+
+
+def _is_sum(size: Size) -> bool:
+    """Whether a free size is that of several joined parts."""
+    return sum(size.terms.values()) > 1 or len(size.terms) > 1 or size.constant > 0
+
+
+def _candidates(sizes: SizeConstraints) -> Iterator[tuple[Node, Size]]:
+    """The widths that a reader calls hidden, from the input on; then every size."""
+    nodes = sizes.graph.nodes
+    data = dependents(
+        nodes, (node for node in nodes if node.op is notation.previous or node.attrs.get("role") == "data")
+    )
+    for node in nodes:
+        if node.op in (notation.matmul, notation.convolve) and node in data:
+            yield from ((node, size) for size in sizes.shapes[node])
+        elif node.op is notation.reduce:
+            yield from ((index, sizes.ranges.of[index].count) for index in node.args[1:])
+    for node in nodes:
+        if node.op is notation.index:
+            yield node, sizes.ranges.of[node].count
+        elif node.op is notation.size:
+            yield node, sizes.number(node)
+        yield from ((node, size) for size in sizes.shapes[node])
+
+
+def _ends_in_softmax(result: Node) -> bool:
+    while result.op in (notation.shaped, notation.tabulate, ops.log):
+        result = result.args[0]
+    if result.op is ops.div:
+        total = result.args[1]
+        return total.op in (notation.reduce, notation.collapse) and total.args[0].op is ops.exp
+    return result.attrs.get("function") in ("softmax", "log_softmax")

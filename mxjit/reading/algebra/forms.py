@@ -1,0 +1,126 @@
+"""What is known about a value once its rank is, and what a reader takes from how it is written."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from mxjit.ir import notation, ops
+from mxjit.ir.errors import ShapeError
+from mxjit.ir.graph import walk
+from mxjit.ir.node import Node
+from mxjit.passes.shapes.axes import rank_of, refusal
+from mxjit.passes.shapes.spelling import brief
+
+CAPITAL_GREEK = ("Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Upsilon", "Phi", "Psi", "Omega")
+# Weights and biases as code names them: Wxh, Uz, Wout, bh.
+_RUN_TOGETHER = re.compile(r"([WU])(?:[a-z]{1,2}|[QKVO]|enc|dec|out|gate|down)|(b)(?:[a-z]{1,2}|enc|dec|out|ias|iases)")
+_AS_MATRIX = (notation.transposed, notation.shaped, notation.matrix)
+_GREEK_STEMS = ("beta", "gamma", "theta")
+
+
+class Form(NamedTuple):
+    rank: int
+    # It depends on the sample.
+    data: bool = False
+    # A transposed vector.
+    row: bool = False
+    # Its last axis comes from a parameter, so a symbol added to it is a bias.
+    learnt: bool = False
+    # It is written as a vector, but holds one for each step.
+    stack: bool = False
+
+
+@dataclass
+class Resolved:
+    """The untyped graph as it is rebuilt, with every product and power given one meaning."""
+
+    # Whether any value may be a `stack`.
+    has_stacks: bool
+    forms: dict[Node, Form] = field(default_factory=dict)
+    names: dict[Node, str] = field(default_factory=dict)
+    _keys: dict[Node, int] = field(default_factory=dict)
+    _interned: dict[Any, int] = field(default_factory=dict)
+
+    def add(self, node: Node, rank: int, *, row: bool = False, learnt: bool = False, stack: bool = False) -> Node:
+        data = node.op is notation.previous or node.attrs.get("role") == "data"
+        for form in map(self.forms.__getitem__, node.args):
+            data, stack = data or form.data, stack or (form.stack and node.op not in _AS_MATRIX)
+        self.forms[node] = Form(rank, data, row and rank == 1, learnt and rank > 0, stack and rank > 1)
+        return node
+
+    def elementwise(self, node: Node) -> Node:
+        rank, row, learnt = 0, False, False
+        for form in map(self.forms.__getitem__, node.args):
+            rank, row, learnt = max(rank, form.rank), row or form.row, learnt or form.learnt
+        return self.add(node, rank, row=row, learnt=learnt)
+
+    def name(self, node: Node) -> str:
+        return brief(node, self.names)
+
+    def refuse(self, problem: str, node: Node, help: str | None = None) -> ShapeError:
+        return refusal(node, self.forms[node].rank, self.names, problem, help)
+
+    def rank_of(self, node: Node) -> int:
+        return rank_of(node, [self.forms[arg].rank for arg in node.args], self.names)
+
+    def is_function_of(self, node: Node, source: Node) -> bool:
+        """Whether one value is computed entry by entry from another, however often that is written out."""
+        pending, seen = list(node.args) if node.op.elementwise else [], set()
+        while pending:
+            each = pending.pop()
+            if self._key(each) == self._key(source):
+                return True
+            if each.op.elementwise and each not in seen:
+                seen.add(each)
+                pending.extend(each.args)
+        return False
+
+    def _key(self, node: Node) -> int:
+        for each in walk([node], stop=self._keys):
+            structure = (each.op, repr(each.attrs), *(self._keys[arg] for arg in each.args))
+            self._keys[each] = self._interned.setdefault(structure, len(self._interned))
+        return self._keys[node]
+
+
+def bare(node: Node) -> Node | None:
+    """The symbol or state that a value is, apart from its sign, indices and transposition."""
+    while node.op in (notation.element, notation.shaped, notation.transposed, ops.neg):
+        node = node.args[0]
+    return node if node.op in (ops.input_, notation.previous) else None
+
+
+def parameter_stem(node: Node) -> str | None:
+    """`W` for the parameters `W_1`, `Wxh`, `lora_W`, `Delta_W` and `lstm_1_W_i`."""
+    leaf = bare(node)
+    if leaf is None or leaf.attrs.get("role") != "param":
+        return None
+    words = str(leaf.attrs["name"]).split("_")
+    while len(words) > 2 and len(words[0]) > 2 and words[0].islower() and words[0] not in _GREEK_STEMS:
+        words = words[2:]
+    if len(words) == 2 and words[1] in ("A", "B", "W") and len(words[0]) > 2 and words[0].islower():
+        return words[1] if words[0] not in _GREEK_STEMS else words[0]
+    if run_together := _RUN_TOGETHER.fullmatch(words[0]):
+        return run_together[1] or run_together[2]
+    return words[1] if words[0] == "Delta" and len(words) > 1 and words[1].isalpha() else words[0]
+
+
+def is_capital(stem: str | None) -> bool:
+    return stem is not None and ((len(stem) == 1 and stem.isupper()) or stem in CAPITAL_GREEK)
+
+
+def looks_like_matrix(node: Node, known: Mapping[Node, bool]) -> bool:
+    """Whether a reader takes this for a matrix where it stands beside a vector. `known` has the operands' answers."""
+    if node.op is ops.input_:
+        return is_capital(parameter_stem(node))
+    if node.op is notation.filled:
+        return bool(node.attrs["function"] == "identity")
+    if node.op in (notation.product, ops.add, ops.sub):
+        answers = [known[arg] for arg in node.args]
+        return any(answers) if node.op is notation.product else all(answers)
+    passes_on = (notation.element, notation.transposed, notation.matrix, notation.along, ops.neg, ops.div)
+    if node.op is notation.power:
+        return known[node.args[0]] and ops.value_of(node.args[1]) == -1
+    return node.op in passes_on and known[node.args[0]]

@@ -1,0 +1,420 @@
+"""Decide which symbols are scalars, vectors and matrices, as a reader would.
+
+One walk from the inputs to the result. A value stays open while it is made of scalars and undecided symbols. When it
+meets a vector or a matrix, a rank is chosen for it and pushed back to its symbols; what is left at the end is scalar.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from mxjit.ir import notation, ops
+from mxjit.ir.errors import ShapeError
+from mxjit.ir.graph import Graph, dependents, walk
+from mxjit.ir.node import Node, at
+from mxjit.passes.shapes.axes import convolution_dims
+from mxjit.passes.shapes.spelling import brief
+from mxjit.reading.algebra import cues
+from mxjit.reading.algebra.cues import ACTIVATIONS, ADDITIVE, input_stem
+from mxjit.reading.algebra.forms import Form, Resolved, bare, is_capital, looks_like_matrix, parameter_stem
+from mxjit.reading.algebra.products import Products
+from mxjit.reading.algebra.resolve import Resolver
+from mxjit.reading.rules import guess, keep, recording
+
+Wants: TypeAlias = Iterator[tuple[Node, int]]
+
+MAX_STATE_RANK = 4
+_SLOPES = ("w", "theta", "weights")
+_WAITING = (
+    notation.product, notation.power, notation.magnitude, notation.element, notation.tabulate, notation.reduce,
+    notation.dropout,
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Ranked:
+    graph: Graph
+    forms: Mapping[Node, Form]
+    # The symbols that are scalars only because nothing asked for more.
+    defaulted: frozenset[str]
+
+
+def infer_ranks(graph: Graph, given: Mapping[str, int], coefficient_rank: int = 0, *, columns: bool = False) -> Ranked:
+    """The graph with its products resolved. A lower-case coefficient of a vector gets `coefficient_rank`.
+
+    With `columns`, some input is a matrix of one column, which weights multiply as a whole.
+    """
+    graph = graph if coefficient_rank else cues.with_gains(graph)
+    states: dict[str, int] = {}
+    while True:
+        reader = _Reader(graph, given, states, coefficient_rank, not columns and cues.has_stacks(graph, given))
+        with recording() as guesses:
+            ranked = reader.run()
+        grown = reader.outgrown_states()
+        if not grown:
+            keep(*guesses)
+            return ranked
+        states |= grown
+        if max(states.values()) > MAX_STATE_RANK:
+            raise ShapeError(f"the state {next(iter(grown))} gains an axis at every step")
+
+
+def is_all_scalar(graph: Graph) -> bool:
+    """Whether nothing in the formula asks for a vector, which spares a walk to find the inputs' least ranks."""
+    plain = (ops.input_, ops.const, notation.product, notation.power, notation.magnitude)
+    weights = any(parameter_stem(node) in ("W", "U") for node in graph.inputs)
+    return not weights and all(
+        (node.op.elementwise or node.op in plain) and node.attrs.get("sign") != "@" for node in graph.nodes
+    )
+
+
+class _Reader:
+    def __init__(
+        self, graph: Graph, given: Mapping[str, int], states: Mapping[str, int], coefficient_rank: int, has_stacks: bool
+    ) -> None:
+        self.old = graph
+        self.given = given
+        self.states = dict(states)
+        self.coefficient_rank = coefficient_rank
+        self.graph = Resolved(has_stacks)
+        self.new: dict[Node, Node] = {}
+        self.coefficients: set[Node] = set()
+        self.defaulted: set[str] = set()
+        products = Products(self.graph, self.coefficients, coefficient_rank > 0)
+        self.resolver = Resolver(self.graph, products, graph.users, cues.uses(graph))
+        leaves = [node for node in graph.nodes if node.op is notation.previous or node.attrs.get("role") == "data"]
+        self.data = dependents(graph.nodes, leaves)
+        self.weighted = dependents(graph.nodes, (node for node in graph.inputs if parameter_stem(node) == "W"))
+        self.matrices: dict[Node, bool] = {}
+        for node in graph.nodes:
+            self.matrices[node] = node not in self.data and looks_like_matrix(node, self.matrices)
+        self.matrices |= dict.fromkeys(cues.hidden_weights(graph), True)
+        self.class_weights = set(cues.class_weights(graph))
+        self.points = set(cues.points(graph))
+
+    def run(self) -> Ranked:
+        for node in self.old.nodes:
+            self._visit(node)
+        for node in (*self.old.outputs.values(), *self.old.inputs):
+            self._settle(node, None)
+        for state in (state for state, rank in self._state_ranks().items() if rank < self.states.get(state, 0)):
+            otherwise = "write its weights as capitals, or give them shapes"
+            guess(f"all entries of the state {state} are equal", otherwise, warn=True)
+        outputs = {name: self.new[node] for name, node in self.old.outputs.items()}
+        graph = Graph(self.old.inputs, outputs, self.graph.names)
+        return Ranked(graph, self.graph.forms, frozenset(self.defaulted))
+
+    def outgrown_states(self) -> dict[str, int]:
+        """The states whose equations give a higher rank than was assumed for their previous values."""
+        return {state: rank for state, rank in self._state_ranks().items() if rank > self.states.get(state, rank)}
+
+    def _state_ranks(self) -> dict[str, int]:
+        loops = (self.new[node] for node in self.old.nodes if node.op is notation.recurrence)
+        values = (pair for loop in loops for pair in zip(loop.attrs["states"], loop.args[1:], strict=False))
+        return {state: self.graph.forms[value].rank for state, value in values}
+
+    def _form(self, node: Node) -> Form | None:
+        return self.graph.forms[self.new[node]] if node in self.new else None
+
+    def _visit(self, node: Node) -> None:
+        if node in self.new:
+            return
+        if node.op is ops.input_ or node.op is notation.previous:
+            known = (
+                self.given.get(node.attrs["name"]) if node.op is ops.input_ else self.states.get(node.attrs["state"])
+            )
+            if known is not None:
+                self._settle(node, known)
+            return
+        if any(arg not in self.new for arg in node.args):
+            for arg, rank in self._wants(node):
+                self._settle(arg, rank)
+            if not any((form := self._form(arg)) and form.rank for arg in node.args) and _may_wait(node):
+                return
+        self._settle(node, None)
+
+    def _settle(self, root: Node, rank: int | None) -> None:
+        """Give an open value this rank if its symbols allow it, or with None the least that it can have."""
+        if root in self.new:
+            return
+        region = [root] if all(arg in self.new for arg in root.args) else walk([root], stop=self.new)
+        wanted = {} if rank is None else {root: rank}
+        wholes = {arg for node in region if node.op.elementwise for arg in node.args if arg in self.data}
+        for node in reversed(region) if region[1:] else ():
+            # In `x - Σ_i x_i / d` the whole x carries the rank, so its entries need no axis of their own.
+            is_entry = node.op is notation.element and node.args[0] in wholes
+            for arg, need in self._pushed(node, 0 if is_entry else wanted.get(node, 0)):
+                wanted[arg] = max(need, wanted.get(arg, 0))
+        for node in region:
+            with at(node.span):
+                self.new[node] = self._leaf(node, wanted.get(node)) or self.resolver.resolve(
+                    node, [self.new[arg] for arg in node.args]
+                )
+            if node in self.old.names:
+                self.graph.names[self.new[node]] = self.old.names[node]
+
+    def _leaf(self, node: Node, rank: int | None) -> Node | None:
+        if node.op is notation.previous:
+            rank = self.states.setdefault(node.attrs["state"], rank or 0)
+            return self.graph.add(node.rebuilt([self.new[node.args[0]]], rank=rank), rank)
+        if node.op is not ops.input_:
+            return None
+        if rank is None:
+            self.defaulted.add(node.attrs["name"])
+        stack = self.graph.has_stacks and (input_stem(node) or "").islower()
+        return self.graph.add(node, rank or 0, learnt=node.attrs["role"] == "param", stack=stack)
+
+    def _pushed(self, node: Node, rank: int) -> Wants:
+        """The ranks that a node's open operands need for it to have this one."""
+        open_args = [arg for arg in node.args if arg not in self.new]
+        if node.op is notation.element:
+            yield node.args[0], rank + len(node.args) - 1
+        elif _is_column_of_biases(node):
+            yield node.args[0], 1 if rank == 1 else 2
+        elif not rank or not open_args:
+            return
+        elif node.op is notation.tabulate:
+            yield node.args[0], max(0, rank - len(node.args) + 1)
+        elif node.op is notation.product and node.attrs["sign"] != "⊙":
+            yield from self._pushed_into_product(open_args, rank)
+        elif node.op in ADDITIVE:
+            # A symbol added to an input that is itself still open is a plain offset.
+            holders = [arg for arg in open_args if arg in self.data and not self._has_weights(arg)]
+            yield from ((arg, rank) for arg in (holders if node not in self.points else []) or open_args)
+        elif node.op in (notation.product, ops.select):
+            yield from ((arg, rank) for arg in open_args if arg.op not in (ops.lt, ops.le, ops.eq))
+        else:
+            yield next((arg for arg in open_args if arg in self.data), open_args[0]), rank
+
+    def _pushed_into_product(self, factors: list[Node], rank: int) -> Wants:
+        matrices = [factor for factor in factors if self.matrices[factor]]
+        others = [factor for factor in factors if not self.matrices[factor]]
+        carriers = [factor for factor in others if factor in self.data]
+        if rank > 1 and matrices and not carriers:
+            yield from ((factor, 2) for factor in matrices)
+        elif matrices and (carriers or others):
+            yield (carriers or others)[-1], rank
+            yield from ((factor, 2) for factor in matrices)
+        else:
+            yield (carriers or factors)[-1], rank
+
+    def _wants(self, node: Node) -> Wants:
+        """The ranks that a reader gives a node's open operands, from the node and its other operands."""
+        first = node.args[0]
+        match node.op:
+            case notation.product:
+                yield from self._factors(node)
+            case ops.add | ops.sub:
+                yield from self._terms(node)
+            case notation.shaped if not _is_column_of_biases(node):
+                spare = cues.spare_axes(node) if first in self.data else 0
+                self.defaulted.update(
+                    [first.attrs["name"]] if spare and first.op is ops.input_ and first not in self.new else []
+                )
+                yield first, len(node.args) - 1 - spare
+            case notation.transposed:
+                table = is_capital(input_stem(first)) and first.op is not notation.element
+                capital = self.matrices[first] or (table and not self._meets_weights(node))
+                yield first, 2 if capital or (self.coefficient_rank > 1 and first not in self.data) else 1
+            case notation.outer:
+                yield from ((arg, 1) for arg in node.args)
+            case notation.matrix:
+                function = node.attrs["function"]
+                yield first, 1 if function in ("diag", "flatten") and not self.matrices[first] else 2
+            case notation.collapse if node.attrs["function"] == "norm" and self._is_of_numbers(first):
+                return
+            case notation.joined if any((form := self._form(arg)) and form.rank > 1 for arg in node.args):
+                for arg in node.args:
+                    is_row = (parameter_stem(arg) or "").islower() and node.attrs["separator"] == ";"
+                    yield arg, 1 if is_row else 2
+            case notation.collapse | notation.along if len(node.args) == 1:
+                axis = node.attrs["axis"] or 0
+                yield first, max(axis + 1, -axis, 1 + (self.matrices[first] and node.op is notation.collapse))
+            case notation.linear:
+                yield from zip(node.args, (1, 2), strict=True)
+            case notation.steps:
+                yield first, 1
+            case notation.length | notation.sliced:
+                yield first, max(node.attrs["axis"] + 1, -node.attrs["axis"])
+            case notation.split_heads | notation.causal:
+                yield first, 2
+            case notation.convolve:
+                yield first, node.attrs["dims"] or 1
+                yield node.args[1], 2 + convolution_dims(node, self.graph.forms[self.new[first]].rank)
+                yield node.args[2], 1
+
+    def _is_of_numbers(self, node: Node) -> bool:
+        """Whether an open value only waits for its parameters, and has scalars for its data, as `x - c` may."""
+        region = walk([node], stop=self.new)
+        reads = [each for each in region if each in self.data and not each.args]
+        return node in self.data and not reads and not any(self.matrices[each] for each in region)
+
+    def _meets_weights(self, node: Node) -> bool:
+        """Whether the value only multiplies vectors of parameters, as the `Xᵀ` of `Xᵀβ` does."""
+        others = [arg for user in self.old.users[node] for arg in user.args if arg is not node]
+        return bool(others) and all(parameter_stem(arg) and not self.matrices[arg] for arg in others)
+
+    def _terms(self, node: Node) -> Wants:
+        for term, other in (node.args, node.args[::-1]):
+            form = self._form(other)
+            if term in self.new or form is None or not form.rank:
+                continue
+            if term in self.data:
+                yield term, form.rank if not self._has_weights(term) or form.learnt else 0
+            elif form.data and (cues.is_table(term, form.rank) or (self.matrices[term] and self._is_score(other))):
+                yield term, self._matrix(term) if form.rank == 2 else form.rank
+            elif _is_column_of_biases(term):
+                yield term, min(form.rank, 2)
+            elif bare(term) and (form.learnt or node in self.points):
+                yield term, form.rank if not form.data else 1
+            elif self.matrices[term] and not form.data:
+                yield term, form.rank
+
+    def _is_score(self, node: Node) -> bool:
+        """Whether a matrix is a product of data with data, as `Q Kᵀ` is, so that what is added is no bias."""
+        node = self.new[node]
+        while node.op is ops.div:
+            node = node.args[0]
+        forms = [self.graph.forms[arg] for arg in node.args]
+        return node.op is notation.matmul and all(form.data and form.rank > 1 for form in forms)
+
+    def _factors(self, node: Node) -> Wants:
+        sign, factors = node.attrs["sign"], node.args
+        if not self._anchors(node):
+            yield from self._first_anchor(node)
+        anchors = self._anchors(node)
+        if not anchors:
+            return
+        if sign == "⊙":
+            rank = max(form.rank for factor in factors if (form := self._form(factor)))
+            for gain in (each for each in factors[1:] if node.attrs.get("gains") and each not in self.new):
+                otherwise = "give it the shape () in shapes=… for one number"
+                guess(f"{brief(gain, {})} has an entry for each feature", otherwise, gain.span)
+            whole = [factor for factor in factors if self.matrices[factor] or factor in self.data]
+            yield from ((factor, rank if factor in whole else 1) for factor in factors)
+            return
+        right: Form | None = None
+        for place in range(anchors[-1], -1, -1):
+            if right is not None and factors[place] not in self.new:
+                yield factors[place], self._before(factors[place], right, sign, place > anchors[0])
+            right = _combined(self._form(factors[place]), right)
+        design = is_capital(input_stem(last := factors[anchors[-1]])) or last.op is notation.joined
+        for factor in factors[anchors[-1] + 1 :]:
+            if right is not None and factor not in self.new:
+                yield factor, self._after(factor, right, sign, design)
+            right = _combined(right, self._form(factor))
+
+    def _anchors(self, node: Node) -> list[int]:
+        return [place for place, arg in enumerate(node.args) if (form := self._form(arg)) and form.rank]
+
+    def _first_anchor(self, node: Node) -> Wants:
+        """Signs of linear algebra in a product of which no factor is known to be a vector."""
+        factors = [factor for factor in node.args if factor not in self.new]
+        if node.attrs["sign"] == "@":
+            carriers = [factor for factor in factors if factor in self.data] or factors
+            yield carriers[-1], 2 if self.matrices[carriers[-1]] else 1
+        elif node.attrs["sign"] != "⊙" and any(parameter_stem(factor) == "W" for factor in factors):
+            yield from ((factor, 1) for factor in factors if self._suits_weights(factor))
+        elif node.attrs["sign"] == " " and cues.is_row_times_slopes(node):
+            yield node.args[0], 1
+        elif any(parameter_stem(factor) == "U" for factor in factors):
+            yield from ((factor, 1) for factor in factors if factor.op is notation.previous)
+
+    def _suits_weights(self, node: Node) -> bool:
+        if node.op in ACTIVATIONS:
+            return self._has_weights(node)
+        return node in self.data and bare(node) is not None and input_stem(node) != "t"
+
+    def _has_weights(self, node: Node) -> bool:
+        """Whether a `W` of still open rank lies behind the node. Only paths that lead to some `W` are followed."""
+        pending, seen = [node], set()
+        while pending:
+            each = pending.pop()
+            if each in self.weighted and each not in self.new and each not in seen:
+                if each.op is ops.input_:
+                    return True
+                seen.add(each)
+                pending += each.args
+        return False
+
+    def _before(self, factor: Node, right: Form, sign: str, enclosed: bool) -> int:
+        """The rank of an open factor that stands to the left of a vector or matrix."""
+        if self.matrices[factor]:
+            return 0 if sign == "*" and right.rank > 1 and parameter_stem(factor) != "W" else self._matrix(factor)
+        if factor in self.data:
+            return 1 if not right.data and not enclosed else 0
+        if right.row and not right.data:
+            return 1
+        return 0 if enclosed else self._coefficient(factor, right, sign)
+
+    def _after(self, factor: Node, left: Form, sign: str, design: bool) -> int:
+        """The same on the right. A `design` is a capital input or a row written out, as in `Xβ` and `[1, x] β`."""
+        if self.matrices[factor]:
+            return self._matrix(factor)
+        if factor not in self.data and factor.op in (notation.power, ops.div, ops.sqrt):
+            return 0
+        if left.row or (left.rank > 1 and (sign != "*" or not left.data)):
+            return 2 if left.rank > 1 and left.data and is_capital(input_stem(factor)) else 1
+        if factor in self.data:
+            return 0 if left.data else 1
+        if (design or left.data) and parameter_stem(factor) in _slopes_after(design=design, sign=sign):
+            self.coefficients.add(factor)
+            return max(1, self.coefficient_rank)
+        return self._coefficient(factor, left, sign)
+
+    def _matrix(self, factor: Node) -> int:
+        if factor.op is ops.input_ and parameter_stem(factor) not in ("W", "U", "V"):
+            name = factor.attrs["name"]
+            guess(f"{name} is a matrix", f"pass shapes={{'{name}': ()}} for a scalar", factor.span)
+        return 2
+
+    def _coefficient(self, factor: Node, vector: Form, sign: str) -> int:
+        stem = parameter_stem(factor)
+        if factor in self.class_weights and vector.rank == 1 and vector.data:
+            return self._matrix(factor)
+        if sign == "@":
+            return max(1, self.coefficient_rank)
+        if stem is None or vector.rank != 1 or not vector.data:
+            return 0
+        weights = (stem in ("w", "v", "theta") and vector.learnt and sign != "*") or (stem in _SLOPES and sign == "·")
+        rank = max(self.coefficient_rank, weights)
+        if rank == 1:
+            self.coefficients.add(factor)
+        elif not rank and stem in (*_SLOPES, "beta") and sign != "*" and (leaf := bare(factor)):
+            name = leaf.attrs["name"]
+            otherwise = f"write {name}ᵀx for an inner product, or {name} ⊙ x for a weight on each entry"
+            guess(f"{name} is one number, and scales a vector", otherwise, factor.span)
+        return rank
+
+
+def _slopes_after(*, design: bool, sign: str) -> tuple[str, ...]:
+    """The letters that are vectors of coefficients where they follow data. A scalar would be written first."""
+    if not design:
+        return ("beta",) if sign == " " else ()
+    usual = () if sign == "*" else ("beta", "theta", "w")
+    return (*usual, "a", "b", "c", "u", "v", "alpha", "gamma", "delta") if sign == " " else usual
+
+
+def _combined(left: Form | None, right: Form | None) -> Form | None:
+    """The form of the product of neighbouring factors, or None where it is a scalar."""
+    forms = [form for form in (left, right) if form is not None and form.rank]
+    if len(forms) < 2:
+        return forms[0] if forms else None
+    a, b = forms
+    data = a.data or b.data
+    if a.rank == b.rank == 1:
+        return None if a.row or a.data != b.data else Form(1 + b.row, data, learnt=a.learnt or b.learnt)
+    return Form(min(a.rank, b.rank), data, row=a.row, learnt=not (a.data and b.data))
+
+
+def _may_wait(node: Node) -> bool:
+    return node.op.elementwise or node.op in _WAITING or _is_column_of_biases(node)
+
+
+def _is_column_of_biases(node: Node) -> bool:
+    """`b ∈ ℝ^{h×1}` is a vector if it is added to one."""
+    return (
+        node.op is notation.shaped and parameter_stem(node) == "b" and len(node.args) == 3 and cues.spare_axes(node) > 0
+    )

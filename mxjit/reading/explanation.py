@@ -1,0 +1,57 @@
+"""The text of `explain()`: the reading fully bracketed, each symbol's role and shape, and each guess."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from mxjit.ir import notation, ops, reserved
+from mxjit.ir.errors import printable
+from mxjit.ir.graph import Graph
+from mxjit.ir.node import Node
+from mxjit.passes.shapes.spelling import spell
+from mxjit.reading.rules import Guess
+
+# A longer expression that is used twice gets a line of its own.
+REPEAT_LENGTH = 60
+MAX_GUESSES = 40
+_ROLES = {"data": "input", "param": "parameter", "constant": "constant"}
+
+
+def explain(
+    graph: Graph, result: str, guesses: Sequence[Guess], shapes: Mapping[str, tuple[int, ...]], notes: Mapping[str, str]
+) -> str:
+    """`notes` say more about some names, or about those that the graph lacks: columns, constants and sizes."""
+    roles = {name: _ROLES[node.attrs["role"]] for name, node in graph.named_inputs().items()} | {result: "result"}
+    rows = [(name, roles.get(name, ""), _shape(shapes.get(name)), notes.get(name, "")) for name in {**roles, **notes}]
+    widths = [max(len(row[column]) for row in rows) for column in range(4)]
+    table = [
+        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width).rstrip() for row in rows
+    ]
+    doubts = list(dict.fromkeys(f"guess: {guess.chosen}; {guess.otherwise}" for guess in guesses))
+    if doubts[MAX_GUESSES:]:
+        doubts[MAX_GUESSES:] = [f"and {len(doubts) - MAX_GUESSES} more guesses"]
+    sections = [list(_equations(graph, result)), table, doubts]
+    return "\n\n".join("\n".join(map(printable, section)) for section in sections if section)
+
+
+def _shape(shape: tuple[int, ...] | None) -> str:
+    return "" if shape is None else " × ".join(map(str, shape)) or "scalar"
+
+
+def _equations(graph: Graph, result: str) -> Iterator[str]:
+    output = graph.outputs[reserved.RESULT]
+    names = dict(graph.names) | ({} if output.op in (ops.input_, notation.history) else {output: result})
+    texts: dict[Node, str] = {}
+    for node in graph.nodes:
+        operands = [texts[arg] for arg in node.args]
+        text = spell(node, operands, names)
+        if node not in names and len(text) > REPEAT_LENGTH and len(graph.users[node]) > 1:
+            names[node] = f"_{len(names)}"
+        if node in names and text != names[node]:
+            indices = ", ".join(operands[1:])
+            yield f"{names[node]}[{indices}] = {text}" if node.op is notation.tabulate else f"{names[node]} = {text}"
+        texts[node] = names.get(node, text)
+        for arg in (arg for arg in node.args if len(graph.users[arg]) == 1):
+            del texts[arg]  # or a long sum would keep every one of its beginnings
+    if texts[output] != result:
+        yield f"{result} = {texts[output]}"

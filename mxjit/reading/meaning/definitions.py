@@ -1,0 +1,301 @@
+"""Turn equations into definitions: what each left side names, and which of its scripts are indices."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mxjit.ir.errors import FormulaError, Label
+from mxjit.language import tree
+from mxjit.reading import syntax
+from mxjit.reading.meaning.conventions import with_counts
+from mxjit.reading.meaning.evidence import is_word
+from mxjit.reading.meaning.inverses import solved
+from mxjit.reading.meaning.left_indices import Survey, indexed_part, label_names, left_indices, survey
+from mxjit.reading.meaning.quantities import Quantity, as_name, solve_for_column, solve_for_step
+from mxjit.reading.meaning.references import (
+    Definition,
+    Index,
+    Reference,
+    references,
+    shifted,
+    stem,
+    ungrouped,
+    whole_number,
+)
+from mxjit.reading.meaning.scripts import INDEX_LETTERS, Resolver
+from mxjit.reading.options import Options
+from mxjit.reading.rules import Guess
+
+UNNAMED = "result"
+_CLASS_LETTERS = ("c", "l", "m")
+_INDEXED = {f"_{letter}" for letter in INDEX_LETTERS}
+
+
+@dataclass(frozen=True)
+class Resolved:
+    definitions: list[Definition]
+    # The sizes that each declared symbol has.
+    declared: dict[str, tuple[tree.Node, ...]]
+    # The n of a remark `i = 1, …, n`.
+    lasts: dict[str, tree.Node]
+    sizes: set[str]
+    guesses: list[Guess]
+
+
+def resolve_formula(formula: tree.Formula, options: Options) -> Resolved:
+    known, values = options.known, options.values
+    data = {*(options.inputs or ()), *options.columns}
+    surveys = [survey(equation) for equation in formula.equations]
+    guesses: list[Guess] = []
+    equations = [
+        replace(each, right=with_counts(each.right, known, guesses)) if found.reductions else each
+        for each, found in zip(formula.equations, surveys, strict=True)
+    ]
+    surveys = [survey(each) if old.reductions else old for each, old in zip(equations, surveys, strict=True)]
+    domains = _domains(formula)
+    bound = left_indices(surveys, known, domains.keys(), data)
+    domains = {letter: last for letter, last in domains.items() if any(letter in indices for indices in bound)}
+    resolver = _resolver(formula, surveys, bound, domains.values(), known, values, data)
+    resolver.found = _whole_arrays(formula, surveys, data)
+    pairs = list(zip(equations, bound, strict=True))
+    # A first run finds the arrays. Without any, it is also the last.
+    definitions = [_define(equation, indices, resolver, options) for equation, indices in pairs]
+    states = {_left_reference(each.left, indices, resolver).name for each, indices in pairs if indices}
+    if states or resolver.found:
+        entries = {each.name: array for each in surveys if each.name and (array := _array_of(each.name, states))}
+        # h_0 is an entry of h where an equation gives it, and otherwise a symbol of its own.
+        resolver.arrays = resolver.found | dict.fromkeys(states, 1) | dict.fromkeys(entries.values(), 0)
+        resolver.known, resolver.states = resolver.known - (entries.keys() - known), states
+        resolver.guesses.clear()
+        definitions = [_define(equation, indices, resolver, options) for equation, indices in pairs]
+    _refuse_twins(definitions)
+    lasts = {letter: resolver.resolve(last, {}) for letter, last in domains.items()}
+    declared = _declarations(formula, resolver)
+    return Resolved(definitions, declared, lasts, resolver.sizes, guesses + resolver.guesses)
+
+
+def _domains(formula: tree.Formula) -> dict[str, tree.Node]:
+    domains: dict[str, tree.Node] = {}
+    for condition in formula.conditions:
+        match condition:
+            case tree.Comparison(("<=", "<="), (tree.Number(1), tree.Symbol(letter), last)):
+                domains[letter] = last
+    return domains
+
+
+def _resolver(
+    formula: tree.Formula,
+    surveys: Sequence[Survey],
+    bound: Sequence[Sequence[str]],
+    lasts: Iterable[tree.Node],
+    known: Set[str],
+    values: Set[str],
+    data: Set[str],
+) -> Resolver:
+    lefts = [each.left for each, indices in zip(surveys, bound, strict=True) if each.left and not indices]
+    signatures = [left for left in lefts if isinstance(left, tree.Signature)]
+    arguments = {name for left in signatures for name in _names(left.arguments)}
+    defined = {*(left.name for left in signatures), *_names(lefts)}
+    declared = [name for declaration in formula.declarations for name in _names(declaration.symbols)]
+    ranges = [each for found in surveys for reduction in found.reductions for each in reduction.ranges]
+    limits = [*lasts, *(limit for each in ranges for limit in tree.children(each))]
+    limits += [size for declaration in formula.declarations for size in declaration.sizes]
+    index_letters = {each.index for each in ranges}.union(*bound)
+    # The c of `P(y = c | x) = e^{z_c} / Σ_j e^{z_j}`.
+    outcomes = [left.outcome for left in signatures if isinstance(left.outcome, tree.Comparison) and ranges]
+    index_letters |= {name for outcome in outcomes for name in _names(outcome.operands[1:]) if name in _CLASS_LETTERS}
+    nodes = [node for each in formula.equations for node in tree.walk(each.right)]
+    zeroth = [node.base for node in nodes if isinstance(node, tree.Subscript) and node.bracketed and node.label == "0"]
+    # An input F that is only ever written F_c has the index c.
+    indexed = data - {name for each in surveys for name in each.reads}
+    subscripts = [node for node in nodes if isinstance(node, tree.Subscript) and tree.name_of(node.base) in indexed]
+    entries = [node for node in subscripts if tree.name_of(node) not in known and (node.commas or not node.indices[1:])]
+    index_letters |= {name for node in entries for name in _names(node.indices) if len(name) == 1 and name.islower()}
+    arguments -= set(_names(entries))
+    return Resolver(
+        known={*known, *defined, *declared, *(name for name in arguments if name[-2:] not in _INDEXED)},
+        values={*values, *arguments, *(defined & {"T", "e"})},
+        index_letters=index_letters,
+        sizes={name for limit in limits for name in label_names(limit)} - index_letters,
+        t_is_a_value=tree.Symbol("T") in nodes and any(_uses_as_value(each.right, "T") for each in formula.equations),
+        counted_from_zero=set(_names(zeroth)) & {"x", "X"},
+    )
+
+
+def _whole_arrays(formula: tree.Formula, surveys: Sequence[Survey], whole: Set[str]) -> dict[str, int]:
+    """Inputs and definitions that are read only as `z_1`, `z_2`…, which are then their entries."""
+    used = {name for each in surveys for name in each.reads}
+    declared = {name for each in formula.declarations if each.sizes for name in _names(each.symbols)}
+    ends = [each for each in surveys if each.name and each.name not in used]
+    inner = {each.name for each in ends if each.name and each.name != "y" and ends[1:]}
+    numbered = {base for name in used for base, _, label in [name.rpartition("_")] if label.isdecimal() and int(label)}
+    return dict.fromkeys(inner & numbered, 1) | dict.fromkeys((whole | declared) - used, 0)
+
+
+def _array_of(name: str, states: Set[str]) -> str | None:
+    """The array of which a name such as `h_0` is an entry."""
+    words = name.split("_")
+    arrays = ("_".join(words[:place] + words[place + 1 :]) for place, word in enumerate(words) if word.isdecimal())
+    return next((array for array in arrays if array in states), None)
+
+
+def _names(nodes: Sequence[tree.Node]) -> list[str]:
+    return [name for node in nodes if (name := tree.name_of(node))]
+
+
+def _uses_as_value(node: tree.Node, name: str) -> bool:
+    match node:
+        case tree.Subscript(base) | tree.Power(base, tree.Symbol() | tree.Group()):
+            return _uses_as_value(base, name)
+    return node == tree.Symbol(name) or any(_uses_as_value(child, name) for child in tree.children(node))
+
+
+def _left_reference(left: Any, indices: Sequence[str], resolver: Resolver) -> Reference:
+    resolved = resolver.resolve(indexed_part(left), dict.fromkeys(indices, 1))
+    return next(references(resolved), Reference(UNNAMED))
+
+
+def _define(equation: tree.Equation, indices: Sequence[str], resolver: Resolver, options: Options) -> Definition:
+    resolver.free = {}
+    bound = dict.fromkeys(indices, 1)
+    if isinstance(equation.left, tree.Signature) and equation.left.name[-2:-1] == "_":
+        bound |= dict.fromkeys(resolver.index_letters & {equation.left.name[-1]}, 1)  # the k of f_k(x)
+    right = resolver.resolve(equation.right, bound)
+    if resolver.free:
+        bound |= dict.fromkeys(resolver.free, 1)
+        right = resolver.resolve(equation.right, bound)
+    sides = [side for side in (equation.left, *equation.aliases) if side is not None]
+    definition = Definition(
+        UNNAMED,
+        right,
+        sides[0].span if sides else equation.span,
+        tuple(bound),
+        implies_indices=bool(resolver.free) and not indices,
+    )
+    for side in reversed(sides):
+        named = (
+            _signature(definition, side, resolver)
+            if isinstance(side, tree.Signature)
+            else _left(definition, side, indices, resolver, options)
+        )
+        definition = replace(
+            named, aliases=(*named.aliases, definition.name) if definition.name != UNNAMED else named.aliases
+        )
+    return definition
+
+
+def _signature(definition: Definition, left: tree.Signature, resolver: Resolver) -> Definition:
+    def names(nodes: Sequence[tree.Node]) -> tuple[str, ...]:
+        resolved = [resolver.resolve(node, dict.fromkeys(definition.indices, 1)) for node in nodes]
+        return tuple(dict.fromkeys(each.name for node in resolved for each in references(node)))
+
+    outcome = names([left.outcome])[:1] if left.outcome else ()
+    arguments, coefficients = names(left.arguments), names(left.parameters)
+    if isinstance(left.outcome, tree.Comparison) and not arguments and not _reads_features(definition):
+        arguments = names(left.outcome.operands[1:])  # the k of P(X = k)
+    if not left.semicolon:
+        # After the bar of `h(t | x)` stand both coefficients and covariates.
+        arguments += tuple(name for name in coefficients if name in ("x", "X"))
+        coefficients = tuple(name for name in coefficients if name not in arguments)
+    return replace(
+        definition,
+        name=left.name,
+        arguments=arguments,
+        coefficients=coefficients,
+        aliases=(*definition.aliases, *outcome),
+    )
+
+
+def _reads_features(definition: Definition) -> bool:
+    return any(stem(read.name) in ("x", "X") for read in definition.references)
+
+
+def _left(
+    definition: Definition, written: tree.Node, indices: Sequence[str], resolver: Resolver, options: Options
+) -> Definition:
+    if isinstance(written, tree.Subscript) and isinstance(written.base, tree.Call | tree.Group | tree.Product):
+        return definition  # softmax(z)_i only names the result
+    if isinstance(written, tree.Subscript) and written.label is None and not indices and _is_horizon(written):
+        name = syntax.to_text(written)
+        resolver.guesses.append(
+            Guess(f"{name} only names the result", "write a plain index to set entries", written.span)
+        )
+        return replace(definition, name=name, aliases=tuple(_names([written.base])))
+    if (column := _column_in_phrase(written, options.possible_targets)) is not None:
+        written = column
+    left = ungrouped(resolver.resolve(written, dict.fromkeys(indices, 1)))
+    symbols = list(dict.fromkeys(references(left)))
+    symbol = left if isinstance(left, Reference) else symbols[0] if len(symbols) == 1 else None
+    if symbol is None or solved(left, left) is None:
+        quantity = Quantity(written, left)
+        found = solve_for_step(definition, quantity)
+        found = found or solve_for_column(definition, quantity, options.possible_targets, resolver.guesses)
+        if found is None:
+            return as_name(definition, quantity, bool(options.headers), resolver.guesses)
+        definition, left = found
+        symbol = left
+    definition = replace(definition, name=symbol.name, function_of=None if symbol is left else left)
+    steps = [shifted(position) for position in symbol.positions]
+    if len(symbol.positions) == 1 and (number := whole_number(symbol.positions[0])) is not None:
+        return replace(definition, name=f"{symbol.name}[{number}]", entry=(symbol.name, number))
+    if not all(isinstance(position, Index) for position in symbol.positions[1:]) or not all(steps):
+        raise FormulaError("an index on the left side must be a letter, or a step such as t + 1", at=written.span)
+    order = [step[0] for step in steps if step]
+    if order == [*definition.indices] * 2 and len(order) == 2 and symbol.positions[0] == symbol.positions[1]:
+        return _diagonal(definition)
+    if len(set(order)) < len(order) or not set(order) <= set(definition.indices):
+        raise FormulaError(f"this left side sets only some entries of {symbol.name}", at=written.span, help="use cases")
+    shift = steps[0][1] if steps and steps[0] else 0
+    return replace(definition, indices=tuple(dict.fromkeys([*order, *definition.indices])), shift=shift)
+
+
+def _column_in_phrase(left: tree.Node, columns: Set[str]) -> tree.Node | None:
+    """The price of `Predicted price`. Words that stand side by side on the left are no product."""
+    words = left.factors if isinstance(left, tree.Product) and set(left.operators) == {" "} else ()
+    names = [word.name for word in words if isinstance(word, tree.Symbol) and is_word(word.name)]
+    found = [word for word, name in zip(words, names, strict=False) if name in columns]
+    return found[0] if len(names) == len(words) and len(found) == 1 else None
+
+
+def _is_horizon(left: tree.Subscript) -> bool:
+    """Whether a subscript is neither a step nor a number, as in `ŷ_{t+h}`."""
+    return not all(shifted(part) or whole_number(part) is not None for part in left.indices)
+
+
+def _diagonal(definition: Definition) -> Definition:
+    """`D_{ii} = …` is a matrix that is zero elsewhere."""
+    body: Any = definition.right
+    entries = tree.Reduction("concat", (tree.Range(definition.indices[0], span=body.span),), body, span=body.span)
+    return replace(definition, right=tree.Call("diag", (entries,), span=body.span), indices=())
+
+
+def _refuse_twins(definitions: Sequence[Definition]) -> None:
+    seen: dict[str, Definition] = {}
+    for each in definitions:
+        if each.name in seen:
+            what = "two expressions have no left side" if each.name == UNNAMED else f"{each.name} is defined twice"
+            first = Label(seen[each.name].span, "first here")
+            raise FormulaError(
+                what, at=Label(each.span, "again here"), also=[first], help="give each value a name of its own"
+            )
+        seen[each.name] = each
+
+
+def _declarations(formula: tree.Formula, resolver: Resolver) -> dict[str, tuple[tree.Node, ...]]:
+    """An indexed symbol declares one entry, so its leading sizes are left open, as dots."""
+    declared = {}
+    resolver.known = {
+        name
+        for name in resolver.known
+        if name.rpartition("_")[0] not in resolver.arrays or name[-1] not in resolver.index_letters
+    }
+    for declaration in formula.declarations:
+        sizes = tuple(resolver.resolve(size, {}) for size in declaration.sizes)
+        for symbol in declaration.symbols:
+            reference = resolver.resolve(symbol, {})
+            if not isinstance(reference, Reference):
+                raise FormulaError("only a name can be declared", at=symbol.span)
+            declared[reference.name] = (*[tree.Dots()] * len(reference.positions), *sizes)
+    return declared

@@ -1,0 +1,260 @@
+"""Lower a planned formula: its symbols, its definitions in order, and its recurrences."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from mxjit.ir import notation, ops
+from mxjit.ir.errors import FormulaError, Span
+from mxjit.ir.graph import Role
+from mxjit.ir.node import Node, at
+from mxjit.language import tree
+from mxjit.reading.meaning import order
+from mxjit.reading.meaning.desugaring.one_layer import LAYER_LETTERS
+from mxjit.reading.meaning.expressions import Expressions, Scope
+from mxjit.reading.meaning.inverses import solved
+from mxjit.reading.meaning.plan import Plan
+from mxjit.reading.meaning.recurrences import Recurrence
+from mxjit.reading.meaning.references import Definition, Index, Reference, shifted, ungrouped, whole_number
+from mxjit.reading.options import Options
+from mxjit.reading.rules import Guess
+
+_ONE_LESS_PI = tree.Sum(("+", "-"), (tree.Number(1.0), Reference("pi")))  # type: ignore[arg-type]
+
+
+@dataclass
+class Shared:
+    """What a formula and the layers that it calls build together."""
+
+    options: Options
+    layer: Callable[[Equations, tree.Call, Scope], Node]
+    symbols: dict[str, Node] = field(default_factory=dict)
+    names: dict[Node, str] = field(default_factory=dict)
+    guesses: list[Guess] = field(default_factory=list)
+    # The name of the layer at each call, and how many have been written out.
+    instances: dict[tuple[str, Span], str] = field(default_factory=dict)
+    layers: int = 0
+    # Every dropout draws from a stream of its own.
+    streams: int = 0
+    states: set[str] = field(default_factory=set)
+
+    def symbol(self, name: str, role: Role) -> Node:
+        if name not in self.symbols:
+            self.symbols[name] = notation.symbol(name, role)
+        return self.symbols[name]
+
+    def new_state(self, name: str) -> str:
+        while name in self.states:
+            name += "'"
+        self.states.add(name)
+        return name
+
+
+class Equations(Expressions):
+    """Lowers the user's formula, or with `prefix`, `span` and `given` the formula of a layer that it calls."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        shared: Shared,
+        prefix: str = "",
+        span: Span | None = None,
+        given: Mapping[str, Node] | None = None,
+    ) -> None:
+        self.plan = plan
+        self.shared = shared
+        self.prefix = prefix
+        self.span = span
+        self.guesses = [] if prefix else shared.guesses
+        self.values: dict[str, Node] = dict(given or {})
+        # For `σ² = …`: the left side, and its value.
+        self._written: dict[tree.Node, Node] = {}
+        # The values given for single steps of an array, by their position among the steps that it computes.
+        self._entries: dict[str, dict[int, Node]] = {}
+        # Beside `h_{t+1} = …` and `h_0 = …`, t counts from 0.
+        stepping = (each for each in plan.definitions.values() if each.shift > 0)
+        self._firsts = {each.indices[0]: 0 for each in stepping if f"{each.name}[0]" in plan.definitions}
+        self._loop: tuple[Recurrence, Node] | None = None
+
+    def result(self) -> Node:
+        for group in self.plan.groups:
+            definitions = [self.plan.definitions[name] for name in group]
+            if group[1:] or group[0] in self.plan.needs[group[0]]:
+                self._recurrence(definitions)
+            elif group[0] not in self.plan.functions:
+                self._define(definitions[0])
+        result = self.plan.result
+        is_layered = result.name in self.shared.states and not set(LAYER_LETTERS).isdisjoint(result.indices[:1])
+        if is_layered and self.plan.sequences.isdisjoint(self.plan.inputs):
+            self.guesses.append(Guess("the result is the last layer", "name another, as in y = h_2", result.span))
+            with at(result.span):
+                return notation.element(self.values[result.name], ops.number(-1))
+        return self.values[result.name]
+
+    def place(self, node: tree.Node | Definition) -> Span:
+        return self.span or node.span
+
+    def lower(self, node: Any, scope: Scope) -> Node:
+        compound = self._written and isinstance(node, tree.Power | tree.Call | tree.Product)
+        if compound and not scope.arguments and node in self._written:
+            return self._written[node]
+        return super().lower(node, scope)
+
+    def call(self, node: tree.Call, scope: Scope) -> Node:
+        if not node.defined:
+            return self.shared.layer(self, node, scope)
+        function = self.plan.definitions.get(node.function)
+        if function is None:
+            raise FormulaError(f"{node.function} is not defined as a function", at=self.place(node))
+        names = (*function.arguments, *function.coefficients)
+        if len(node.arguments) not in (len(function.arguments), len(names)) or node.keywords:
+            usage = f"{function.name}({', '.join(names)})"
+            given = f"{len(node.arguments)} argument" + "s" * (len(node.arguments) != 1)
+            raise FormulaError(f"{usage} is given {given}", at=self.place(node), help="pass one value for each name")
+        arguments = {name: self.lower(each, scope) for name, each in zip(names, node.arguments, strict=False)}
+        # In `Σ_k f_k(x)`, the k of f_k's own equation is that of the sum.
+        own = self._indices(function, without=scope.indices)
+        value = self.lower(function.right, Scope({**scope.indices, **own}, arguments))
+        return self._tabulated(value, list(own.values()))
+
+    def reference(self, node: Reference, scope: Scope) -> Node:
+        if node.name in scope.arguments:
+            return self._element(scope.arguments[node.name], node.positions, scope)
+        if entry := order.entry_name(node, self.plan.definitions):
+            return self._element(self.values[entry], node.positions[1:], scope)
+        if self._loop and node.name in self._loop[0].states:
+            loop, time = self._loop
+            if scope.indices.get(loop.letter) is not time:
+                raise FormulaError(f"the other steps of {node.name} are not known yet", at=self.place(node))
+            return self._element(loop.read(node, time, scope.indices), node.positions[1:], scope)
+        if node.name not in self.values:
+            self.values[node.name] = self._declared(node.name, self._symbol(node))
+        if node.name in self.plan.definitions and node.positions:
+            return self._defined_element(node, scope)
+        return self._element(self.values[node.name], node.positions, scope)
+
+    def _element(self, array: Node, positions: Sequence[tree.Node], scope: Scope) -> Node:
+        return notation.element(array, *(self.lower(each, scope) for each in positions)) if positions else array
+
+    def _defined_element(self, node: Reference, scope: Scope) -> Node:
+        """Reads allow for a left side such as `h_{t+1}`, and for a value given for the step before the first."""
+        written, definition = node.positions[0], self.plan.definitions[node.name]
+        shift, step, first = definition.shift, shifted(written), self._first(definition)
+        if first and step and step[0] not in scope.indices:
+            shift = max(0, min(shift, step[1]))  # both h_T and h_{T+1} are the last step
+        if (whole_number(written) or 0) < 0:
+            shift = 0  # counted from the end
+        position = self.lower(written, scope) - shift if shift else self.lower(written, scope)
+        value = notation.element(self.values[node.name], position)
+        for number, start in self._entries.get(node.name, {}).items():
+            if number < first and (shift or not isinstance(written, Index | Reference | tree.Number)):
+                value = ops.select(ops.eq(position, number), start, value)
+        return self._element(value, node.positions[1:], scope)
+
+    def _first(self, definition: Definition) -> int:
+        return self._firsts.get(definition.indices[0], 1) if definition.indices else 1
+
+    def _symbol(self, node: Reference) -> Node:
+        name, options = node.name, self.shared.options
+        if name in self.plan.definitions:
+            help = f"call it as {name}({', '.join(self.plan.definitions[name].arguments)})"
+            raise FormulaError(f"{name} is a function, but is used without arguments", at=self.place(node), help=help)
+        if name in self.plan.sizes:
+            return notation.size(name=self.prefix + name)
+        if self.prefix:
+            return self.shared.symbol(self.prefix + name, "param")
+        if name in options.constants:
+            value = options.constants[name]
+            return self.shared.symbol(name, "constant") if value.ndim else ops.number(float(value))
+        if name in self.plan.inputs:
+            return self.shared.symbol(name, "data")
+        if name == "pi" and not node.positions and name not in options.named and name not in self.plan.declared:
+            if not any(_ONE_LESS_PI in each.nodes for each in self.plan.definitions.values()):
+                return ops.number(math.pi)
+            self.guesses.append(
+                Guess("π is a parameter, since it stands in 1 - π", "write 3.14159… for the number", node.span)
+            )
+        return self.shared.symbol(name, "param")
+
+    def _declared(self, name: str, value: Node) -> Node:
+        if name in self.plan.declared:
+            written = enumerate(self.plan.declared[name])
+            sizes = [
+                notation.size(name=f"{self.prefix}{name} axis {axis}")
+                if isinstance(size, tree.Dots)
+                else self.lower(size, Scope())
+                for axis, size in written
+            ]
+            value = notation.shaped(value, *sizes)
+        if name in self.plan.definitions and not self.prefix and name in self.shared.options.shapes:
+            value = notation.shaped(value, *map(ops.number, self.shared.options.shapes[name]))
+        return value
+
+    def _indices(self, definition: Definition, without: Container[str] = ()) -> dict[str, Node]:
+        letters = [letter for letter in definition.indices if letter not in without]
+        with at(self.place(definition)):
+            return {letter: self._index_to(self.plan.lasts.get(letter), letter, "free") for letter in letters}
+
+    def _index_to(self, count: tree.Node | None, letter: str, kind: str) -> Node:
+        first = self._firsts.get(letter, 1)
+        if isinstance(count, Reference) and count.name in self.plan.definitions:
+            count = self.plan.definitions[count.name].right
+        if count is None:
+            return notation.index(name=letter, kind=kind, first=first)
+        last = self.lower(count, Scope())
+        return notation.index(ops.number(first), last if first else last - 1.0, name=letter, kind=kind)
+
+    def _tabulated(self, value: Node, indices: Sequence[Node]) -> Node:
+        return notation.tabulate(value, *indices) if indices else value
+
+    def _value(self, definition: Definition, indices: Mapping[str, Node]) -> Node:
+        """One entry of a definition, or its whole value if it has no indices."""
+        value = self.lower(definition.right, Scope(indices))
+        left = definition.function_of
+        if left is not None and (definition is not self.plan.result or self._loop):
+            if not definition.indices:
+                self._written[ungrouped(left)] = value
+            value = super().lower(solved(left, Reference("")), Scope(indices, {"": value}))
+        for number, given in self._entries.get(definition.name, {}).items():
+            if number >= self._first(definition):
+                value = ops.select(ops.eq(indices[definition.indices[0]], number), given, value)
+        return value
+
+    def _define(self, definition: Definition) -> None:
+        with at(self.place(definition.right)):
+            indices = self._indices(definition)
+            self._bind(definition, self._tabulated(self._value(definition, indices), list(indices.values())))
+        if definition.entry:
+            array, number = definition.entry
+            if array not in self.plan.definitions or not self.plan.definitions[array].indices:
+                raise FormulaError(f"this sets one entry of {array}, and nothing sets the others", at=definition.span)
+            position = number - self.plan.definitions[array].shift
+            self._entries.setdefault(array, {})[position] = self.values[definition.name]
+
+    def _bind(self, definition: Definition, value: Node) -> None:
+        self.values[definition.name] = value = self._declared(definition.name, value)
+        if value.op is not ops.input_:
+            self.shared.names.setdefault(value, self.prefix + definition.name)
+
+    def _recurrence(self, group: Sequence[Definition]) -> None:
+        states = {each.name: self.shared.new_state(self.prefix + each.name) for each in group}
+        loop = Recurrence(self.plan, group, states, self.shared.options.constants)
+        with at(self.place(group[0])):
+            time = self._index_to(loop.last_step(), loop.letter, "time")
+        self._loop = loop, time
+        for definition in loop.order:
+            with at(self.place(definition.right)):
+                others = self._indices(definition, without=[loop.letter])
+                value = self._tabulated(self._value(definition, {loop.letter: time, **others}), list(others.values()))
+            loop.current[definition.name] = value
+            if value.op not in (ops.input_, notation.previous):
+                self.shared.names.setdefault(value, f"{states[definition.name]}[{loop.letter}]")
+        self._loop = None
+        first = self._first(group[0])
+        starts = {name: {first - k: value for k, value in self._entries.get(name, {}).items()} for name in states}
+        with at(self.place(group[0])):
+            for name, history in loop.closed(time, starts).items():
+                self._bind(self.plan.definitions[name], history)

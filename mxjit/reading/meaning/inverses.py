@@ -1,0 +1,88 @@
+"""Solve a left side such as `log y`, `1/T` or `σ²` for one symbol."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from mxjit.language import tree
+from mxjit.reading.meaning.references import Definition, Reference, references, ungrouped
+
+_PAIRS = {"log": "exp", "log1p": "expm1", "logit": "sigmoid", "sqrt": "square", "tanh": "arctanh", "sinh": "arcsinh"}
+_INVERSES = _PAIRS | {b: a for a, b in _PAIRS.items()} | {"arcsin": "sin", "arctan": "tan", "arccos": "cos"}
+_BASES = {"log2": 2.0, "log10": 10.0}
+ONE = tree.Number(1.0)
+
+
+def solved(left: Any, value: Any, symbol: Reference | None = None) -> Any | None:
+    """What `symbol`, or else the only symbol in `left`, is when `left` equals `value`, if that can be written down."""
+    while not isinstance(left := ungrouped(left), Reference):
+        step = _undo(left, tree.Group("(", value, span=left.span), symbol)
+        if step is None:
+            return None
+        left, value = step
+    return value
+
+
+def is_log_odds(definition: Definition) -> bool:
+    """Whether the left side says so in words: `logit`, `log_odds`, `ln(odds)`."""
+    left = definition.function_of
+    logarithm = isinstance(left, tree.Call) and left.function == "log" and len(left.arguments) == 1
+    words = "log" * logarithm + definition.name.casefold().replace("_", "").replace(" ", "")
+    return words in ("logit", "logodds", "lnodds") and (logarithm or left is None)
+
+
+def through_link(definition: Definition) -> Definition:
+    right: Any = definition.right
+    if is_log_odds(definition):
+        return replace(definition, right=tree.Call("sigmoid", (right,), span=right.span), function_of=None)
+    value: Any = solved(definition.function_of, right)
+    return replace(definition, right=value, function_of=None)
+
+
+def _undo(left: Any, value: Any, symbol: Reference | None) -> tuple[Any, Any] | None:
+    """The operand that holds the symbol, and what it equals."""
+    span = left.span
+
+    def over(a: Any, b: Any) -> tree.Product:
+        return tree.Product(("/",), (a, b), span=span)
+
+    holders = [child for child in tree.children(left) if any(symbol in (None, each) for each in references(child))]
+    match left:
+        case tree.Product(("/",), (p, rest)) if ungrouped(rest) == tree.Sum(("+", "-"), (ONE, p)):
+            return p, over(value, tree.Sum(("+", "+"), (ONE, value), span=span))
+        case _ if len(holders) != 1:
+            return None
+        case tree.Call("log", (inner,)) if isinstance(odds := ungrouped(inner), tree.Product) and _is_odds(odds):
+            return odds.factors[0], tree.Call("sigmoid", (value,), span=span)
+        case tree.Call(function, (inner,), defined=False) if function in _INVERSES:
+            return inner, tree.Call(_INVERSES[function], (value,), span=span)
+        case tree.Call(function, (inner,), defined=False) if function in _BASES:
+            return inner, tree.Power(tree.Number(_BASES[function]), value, span=span)
+        case tree.Call("log", (inner, base)) if inner is holders[0]:
+            return inner, tree.Power(base, value, span=span)
+        case tree.Power(base, tree.Number(2)):
+            return base, tree.Call("sqrt", (value,), span=span)
+        case tree.Power(base, exponent) if base is holders[0]:
+            return base, tree.Call("pow", (value, over(ONE, exponent)), span=span)
+        case tree.Power(base, exponent):
+            return exponent, tree.Call("log", (value, base), span=span)
+        case tree.Sum(signs, terms):
+            place = terms.index(holders[0])
+            others = [
+                ("-" if sign == "+" else "+", term)
+                for sign, term in zip(signs, terms, strict=True)
+                if term is not holders[0]
+            ]
+            rest = tree.Sum(("+", *(sign for sign, _ in others)), (value, *(term for _, term in others)), span=span)  # type: ignore[arg-type]
+            return holders[0], tree.Sum((signs[place],), (rest,), span=span)
+        case tree.Product((*signs, sign), (*first, b)):
+            a = tree.Product(tuple(signs), tuple(first), span=span) if signs else first[0]
+            if b is not holders[0]:
+                return a, tree.Product(("*",), (value, b), span=span) if sign == "/" else over(value, b)
+            return b, over(a, value) if sign == "/" else over(value, a)
+    return None
+
+
+def _is_odds(ratio: tree.Product) -> bool:
+    return ratio.operators == ("/",) and ungrouped(ratio.factors[1]) == tree.Sum(("+", "-"), (ONE, ratio.factors[0]))

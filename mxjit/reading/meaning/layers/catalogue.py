@@ -1,0 +1,226 @@
+"""What each layer computes, and the options that it takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mxjit.ir import notation, ops
+from mxjit.ir.errors import FormulaError
+from mxjit.ir.node import Node
+from mxjit.language import tree, vocabulary
+from mxjit.reading.meaning import functions
+from mxjit.reading.meaning.desugaring.cells import SUMMARIES, every_step, says_which_steps
+from mxjit.reading.meaning.equations import Equations
+from mxjit.reading.meaning.expressions import Scope
+from mxjit.reading.meaning.layers.instance import Instance, instantiate
+from mxjit.reading.meaning.references import Reference, ungrouped
+
+_ATTENTIONS = ("Attention", "CausalAttention", "MultiHeadAttention")
+
+
+def lower_layer(caller: Equations, call: tree.Call, scope: Scope) -> Node:
+    return _LAYERS[call.function].build(_instance(caller, call, scope))
+
+
+def takes_head(right: tree.Node) -> bool:
+    """Whether a whole right side is a layer whose last step is linear, with a size that the target decides."""
+    call = ungrouped(right)
+    if not isinstance(call, tree.Call) or call.defined:
+        return False
+    sized = call.function == "Linear" and (call.arguments[1:] or call.keywords)
+    return call.function in (*SUMMARIES, "MLP", "Linear") and not sized
+
+
+def with_head(caller: Equations, features: Node) -> Node:
+    """The linear head of a formula that is just one layer."""
+    call = ungrouped(caller.plan.result.right)
+    if call.function not in SUMMARIES:
+        return features
+    name = caller.shared.instances.get(("", call.span)) or f"{call.function.lower()}_{call.label}"
+    caller.shared.names[features] = name
+    return _affine(Instance(call.function, name, call.span, caller.shared, [], {}), features, "_y")
+
+
+def _instance(caller: Equations, call: tree.Call, scope: Scope) -> Instance:
+    count = 1
+    if call.function in _ATTENTIONS:
+        count = sum(not isinstance(each, tree.Number) for each in call.arguments[:3])
+    if count < 1:
+        raise FormulaError(f"{call.function} needs an input", at=caller.place(call))
+    reads_steps = call.function in (*SUMMARIES, *_ATTENTIONS, "Conv", "Conv1d")
+    operands = [caller.lower(_as_sequence(each) if reads_steps else each, scope) for each in call.arguments[:count]]
+    return instantiate(
+        caller, _sizes_by_name(caller, call, count), scope, operands, _LAYERS[call.function].options.split()
+    )
+
+
+def _sizes_by_name(caller: Equations, call: tree.Call, operands: int) -> tree.Call:
+    """Refuse an option that is a free symbol, which would become a parameter. `MLP(x, 32, 16)` lists its sizes."""
+    plan, rest = caller.plan, call.arguments[operands:]
+    for each in rest:
+        if isinstance(each, Reference) and not (
+            each.name in caller.values or each.name in plan.sizes or each.name in caller.shared.options.constants
+        ):
+            raise FormulaError(
+                f"{call.function} takes a number here, and {each.name} has no value",
+                at=caller.place(each),
+                help=f"add {each.name} = …, or join several inputs as [a, b]",
+            )
+    if call.function == "MLP" and rest[1:]:
+        return replace(call, arguments=(call.arguments[0], tree.Concat(",", rest, span=call.span)))
+    return call
+
+
+def _as_sequence(node: Any) -> Any:
+    call = ungrouped(node)
+    if not isinstance(call, tree.Call) or call.defined or not call.arguments:
+        return node
+    if call.function in SUMMARIES and not says_which_steps(call):
+        return every_step(call)
+    return replace(call, arguments=(_as_sequence(call.arguments[0]), *call.arguments[1:]))
+
+
+def _affine(layer: Instance, x: Node, suffix: str = "", size: Node | None = None) -> Node:
+    weights, bias = layer.parameter(f"W{suffix}"), layer.parameter(f"b{suffix}")
+    return notation.linear(x, weights) + (bias if size is None else notation.shaped(bias, size))
+
+
+def _linear(layer: Instance) -> Node:
+    return _affine(layer, layer.operands[0], size=layer.size() if "size" in layer.options else None)
+
+
+def _mlp(layer: Instance) -> Node:
+    word = layer.options.get("activation", "relu")
+    activation = vocabulary.function_named(word) if isinstance(word, str) else None
+    if activation not in ("relu", "gelu", "tanh", "sigmoid", "silu", "elu", "selu", "leaky_relu", "softplus", "mish"):
+        raise layer.refuse("activation", "a function such as relu, gelu or tanh")
+    given = layer.options.get("size")
+    listed = given.args if isinstance(given, Node) and given.op is notation.joined else None
+    sizes = listed or [
+        layer.size() if given else replace(layer, name=f"{layer.name}_{k + 1}").size()
+        for k in range(layer.count("layers", 1))
+    ]
+    value = layer.operands[0]
+    for depth, size in enumerate(sizes, 1):
+        value = _dropped(layer, functions.BUILT_IN[activation](_affine(layer, value, f"_{depth}", size)), "dropout", 0)
+    return _affine(layer, value, f"_{len(sizes) + 1}", layer.size("outputs") if "outputs" in layer.options else None)
+
+
+def _feed_forward(layer: Instance) -> Node:
+    """An MLP that gives as many features as it takes."""
+    return _mlp(replace(layer, options={"outputs": notation.length(layer.operands[0], axis=-1), **layer.options}))
+
+
+def _recurrent(layer: Instance) -> Node:
+    value, size, depth = notation.steps(layer.operands[0]), layer.size(), layer.count("layers", 1)
+    for level in range(1, depth + 1):
+        value = layer.formula(layer.layer.lower(), f"layer_{level}_" * (level > 1), x=value, d=size)
+    return (
+        value
+        if layer.flag("sequence")
+        else notation.element(value, notation.size(name=f"{layer.name}_T{layer.shared.layers}"))
+    )
+
+
+def _transformer(layer: Instance) -> Node:
+    steps, size = notation.steps(layer.operands[0]), layer.size()
+    value = layer.formula("embedding", x=steps, d=size, n=notation.length(steps, axis=0))
+    numbers = {
+        "m": layer.count("heads", 4, most=1024),
+        "c": layer.flag("causal"),
+        "p": layer.number("dropout", 0, 0, 0.999),
+    }
+    given = {name: ops.number(number) for name, number in numbers.items()}
+    inner = layer.size("feedforward") if "feedforward" in layer.options else 2.0 * size
+    for level in range(1, layer.count("layers", 1) + 1):
+        value = layer.formula("encoder", f"layer_{level}_" * (level > 1), x=value, f=inner, **given)
+    return value if layer.flag("sequence") else functions.collapse("mean", value, functions.Axis(0))
+
+
+def _attention(layer: Instance) -> Node:
+    """With queries, keys and values it has no parameters; with fewer operands, or by its full name, it learns them."""
+    multiple = layer.layer == "MultiHeadAttention"
+    heads, causal = (
+        layer.count("heads", 4 if multiple else 1, most=1024),
+        layer.flag("causal", layer.layer == "CausalAttention"),
+    )
+    q, k, v = [*layer.operands, layer.operands[-1], layer.operands[-1]][:3]
+    if multiple or len(layer.operands) < 3:
+        q, k, v = map(notation.steps, (q, k, v))
+        size = layer.size() if "size" in layer.options else notation.length(q, axis=-1)
+        return layer.formula("attention", q=q, k=k, v=v, d=size, m=ops.number(heads), c=ops.number(causal))
+    k, v = notation.steps(k), notation.steps(v)
+    if heads > 1:
+        q, k, v = (notation.split_heads(each, heads=heads) for each in (q, k, v))
+    scores = notation.product(q, notation.transposed(k), sign="@") / ops.sqrt(notation.length(k, axis=-1))
+    mixed = notation.product(functions.along("softmax", notation.causal(scores) if causal else scores), v, sign="@")
+    return notation.merge_heads(mixed) if heads > 1 else mixed
+
+
+def _convolution(layer: Instance) -> Node:
+    width = layer.count("kernel", 3, most=64)
+    named = {"same": width // 2, "valid": 0}
+    word = layer.options.get("padding")
+    padding = (
+        named[word]
+        if isinstance(word, str) and word in named and (width % 2 or word == "valid")
+        else layer.count("padding", 0, 0)
+    )
+    bias = notation.shaped(layer.parameter("b"), layer.size())
+    dims = {"Conv": 0, "Conv1d": 1, "Conv2d": 2}[layer.layer]
+    return notation.convolve(
+        layer.operands[0],
+        layer.parameter("W"),
+        bias,
+        dims=dims,
+        size=width,
+        stride=layer.count("stride", 1),
+        padding=padding,
+    )
+
+
+def _per_feature(layer: Instance, name: str) -> Node:
+    return notation.shaped(layer.parameter(name), notation.length(layer.operands[0], axis=-1))
+
+
+def _layer_norm(layer: Instance) -> Node:
+    normal = notation.along(layer.operands[0], function="normalize", axis=-1, eps=layer.number("eps", 1e-5, 0, 1))
+    return normal * _per_feature(layer, "gamma") + _per_feature(layer, "beta")
+
+
+def _rms_norm(layer: Instance) -> Node:
+    x = layer.operands[0]
+    return (
+        x
+        / ops.sqrt(functions.collapse("mean", x**2.0, functions.Axis(-1, keep=True)) + layer.number("eps", 1e-5, 0, 1))
+        * _per_feature(layer, "gamma")
+    )
+
+
+def _dropped(layer: Instance, x: Node, option: str, default: float) -> Node:
+    rate = layer.number(option, default, 0, 0.999)
+    layer.shared.streams += rate > 0
+    return notation.dropout(x, rate=rate, stream=layer.shared.streams) if rate else x
+
+
+@dataclass(frozen=True)
+class _Layer:
+    build: Callable[[Instance], Node]
+    # In the order in which they may follow the operands.
+    options: str
+
+
+_LAYERS = {
+    "Linear": _Layer(_linear, "size"),
+    "MLP": _Layer(_mlp, "size layers activation dropout outputs"),
+    "FFN": _Layer(_feed_forward, "size layers activation dropout"),
+    **dict.fromkeys(("RNN", "GRU", "LSTM"), _Layer(_recurrent, "size layers sequence")),
+    "Transformer": _Layer(_transformer, "size heads layers feedforward dropout causal sequence"),
+    **dict.fromkeys(_ATTENTIONS, _Layer(_attention, "heads size causal")),
+    **dict.fromkeys(("Conv", "Conv1d", "Conv2d"), _Layer(_convolution, "size kernel stride padding")),
+    "LayerNorm": _Layer(_layer_norm, "eps"),
+    "RMSNorm": _Layer(_rms_norm, "eps"),
+    "Dropout": _Layer(lambda layer: _dropped(layer, layer.operands[0], "rate", 0.1), "rate"),
+}

@@ -1,0 +1,162 @@
+"""Put definitions in an order in which they can be computed, and find the recurrences and the result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence, Set
+
+from mxjit.ir.errors import FormulaError, Label
+from mxjit.language import tree
+from mxjit.reading.meaning.references import Definition, Reference, ungrouped
+from mxjit.reading.rules import Guess
+
+# Syntax nodes, after every call of the user's own functions has been written out.
+MAX_UNROLLED = 60_000
+
+
+def called_functions(definitions: Iterable[Definition]) -> set[str]:
+    nodes = (node for each in definitions for node in each.nodes)
+    return {node.function for node in nodes if isinstance(node, tree.Call) and node.defined}
+
+
+def dependencies(
+    definitions: Mapping[str, Definition], declared: Mapping[str, Sequence[tree.Node]]
+) -> dict[str, list[str]]:
+    """For each definition, the others that it uses."""
+    entries: dict[str, list[str]] = {}
+    for each in definitions.values():
+        if each.entry:
+            entries.setdefault(each.entry[0], []).append(each.name)
+    functions = called_functions(definitions.values())
+    needs = {}
+    for name, each in definitions.items():
+        local = {*each.arguments, *each.coefficients} if name in functions else ()
+        used = []
+        for node in each.nodes:
+            if isinstance(node, tree.Call) and node.defined:
+                used.append(node.function)
+            elif isinstance(node, Reference) and node.name not in local:
+                used.append(entry_name(node, definitions) or node.name)
+        sizes = [node for symbol in (name, *used) for size in declared.get(symbol, ()) for node in tree.walk(size)]
+        used += [node.name for node in sizes if isinstance(node, Reference)]
+        needs[name] = [other for other in dict.fromkeys([*used, *entries.get(name, ())]) if other in definitions]
+    return needs
+
+
+def check_arguments_stay_inside(
+    definitions: Mapping[str, Definition], needs: Mapping[str, Sequence[str]], functions: Set[str]
+) -> None:
+    """In `g(z) = u²; u = z + 1`, u is computed once, so it cannot follow the z of each call."""
+    calls = (
+        node for each in definitions.values() for node in each.nodes if isinstance(node, tree.Call) and node.defined
+    )
+    rebound: dict[str, set[str]] = {}
+    for call in (call for call in calls if call.function in definitions):
+        given = zip(definitions[call.function].arguments, call.arguments, strict=False)
+        rebound.setdefault(call.function, set()).update(
+            name for name, value in given if ungrouped(value) != Reference(name)
+        )
+    for function, names in rebound.items():
+        values = (definitions[name] for name in sorted(needed_by(function, needs) - functions))
+        shadowed = (
+            definitions[name] for name in names if name in needs.get(name, ()) and not definitions[name].indices
+        )
+        for value in (*values, *shadowed):
+            if read := next((each for each in value.references if each.name in names), None):
+                message = f"{value.name} is computed outside {function}, so it cannot use the argument {read.name}"
+                raise FormulaError(
+                    message, at=read.span, help=f"write it into the equation of {function}, or as a function"
+                )
+
+
+def entry_name(reference: Reference, definitions: Mapping[str, Definition]) -> str | None:
+    """The definition of the single entry that this reads, if it has one of its own."""
+    first = reference.positions[0] if reference.positions else None
+    name = f"{reference.name}[{first.value:.0f}]" if isinstance(first, tree.Number) else None
+    return name if name in definitions else None
+
+
+def components(needs: Mapping[str, Sequence[str]]) -> list[list[str]]:
+    """Groups that need each other, each after those that it needs (Kosaraju's algorithm)."""
+    users: dict[str, list[str]] = {name: [] for name in needs}
+    for name, used in needs.items():
+        for other in used:
+            users[other].append(name)
+    seen: set[str] = set()
+    finished = [each for name in reversed(list(needs)) for each in _postorder(name, users, seen)]
+    seen = set()
+    written = {name: place for place, name in enumerate(needs)}
+    groups = (_postorder(name, needs, seen) for name in reversed(finished))
+    return [sorted(group, key=written.__getitem__) for group in groups if group]
+
+
+def _postorder(root: str, edges: Mapping[str, Sequence[str]], seen: set[str]) -> list[str]:
+    order, pending = [], [(root, False)]
+    while pending:
+        name, done = pending.pop()
+        if done:
+            order.append(name)
+        elif name not in seen:
+            seen.add(name)
+            pending += [(name, True), *((other, False) for other in reversed(edges[name]))]
+    return order
+
+
+def needed_by(result: str, needs: Mapping[str, Sequence[str]]) -> set[str]:
+    return set(_postorder(result, needs, set()))
+
+
+def circular(group: Sequence[Definition]) -> FormulaError:
+    names = [each.name for each in group]
+    if len(group) == 1:
+        message = f"{names[0]} is defined in terms of itself"
+    else:
+        message = f"{', '.join(names[:-1][:5])} and {names[-1]} are defined in terms of each other"
+    help = "give the new value another name; a recurrence reads an earlier step, as in h_t = tanh(x_t + h_{t-1})"
+    return FormulaError(message, at=group[0].span, also=[Label(each.span) for each in group[1:6]], help=help)
+
+
+def choose_result(
+    definitions: Mapping[str, Definition],
+    needs: Mapping[str, Sequence[str]],
+    groups: Sequence[Sequence[str]],
+    likely: Set[str],
+) -> tuple[Definition, list[Guess]]:
+    """The definition that no other uses. Among several, only one with a `likely` name will do."""
+    group_of = {name: place for place, group in enumerate(groups) for name in group}
+    used = {group_of[other] for name, others in needs.items() for other in others if group_of[other] != group_of[name]}
+    ends = [
+        definitions[next((name for name in group if name in likely), None) or ("h" if "h" in group else group[-1])]
+        for place, group in enumerate(groups)
+        if place not in used
+    ]
+    ends = [each for each in ends if not isinstance(each.right, tree.Number)] or ends
+    if len(ends) == 1:
+        return ends[0], []
+    chosen = [each for each in ends if each.name in likely]
+    if len(chosen) != 1:
+        names = ", ".join(each.name for each in ends[:6])
+        help = "the result is the one value that no other equation uses: check the spelling, or add y = …"
+        raise FormulaError(
+            f"the formula has several results: {names}",
+            at=ends[0].span,
+            also=[Label(each.span) for each in ends[1:6]],
+            help=help,
+        )
+    unused = [each for each in ends if each is not chosen[0]]
+    return chosen[0], [
+        Guess(f"{each.name} is defined but never used", "check its spelling", each.span, warn=True) for each in unused
+    ]
+
+
+def check_unrolled_size(
+    definitions: Mapping[str, Definition], groups: Sequence[Sequence[str]], functions: Set[str]
+) -> None:
+    sizes: dict[str, int] = {}
+    for name in (name for group in groups for name in group):
+        nodes = definitions[name].nodes
+        sizes[name] = sum(
+            1 + (sizes.get(node.function, 0) if isinstance(node, tree.Call) and node.defined else 0) for node in nodes
+        )
+    if sum(size for name, size in sizes.items() if name not in functions) > MAX_UNROLLED:
+        message = f"with its functions written out, the formula has more than {MAX_UNROLLED:,} parts"
+        raise FormulaError(message, help="use a sum over an index or a recurrence in place of repeated terms")

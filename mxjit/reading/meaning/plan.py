@@ -1,0 +1,172 @@
+"""Everything that can be said about a formula from its text: names, roles and the order of its equations."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+
+from mxjit.ir.errors import FormulaError, Span
+from mxjit.language import tree
+from mxjit.reading.meaning import columns, conventions, doubts, order, roles
+from mxjit.reading.meaning.definitions import Resolved, resolve_formula
+from mxjit.reading.meaning.desugaring import desugared
+from mxjit.reading.meaning.inverses import through_link
+from mxjit.reading.meaning.references import Definition, Index, Reference
+from mxjit.reading.meaning.rows import LAST_STEP, as_forecast, sample_index, without_index
+from mxjit.reading.options import Options
+from mxjit.reading.rules import Guess
+
+
+@dataclass(frozen=True)
+class Plan:
+    definitions: Mapping[str, Definition]
+    # Each group needs only itself and those before it. One that needs itself is a recurrence.
+    groups: Sequence[Sequence[str]]
+    needs: Mapping[str, Sequence[str]]
+    functions: Set[str]
+    result: Definition
+    target: str | None
+    # The column that each name would read.
+    headers: Mapping[str, str]
+    inputs: Sequence[str]
+    # Every place where each name is used, in the order written.
+    uses: Mapping[str, Sequence[Span]]
+    sequences: Set[str]
+    sizes: Set[str]
+    declared: Mapping[str, tuple[tree.Node, ...]]
+    # The last value of each index that a remark such as `i = 1, …, n` bounds.
+    lasts: Mapping[str, tree.Node]
+    guesses: Sequence[Guess]
+
+
+def plan_formula(formula: tree.Formula, options: Options) -> Plan:
+    if not formula.equations:
+        raise FormulaError("the formula has no equation", help="write one such as y = a x + b")
+    options = columns.with_other_spellings(options, formula)
+    formula = desugared(formula, options)
+    resolved = resolve_formula(formula, options)
+    guesses = list(resolved.guesses)
+    definitions = _by_convention(resolved, options, guesses)
+
+    functions = order.called_functions(definitions.values())
+    needs = order.dependencies(definitions, resolved.declared)
+    order.check_arguments_stay_inside(definitions, needs, functions)
+    groups = order.components(needs)
+    likely = {"y", "y_hat", "Y", *(name for name, header in options.headers.items() if header == options.target)}
+    result, unused = order.choose_result(definitions, needs, groups, likely)
+    needed = order.needed_by(result.name, needs)
+    definitions = {name: each for name, each in definitions.items() if name in needed}
+    groups = [group for group in groups if group[0] in needed]
+    order.check_unrolled_size(definitions, groups, functions)
+
+    uses = _uses(definitions, functions)
+    sizes = resolved.sizes - definitions.keys() - options.constants.keys() - set(options.inputs or ())
+    settled = definitions.keys() | sizes | options.constants.keys()
+    free = {name: spans[0] for name, spans in uses.items() if name not in settled}
+    _check_options(options, {*free, *result.arguments}, {*uses, *resolved.sizes}, definitions.keys(), result)
+    target = options.target or columns.target_of(result, options)
+    further = columns.further_columns(free.keys(), result, options, target, guesses)
+    options = replace(options, headers={**options.headers, **further})
+    sequences = _sequences(definitions, groups, needs)
+    symbols = roles.Symbols(formula, free, definitions.values(), result, sequences)
+    inputs = roles.choose_inputs(symbols, options, target, guesses)
+    mentioned = {*inputs, *options.shapes, *resolved.declared}
+    unmentioned = {name: span for name, span in free.items() if name not in mentioned}
+    definitions = conventions.without_means_of_numbers(definitions, unmentioned.keys())
+    guesses += doubts.about_parameters(unmentioned, definitions.values(), inputs)
+    guesses += doubts.about_sums(definitions.values())
+    if options.through_link:
+        definitions[result.name] = through_link(definitions[result.name])
+        chosen = f"the equation is solved for {result.name}, since its left side has no value for this target"
+        guesses.append(Guess(chosen, "write the target's own name there to transform it", result.span))
+    return Plan(
+        definitions=definitions,
+        groups=groups,
+        needs=needs,
+        functions=functions,
+        result=definitions[result.name],
+        target=target,
+        headers=options.headers,
+        inputs=inputs,
+        uses=uses,
+        sequences=sequences,
+        sizes=sizes,
+        declared=resolved.declared,
+        lasts=resolved.lasts,
+        guesses=guesses + unused,
+    )
+
+
+def _by_convention(resolved: Resolved, options: Options, guesses: list[Guess]) -> dict[str, Definition]:
+    mentioned = options.named | resolved.declared.keys()
+    taken = mentioned | options.headers.keys() | resolved.sizes
+    taken |= {name for each in resolved.definitions for name in (each.name, *each.arguments, *each.coefficients)}
+    settled = conventions.settle(resolved.definitions, taken, guesses)
+    if len(settled) == 1 and (forecast := as_forecast(settled[0], options, guesses)):
+        resolved.sizes.add(LAST_STEP)
+        settled = [forecast]
+    definitions = {each.name: each for each in settled}
+    used = {read.name for each in settled for read in each.references}
+    return definitions | _given_starts(definitions, mentioned | used)
+
+
+def _check_options(options: Options, free: Set[str], symbols: Set[str], defined: Set[str], result: Definition) -> None:
+    roles.check_names("inputs", options.inputs or (), free, defined)
+    roles.check_names("columns", options.columns.keys(), {*free, result.name, *result.aliases}, defined)
+    roles.check_names("constants", options.constants.keys(), symbols - defined, defined)
+
+
+def by_rows(plan: Plan, options: Options) -> Plan | None:
+    """The plan without the index of `y_i = a + b x_i`, if all that it does is number the samples."""
+    letter = sample_index(plan.definitions, plan.functions, plan.result, set(plan.inputs), options.headers.keys())
+    if letter is None:
+        return None
+    definitions = {name: without_index(each, letter) for name, each in plan.definitions.items()}
+    uses = _uses(definitions, plan.functions)
+    rows = {name for name, sizes in plan.declared.items() if sizes[:1] == (tree.Dots(),) and name in plan.inputs}
+    otherwise = "give the inputs an axis for it to run within each"
+    return replace(
+        plan,
+        definitions=definitions,
+        result=definitions[plan.result.name],
+        inputs=[*plan.inputs, *({letter} & uses.keys() - set(plan.inputs))],
+        uses=uses,
+        sequences=set(),
+        declared={name: sizes[name in rows :] for name, sizes in plan.declared.items()},
+        guesses=[*plan.guesses, Guess(f"{letter} numbers the samples", otherwise, plan.result.span)],
+    )
+
+
+def _given_starts(definitions: Mapping[str, Definition], named: Set[str]) -> dict[str, Definition]:
+    """A state starts at `h_0` if anything mentions that."""
+    reads = (read for each in definitions.values() for read in each.references if read.positions)
+    states = {read.name for read in reads if isinstance(read.positions[0], tree.Sum)}
+    return {
+        f"{name}[0]": Definition(f"{name}[0]", Reference(f"{name}_0", span=each.span), each.span, entry=(name, 0))
+        for name, each in definitions.items()
+        if each.indices and (each.shift or name in states) and f"{name}_0" in named and f"{name}[0]" not in definitions
+    }
+
+
+def _uses(definitions: Mapping[str, Definition], functions: Set[str]) -> dict[str, list[Span]]:
+    uses: dict[str, list[Span]] = {}
+    for name, each in definitions.items():
+        local = {*each.arguments, *each.coefficients} if name in functions else ()
+        for reference in each.references:
+            if reference.name not in local:
+                uses.setdefault(reference.name, []).append(reference.span)
+    return uses
+
+
+def _sequences(
+    definitions: Mapping[str, Definition], groups: Sequence[Sequence[str]], needs: Mapping[str, Sequence[str]]
+) -> set[str]:
+    """The arrays whose first index is time."""
+    looping = [definitions[group[0]] for group in groups if group[1:] or group[0] in needs[group[0]]]
+    times = {"t", LAST_STEP, *(each.indices[0] for each in looping if each.indices)}
+    found = (reference for each in definitions.values() for reference in each.references if reference.positions)
+    return {each.name for each in found if times & _letters(each.positions[0])}
+
+
+def _letters(position: tree.Node) -> set[str]:
+    return {node.name for node in tree.walk(position) if isinstance(node, Index | Reference)}

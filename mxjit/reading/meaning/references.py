@@ -1,0 +1,127 @@
+"""The two nodes that replace symbols and their scripts, once labels have been told from indices."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from mxjit.ir.errors import Span
+from mxjit.language import tree
+
+
+@dataclass(frozen=True, slots=True)
+class Reference(tree.Node):
+    """A named value, or with positions some of its entries."""
+
+    name: str
+    positions: tuple[tree.Node, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Index(tree.Node):
+    """A letter that a reduction or a left side binds."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Definition:
+    """One equation, under the name that others use."""
+
+    name: str
+    right: tree.Node
+    span: Span
+    indices: tuple[str, ...] = ()
+    # The 1 of `h_{t+1} = …`.
+    shift: int = 0
+    # Those of `f(x; a, b)`, before and after the semicolon.
+    arguments: tuple[str, ...] = ()
+    coefficients: tuple[str, ...] = ()
+    # A left side that is a function of the name, such as `σ²` or `log y`.
+    function_of: tree.Node | None = None
+    # The array and position of a single entry, such as `h_0`.
+    entry: tuple[str, int] | None = None
+    # Other names for the value: the `y` of `y = f(x) = …` and of `P(y = 1 | x)`.
+    aliases: tuple[str, ...] = ()
+    # The left side has no index, but the right has: `z = σ(W x_t)`.
+    implies_indices: bool = False
+    # The right side as it was written, where the equation has been solved for a symbol on its left.
+    stated: tree.Node | None = None
+
+    @cached_property
+    def nodes(self) -> list[tree.Node]:
+        return list(tree.walk(self.right))
+
+    @cached_property
+    def references(self) -> list[Reference]:
+        return [node for node in self.nodes if isinstance(node, Reference)]
+
+
+def references(node: tree.Node) -> Iterator[Reference]:
+    return (each for each in tree.walk(node) if isinstance(each, Reference))
+
+
+def rewritten(node: Any, change: Callable[[Any], Any]) -> Any:
+    """The tree with `change` applied to every node, children first."""
+    return change(tree.map_children(node, lambda child: rewritten(child, change)))
+
+
+def ungrouped(node: Any) -> Any:
+    while isinstance(node, tree.Group):
+        node = node.inner
+    return node
+
+
+def factors_of(node: tree.Node) -> list[tree.Node]:
+    """The factors and divisors of a product, however it is bracketed."""
+    node = ungrouped(node)
+    return (
+        [each for factor in node.factors for each in factors_of(factor)] if isinstance(node, tree.Product) else [node]
+    )
+
+
+def plain_operands(nodes: Iterable[tree.Node]) -> Iterator[Reference]:
+    """The symbols without an index in those products and exponents that show no sign of working on arrays."""
+    for node in nodes:
+        match node:
+            case tree.Product(operators, factors):
+                has_sum = any(isinstance(ungrouped(each), tree.Reduction) for each in factors)
+                on_arrays = {"@", "⊙", "⊗"} if has_sum else {"@", "⊙", "⊗", "·"}
+                if on_arrays.isdisjoint(operators) and not any(isinstance(each, tree.Transpose) for each in factors):
+                    yield from (
+                        each for each in tree.children(node) if isinstance(each, Reference) and not each.positions
+                    )
+            case tree.Power(_, Reference(_, ()) as exponent):
+                yield exponent
+
+
+def whole_number(node: tree.Node) -> int | None:
+    match node:
+        case tree.Number(value) if float(value).is_integer():
+            return int(value)
+        case tree.Sum(("-",), (tree.Number(value),)) if float(value).is_integer():
+            return -int(value)
+    return None
+
+
+def shifted(node: tree.Node) -> tuple[str, int] | None:
+    """The letter and the number of a position such as `t`, `t - 1` or `T + 1`."""
+    match node:
+        case tree.Symbol(name) | Index(name) | Reference(name, ()):
+            return name, 0
+        case tree.Group("(", tree.Sum() as total):
+            return shifted(total)
+        case tree.Sum(("+", sign), (letter, number)) if (step := whole_number(number)) is not None:
+            inner = shifted(letter)
+            return inner and (inner[0], inner[1] + (step if sign == "+" else -step))
+    return None
+
+
+def is_softmax(node: tree.Node) -> bool:
+    return isinstance(node, tree.Call) and node.function in ("softmax", "log_softmax")
+
+
+def stem(name: str) -> str:
+    return name.partition("_")[0]

@@ -1,0 +1,163 @@
+"""Decide which of a formula's free symbols are inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence, Set
+from dataclasses import dataclass
+from functools import cached_property
+
+from mxjit.ir import reserved
+from mxjit.ir.errors import FormulaError, OptionError, Span, nearest
+from mxjit.ir.graph import Graph
+from mxjit.language import tree
+from mxjit.reading.meaning import evidence
+from mxjit.reading.meaning.columns import readers, unknown_input
+from mxjit.reading.meaning.desugaring.one_layer import NEXT
+from mxjit.reading.meaning.evidence import COEFFICIENTS, FEATURES, is_word
+from mxjit.reading.meaning.references import Definition, stem
+from mxjit.reading.options import Options
+from mxjit.reading.rules import Guess
+
+_WEIGHTS = ("w", "W", "theta", "Theta", "beta")
+
+
+@dataclass(frozen=True)
+class Symbols:
+    """The symbols that nothing defines or fixes, in the order written, and what the formula does with them."""
+
+    formula: tree.Formula
+    free: Mapping[str, Span]
+    definitions: Collection[Definition]
+    result: Definition
+    sequences: Set[str]
+
+    @cached_property
+    def layered(self) -> set[str]:
+        """What a layer takes from the layers before: h, and the first layer's h_0."""
+        states = [each.name.removesuffix(NEXT) for each in self.definitions if each.name.endswith(NEXT)]
+        return {*states, *(f"{name}_0" for name in states)}
+
+    @cached_property
+    def concentrations(self) -> set[str]:
+        """Those written as `[S]`."""
+        return {node.name for node in tree.walk(self.formula) if isinstance(node, tree.Symbol) and node.bracketed}
+
+
+def choose_inputs(symbols: Symbols, options: Options, target: str | None, guesses: list[Guess]) -> list[str]:
+    """What the caller, the columns or the left side name; else what convention does; else what looks most like data."""
+    if options.inputs is not None:
+        return list(options.inputs)
+    free = symbols.free
+    fixed = {*symbols.result.coefficients, "pi"} - symbols.sequences
+    scored = evidence.scores([name for name in free if name not in fixed], symbols.definitions)
+    arguments = _arguments(symbols, guesses)
+    named = _named(symbols, arguments, options, target, guesses)
+    if not (named or scored or options.headers) and (unread := list(symbols.result.arguments)):
+        otherwise = "write cases if a remark limits its range"
+        guesses.append(Guess(f"the result does not depend on {unread[0]}", otherwise, symbols.result.span, warn=True))
+        return unread
+    usual = named or _conventional(scored.keys(), symbols)
+    first = usual or _likeliest(scored, options, target)
+    further = evidence.further_inputs(scored, symbols.definitions, set(first))
+    # A table lists the data, and so does a left side, unless it leaves out x.
+    added = [name for name in further if not options.headers and (not arguments or stem(name) in FEATURES)]
+    chosen = list(dict.fromkeys([*first, *added, *(name for name in scored if name in symbols.layered)]))
+    guesses += (_passed_over(name, free[name], options) for name in further if name not in (*chosen, *options.known))
+    if chosen != named:
+        what = f"the inputs are {', '.join(chosen)}" if chosen[1:] else f"the input is {chosen[0]}"
+        if options.headers:
+            sure = bool(usual) and "epsilon" not in chosen
+        else:
+            sure = bool(usual) or evidence.stands_out(scored) or options.shapes.keys() >= set(chosen)
+        guesses.append(Guess(what, "pass inputs=[…] for others", free[chosen[0]], warn=not sure))
+    return chosen
+
+
+def _passed_over(name: str, span: Span, options: Options) -> Guess:
+    how = f"map it with columns={{'{name}': …}}" if options.headers else "name it in inputs=…"
+    return Guess(f"{name} is a parameter", f"{how} if it is data", span, warn=is_word(name) or "_" in name)
+
+
+def _arguments(symbols: Symbols, guesses: list[Guess]) -> list[str]:
+    """Those of the left side, apart from the weights of `y(x, w)` and of a cost `J(θ)` that sums over x."""
+    arguments = [name for name in symbols.result.arguments if name in symbols.free]
+    reads = (read for each in symbols.definitions for read in each.references)
+    if not any(read.name in FEATURES and (read.positions or read.name in arguments) for read in reads):
+        return arguments
+    weights = [name for name in arguments if stem(name) in _WEIGHTS]
+    weights += [name for name in arguments if weights and stem(name) in ("b", "U", "V")]
+    for name in weights:
+        guesses.append(Guess(f"the argument {name} is a parameter", "name it in inputs=…", symbols.free[name]))
+    return [name for name in arguments if name not in weights]
+
+
+def _named(
+    symbols: Symbols, arguments: list[str], options: Options, target: str | None, guesses: list[Guess]
+) -> list[str]:
+    free, result = symbols.free, symbols.result
+    columns = readers(free, result, options, target, guesses)
+    features = [name for name in FEATURES if name in free and name not in result.coefficients]
+    if options.headers and (columns or features):
+        for name in (name for name in arguments if name not in columns and name not in features):
+            chosen = f"{name} is a parameter, since no column has that name"
+            guesses.append(Guess(chosen, f"map it with columns={{'{name}': …}}", free[name]))
+        arguments = [name for name in arguments if name in columns or name in features]
+    return list(dict.fromkeys([*arguments, *columns, *(features if columns or not arguments else ())]))
+
+
+def _conventional(names: Collection[str], symbols: Symbols) -> list[str]:
+    labelled = {name: name.partition("_")[2] for name in names if stem(name) in FEATURES}
+    numbers = {name: int(label) for name, label in labelled.items() if label.isdecimal()}
+    choices = (
+        sorted(numbers, key=numbers.__getitem__) if any(numbers.values()) else [],
+        [name for name, label in labelled.items() if label in ("i", "t", "n")],
+        [name for name in names if name in (*symbols.layered, "input", "inputs")],
+        [name for name in names if name == "t"],
+        *(list(triple) for triple in ("QKV", "qkv") if set(triple) <= set(names)),
+        [name for name in names if name in symbols.sequences],
+        [name for name in names if name in symbols.concentrations],
+        [name for name in names if name in ("k", "n") and symbols.result.name.endswith(f"_{name}")],
+        list(names) if len(names) == 1 else [],
+    )
+    return next((choice for choice in choices if choice), [])
+
+
+def _likeliest(scored: Mapping[str, int], options: Options, target: str | None) -> list[str]:
+    if not scored:
+        raise FormulaError("the formula has no input", help="write it in terms of x")
+    shaped = [name for name in scored if name in options.shapes and stem(name) not in {*COEFFICIENTS, "U", "V"}]
+    if shaped and max(scored.values()) < evidence.LIKELY and not options.headers:
+        return shaped
+    likeliest = evidence.best(scored)
+    name, clear = likeliest[0], scored[likeliest[0]] >= evidence.LIKELY or evidence.stands_out(scored)
+    # Beside a table, a symbol that names no column can only be its one feature, or all of them under weights.
+    one_reader = len(set(options.headers.values()) - {target}) == 1 or any(stem(name) in "wW" for name in scored)
+    if options.headers and (likeliest[1:] or not one_reader or not clear):
+        raise unknown_input(list(scored), name, options)
+    if not clear:
+        message = f"it is not clear which of {', '.join(list(scored)[:12])} is the input"
+        raise FormulaError(message, help=f"pass inputs=['{name}'], or write f({name}) = …")
+    return likeliest
+
+
+def check_names(option: str, names: Sequence[str] | Set[str], allowed: Set[str], defined: Set[str]) -> None:
+    for name in (name for name in names if name not in allowed):
+        if name in defined:
+            raise OptionError(f"{option} names {name}, but the formula defines it")
+        close = nearest(name, allowed)
+        hint = f"did you mean {close}?" if close else f"its symbols are {', '.join(sorted(allowed)[:20]) or 'none'}"
+        raise OptionError(f"{option} names {name}, which is not in the formula", help=hint)
+
+
+def check_dots(graph: Graph, uses: Mapping[str, Sequence[Span]], options: Options) -> None:
+    """Torch modules and model files keep the dot for paths, and the compiler for its own inputs."""
+    for name, node in graph.named_inputs().items():
+        if "." not in name or not uses.get(name):
+            continue
+        if node.attrs["role"] != "data":
+            close = nearest(name, options.headers)
+            hint = f"did you mean the column {close}?" if close else f"write {name.replace('.', '_')}"
+            raise FormulaError(f"{name} is no input, so its name cannot have a dot", at=uses[name][0], help=hint)
+        if reserved.is_taken(name):
+            hint = f"write another symbol, and map it with columns={{'u': '{name}'}}"
+            raise FormulaError(f"mxjit keeps the name {name} for itself", at=uses[name][0], help=hint)

@@ -1,0 +1,111 @@
+"""Indices that run over the rows of the data, and not within one sample: `y_i = a + b x_i`, `y_t = c + φ y_{t-1}`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Set
+from dataclasses import replace
+from typing import Any
+
+from mxjit.ir.errors import FormulaError
+from mxjit.language import tree
+from mxjit.reading.meaning.references import Definition, Index, Reference, rewritten, shifted
+from mxjit.reading.meaning.scripts import PER_GROUP
+from mxjit.reading.options import Options
+from mxjit.reading.rules import Guess
+
+# The length of the past that a forecast is given.
+LAST_STEP = "steps"
+
+
+def sample_index(
+    definitions: Mapping[str, Definition], functions: Set[str], result: Definition, inputs: Set[str], columns: Set[str]
+) -> str | None:
+    """The result's first index, if it only picks the same row of inputs and definitions, or is itself a column."""
+    if not result.indices or any(each.shift for each in definitions.values()):
+        return None
+    index = Index(result.indices[0])
+    nodes = [node for each in definitions.values() for node in each.nodes]
+    found = [
+        read
+        for name, each in definitions.items()
+        for read in each.references
+        if name not in functions or read.name not in (*each.arguments, *each.coefficients)
+    ]
+    rows = {each.name for each in found if index in each.positions}
+    rows |= {name for name, each in definitions.items() if index.name in each.indices}
+    uses = [each for each in found if each.name in rows]
+    in_positions = sum(node == index for each in found for position in each.positions for node in tree.walk(position))
+    places = {(each.name, each.positions.index(index) if index in each.positions else None) for each in uses}
+    alike = len(uses) == in_positions and len(places) == len(dict(places)) and None not in dict(places).values()
+    has_no_value = nodes.count(index) == in_positions or index.name in columns
+    leads = all(definitions[name].indices[:1] == (index.name,) for name in rows if name in definitions)
+    leads = leads and not any(place for name, place in places if name in definitions or not columns)
+    summed = any(isinstance(node, tree.Range) and node.index == index.name for node in nodes)
+    # In `R_{it} = α_i + β_i R_{mt}` every parameter has the index, so the model is that of one i.
+    learnt = {each.name for each in found} - {*inputs, *definitions}
+    only_data = learnt.isdisjoint(rows) or (bool(columns) and learnt <= rows)
+    return index.name if alike and has_no_value and leads and not summed and only_data else None
+
+
+def refuse_group_effects(definitions: Mapping[str, Definition], result: Definition, inputs: Set[str]) -> None:
+    """Beside inputs that are plain numbers, the `α_i` of `y_{ij} = α_i + β x_{ij}` would be one for each group."""
+    indices = set(map(Index, result.indices))
+    reads = [read for read in result.references if read.positions and indices.issuperset(read.positions)]
+    effects = [read for read in reads if read.name not in inputs and read.name not in definitions]
+    if effects and any(read.name in inputs for read in reads):
+        raise FormulaError(
+            f"{effects[0].name} would have a value for each group of rows", at=effects[0].span, help=PER_GROUP
+        )
+
+
+def without_index(definition: Definition, letter: str) -> Definition:
+    def change(node: Any) -> Any:
+        if isinstance(node, Reference) and Reference(letter) in node.positions:
+            return replace(node, positions=tuple(each for each in node.positions if each != Reference(letter)))
+        return Reference(letter, span=node.span) if node == Index(letter) else node
+
+    left = definition.function_of and rewritten(definition.function_of, change)
+    indices = tuple(each for each in definition.indices if each != letter)
+    return replace(definition, right=rewritten(definition.right, change), indices=indices, function_of=left)
+
+
+def as_forecast(definition: Definition, options: Options, guesses: list[Guess]) -> Definition | None:
+    """A series that depends only on its own past is the input, and the result is its next value."""
+    name, reads = definition.name, definition.references
+    left = definition.function_of
+    if len(definition.indices) != 1 or isinstance(left, tree.Power) or not any(read.name == name for read in reads):
+        return None
+    time = Index(definition.indices[0])
+    timed = [read for read in reads if any(time in tree.walk(position) for position in read.positions)]
+    data = {"x", "X", *(options.inputs or ()), *options.columns, *options.headers} - {name}
+    if any(read.name != name for read in timed) or any(read.name in data for read in reads):
+        return None
+    steps = [shifted(read.positions[0]) for read in timed]
+    if definition.nodes.count(time) != len(timed) or any(step and step[1] >= definition.shift for step in steps):
+        return None
+
+    def change(node: Any) -> Any:
+        if node != time:
+            return node
+        terms: Any = (Reference(LAST_STEP, span=node.span), tree.Number(abs(1.0 - definition.shift), span=node.span))
+        return tree.Sum(("+", "+" if definition.shift < 1 else "-"), terms, span=node.span)
+
+    otherwise = "add an input such as x_t for a recurrence that starts at zero"
+    guesses.append(Guess(f"the input is the past of {name}, and the result its next value", otherwise, definition.span))
+    right = rewritten(definition.right, change)
+    predicted = Reference(f"{name}_hat", span=definition.span)
+    left = left and rewritten(left, lambda node: predicted if isinstance(node, Reference) else node)
+    return Definition(
+        predicted.name, right, definition.span, arguments=(name,), function_of=left, aliases=definition.aliases
+    )
+
+
+def longest_lag(forecast: Definition) -> int | None:
+    """How many steps back a result of `as_forecast` reads, unless an index or a symbol decides that."""
+    steps = [
+        shifted(read.positions[0]) if read.positions else None
+        for read in forecast.references
+        if read.name in forecast.arguments
+    ]
+    lags = [1 - step[1] for step in steps if step and step[0] == LAST_STEP]
+    return max(lags) if len(lags) == len(steps) else None

@@ -1,0 +1,120 @@
+"""The caller's options, checked and under the formula's own spelling of each name."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mxjit.ir.errors import OptionError
+from mxjit.ir.types import Array
+from mxjit.reading.syntax import canonical_name
+
+
+@dataclass(frozen=True)
+class Options:
+    inputs: tuple[str, ...] | None = None
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    constants: Mapping[str, Array] = field(default_factory=dict)
+    # Symbol -> header: those that the caller mapped, and every header under the name that a symbol would have.
+    columns: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = field(default_factory=dict)
+    target: str | None = None
+    # The same names as the caller wrote them, for the parser.
+    spellings: tuple[str, ...] = ()
+    # A left side such as `logit(p)` is solved for its symbol, and does not transform the target.
+    through_link: bool = False
+
+    @property
+    def all_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: value.shape for name, value in self.constants.items() if value.ndim} | dict(self.shapes)
+
+    @property
+    def named(self) -> set[str]:
+        """The symbols that the caller mentions on purpose."""
+        return {*(self.inputs or ()), *self.shapes, *self.constants, *self.columns}
+
+    @property
+    def known(self) -> set[str]:
+        return self.named | self.headers.keys()
+
+    @property
+    def values(self) -> set[str]:
+        """The names of data and of plain numbers. A column called e does not hide Euler's number."""
+        return {*(self.inputs or ()), *self.columns, *self.constants} | (self.headers.keys() - {"e"})
+
+    @property
+    def possible_targets(self) -> set[str]:
+        """The symbols that stand for the target's column, or for any column while no target is named."""
+        columns = {**self.headers, **self.columns}
+        return {name for name, header in columns.items() if self.target in (None, header)} - set(self.inputs or ())
+
+
+def checked_options(
+    inputs: Any, shapes: Any, constants: Any, columns: Any, headers: Mapping[str, str], target: Any
+) -> Options:
+    if isinstance(inputs, Iterable):
+        inputs = [inputs] if isinstance(inputs, str) else list(inputs)
+    if inputs is not None and not (isinstance(inputs, list) and all(isinstance(name, str) for name in inputs)):
+        raise OptionError(f"inputs must be a list of names, not {inputs!r}")
+    shapes, constants, columns = (
+        _mapping("shapes", shapes),
+        _mapping("constants", constants),
+        _mapping("columns", columns),
+    )
+    names = None if inputs is None else tuple(map(canonical_name, inputs))
+    if names is not None and len(set(names)) < len(names):
+        raise OptionError(f"inputs names a symbol twice: {', '.join(names)}")
+    written = [name for name in headers if isinstance(name, str)]
+    options = Options(
+        names,
+        {canonical_name(name): checked_shape(name, shape) for name, shape in shapes.items()},
+        {canonical_name(name): _constant(name, value) for name, value in constants.items()},
+        {canonical_name(name): header for name, header in columns.items()},
+        {canonical_name(name): headers[name] for name in written}
+        | {name: headers[name] for name in written if canonical_name(name) == name == headers[name]},
+        target if isinstance(target, str) else None,
+        (*(inputs or ()), *shapes, *constants, *columns, *written),
+    )
+    for name in options.constants.keys() & {*(names or ()), *options.columns}:
+        raise OptionError(f"{name} is given both as an input and as a constant")
+    return options
+
+
+def checked_shape(name: str, shape: Any) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+    except TypeError:
+        sizes = (0,)
+    if min(sizes, default=1) < 1:
+        raise OptionError(f"the shape of {name} must be whole numbers from 1 up, such as (3, 5), not {shape!r}")
+    return sizes
+
+
+def checked_sizes(option: str, sizes: Any) -> tuple[int, ...]:
+    try:
+        checked = checked_shape(option, sizes)
+    except OptionError:
+        checked = ()
+    if not checked or isinstance(sizes, bool):
+        raise OptionError(f"{option} must be a whole number from 1 up, not {sizes!r}")
+    return checked
+
+
+def _mapping(option: str, value: Any) -> Mapping[str, Any]:
+    if value is not None and not (isinstance(value, Mapping) and all(isinstance(name, str) for name in value)):
+        raise OptionError(f"{option} must be a dict with the names of symbols as its keys, not {value!r}")
+    return value or {}
+
+
+def _constant(name: str, value: Any) -> Array:
+    try:
+        array = np.array(value.detach().cpu().tolist() if hasattr(value, "detach") else value, np.float64)
+    except (TypeError, ValueError, OverflowError):
+        raise OptionError(f"the constant {name} is not a number or an array: {value!r}") from None
+    if np.isnan(array).any() or not array.size:
+        raise OptionError(f"the constant {name} has no value: {value!r}")
+    return array

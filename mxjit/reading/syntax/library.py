@@ -1,0 +1,101 @@
+"""Writes out a call of a function that library.formula defines."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Any, cast
+
+from mxjit.ir.errors import FormulaError, Span
+from mxjit.language.tree import Call, Expr, Subscript, Symbol, map_children, walk
+from mxjit.reading.rules import recording
+from mxjit.reading.syntax.parsing.conditions import as_value
+from mxjit.reading.syntax.pieces import MAX_LENGTH, Source
+
+_LINE = re.compile(r"^([\w ]+) \((.*?)\) = (.*?)(?: +\? (.*))?$", re.MULTILINE)
+_PARAMETER = re.compile(r"(\w+)([=:]?)([^,]*)")
+
+
+@dataclass(frozen=True, slots=True)
+class _Definition:
+    parameters: str
+    meaning: str
+    doubt: str
+
+
+@cache
+def _definitions() -> dict[str, list[_Definition]]:
+    found: dict[str, list[_Definition]] = {}
+    for names, parameters, meaning, doubt in _LINE.findall(Path(__file__).with_suffix(".formula").read_text("utf-8")):
+        for name in names.split():
+            found.setdefault(name, []).append(_Definition(parameters, meaning, doubt))
+    return found
+
+
+def library_name(word: str) -> str | None:
+    """The name under which the library has the word. Spreadsheets write it in capitals."""
+    return next((name for name in (word, word.lower() * word.isupper()) if name in _definitions()), None)
+
+
+def usage(name: str) -> str:
+    return f"{name}({_definitions()[name][0].parameters})"
+
+
+def written_out(call: Call, source: Source) -> Expr | None:
+    """The call's meaning, if the library has a line that it fits."""
+    for definition in _definitions().get(call.function, ()):
+        if values := _bound(call, definition):
+            meaning = _read(definition.meaning, *values)
+            _check_size(meaning, values, call.span)
+            if definition.doubt:
+                reading, _, alternative = definition.doubt.partition("; ")
+                source.guess(call.span, reading, alternative, warn=True)
+            return cast(Expr, _filled(meaning, values, call.span))
+    return None
+
+
+def _bound(call: Call, definition: _Definition) -> dict[str, Expr] | None:
+    """The value of each parameter, or None if the call does not fit."""
+    parameters = _PARAMETER.findall(definition.parameters)
+    given = dict(zip((name for name, _, _ in parameters), call.arguments, strict=False))
+    given |= {keyword.name: keyword.value for keyword in call.keywords}
+    if len(given) != len(call.arguments) + len(call.keywords):
+        return None
+    values = {}
+    for name, mark, text in parameters:
+        stated = [Symbol(each) if each.isidentifier() else _read(each) for each in text.split("|") if mark]
+        value = given.pop(name, _filled(stated[0], {}, call.span) if mark == "=" else None)
+        if value is None or (mark == ":" and (value.base if isinstance(value, Subscript) else value) not in stated):
+            return None
+        values[name] = as_value(value)
+    return None if given else values
+
+
+@cache
+def _read(text: str, *names: str) -> Expr:
+    from mxjit.reading.syntax.parser import parse  # the library is written in the language that the parser reads
+
+    quoted = re.sub(
+        r"\b[A-Za-z]\w*\b(?!\(|=[^=]|')", lambda word: f"`{word[0]}`" if word[0] in names else word[0], text
+    )
+    with recording():
+        return parse(quoted).equations[0].right
+
+
+def _filled(node: Any, values: dict[str, Expr], span: Span) -> Any:
+    if isinstance(node, Symbol) and node.name in values:
+        return values[node.name]
+    return replace(map_children(node, lambda child: _filled(child, values, span)), span=span)
+
+
+def _check_size(meaning: Expr, values: dict[str, Expr], span: Span) -> None:
+    """An argument that is used twice doubles with each call around it."""
+    uses = Counter(node.name for node in walk(meaning) if isinstance(node, Symbol))
+    for name, value in values.items():
+        if uses[name] > 1 and next(islice(walk(value), MAX_LENGTH // 50, None), None):
+            advice = "name it in an equation of its own"
+            raise FormulaError("this call's argument is too long to write out", at=span, help=advice)

@@ -1,0 +1,143 @@
+"""From text to a syntax tree. `parse` has a line for each stage, and each stage has a package."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from mxjit.ir.errors import Error, FormulaError, Span, pointing_into
+from mxjit.language.tree import Declaration, Equation, Expr, Formula, Node, children
+from mxjit.language.vocabulary import GREEK
+from mxjit.reading.rules import keep, recording
+from mxjit.reading.syntax.labels import label_of
+from mxjit.reading.syntax.parsing.equations import equation, merge_branches
+from mxjit.reading.syntax.parsing.grammar import match_statement
+from mxjit.reading.syntax.parsing.tokens import terminals
+from mxjit.reading.syntax.pieces import MAX_DEPTH, MAX_LENGTH, Piece, Source, too_deep
+from mxjit.reading.syntax.programs.blocks import as_equations
+from mxjit.reading.syntax.programs.python import without_python
+from mxjit.reading.syntax.sentences.statements import Statement, split_statements
+from mxjit.reading.syntax.structure.brackets import nest
+from mxjit.reading.syntax.structure.markup import Markup
+from mxjit.reading.syntax.structure.sums import settle_limits
+from mxjit.reading.syntax.symbols.calls import Calls
+from mxjit.reading.syntax.symbols.chains import skip_unknown_steps
+from mxjit.reading.syntax.symbols.idioms import rewrite_idioms
+from mxjit.reading.syntax.symbols.lost_subscripts import restore_subscripts
+from mxjit.reading.syntax.symbols.lost_superscripts import restore_superscripts
+from mxjit.reading.syntax.symbols.words import Splitter
+from mxjit.reading.syntax.text.scanner import refusal, scan
+
+_NUMBERED = re.compile(r"([A-Za-z]+)_?([0-9]+)")
+# Names that the usual rules read as a symbol with at most one subscript.
+_REGULAR = re.compile(rf"[A-Za-z]+(_[0-9]+)?|([A-Za-z]|{'|'.join(GREEK)})_[A-Za-z]+[0-9]*")
+
+
+def parse(text: str, names: Iterable[str] = ()) -> Formula:
+    """Reads all of `text`, or raises FormulaError. Letters that spell one of `names` are not split."""
+    if len(text) > MAX_LENGTH:
+        raise FormulaError(
+            f"the formula has {len(text):,} characters, and the limit is {MAX_LENGTH:,}",
+            help="write repeated terms as a sum over an index",
+        )
+    with pointing_into(text), recording() as guesses:
+        source = Source(text, {canonical_name(name) for name in names})
+        try:
+            pieces = scan(source, filter(_is_irregular, source.names))
+            pieces = _structured(pieces, source)
+            pieces = as_equations(without_python(pieces, source), source)
+            statements = split_statements(pieces, source)
+        finally:  # what cannot be read is the likely cause of any other error
+            _refuse_unreadable(source)
+        _settle_symbols(statements, source)
+        formula = _formula(statements, source)
+    firsts = {each.chosen: each for each in reversed(guesses)}
+    keep(*sorted(firsts.values(), key=lambda each: each.span.start if each.span else 0))
+    return formula
+
+
+def _structured(pieces: list[Piece], source: Source) -> list[Piece]:
+    nested = Markup(source).read(nest(pieces, source))
+    settle_limits(nested)
+    return nested
+
+
+def _refuse_unreadable(source: Source) -> None:
+    for piece in source.unreadable:
+        if not any(remark.start <= piece.span.start < remark.end for remark in source.remarks):
+            raise refusal(piece, source) from None
+
+
+def _settle_symbols(statements: list[Statement], source: Source) -> None:
+    """Words, then idioms, then calls. Each looks at the whole formula before it changes a statement."""
+    skip_unknown_steps(statements, source)
+    restore_subscripts(statements, source)
+    restore_superscripts(statements, source)
+    splitter = Splitter(statements, source)
+    for statement in statements:
+        statement.pieces = rewrite_idioms(splitter.split(statement.pieces), source)
+    calls = Calls(statements, source)
+    for statement in statements:
+        statement.pieces = calls.resolve(statement)
+
+
+def canonical_name(name: str) -> str:
+    """`W_1` for `W₁`, `W1` or `W_{1}`, and `alpha` for `α`. Text that is not one symbol comes back unchanged."""
+    if numbered := _NUMBERED.fullmatch(name):
+        return f"{numbered[1]}_{numbered[2]}"
+    if (name.isascii() and not re.search(r"[\\{^']", name)) or len(name) > 60:
+        return name
+    source = Source(name, set())
+    try:
+        with recording():
+            pieces = _structured(scan(source), source)
+    except Error:
+        return name
+    if len(pieces) > 1 and pieces[0].text == "Delta" and pieces[1].is_letters and not pieces[1].spaced:
+        pieces[:2] = [pieces[1]]
+        pieces[0].text = f"Delta_{pieces[0].text}"
+    if not pieces or not pieces[0].is_letters:
+        return name
+    parts: list[str | None] = [pieces[0].text]
+    for piece in pieces[1:]:
+        numbering = piece.kind == "sup" and piece.items[0].is_group("(", "[")
+        items = piece.items[0].items if numbering else piece.items if piece.kind == "sub" else []
+        parts.append("prime" if piece.is_op("'") else label_of(items))
+    return "_".join(part for part in parts if part) if all(parts) else name
+
+
+def _is_irregular(name: str) -> bool:
+    return (
+        name[:1].isalpha()
+        and not _REGULAR.fullmatch(name)
+        and re.fullmatch(r"[\w. ]*\w( [(\[].+[)\]])?", name) is not None
+    )
+
+
+def _formula(statements: list[Statement], source: Source) -> Formula:
+    guarded: list[tuple[Equation, Expr | None]] = []
+    declarations: list[Declaration] = []
+    remarks: list[Expr] = []
+    for statement in statements:
+        parsed = match_statement(list(terminals(statement)), source)
+        _check_depth([parsed] if isinstance(parsed, Declaration) else parsed)
+        if isinstance(parsed, Declaration):
+            declarations.append(parsed)
+        elif statement.role == "equation":
+            guarded.append((equation(parsed, source), None))
+        elif guarded and guarded[-1][1] is None:
+            guarded[-1] = guarded[-1][0], parsed[0]
+        else:
+            remarks.append(parsed[0])
+    equations, conditions = merge_branches(guarded)
+    span = Span(0, len(source.text))
+    return Formula(tuple(equations), tuple(declarations), (*conditions, *remarks), source.text, span=span)
+
+
+def _check_depth(level: Iterable[Node]) -> None:
+    nodes = list(level)
+    for _ in range(MAX_DEPTH):
+        nodes = [child for node in nodes for child in children(node)]
+        if not nodes:
+            return
+    raise too_deep(nodes[0].span)

@@ -1,0 +1,236 @@
+"""Gives brackets, scripts, calls and big operators their nodes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+from mxjit.ir.errors import FormulaError, Span
+from mxjit.language import tree
+from mxjit.language.tree import Call, Comparison, Concat, Expr, Group, Number, Power, Range, Subscript, Sum, Symbol
+from mxjit.language.vocabulary import CALLABLES, INVERSES, LAYERS, MANY
+from mxjit.reading.syntax.library import usage, written_out
+from mxjit.reading.syntax.parsing.conditions import as_condition, as_value
+from mxjit.reading.syntax.pieces import Piece, Source
+
+_MINUS_ONE = Sum(("-",), (Number(1),))
+_NONE = Symbol("None")
+# A subscript on these is their second argument, as in `Swish_β(x)`.
+_WITH_SLOPE = ("silu", "elu", "leaky_relu")
+# Options that change no value.
+_WITHOUT_EFFECT = ("inplace", "dtype", "device", "training")
+_COUNTS = {1: "one argument", 2: "two arguments", 3: "three arguments"}
+
+
+@dataclass(frozen=True, slots=True)
+class Bracket:
+    opener: str
+    items: list[Expr | tree.Keyword]
+    separators: list[Piece]
+    span: Span
+    closer: str = ""
+
+    def values(self) -> tuple[Expr, ...]:
+        return tuple(item for item in self.items if not isinstance(item, tree.Keyword))
+
+    def expression(self) -> Expr:
+        """What the bracket means when no function precedes it."""
+        items = self.values()
+        if not items:
+            raise FormulaError("these brackets are empty", at=self.span)
+        if len(items) > 1:
+            return self._concatenation()
+        if isinstance(items[0], Comparison | tree.Logic):
+            return replace(as_value(items[0]), span=self.span)
+        if self.opener in ("(", "[", r"\{"):
+            return Group("[" if self.opener == "[" else "(", items[0], span=self.span)
+        is_markup = isinstance(items[0], Call) or (isinstance(items[0], tree.Product) and "/" in items[0].operators)
+        return replace(items[0], span=self.span) if is_markup else items[0]  # covers the \frac or the bars
+
+    def _concatenation(self) -> Expr:
+        if self.opener not in ("(", "["):
+            raise FormulaError("expected one expression here, not a list", at=self.separators[0].span)
+        rows: list[list[Expr]] = [[]]
+        for item, before in zip(self.values(), [None, *self.separators], strict=True):
+            if before and before.text == ";":
+                rows.append([])
+            rows[-1].append(as_value(item))
+        if len(rows) == 1:
+            return Concat(",", tuple(rows[0]), span=self.span)
+        lines = (Concat(",", tuple(row), span=row[0].span | row[-1].span) if row[1:] else row[0] for row in rows)
+        return Concat(";", tuple(lines), span=self.span)
+
+
+@dataclass(frozen=True, slots=True)
+class Script:
+    mark: Piece  # a subscript, a superscript or a postfix operator
+    content: Bracket | None
+
+    def values(self) -> tuple[Expr, ...]:
+        return self.content.values() if self.content else ()
+
+
+def scripted(base: Expr, scripts: list[Script], source: Source) -> Expr:
+    if isinstance(base, Power) and tree.name_of(base.base) and scripts and scripts[0].mark.kind == "sub":
+        base, scripts = replace(base, base=scripted(base.base, scripts[:1], source)), scripts[1:]  # {x^2}_i
+    for script in sorted(scripts, key=lambda script: script.mark.kind != "sub"):
+        mark, span = script.mark, base.span | script.mark.span
+        if mark.kind == "sub":
+            if base in (Number(0), Number(1)) and all(isinstance(each, Symbol) for each in script.values()):
+                source.guess(span, "a number that fills its array", "leave the subscript out")
+                continue
+            if isinstance(base, Number):
+                raise FormulaError("a number cannot have a subscript", at=span)
+            base = Subscript(
+                base, mark.text or None, script.values(), mark.written == ",", mark.closer == "]", span=span
+            )
+        elif script.content:
+            base = Power(base, _exponent(base, script.content.expression(), source), span=span)
+        elif mark.text == "!":
+            if isinstance(base, Call) and base.function == "factorial":
+                raise FormulaError("double factorials are not supported", at=span, help="write it as a product")
+            base = Call("factorial", (base,), span=span)
+        else:
+            base = tree.Transpose(base, span=span)
+    return base
+
+
+def _exponent(base: Expr, exponent: Expr, source: Source) -> Expr:
+    """Keeps a superscript's brackets only where they may number a layer or a step."""
+    if not isinstance(exponent, Group):
+        return exponent
+    while isinstance(base, Subscript | Power):
+        base = base.base
+    parts = exponent.inner.terms if isinstance(exponent.inner, Sum) else (exponent.inner,)
+    counts = len(parts) <= 2 and all(isinstance(part, Symbol | Number) for part in parts)
+    is_symbol = isinstance(base, Symbol) and (base.name != "e" or "e" in source.names)
+    return exponent if counts and is_symbol else exponent.inner
+
+
+def apply(function: Piece, scripts: list[Script], bracket: Bracket, source: Source) -> Expr:
+    name, span = function.text, function.span | bracket.span
+    arguments = bracket.values()
+    keywords = tuple(
+        item for item in bracket.items if isinstance(item, tree.Keyword) and item.name not in _WITHOUT_EFFECT
+    )
+    call = Call(name, arguments, keywords, defined=function.kind == "defined", bars=function.written == "|", span=span)
+    powers = []
+    for script in scripts:
+        if script.mark.kind == "sub":
+            call = _with_subscript(call, script)
+        elif script.content is None:
+            raise FormulaError(f"expected the argument of {name} first", at=script.mark.span)
+        elif script.values() == (_MINUS_ONE,):
+            if call.defined or name not in INVERSES:
+                advice = f"write the inverse out, or 1/{name}(…) for the reciprocal"
+                raise FormulaError(f"{name} has no inverse here", at=function.span | script.mark.span, help=advice)
+            call = replace(call, function=INVERSES[name])
+        else:
+            powers.append(script)
+    if call.defined:
+        return scripted(call, powers, source)
+    from_library = None if _is_built_in(call) or call.label else written_out(call, source)
+    return scripted(from_library or _checked(call, function, source), powers, source)
+
+
+def _is_built_in(call: Call) -> bool:
+    function = CALLABLES.get(call.function)
+    plain = not call.keywords and _NONE not in call.arguments
+    return function is not None and plain and function.least <= len(call.arguments) <= function.most
+
+
+def _with_subscript(call: Call, script: Script) -> Call:
+    label, indices = script.mark.text, script.values()
+    if call.function == "log" and not call.defined and label != "e":
+        if len(indices) != 1:
+            raise FormulaError("expected the logarithm's base", at=script.mark.span)
+        return replace(call, arguments=(*call.arguments, indices[0]))
+    if call.function in _WITH_SLOPE and not call.defined and len(indices) == 1:
+        return replace(call, arguments=(*call.arguments, indices[0]))
+    if not label:
+        raise FormulaError(f"cannot read this subscript of {call.function}", at=script.mark.span)
+    return call if call.function == "log" else replace(call, label=label)
+
+
+def _checked(call: Call, function: Piece, source: Source) -> Call:
+    name, arguments = call.function, call.arguments
+    if name not in CALLABLES:
+        raise FormulaError(f"these arguments do not fit {name}", at=call.span, help=f"write {usage(name)}")
+    if name in ("concat", "max", "min") and len(arguments) == 1 and isinstance(arguments[0], Concat):
+        arguments = arguments[0].items  # cat([a, b])
+    if name == "log" and [isinstance(each, Number) for each in arguments] == [True, False] and _in_order(*arguments):
+        source.guess(call.span, "having its base first, as in Julia", "write log(a)/log(b) for the other", warn=True)
+        arguments = arguments[::-1]
+    if name in ("indicator", "where") and arguments:
+        arguments = (as_condition(arguments[0]), *map(as_value, arguments[1:]))
+    else:
+        arguments = tuple(map(as_value, arguments))
+    least, most = CALLABLES[name].least, CALLABLES[name].most
+    if len(arguments) > most or len(arguments) < least:
+        needed = _COUNTS[least] if least == most else f"at least {_COUNTS[least]}"
+        needed = needed if most in (least, MANY) else f"one {'or' if most == 2 else 'to'} {_COUNTS[most]}"
+        written = name if function.span == call.span or name in LAYERS else source.quote(function.span)
+        raise FormulaError(f"{written} takes {needed}, but has {len(arguments) or 'none'}", at=call.span)
+    return replace(call, arguments=arguments)
+
+
+def _in_order(first: Expr, second: Expr) -> bool:
+    return first.span.end <= second.span.start
+
+
+def reduce(sign: Piece, scripts: list[Script], body: Expr, source: Source) -> Expr:
+    ranges: list[Range] = []
+    conditions: list[Expr] = []
+    upper: Expr | None = None
+    for script in scripts:
+        if script.mark.kind == "sub":
+            if script.content is None:
+                raise FormulaError("expected an index such as i or i=1", at=script.mark.span)
+            for item in script.values():
+                _add_range(item, ranges, conditions)
+        else:
+            upper = script.content.expression() if script.content else Symbol("T", span=script.mark.span)
+    implied = bool(conditions) and not ranges
+    if implied:
+        ranges = _implied_ranges(conditions)
+    if upper is not None:
+        if not ranges:
+            raise FormulaError("this upper bound has no index", at=upper.span, help="write it as in \\sum_{i=1}^{n}")
+        ranges = [each if each.upper else replace(each, upper=upper) for each in ranges]
+    condition = conditions[0] if len(conditions) == 1 else None
+    if len(conditions) > 1:
+        condition = tree.Logic("and", tuple(conditions), span=conditions[0].span | conditions[-1].span)
+    return tree.Reduction(cast(Any, sign.text), tuple(ranges), body, condition, implied, span=sign.span | body.span)
+
+
+def _add_range(item: Expr, ranges: list[Range], conditions: list[Expr]) -> None:
+    match item:
+        case Symbol(index):
+            ranges.append(Range(index, span=item.span))
+        case Comparison(("==",), (Symbol(index), lower)):  # in i,j=1 both start at 1
+            ranges[:] = [each if each.lower else replace(each, lower=lower) for each in ranges]
+            ranges.append(Range(index, lower, span=item.span))
+        case Comparison(("<=", "<="), (lower, Symbol(index), upper)) if not isinstance(lower, Symbol):
+            ranges.append(Range(index, lower, upper, span=item.span))
+        case Comparison(relations, (Number() as lower, *indices, upper)) if (
+            indices and relations[0] == relations[-1] == "<=" and all(isinstance(each, Symbol) for each in indices)
+        ):  # 1 <= i < j <= n
+            ranges += (Range(tree.name_of(each) or "", lower, upper, span=each.span) for each in indices)
+            conditions.append(Comparison(relations[1:-1], tuple(indices), span=item.span))
+        case Comparison() | tree.Logic():
+            conditions.append(item)
+        case _:
+            raise FormulaError("expected an index such as i, i=1 or i<j", at=item.span)
+
+
+def _implied_ranges(conditions: list[Expr]) -> list[Range]:
+    """Each symbol that a condition compares; lowering passes over those that are bound outside."""
+    ranges: dict[str, Range] = {}
+    for condition in conditions:
+        operands = condition.operands if isinstance(condition, Comparison) else ()
+        for operand in operands:
+            if isinstance(operand, Symbol):
+                ranges.setdefault(operand.name, Range(operand.name, span=operand.span))
+    if not ranges:
+        raise FormulaError("expected an index such as i, i=1 or i<j", at=conditions[0].span)
+    return list(ranges.values())

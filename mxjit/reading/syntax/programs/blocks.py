@@ -1,0 +1,330 @@
+"""Rewrites a program's functions, branches and updates as equations, whichever language it is in."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from itertools import pairwise, takewhile
+
+from mxjit.ir.errors import FormulaError
+from mxjit.reading.syntax.pieces import (
+    MAX_NESTING,
+    RELATIONS,
+    Piece,
+    Source,
+    at,
+    extent,
+    grouped,
+    has_op,
+    is_symbol,
+    levels,
+    split,
+    too_deep,
+)
+from mxjit.reading.syntax.programs.heads import head_of, without_types
+from mxjit.reading.syntax.sentences.chunks import is_equation, is_open
+
+_UPDATES = ("+=", "-=", "*=", "/=")
+_SIGNS_OF_PROGRAMS = frozenset(("def", "function", "lambda", "return", "if", "@", "→", *_UPDATES))
+_BRANCHES = ("elif", "elseif", "else")
+_DEEPER = 1000  # what a pair of braces adds to a line's indentation
+
+
+@dataclass(slots=True)
+class _Line:
+    indent: int
+    pieces: list[Piece]
+
+
+@dataclass(slots=True)
+class _Block:
+    equations: list[list[Piece]]
+    value: list[Piece] | None = None  # what it returns
+
+
+def as_equations(pieces: list[Piece], source: Source) -> list[Piece]:
+    pieces = _with_choices(pieces)
+    if not source.code and not any(piece.text in _SIGNS_OF_PROGRAMS for piece in pieces):
+        return pieces
+    lines = list(_lines(pieces, 0, source))
+    if sum(line.pieces[0].text in ("if", "def", "function", *_BRANCHES) for line in lines) > MAX_NESTING:
+        raise too_deep(extent(pieces))
+    reader = _Reader(lines, source)
+    last = lines[-1].pieces if lines else []
+    reads = any(piece.text in reader.assigned for level in levels(last) for piece in level if piece.is_letters)
+    computes = source.code and has_op(last, "*", "/", "@") and not has_op(last, "∈", "~", *RELATIONS)
+    block = reader.block(lines, gives_last=reads and computes and not is_open(lines[-2].pieces if lines[1:] else []))
+    statements = block.equations
+    if block.value:
+        name = [Piece("name", "result", block.value[0].span), Piece("op", "=", block.value[0].span)]
+        statements.append([*name, *block.value] if statements else block.value)
+    return [piece for each in statements for piece in (*each, Piece("break", "\n", each[-1].span))]
+
+
+def _with_choices(pieces: list[Piece]) -> list[Piece]:
+    """C's `c ? a : b`, R's `if (c) a else b` and `if c then a else b` become `a if c else b`."""
+    done: list[Piece] = []
+    conditions: list[list[Piece]] = []
+    for index, piece in enumerate(pieces):
+        piece.items = piece.items and _with_choices(piece.items)
+        before = at(done, len(done) - 1)
+        if piece.is_op("?") and has_op(pieces[index : index + 200], ":"):
+            count = len(list(takewhile(lambda each: not _starts_value(each), reversed(done))))
+            conditions.append(done[len(done) - count :])
+            del done[len(done) - count :]
+            if len(conditions) > 1:
+                raise FormulaError("a choice inside a choice needs brackets", at=piece.span)
+        elif before.is_keyword("if") and piece.is_group("(") and _is_inline_choice(pieces, index):
+            done.pop()
+            _check_starts_value(done, before)
+            conditions.append([piece])
+        elif piece.text == "then" and (count := _length_of_condition(done)):
+            conditions.append(done[-count:])
+            del done[-count - 1 :]
+        elif conditions and (piece.is_op(":") or piece.is_keyword("else")):
+            done += [Piece("keyword", "if", piece.span), *conditions.pop(), Piece("keyword", "else", piece.span)]
+        else:
+            done.append(piece)
+    if conditions:
+        raise FormulaError("this choice has no second value", at=extent(pieces), help="write a if x > 0 else b")
+    return done
+
+
+def _check_starts_value(done: list[Piece], choice: Piece) -> None:
+    before = at(done, len(done) - 1)
+    if before.kind == "op" and not _starts_value(before):
+        advice = "write c + (if (x > 0) a else b)"
+        raise FormulaError("a choice after an operator needs brackets", at=choice.span, help=advice)
+
+
+def _starts_value(piece: Piece) -> bool:
+    return piece.is_op("=", ",", ";", "→") or piece.is_keyword("else") or piece.text in ("return", "\n")
+
+
+def _length_of_condition(done: list[Piece]) -> int:
+    """How many pieces stand between `= if` and a `then`, or 0."""
+    count = len(list(takewhile(lambda piece: not piece.is_keyword("if"), reversed(done[-200:]))))
+    before = at(done, len(done) - count - 2)
+    return (
+        count
+        if at(done, len(done) - count - 1).is_keyword("if") and _starts_value(before) and before.text != "\n"
+        else 0
+    )
+
+
+def _is_inline_choice(pieces: list[Piece], index: int) -> bool:
+    """Whether the bracket at `index` is the condition of an `if` that stands before its values."""
+    value = list(takewhile(lambda piece: not _starts_value(piece), pieces[index + 1 : index + 200]))
+    leads = not at(pieces, index - 2).ends_operand or at(pieces, index - 3).text == "function"
+    plain = bool(value) and not any(piece.text == "then" or piece.is_group("{") or piece.is_op(":") for piece in value)
+    return leads and plain and at(pieces, index + 1 + len(value)).is_keyword("else")
+
+
+def _lines(pieces: list[Piece], depth: int, source: Source) -> Iterator[_Line]:
+    """One statement each. What braces hold counts as indented."""
+    for row in _rows(pieces):
+        indent = depth + _indentation(source.text, row[0].span.start - len(row[0].module))
+        is_program = depth or any(piece.text in ("return", "function") or piece.is_op("@") for piece in row)
+        for part in (
+            split(row, lambda piece: piece.is_op(";"))
+            if is_program and source.code
+            else [row[: -1 if row[-1].is_op(";") else None]]
+        ):
+            line: list[Piece] = []
+            for piece in part:
+                if piece.is_group("{") and source.code and _opens_block(line):
+                    yield from [_Line(indent, line)] * bool(line)
+                    yield from _lines(piece.items, indent + _DEEPER, source)
+                    line = []
+                else:
+                    line.append(piece)
+            if line and not (len(line) == 1 and line[0].text in ("end", "endif", "endfunction")):
+                yield _Line(indent, line)
+
+
+def _indentation(text: str, position: int) -> int:
+    """Of the line that holds the position. A prompt counts as space."""
+    start = text.rfind("\n", max(0, position - _DEEPER), position) + 1
+    line = text[start : min(position, start + _DEEPER)].expandtabs()
+    return len(line) - len(line.lstrip(" >.#%"))
+
+
+def _rows(pieces: list[Piece]) -> list[list[Piece]]:
+    """The lines, with those joined that an operator carries over."""
+    rows: list[list[Piece]] = []
+    for row in filter(None, split(pieces, lambda piece: (piece.kind, piece.text) == ("break", "\n"))):
+        above = rows[-1] if rows else []
+        hangs = is_open(above) and above[-1].kind == "op" and not above[-1].is_op(":", ";", ",", ".")
+        goes_on = bool(above) and row[0].is_op("+", "-", "*", "/") and not _is_header(above)
+        if (hangs or goes_on) and not is_equation(row):
+            rows[-1] += row
+        else:
+            rows.append(row)
+    return rows
+
+
+def _is_header(line: list[Piece]) -> bool:
+    return line[0].text in ("if", *_BRANCHES) or line[-1].is_op(":")
+
+
+def _opens_block(before: list[Piece]) -> bool:
+    if not before or before[-1].is_keyword("else") or before[-1].is_op("→"):
+        return True
+    named = not has_op(before, "=") and len(before) > 2
+    return before[-1].is_group("(") and (named or at(before, len(before) - 2).text in ("if", "function"))
+
+
+class _Reader:
+    def __init__(self, lines: list[_Line], source: Source) -> None:
+        self.source = source
+        self.assigned = Counter(_left(each) for line in lines if is_equation(each := _updated(line.pieces)))
+        self.indexed = {
+            name.text
+            for line in lines
+            for level in levels(line.pieces)
+            for name, bracket in pairwise(level)
+            if bracket.is_group("(", "[") and [item.text.isdigit() for item in bracket.items] == [True]
+        }
+
+    def block(self, lines: list[_Line], gives_last: bool = False) -> _Block:
+        """With `gives_last`, a last line that is no equation is the value, as in R."""
+        equations: list[list[Piece]] = []
+        index = 0
+        while index < len(lines):
+            pieces = without_types(lines[index].pieces, self.source)
+            if head := head_of(lines[index].pieces, self.indexed, self.source):
+                body, index = _body(lines, index, head.rest, whole=True)
+                self.assigned.update(item.text for item in head.left[-1].items)
+                self.source.batched.update(item.text for item in head.left[-1].items[:1])
+                inner = self.block(body, gives_last=True)
+                value = inner.value or head.result or self._last_assigned(inner)
+                if value is None:
+                    raise FormulaError("this function returns nothing", at=extent(head.left), help="end it with return")
+                equations += [*inner.equations, [*head.left, Piece("op", "=", value[0].span), *value]]
+            elif pieces[0].is_keyword("if") and self._is_branch(lines, index):
+                inner, index = self._choice(lines, index, gives_last)
+                equations += inner.equations
+                if inner.value:
+                    return _Block(equations, inner.value)
+            elif self.source.code and pieces[0].text in ("for", "while") and _body(lines, index, [])[0]:
+                advice = "write a sum as in sum_{k=0}^{3} a_k*x^k, or a recurrence as in h_t = a*h_{t-1} + x_t"
+                raise FormulaError("a loop cannot be read", at=extent(pieces), help=advice)
+            elif pieces[0].text == "return" and pieces[1:]:
+                equations += self._after_return(lines[index + 1 :])
+                return _Block(
+                    equations, pieces[1].items if len(pieces) == 2 and pieces[1].is_group("(") else pieces[1:]
+                )
+            elif gives_last and index + 1 == len(lines) and not is_equation(_updated(pieces)):
+                return _Block(equations, pieces)
+            else:
+                equations.append(_updated(pieces))
+                self.source.batched.update([pieces[0].text] * (len(pieces) > 3))
+                index += 1
+        return _Block(equations)
+
+    def _last_assigned(self, body: _Block) -> list[Piece] | None:
+        """What a function of R or Julia gives if it ends with an assignment."""
+        name = _sides(body.equations[-1])[0] if body.equations and "def " not in self.source.text else []
+        if not is_symbol(name):
+            return None
+        self.source.guess(extent(name), "what the function returns", "end it with return for another value")
+        return deepcopy(name)
+
+    def _after_return(self, lines: list[_Line]) -> list[list[Piece]]:
+        """Only a function may follow, which seems indented when the first line was copied without its spaces."""
+        if lines and lines[0].pieces[0].text != "def":
+            span = lines[0].pieces[0].span | lines[-1].pieces[-1].span
+            raise FormulaError("this comes after the return", at=span, help="remove it, or move it before the return")
+        return self.block(lines).equations
+
+    def _is_branch(self, lines: list[_Line], index: int) -> bool:
+        """Whether an `if` governs statements, rather than the value on the line before it."""
+        _, rest = _condition(lines[index].pieces)
+        body, _ = _body(lines, index, rest)
+        first = body[0].pieces if body else []
+        return bool(first) and (self.source.code or is_equation(first))
+
+    def _choice(self, lines: list[_Line], index: int, gives_last: bool) -> tuple[_Block, int]:
+        """The `if` at `index` with its branches, and the index of the line after them."""
+        line = lines[index]
+        condition, rest = _condition(line.pieces)
+        body, index = _body(lines, index, rest)
+        first = self.block(body, gives_last and not any(each.indent <= line.indent for each in _after(lines, index)))
+        following = at(lines[index].pieces, 0) if index < len(lines) else None
+        if following and following.text in _BRANCHES and lines[index].indent >= line.indent:
+            chained = lines[index].pieces[1:]
+            if following.text != "else" or at(chained, 0).is_keyword("if"):
+                lines[index].pieces = chained if following.text == "else" else [line.pieces[0], *chained]
+                second, index = self._choice(lines, index, gives_last)
+            else:
+                body, index = _body(lines, index, chained[has_op(chained[:1], ":") :])
+                second = self.block(body, gives_last and index == len(lines))
+        elif first.value:
+            second, index = self.block(lines[index:], gives_last), len(lines)
+        else:
+            second = _Block([])
+        return self._merged(condition, first, second), index
+
+    def _merged(self, condition: list[Piece], first: _Block, second: _Block) -> _Block:
+        span = extent(condition)
+        name: list[Piece] = []
+        if first.value is None and second.value is None and first.equations:
+            name, *sides = _sides(first.equations.pop())
+            first.value = sides[0] if len(sides) == 1 else None
+            same = second.equations and _left(second.equations[-1]) == _left([*name, Piece("op", "=", span)])
+            second.value = _sides(second.equations.pop())[-1] if same else None if second.equations else deepcopy(name)
+        # Both branches are computed, so what they assign on the way must not replace another value.
+        equations = [*first.equations, *second.equations]
+        if not first.value or not second.value or any(self.assigned[_left(each)] > 1 for each in equations):
+            advice = "let each branch return, or end by setting the same name, as in y = a if x > 0 else b"
+            raise FormulaError("the branches of this condition do not give one value", at=span, help=advice)
+        value = [grouped("", first.value, extent(first.value)), Piece("keyword", "if", span), *condition]
+        value += [Piece("keyword", "else", span), *second.value]
+        return _Block([*equations, [*name, Piece("op", "=", span), *value]]) if name else _Block(equations, value)
+
+
+def _after(lines: list[_Line], index: int) -> Iterator[_Line]:
+    return (line for line in lines[index:] if line.pieces[0].text not in _BRANCHES)
+
+
+def _condition(line: list[Piece]) -> tuple[list[Piece], list[Piece]]:
+    """The condition after `if`, and what follows it on its line."""
+    colon = next((place for place, piece in enumerate(line) if piece.is_op(":")), None)
+    if colon:
+        return line[1:colon] or line[:1], line[colon + 1 :]
+    if at(line, 1).is_group("(") and at(line, 2).starts_operand:
+        return line[1:2], line[2:]
+    return line[1:] or line, []
+
+
+def _body(lines: list[_Line], index: int, rest: list[Piece], whole: bool = False) -> tuple[list[_Line], int]:
+    """What the line at `index` governs, and the index of the next. A `whole` function may lack its indentation."""
+    if rest:
+        return [_Line(lines[index].indent + 1, rest)], index + 1
+    body = list(takewhile(lambda line: line.indent > lines[index].indent, lines[index + 1 :]))
+    if whole and not body:
+        body = list(takewhile(lambda line: line.pieces[0].text not in ("def", "function"), lines[index + 1 :]))
+    return body, index + 1 + len(body)
+
+
+def _sides(equation: list[Piece]) -> list[list[Piece]]:
+    return split(equation, lambda piece: piece.is_op("="))
+
+
+def _left(equation: list[Piece]) -> str:
+    return "".join(each.text for piece in _sides(equation)[0] for each in (piece.items or [piece]))
+
+
+def _updated(line: list[Piece]) -> list[Piece]:
+    """`a += b` becomes `a = a + (b)`."""
+    place = next((place for place, piece in enumerate(line) if piece.is_op(*_UPDATES)), None)
+    if place is None:
+        return line
+    name, sign, value = line[:place], line[place], line[place + 1 :]
+    value = value[:-1] if has_op(value[-1:], ";") else value
+    if not name or not value or has_op([*name, *value], ";", "="):
+        raise FormulaError(f"{sign.text} needs a line of its own, with a name before it", at=sign.span)
+    change = [replace(sign, text=sign.text[0]), grouped("(", value, extent(value), spaced=True)]
+    return [*name, replace(sign, text="="), *deepcopy(name), *change]

@@ -1,0 +1,135 @@
+"""Cuts a text at every place where a statement might end, and drops the layout around the parts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mxjit.reading.syntax.pieces import POSTFIX, RELATIONS, Piece, Source, at, has_op
+
+
+@dataclass(slots=True)
+class Chunk:
+    """Pieces between two places where a statement might end."""
+
+    before: list[Piece]
+    pieces: list[Piece]
+
+    def follows(self, *separators: str) -> bool:
+        return any(piece.text in separators for piece in self.before)
+
+
+def chunks_of(pieces: list[Piece], source: Source) -> list[Chunk]:
+    return _cut(_with_ranges(_without_alignment(list(_unwrapped(pieces)))), source)
+
+
+def is_equation(pieces: list[Piece]) -> bool:
+    first = next((piece for piece in pieces if piece.is_op("=") or piece.is_keyword("if")), None)
+    return first is not None and first.is_op("=") and first is not pieces[0]
+
+
+def is_open(pieces: list[Piece]) -> bool:
+    """Whether the pieces end in something that needs more."""
+    last = at(pieces, len(pieces) - 1)
+    if last.kind == "op":
+        return not last.is_op(*POSTFIX, "...")
+    return last.kind in ("function", "reduction") or last.is_keyword("if", "else", "or")
+
+
+def _unwrapped(pieces: list[Piece]) -> Iterator[Piece]:
+    """Opens up environments, and brackets that hold whole equations."""
+    for index, piece in enumerate(pieces):
+        alone = not at(pieces, index - 1).ends_operand and at(pieces, index - 1).kind in ("break", "keyword")
+        alone = (alone and not at(pieces, index - 1).is_keyword("if", "and", "or")) or piece.is_group("{")
+        holds_statement = piece.kind == "group" and alone and (_holds_equation(piece) or _is_proviso(pieces, index))
+        is_aside = piece.is_group("(") and piece.spaced and at(piece.items, 0).is_keyword("where", "for")
+        if piece.is_group("layout") or holds_statement or is_aside:
+            edge = Piece("break", "\\\\", piece.span)
+            yield from (edge, *_unwrapped(piece.items), edge)
+        else:
+            yield piece
+
+
+def _holds_equation(group: Piece) -> bool:
+    if any(piece.is_group("layout") for piece in group.items) or (group.text == "{" and has_op(group.items, "∈")):
+        return True
+    return is_equation(group.items) and not any(piece.is_keyword("if", "otherwise") for piece in group.items[:5])
+
+
+def _is_proviso(pieces: list[Piece], index: int) -> bool:
+    r"""Whether the bracket is set apart at the end of a line, as in `y = ax \qquad (x > 0)`, and so is no indicator."""
+    group, before, after = pieces[index], at(pieces, index - 2), at(pieces, index + 1)
+    apart = at(pieces, index - 1).text == "quad" and (before.is_op(",") or not is_open([before]))
+    last = after.kind == "break" or after.is_op(",", ";", ".")
+    return apart and last and group.is_group("(") and has_op(group.items, *RELATIONS, "∈")
+
+
+def _without_alignment(pieces: list[Piece]) -> list[Piece]:
+    """Drops the `&` and wide spaces before an equals sign, and the equals sign that starts a spreadsheet formula."""
+    kept: list[Piece] = []
+    for piece in pieces:
+        if piece.is_op("=", "∈", *RELATIONS):
+            while (
+                kept
+                and kept[-1].kind == "break"
+                and kept[-1].text in ("&", "quad", " ", *("\n", "$") * piece.is_op("="))
+            ):
+                kept.pop()
+        kept.append(piece)
+    return kept[1:] if len(kept) > 1 and kept[0].is_op("=") else kept
+
+
+def _with_ranges(pieces: list[Piece]) -> list[Piece]:
+    """Rewrites `i = 1, …, n` as `1 <= i <= n`."""
+    done: list[Piece] = []
+    skip = False
+    for index, piece in enumerate(pieces):
+        if skip and (piece.is_op(",") or piece.kind == "break"):
+            continue
+        skip = False
+        if piece.is_op("...") and at(pieces, index - 1).text not in ("+", "-"):
+            for start in range(len(done) - 2, max(0, len(done) - 10), -1):
+                if done[start].is_op("=") and done[start - 1].is_letters and has_op(done[start + 2 : start + 3], ","):
+                    at_most = Piece("op", "<=", piece.span)
+                    done[start - 1 :] = [done[start + 1], at_most, done[start - 1], at_most]
+                    skip = True
+                    break
+        if not skip:
+            done.append(piece)
+    return done
+
+
+def _is_factor(piece: Piece) -> bool:
+    if piece.kind == "group":
+        return [item.kind for item in piece.items] != ["number"]  # an equation's number
+    return piece.starts_operand and not (piece.is_letters and len(piece.text) > 2 and piece.text.istitle())
+
+
+def _cut(pieces: list[Piece], source: Source) -> list[Chunk]:
+    chunks = [Chunk([], [])]
+    in_condition = False
+    for index, piece in enumerate(pieces):
+        in_condition = piece.is_keyword("if") or (in_condition and not piece.is_keyword("else"))
+        full_stop = piece.is_op(".", ":") and (at(pieces, index + 1).spaced or at(pieces, index + 1).kind == "break")
+        full_stop = full_stop and not (
+            piece.text == "." and piece.spaced and _is_factor(at(pieces, index + 1))
+        )  # a . x
+        full_stop = full_stop and not (has_op(chunks[-1].pieces, "~") and not source.latex)  # y ~ . and a : b in R
+        conjunction = piece.is_keyword("and") and not in_condition
+        if (
+            piece.kind == "break"
+            or piece.is_op(",", ";")
+            or piece.is_keyword("where", "for")
+            or full_stop
+            or conjunction
+            or (piece.is_op("⇒") and (not chunks[-1].pieces or is_equation(chunks[-1].pieces)))
+        ):
+            if chunks[-1].pieces:
+                if piece.text == "remark":
+                    source.guess(piece.span, "a remark and left out", "remove \\text if it is a factor", warn=True)
+                chunks.append(Chunk([], []))
+            chunks[-1].before.append(piece)
+            in_condition = in_condition and piece.kind == "break" and piece.text in ("quad", " ", "$", "&")
+        else:
+            chunks[-1].pieces.append(piece)
+    return [chunk for chunk in chunks if chunk.pieces]

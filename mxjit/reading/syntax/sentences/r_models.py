@@ -1,0 +1,104 @@
+"""The right side of R's `y ~ …`, which is arithmetic for `nls` and a list of terms for `lm`."""
+
+from __future__ import annotations
+
+import re
+from copy import deepcopy
+from itertools import combinations
+
+from mxjit.ir.errors import FormulaError, Span
+from mxjit.language.vocabulary import GREEK, function_named
+from mxjit.reading.syntax.labels import label_of
+from mxjit.reading.syntax.pieces import Piece, Source, at, extent, grouped, has_op, is_symbol, joined, levels, split
+
+Term = list[list[Piece]]  # variables that multiply
+
+_COEFFICIENT = re.compile(f"(?:[a-sA-Su-wU-W]|{'|'.join(GREEK)})(?:_.*)?")
+_MAX_CROSSED = 6
+
+
+def right_side(right: list[Piece], source: Source) -> list[Piece]:
+    """`nls` writes arithmetic and names its coefficients. `lm` lists variables, and its operators are no arithmetic."""
+    span, symbols = extent(right), _symbols(right)
+    known, everything = symbols & source.names, [piece for level in levels(right) for piece in level]
+    lettered = {name for name in symbols if _COEFFICIENT.fullmatch(name) and (has_op(right, "*") or not known)}
+    are_columns = symbols == known == lettered
+    coefficients = (
+        set() if are_columns or has_op(everything, ":", "|") else lettered | (symbols - known if known else set())
+    )
+    terms = _terms(right)
+    _keep_words_whole(right)
+    if terms is not None and not coefficients:
+        source.guess(span, "a linear model with a coefficient for each term", "write = for arithmetic", warn=True)
+        return _linear(terms, span)
+    starts_itself = right[0].text.startswith("SS")
+    divides = has_op(everything, "/") and not has_op(everything, ":", "|") and not known
+    if not (coefficients or starts_itself or divides):
+        advice = "write it with = and name every coefficient, as in y = b0 + b1*x + b2*x^2"
+        raise FormulaError("this model formula of R's cannot be read", at=span, help=advice)
+    is_certain = starts_itself or (known and (terms is None or lettered - known))
+    source.guess(span, "arithmetic, as in nls", "for the terms of lm, name every coefficient", warn=not is_certain)
+    for level in levels(right):  # I(…) only shields arithmetic
+        level[:] = [piece for place, piece in enumerate(level) if not _is_shield(piece, at(level, place + 1))]
+    return right
+
+
+def _is_shield(name: Piece, bracket: Piece) -> bool:
+    return name.text == "I" and bracket.is_group("(") and not bracket.spaced
+
+
+def _keep_words_whole(pieces: list[Piece]) -> None:
+    for level in levels(pieces):
+        for index, piece in enumerate(level):
+            if piece.kind == "word" and not at(level, index + 1).starts_operand:
+                piece.kind = "name"
+
+
+def _symbols(pieces: list[Piece]) -> set[str]:
+    found = set()
+    for level in levels(pieces):
+        for index, piece in enumerate(level):
+            after = at(level, index + 1)
+            if piece.is_letters and not after.is_group("(") and piece.text != "pi":
+                found.add(f"{piece.text}_{label_of(after.items)}" if after.kind == "sub" else piece.text)
+    return found
+
+
+def _terms(right: list[Piece]) -> list[Term] | None:
+    """The terms of a linear model, among which the intercept is the empty one; None if it is not such a list."""
+    if len(right) == 1 and right[0].is_op("."):
+        return [[], [[Piece("name", "x", right[0].span)]]]
+    no_intercept = [piece.text for piece in right[-2:]] == ["-", "1"]
+    parts = split(right[:-2] if no_intercept else right, lambda piece: piece.is_op("+"))
+    numbers = [part[0].text for part in parts if len(part) == 1 and part[0].text in ("0", "1")]
+    terms: dict[frozenset[str], Term] = {} if no_intercept or "0" in numbers else {frozenset(): []}
+    for part in parts:
+        if len(part) == 1 and part[0].text in numbers:
+            continue
+        crossed = [split(each, lambda piece: piece.is_op(":")) for each in split(part, lambda piece: piece.is_op("*"))]
+        if len(crossed) > _MAX_CROSSED or not all(_is_variable(each) for factor in crossed for each in factor):
+            return None
+        for count in range(1, len(crossed) + 1):
+            for chosen in combinations(crossed, count):
+                variables = {_spelling(each): each for factor in chosen for each in factor}
+                terms.setdefault(frozenset(variables), list(variables.values()))
+    return list(terms.values()) or None
+
+
+def _is_variable(pieces: list[Piece]) -> bool:
+    if len(pieces) == 2 and pieces[1].is_group("("):
+        return pieces[0].text == "I" or function_named(pieces[0].text) is not None
+    return is_symbol(pieces) and all(piece.kind != "sup" for piece in pieces)
+
+
+def _spelling(pieces: list[Piece]) -> str:
+    return " ".join(f"{piece.text}({_spelling(piece.items)})" for piece in pieces)
+
+
+def _linear(terms: list[Term], span: Span) -> list[Piece]:
+    products = []
+    for number, term in enumerate(terms, bool(terms[0])):
+        coefficient = [Piece("name", "beta", span), Piece("sub", "", span, items=[Piece("number", str(number), span)])]
+        variables = (each[1:] if each[0].text == "I" and each[-1].is_group("(") else each for each in deepcopy(term))
+        products.append(joined([coefficient, *([grouped("", each, extent(each))] for each in variables)], "*", span))
+    return joined(products, "+", span)

@@ -1,0 +1,278 @@
+"""How far an unbraced script reaches: one character in LaTeX, a whole number or word in plain text."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from dataclasses import replace
+from typing import Protocol
+
+from mxjit.ir.errors import FormulaError
+from mxjit.language.vocabulary import ACCENTS, GREEK, function_named, is_wordlike
+from mxjit.reading.syntax.pieces import Piece, Source, at, extent, grouped, has_op, peek
+
+# Nobody raises to the power (1), or defines a power, so such a text numbers its layers or steps this way.
+_NUMBERS_BY_SUPERSCRIPT = re.compile(r"\^\(1\)|\w\^\([\w+-]{1,5}\) *=")
+_SHORT_LABELS = ("out", "off", "env", "ref", "eff", "obs", "sat", "tot")
+
+
+class Reader(Protocol):
+    source: Source
+
+    def read(self, pieces: list[Piece]) -> list[Piece]: ...
+    def step(self, rest: deque[Piece], done: list[Piece]) -> None: ...
+
+
+def attach_star(star: Piece, rest: deque[Piece], done: list[Piece]) -> None:
+    """A star that multiplies nothing belongs to the name before it, as in `Y* = …`."""
+    after = peek(rest)
+    is_last = after.is_op("=", ",", "/", "^") or (after.is_op("+", "-") and after.spaced and at(rest, 1).spaced)
+    if not is_last or star.spaced or not _rename(done, "star", star):
+        done.append(star)
+
+
+def attach_digits(number: Piece, done: list[Piece], source: Source) -> None:
+    """Digits straight after a letter are its subscript, as in `W1` and `β0`."""
+    before = at(done, len(done) - 1)
+    touches = before.is_letters and not number.spaced and before.span.end == number.span.start
+    typed = before.kind == "word" or before.span.end - before.span.start <= len(before.text)
+    if (
+        touches
+        and typed
+        and (number.text.rstrip(".").isdigit() or number.text == "∞")
+        and not _ends_in_function(before.text)
+    ):
+        done.append(Piece("sub", "digits", number.span, items=[number]))
+    elif before.is_letters and (name := f"{before.text}_{number.text}") in source.names and name not in source.text:
+        source.guess(before.span | number.span, name, "put · between them for a product", warn=True)
+        done.append(Piece("sub", "digits", number.span, items=[number]))
+    else:
+        done.append(number)
+
+
+def _ends_in_function(letters: str) -> bool:
+    return letters.endswith(("sin", "cos", "tan", "tanh", "log", "ln", "exp", "sqrt"))
+
+
+def read_script(mark: Piece, rest: deque[Piece], done: list[Piece], reader: Reader) -> None:
+    source, first = reader.source, peek(rest)
+    if mark.text == "^" and first.is_op("=") and not source.program and _rename(done, "hat", mark):
+        source.guess(done[-1].span | mark.span, "a name with a hat", "write the exponent if it is a power")
+        return
+    if first.is_group("{"):
+        items = reader.read(_with_round_brackets(rest.popleft().items) if mark.text == "^" else rest.popleft().items)
+    elif first.is_group("("):
+        items = reader.read(rest.popleft().items)
+        if mark.text == "^" and len(items) <= 3 and _NUMBERS_BY_SUPERSCRIPT.search(source.text, 0, 2000):
+            items = [grouped("(", items, first.span)]
+    elif mark.text == "_":
+        items = _subscript(mark, rest, done, reader)
+    else:
+        items = _superscript(mark, rest, done, reader)
+    if not items and not first.is_group("{"):
+        raise _missing(mark, source)
+    if not items:
+        return
+    if mark.text == "**" and first.kind != "number" and _is_attribute(rest):
+        items = [grouped("(", items, first.span)] if first.kind == "group" else items
+        _read_attributes(rest, items, reader)
+    span = mark.span | first.span | extent(items)
+    if mark.text == "_":
+        _add_subscript(Piece("sub", "", span, items=items), done)
+    else:
+        _add_superscript(Piece("sup", "", span, items=items), done, source)
+    # Plain text stacks powers to the right.
+    if mark.text != "_" and peek(rest).is_op("^", "**") and done[-1].kind == "sup" and not first.is_group("{"):
+        if first.is_group("("):
+            done[-1].items = [grouped("", done[-1].items, first.span)]
+        reader.step(rest, done[-1].items)
+        done[-1].span |= extent(done[-1].items)
+
+
+def _with_round_brackets(raised: list[Piece]) -> list[Piece]:
+    """Some write the step of `a^{(t)}` as `a^{<t>}` or `a^{⟨t⟩}`."""
+    if len(raised) == 1 and raised[0].is_group("⟨") and len(raised[0].items) <= 3 and not has_op(raised[0].items, ","):
+        return [replace(raised[0], text="(")]
+    if len(raised) > 2 and raised[0].is_op("<") and raised[-1].is_op(">"):
+        return [grouped("(", raised[1:-1], extent(raised))]
+    return raised
+
+
+def _is_attribute(rest: deque[Piece]) -> bool:
+    return peek(rest).is_op(".") and not at(rest, 1).spaced and at(rest, 1).kind in ("word", "name", "function")
+
+
+def _read_attributes(rest: deque[Piece], items: list[Piece], reader: Reader) -> None:
+    """Python's dot binds more tightly than its power: `2**x.sum()` sums x."""
+    while _is_attribute(rest):
+        items += [rest.popleft(), rest.popleft()]
+        if peek(rest).is_group("("):
+            reader.step(rest, items)
+
+
+def _add_subscript(script: Piece, done: list[Piece]) -> None:
+    base, only = at(done, len(done) - 1), script.items[0]
+    if len(script.items) == 1 and base.is_letters and only.kind == "word" and only.text in (*ACCENTS, "prime", "star"):
+        _rename(done, only.text, script)
+    else:
+        done.append(script)
+
+
+def _add_superscript(script: Piece, done: list[Piece], source: Source) -> None:
+    items, only = script.items, script.items[0]
+    if all(item.is_op("'") for item in items):
+        done += (Piece("op", "'", script.span) for _ in items)
+    elif len(items) == 1 and (only.is_op("ᵀ") or (only.text == "T" and only.upright)):
+        done.append(Piece("op", "ᵀ", script.span))
+    elif len(items) == 2 and only.is_op("-") and items[1].is_op("ᵀ"):
+        done += [replace(script, items=[only, Piece("number", "1", only.span)]), items[1]]
+    elif len(items) == 1 and only.is_op("*") and _rename(done, "star", script):
+        pass
+    elif len(items) == 1 and only.is_op("+", "-") and not _is_state(only, done):
+        done.append(replace(script, kind="sub"))  # (x)^+ is (x)_+, and h^- a symbol of its own
+    elif len(items) == 2 and only.kind == "number" and items[1].is_op("+", "-") and _has_named_base(done):
+        done.append(replace(script, kind="sub", text="raised"))  # Ca^{2+}
+    elif len(items) == 1 and _is_state(only, done):
+        source.guess(done[-1].span | script.span, "a symbol with a label", "leave the superscript out if it is a power")
+        done.append(replace(script, kind="sub", items=[Piece("number", "0", only.span) if only.is_op("⊙") else only]))
+    elif len(items) == 1 and _is_label(only) and only.text not in source.names and _has_named_base(done):
+        done.append(replace(script, kind="sub", text="raised"))  # W^{\text{enc}}, y^{\max}
+    else:
+        done.append(script)
+
+
+def _is_state(mark: Piece, done: list[Piece]) -> bool:
+    """The chemist's `E^0`, `G^∘` and `H^+`."""
+    base = at(done, len(done) - 1)
+    capital = base.is_letters and base.text[-1].isupper() and base.text[-1] not in "XT"
+    return capital and (mark.is_op("+", "-", "⊙") or mark.text == "0")
+
+
+def _is_label(piece: Piece) -> bool:
+    return len(piece.text) > 1 and (piece.kind == "function" or (piece.upright and piece.text not in GREEK))
+
+
+def _has_named_base(done: list[Piece]) -> bool:
+    base = at(done, len(done) - 1 - (at(done, len(done) - 1).kind == "sub"))
+    return base.is_letters and base.text != "e"
+
+
+def _rename(done: list[Piece], suffix: str, mark: Piece) -> bool:
+    """Adds a suffix to the name of the last symbol, if there is one."""
+    index = len(done) - 1 - (at(done, len(done) - 1).kind == "sub")
+    base = at(done, index)
+    if base.is_letters:
+        done[index] = Piece("name", f"{base.text}_{suffix}", base.span | mark.span, base.spaced)
+    return base.is_letters
+
+
+def _missing(mark: Piece, source: Source) -> FormulaError:
+    what = "a subscript" if mark.text == "_" else "an exponent"
+    return FormulaError(f"expected {what} after {source.quote(mark.span)}", at=mark.span)
+
+
+def _subscript(mark: Piece, rest: deque[Piece], done: list[Piece], reader: Reader) -> list[Piece]:
+    source, first, base = reader.source, peek(rest), at(done, len(done) - 1)
+    if first.kind == "word" and (first.text in ACCENTS or first.text in ("in", "if", "or", "on")):
+        return [rest.popleft()]
+    if first.is_op("+", "-", "*"):
+        return [rest.popleft()]
+    if not first.starts_operand:
+        raise _missing(mark, source)
+    named = f"{base.text}_{first.text}" in source.names or f"{base.text[-1:]}_{first.text}" in source.names
+    if not named:
+        _limit(mark, rest, source)
+    items: list[Piece] = []
+    reader.step(rest, items)
+    if not source.latex and first.kind == "word":
+        after = peek(rest)
+        if after.kind == "number" and not after.spaced:  # W_h1
+            items.append(rest.popleft())
+        elif first.text in ("t", "n") and after.is_op("-") and not after.spaced and _is_tight_one(rest):
+            span = base.span | rest[1].span
+            alternative = f"write {base.text}_{{{first.text}-1}} for the step before"
+            source.guess(span, f"({base.text}_{first.text}) - 1", alternative, warn=True)
+    return items
+
+
+def _is_tight_one(rest: deque[Piece]) -> bool:
+    return len(rest) > 1 and rest[1].text == "1" and not rest[1].spaced
+
+
+def _limit(mark: Piece, rest: deque[Piece], source: Source) -> None:
+    """Cuts the first character off the next word or number, if the script is only that."""
+    first = rest[0]
+    text = first.text.rstrip(".")
+    if first.kind not in ("word", "number") or len(text) < 2 or mark.text == "**" or "." in text:
+        return
+    if first.kind == "word" and (text in GREEK or text in source.names or text in ACCENTS or function_named(text)):
+        return
+    # In `w_ix_i` and `K^aL^b` the second letter has a script of its own.
+    next_has_script = first.kind == "word" and len(text) == 2 and len(rest) > 1 and rest[1].is_op("_", mark.text)
+    transposed = mark.text == "^" and len(text) == 2 and text[0] == "T"
+    leaves_zero = text[1] == "0"  # x^10 is never x times 0
+    whole = (
+        is_wordlike(text) or text in _SHORT_LABELS or leaves_zero or not (source.latex or next_has_script or transposed)
+    )
+    span = mark.span | first.span
+    if whole:
+        if source.latex or (first.kind == "word" and (mark.text == "^" or text[-1] == "x") and len(text) == 2):
+            alternative = f"write {mark.text}{text[0]} {text[1:]} if only {text[0]} is meant"
+            source.guess(span, f"{mark.text}{{{text}}}", alternative, warn=source.latex)
+        return
+    rest.extendleft(reversed(rest.popleft().cut(1)))
+    if not next_has_script and not transposed:
+        alternative = f"write {mark.text}{{{text}}} if all of {text} is meant"
+        source.guess(span, f"{mark.text}{{{text[0]}}} {text[1:]}", alternative, warn=text[1:] != "x")
+
+
+def _superscript(mark: Piece, rest: deque[Piece], done: list[Piece], reader: Reader) -> list[Piece]:
+    source = reader.source
+    if peek(rest).is_op("ᵀ", "'", "*", "⊙"):
+        return [rest.popleft()]
+    items = [rest.popleft()] if peek(rest).is_op("+", "-") else []
+    signed, first = bool(items), peek(rest)
+    if not first.starts_operand or (signed and first.spaced and mark.text == "^"):
+        if signed:
+            return items
+        raise _missing(mark, source)
+    if not signed:
+        _limit(mark, rest, source)
+    reader.step(rest, items)
+    if items and (signed or mark.text == "**" or not source.latex):
+        _rest_of_word(mark, rest, items, reader)
+    if items and mark.text == "^":
+        _doubt_exponent(mark, items, rest, at(done, len(done) - 1), source)
+    return items
+
+
+def _rest_of_word(mark: Piece, rest: deque[Piece], items: list[Piece], reader: Reader) -> None:
+    """What still belongs to a plain exponent: `x^b1`, `x^k_2`, `e^-λt`, `e^sin(x)`."""
+    head = items[-1]
+    if head.kind == "function" or (head.is_letters and function_named(head.text)):
+        if peek(rest).is_group("(", "["):
+            reader.step(rest, items)
+        return
+    while head.is_letters and head.text != "T" and rest and not rest[0].spaced:
+        after = rest[0]
+        has_script = len(rest) > 1 and rest[1].is_op("^", "_")
+        letter = after.is_letters and (items[0].kind == "op" or not has_script) and len(items) < 8
+        index = after.is_group("[") and mark.text == "**"
+        if after.is_group("(") and mark.text == "^" and items[0].is_op("-") and head.text[-1] not in "xt":
+            reader.source.guess(extent(items) | after.span, "all in the exponent", "bracket the exponent", warn=True)
+            index = True
+        if not (after.kind in ("number", "accent") or after.is_op("_") or letter or index):
+            return
+        reader.step(rest, items)
+
+
+def _doubt_exponent(mark: Piece, items: list[Piece], rest: deque[Piece], base: Piece, source: Source) -> None:
+    """Warns of `e^-x/2`, `e^2x` and `x^1/2`, whose writers often mean more to be raised."""
+    after = peek(rest)
+    if after.spaced:
+        return
+    exponential = base.text == "e" and (items[0].is_op("-") or items[0].kind == "number")
+    goes_on = after.starts_operand or after.is_op("/", "*", "·")
+    if (exponential and goes_on) or (items[-1].text == "1" and len(items) == 1 and after.is_op("/")):
+        reading = f"a power whose exponent is {source.quote(extent(items))} alone"
+        source.guess(base.span | mark.span | after.span, reading, "bracket the whole exponent", warn=True)

@@ -1,0 +1,54 @@
+"""Rewrites the operators that divide with a remainder as calls."""
+
+from __future__ import annotations
+
+from mxjit.ir.errors import FormulaError
+from mxjit.reading.syntax.pieces import (
+    MAX_NESTING,
+    PRODUCTS,
+    Piece,
+    Source,
+    applied,
+    at,
+    extent,
+    grouped,
+    split,
+    too_deep,
+)
+
+_SIGNS = ("mod", "%%", "//")
+
+
+def with_divisions(pieces: list[Piece], source: Source) -> list[Piece]:
+    r"""`a \bmod m` takes the product before it and the factors side by side after it. R's `%%` takes one factor."""
+    signs = [piece for piece in pieces if piece.kind == "op" and piece.text in _SIGNS]
+    if not signs:
+        return pieces
+    done, *rest = split(pieces, lambda piece: piece.is_op(*_SIGNS))
+    if len(rest) > MAX_NESTING:
+        raise too_deep(extent(pieces))
+    for part, sign in zip(rest, signs, strict=True):
+        start, end = len(done), 0
+        while _is_in_term(done, start - 1) or (at(done, start - 1).is_op(*PRODUCTS) and sign.text != "%%"):
+            start -= 1
+        while _is_factor(at(part, end)):
+            end += 1
+        if start == len(done) or not end:
+            raise FormulaError(f"{source.quote(sign.span)} needs a value on each side", at=sign.span)
+        span = done[start].span | part[end - 1].span
+        if at(done, start - 1).is_op("+", "-") and source.latex:
+            source.guess(span, "one term", "bracket all that is to be divided", warn=True)
+        top, bottom = done[start:], part[:end]
+        quotient = [grouped("", top, extent(top)), Piece("op", "/", sign.span), grouped("", bottom, extent(bottom))]
+        function, arguments = ("floor", [quotient]) if sign.text == "//" else ("mod", [top, bottom])
+        done = [*done[:start], applied(function, arguments, span, top[0].spaced), *part[end:]]
+    return done
+
+
+def _is_in_term(pieces: list[Piece], index: int) -> bool:
+    """Whether the piece is a factor, or the sign of one."""
+    return _is_factor(at(pieces, index)) or (at(pieces, index).is_op("-") and not at(pieces, index - 1).ends_operand)
+
+
+def _is_factor(piece: Piece) -> bool:
+    return piece.starts_operand or piece.ends_operand

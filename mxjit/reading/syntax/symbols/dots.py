@@ -1,0 +1,107 @@
+"""Reads a full stop within a term: Python's `x.T` and `x.sum()`, or the product `a.x`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from mxjit.ir.errors import FormulaError
+from mxjit.language.vocabulary import FUNCTIONS, GREEK, function_named, word_set
+from mxjit.reading.syntax.pieces import MAX_NESTING, Piece, Source, applied, at, extent, has_op, joined, split, too_deep
+
+_AXIS_ONLY_BY_NAME = word_set("norm l2_normalize cosine_similarity")
+_ALONG_AN_AXIS = _AXIS_ONLY_BY_NAME | word_set(
+    "sum prod max min mean var std softmax log_softmax softmin logsumexp cumsum concat "
+    "reduce_sum reduce_mean reduce_max"
+)
+_OF_TWO = word_set("maximum minimum fmax fmin")
+_ARRAY_MODULES = ("np.", "numpy.", "torch.", "F.", "functional.", "tf.", "nn.")
+
+
+def is_method(pieces: list[Piece], index: int) -> bool:
+    """Whether the dot calls a function on what precedes it. In `a.exp(x)`, exp has its argument already."""
+    name, bracket = at(pieces, index + 1), at(pieces, index + 2)
+    function = function_named(name.text) or ""
+    is_full = function in FUNCTIONS and function not in (*_ALONG_AN_AXIS, "flatten", "transpose", "len")
+    is_full = is_full and bool(bracket.items) and (function == "log" or FUNCTIONS[function].most == 1)
+    return name.kind == "function" and bracket.is_group("(", "[" if name.text == "len" else "(") and not is_full
+
+
+def read_dot(pieces: list[Piece], index: int, done: list[Piece], source: Source) -> int:
+    """Returns how many further pieces the dot has taken."""
+    dot, name, bracket = pieces[index], at(pieces, index + 1), at(pieces, index + 2)
+    span, called = dot.span | name.span, bracket.is_group("(")
+    last_axes = sorted(item.text for item in bracket.items if item.kind == "number") == ["1", "2"]
+    if (name.text == "T" and not name.spaced) or (name.text == "t" and called and not bracket.items):
+        done.append(Piece("op", "ᵀ", span))
+        return 1 + (name.text == "t")
+    if name.text == "transpose" and called and (not bracket.items or (last_axes and has_op(bracket.items, "-"))):
+        done.append(Piece("op", "ᵀ", span | bracket.span))
+        return 2
+    if name.text == "values" and gives_pair(done):
+        return 1
+    if is_method(pieces, index) and done and done[-1].ends_operand:
+        start = len(done) - 1
+        while start > 0 and (not done[start].starts_operand or done[start - 1].kind == "function"):
+            start -= 1
+        _check_chain(done[start])
+        read_axis(name, bracket, source)
+        arguments = [done[start:], bracket.items][: 1 + bool(bracket.items)]
+        done[start:] = [applied(name.text, arguments, done[start].span | bracket.span, done[start].spaced)]
+        return 2
+    before = at(done, len(done) - 1)
+    is_word = name.is_letters and len(name.text) > 1 and name.text not in (*GREEK, *source.names)
+    is_product = before.ends_operand and name.starts_operand and not before.kind == name.kind == "number"
+    if is_product and not is_word and (name.kind == "function" or not source.code):
+        source.guess(
+            before.span | name.span, "a product", "put a name that holds a dot between backticks", warn=source.code
+        )
+        done.append(replace(dot, text="*" if source.code else "·"))
+        return 0
+    if name.is_letters and not name.spaced:
+        advice = "write · for a product, or put a name that holds a dot between backticks"
+        raise FormulaError("this dot joins nothing that can be read", at=dot.span, help=advice)
+    done.append(dot)
+    return 0
+
+
+def read_axis(function: Piece, bracket: Piece, source: Source) -> None:
+    """The 1 of `x.sum(1)` and `torch.cat([a, b], dim=1)` counts the batch as axis 0, which a formula leaves out."""
+    name = function_named(function.text) or function.text
+    is_qualified = function.module.endswith(_ARRAY_MODULES)
+    if name not in _ALONG_AN_AXIS or function.text in _OF_TWO or (function.module and not is_qualified):
+        return
+    parts = split(bracket.items, lambda piece: piece.is_op(","))
+    unnamed = parts[is_qualified:][:1] if name not in _AXIS_ONLY_BY_NAME else []
+    if unnamed and "".join(piece.text for piece in unnamed[0]).removeprefix("-").isdigit():
+        if name in ("max", "min") and unnamed[0][0].text == "0":
+            source.guess(function.span | bracket.span, "a comparison with 0", "write axis=… for an axis", warn=True)
+            return
+        span, keyword = unnamed[0][0].span, "dim" if "torch" in function.module else "axis"
+        unnamed[0][:0] = [Piece("name", keyword, span), Piece("op", "=", span)]
+    for part in parts:
+        if len(part) == 3 and part[0].text in ("axis", "dim") and part[2].text in tuple("0123456"):
+            own = max(int(part[2].text) - 1, 0)
+            doubtful = name != "concat" and (part[2].text == "0" or function.module.endswith(("np.", "numpy.")))
+            advice = "the batch is not counted; a negative axis is read as written"
+            source.guess(extent(part), f"axis {own} of each sample", advice, warn=doubtful)
+            part[2] = replace(part[2], text=str(own))
+    bracket.items = joined(parts, ",", bracket.span)
+
+
+def gives_pair(done: list[Piece]) -> bool:
+    """Whether the last operand is PyTorch's `max` along an axis, whose values come with their places."""
+    call = done[-1].items if done and done[-1].is_group("") else done[-2:]
+    return (
+        len(call) == 2
+        and call[0].text in ("max", "min")
+        and any(item.text in ("dim", "axis") for item in call[1].items)
+    )
+
+
+def _check_chain(receiver: Piece) -> None:
+    """Methods nest without brackets that would count towards the limit."""
+    for _ in range(MAX_NESTING):
+        if not receiver.items:
+            return
+        receiver = receiver.items[-1] if receiver.text == "" else receiver.items[0]
+    raise too_deep(receiver.span)

@@ -1,0 +1,112 @@
+"""How many axes each op of the notation gives, and the operands that it refuses."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from mxjit.ir import notation, ops
+from mxjit.ir.errors import Label, ShapeError
+from mxjit.ir.node import Node
+from mxjit.passes.shapes.spelling import brief
+
+_NUMBERS = (ops.const, notation.size, notation.index, notation.count, notation.recurrence)
+
+
+def refusal(operand: Node, rank: int, names: Mapping[Node, str], problem: str, help: str | None = None) -> ShapeError:
+    """An error about an operand, as in "x is a scalar, so it has no …"."""
+    return ShapeError(f"{brief(operand, names)} is {kind_of(rank)}, {problem}", at=Label(operand.span), help=help)
+
+
+def kind_of(rank: int) -> str:
+    return ("a scalar", "a vector", "a matrix", "a stack of matrices")[min(3, rank)]
+
+
+def counted_axes(count: int) -> str:
+    return f"{count} {'axis' if count == 1 else 'axes'}"
+
+
+def convolution_dims(node: Node, rank: int) -> int:
+    return int(node.attrs["dims"] or (2 if rank > 2 else 1))
+
+
+def rank_of(node: Node, ranks: Sequence[int], names: Mapping[Node, str]) -> int:
+    """The rank of a node whose operands have these ranks."""
+    if node.op.elementwise:
+        return max(ranks)
+    if node.op in _NUMBERS:
+        return 0
+    if node.op is notation.filled:
+        return 2 if node.attrs["function"] == "identity" else 1
+    rank, extra, attrs = ranks[0], len(ranks) - 1, node.attrs
+
+    def require(holds: bool, problem: str, place: int = 0) -> None:
+        if not holds:
+            help = "shapes are those of one sample, without the batch axis"
+            raise refusal(node.args[place], ranks[place], names, problem, help)
+
+    def require_axis(axes: int) -> None:
+        require(-axes <= attrs["axis"] < axes, f"so it has no axis {attrs['axis']}")
+
+    match node.op:
+        case notation.matmul:
+            require(min(ranks) > 0, "but @ takes vectors and matrices", ranks.index(min(ranks)))
+            return max(ranks) - (1 in ranks)
+        case notation.outer:
+            require(set(ranks) == {1}, "but outer takes vectors", int(rank == 1))
+            return 2
+        case notation.tabulate:
+            return rank + extra
+        case notation.element:
+            require(rank >= extra, f"so it cannot take {'an index' if extra == 1 else 'these indices'}")
+            return rank - extra
+        case notation.shaped:
+            require(rank == extra, f"but is declared with {counted_axes(extra)}")
+        case notation.reshaped:
+            return extra
+        case notation.length:
+            require_axis(max(rank, 1))
+            return 0
+        case notation.sliced:
+            require(rank > 0, "so it cannot be sliced")
+            require_axis(rank)
+        case notation.collapse if attrs["axis"] is None:
+            return 0
+        case notation.collapse:
+            require_axis(rank)
+            return rank - (not attrs["keep"])
+        case notation.joined:
+            widest, lower = max(1, *ranks), attrs["separator"] == ";"
+            for place, each in enumerate(ranks):
+                require(
+                    max(1, each) == widest or (lower and each == widest - 1),
+                    "so it cannot be joined with a matrix",
+                    place,
+                )
+            return widest + int(attrs["stack"])
+        case notation.matrix if attrs["function"] == "flatten":
+            return 1
+        case notation.matrix if attrs["function"] == "diag":
+            require(rank in (1, 2), "but diag takes a vector or a matrix")
+            return 3 - rank
+        case notation.matrix:
+            require(rank == 2, f"but {attrs['function']} takes a square matrix")
+            return 2 if attrs["function"] == "inverse" else 0
+        case notation.along if not extra:
+            require(rank > 0, f"but {attrs['function']} works along a vector")
+            require_axis(rank)
+        case notation.steps:
+            require(rank in (1, 2), "but a sequence has the shape (steps) or (steps, features)")
+            return 2
+        case notation.convolve:
+            dims = convolution_dims(node, rank)
+            wanted = "(steps, channels)" if dims == 1 else "(channels, height, width)"
+            require(rank in (dims, dims + 1), f"but this convolution takes {wanted}")
+            require(ranks[2] == 1, "but a convolution's bias is a vector", 2)
+            return dims + 1
+        case notation.split_heads | notation.causal:
+            require(rank == 2 or (rank > 2 and node.op is notation.causal), "but attention takes sequences")
+            return rank + (node.op is notation.split_heads)
+        case notation.merge_heads:
+            require(0 < rank < 4, "so its parts cannot be joined")
+            return max(1, rank - 1)
+    return rank
