@@ -33,7 +33,7 @@ def differentiate(graph: Graph, output: str, names: Iterable[str] | None = None)
     inputs = graph.named_inputs()
     sources = {name: inputs[name] for name in (graph.named_inputs("param") if names is None else names)}
     result = graph.outputs[output]
-    cotangents = _pullback([(result, ops.full(1, result.shape, result.dtype))], list(sources.values()))
+    cotangents = pullback([(result, ops.full(1, result.shape, result.dtype))], list(sources.values()))
     gradients = {
         reserved.gradient(name): cotangent or _zeros_like(source)
         for (name, source), cotangent in zip(sources.items(), cotangents, strict=True)
@@ -45,7 +45,7 @@ def _zeros_like(node: Node) -> Node:
     return ops.full(0, node.shape, node.dtype)
 
 
-def _pullback(seeds: Sequence[tuple[Node, Node]], sources: Sequence[Node]) -> list[Node | None]:
+def pullback(seeds: Sequence[tuple[Node, Node]], sources: Sequence[Node]) -> list[Node | None]:
     """Each source's cotangent, given those of some results. None means zero."""
     nodes = walk(result for result, _ in seeds)
     active = dependents(nodes, sources)
@@ -111,7 +111,7 @@ def _scan_derivative(node: Node, cotangents: dict[int, Node], active: Sequence[b
     seeds = [*zip(results, current, strict=False)]
     seeds += [(results[index], step_of(cotangent)) for index, cotangent in cotangents.items() if index >= count]
     wanted = [index for index in range(len(active)) if index < count or active[index]]
-    found = dict(zip(wanted, _pullback(seeds, [body.inputs[index] for index in wanted]), strict=True))
+    found = dict(zip(wanted, pullback(seeds, [body.inputs[index] for index in wanted]), strict=True))
 
     flowing = {index: cotangent for index, cotangent in found.items() if index >= count and cotangent is not None}
     following = [found[index] or _zeros_like(current[index]) for index in range(count)]

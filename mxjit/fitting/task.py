@@ -13,7 +13,6 @@ from mxjit import data, lowering
 from mxjit.data import Request, Samples, Table
 from mxjit.fitting.adam.checkpoint import saved_seed
 from mxjit.fitting.exact import Solver, choose_solver
-from mxjit.fitting.exact.options import check_takes_sigma
 from mxjit.fitting.heads import settled_target, specialized
 from mxjit.fitting.losses import named_loss, settled_loss
 from mxjit.fitting.memo import Memo
@@ -108,7 +107,7 @@ def pose(formula: str, table: Table, options: Options) -> Task:
         samples = replace(samples, request=replace(samples.request, reference_level=True))
     observed = observe(samples, head, reading.transform, options.sample_weight, options.sigma)
     if options.sigma is not None:
-        check_takes_sigma(loss)
+        loss.family.check_takes_sigma()
     network = choose_solver(program, loss) == "adam"
     if not network or any(shapes[name] for name in samples.request.inputs):
         _doubt_padding(samples, shapes)

@@ -20,6 +20,7 @@ from mxjit.ir.errors import DataError, OptionError
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node, Operand
 from mxjit.ir.types import Array, Shape
+from mxjit.passes import objective
 from mxjit.passes.objective import Link, head_of
 
 
@@ -40,6 +41,8 @@ class Family:
     # For a loss of the residual alone: new units for the target multiply it by this power of their ratio. Its best
     # parameters then follow the units, so the target may be scaled for training.
     unit_power: int | None = None
+    # Whether its slope may jump where the prediction meets the target.
+    may_have_corner: bool = False
 
     # A likelihood with no free scale has a variance, as a function of the prediction; and a link, the function in
     # which a regression ends under it. The loss's slope by what the link is applied to is prediction - target.
@@ -78,6 +81,10 @@ class Family:
         return self.support == (0, 1)
 
     @property
+    def predicts_counts(self) -> bool:
+        return self.support == (0, math.inf)
+
+    @property
     def sigma_power(self) -> int:
         """A row whose standard deviation is sigma counts for 1 / sigma to this power."""
         return self.unit_power or 2
@@ -110,7 +117,13 @@ SQUARED = Family(
     "squared", "squared error", lambda y, target: (y - target) ** 2, ("mse", "l2"), unit_power=2, torch="mse_loss"
 )
 ABSOLUTE = Family(
-    "absolute", "absolute error", lambda y, target: ops.abs_(y - target), ("mae", "l1"), unit_power=1, torch="l1_loss"
+    "absolute",
+    "absolute error",
+    lambda y, target: ops.abs_(y - target),
+    ("mae", "l1"),
+    unit_power=1,
+    may_have_corner=True,
+    torch="l1_loss",
 )
 HUBER = Family("huber", "Huber's loss", _huber, has_threshold=True, unit_power=2)
 POISSON = Family(
@@ -145,7 +158,7 @@ CATEGORICAL = Family(
     takes_classes=True,
     torch="cross_entropy",
 )
-WRITTEN = Family("custom", "the given loss", None)
+WRITTEN = Family("custom", "the given loss", None, may_have_corner=True)
 
 FAMILIES = {each.name: each for each in (SQUARED, ABSOLUTE, HUBER, POISSON, BERNOULLI, CATEGORICAL, WRITTEN)}
 # The families by each name that the `loss` option takes.
@@ -186,6 +199,10 @@ class Loss:
         """The loss on a target divided by `scale`, and the factor that turns it into the loss on the target itself."""
         assert self.family.unit_power is not None
         return replace(self, delta=self.delta / scale), scale**self.family.unit_power
+
+
+# The name under which release 0.1 pickled it, in modules and fits.
+vars(objective)["Loss"] = Loss
 
 
 def loss_for(link: Link | None) -> Loss:

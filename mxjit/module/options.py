@@ -11,11 +11,7 @@ import torch
 from mxjit.ir.errors import OptionError, suggestion
 from mxjit.model.family import Loss
 from mxjit.model.initial import SCHEMES, InitOption
-from mxjit.passes import objective
 from mxjit.reading.syntax import canonical_name
-
-# Modules that release 0.1 pickled name their loss so.
-vars(objective)["Loss"] = Loss
 
 BACKENDS = ("auto", "eager", "inductor")
 DTYPES = {name: getattr(torch, name) for name in ("float32", "float64", "bfloat16", "float16")}

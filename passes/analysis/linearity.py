@@ -36,17 +36,6 @@ def linear_parameters(results: Sequence[Node], parameters: Sequence[Node]) -> li
     return [parameter for parameter in parameters if parameter in chosen]
 
 
-def constant_parts(results: Sequence[Node], inputs: Collection[Node]) -> list[Node]:
-    """What is left of scalar results when inputs in which they are affine are zero, with the dead terms gone."""
-    zero = ops.number(0)
-    new = dict.fromkeys(inputs, zero)
-    for node in walk(results, stop=set(inputs)):
-        args = [new[arg] for arg in node.args]
-        vanishes = zero in args and (node.op in (ops.mul, ops.div) or all(arg is zero for arg in args))
-        new[node] = zero if vanishes else node.rebuilt(args)
-    return [new[result] for result in results]
-
-
 def _is_affine(nodes: Sequence[Node], results: Sequence[Node], inputs: Collection[Node]) -> bool:
     degrees: dict[Node, int] = {}
     for node in nodes:

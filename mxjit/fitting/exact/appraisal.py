@@ -7,10 +7,9 @@ import numpy as np
 from mxjit.fitting.exact.ending import SEPARATION, Ending, barely_determined
 from mxjit.fitting.exact.landscape import Landscape
 from mxjit.fitting.exact.linalg import lengths, triangle
-from mxjit.fitting.exact.misfit import LIKELIHOODS, Misfit
-from mxjit.fitting.exact.options import entry_names
+from mxjit.fitting.exact.misfit import Misfit
 from mxjit.fitting.exact.polish import Local
-from mxjit.fitting.exact.problem import Problem
+from mxjit.fitting.exact.problem import Problem, entry_names
 from mxjit.ir import ops
 from mxjit.ir.types import Array
 
@@ -35,18 +34,19 @@ def appraised(problem: Problem, landscape: Landscape, local: Local, notes: list[
     model, basis, names = landscape.model, local.basis, entry_names(problem)
     root = np.zeros((len(local.theta), len(basis.kept)))
     root[basis.kept] = basis.inverse()
-    if landscape.misfit.loss.kind in LIKELIHOODS:
+    if landscape.misfit.family.is_likelihood:
         root /= np.sqrt(2)
     elif not landscape.misfit.is_squared:
         root = _sandwich(landscape.misfit, local, root)
 
     misfit = landscape.misfit
-    if misfit.loss.kind == "bce" and (np.abs(local.predicted - misfit.target) < SEPARATED).all():
+    is_binary = misfit.family.predicts_probabilities and not misfit.family.takes_classes
+    if is_binary and (np.abs(local.predicted - misfit.target) < SEPARATED).all():
         remarks = dict.fromkeys(range(len(names)), "diverges")
         return Ending(
             local.theta, local.predicted, misfit, 0 * root, False, remarks=remarks, notes=[*notes, SEPARATION]
         )
-    if misfit.loss.kind in LIKELIHOODS and _rests_on_edge(misfit, local, root):
+    if misfit.family.is_likelihood and _rests_on_edge(misfit, local, root):
         notes.append(
             "The fit rests against rows where it predicts certainty (a rate or chance of zero), so its standard errors"
             " do not hold. Give bounds that keep it away from there."
@@ -57,7 +57,7 @@ def appraised(problem: Problem, landscape: Landscape, local: Local, notes: list[
             "The fit did not converge: the loss still falls, often because a parameter is heading for zero or"
             " infinity. Try init, bounds or a simpler formula."
         )
-    jumps = [entry for entry in map(model.entries.index, model.structure.thresholds) if basis.repeats.get(entry) == []]
+    jumps = [entry for entry in model.thresholds if basis.repeats.get(entry) == []]
     repeats = {entry: partners for entry, partners in basis.repeats.items() if entry not in jumps}
     if model.nonlinear and not repeats:
         noise = local.misses / np.sqrt(len(local.predicted)) if landscape.misfit.is_squared else 1.0

@@ -6,17 +6,18 @@ import math
 from functools import lru_cache
 from typing import get_args
 
+from mxjit.fitting.exact.evaluator import compute
 from mxjit.fitting.exact.model import model_of
 from mxjit.fitting.exact.solution import Solver
-from mxjit.ir import ops, reserved
+from mxjit.ir import ops
+from mxjit.ir.cost import Work, runs
 from mxjit.ir.errors import OptionError, suggestion
 from mxjit.ir.graph import Graph
 from mxjit.model.family import Loss
 from mxjit.model.program import Program
 from mxjit.passes.analysis.linearity import is_affine
-from mxjit.passes.analysis.scalars import CannotUnroll
-from mxjit.passes.objective import head_of, without_head
-from mxjit.passes.rules import canonicalize
+from mxjit.passes.analysis.scalars import obstacle_to_unrolling
+from mxjit.passes.objective import Link, before_link
 
 SOLVERS: tuple[Solver, ...] = get_args(Solver)
 # Every solver but Adam factorises a matrix with a column for each entry of the parameters.
@@ -24,6 +25,8 @@ MAX_ENTRIES = 3000
 # `lm` takes many more steps than the others, and far more again for each entry that it has to search for.
 MAX_LM_ENTRIES = 300
 MAX_SEARCHED_ENTRIES = 100
+# Each solver keeps the values of all the formula's parts, for a block of rows.
+MAX_OPERATIONS = 200_000
 # A nonlinear formula whose arrays have more entries than this is taken for a network.
 MAX_CURVE_ENTRIES = 50
 
@@ -45,16 +48,9 @@ def choose_solver(program: Program, loss: Loss, asked: str = "auto") -> Solver:
 
 
 @lru_cache(maxsize=8)
-def linear_predictor(sample: Graph, kind: str) -> Graph | None:
-    """The graph of the logits or log rates, if the formula ends in the link that goes with this likelihood."""
-    if kind == "poisson":
-        canonical = canonicalize(sample)
-        result = canonical.outputs[reserved.RESULT]
-        while result.op is ops.reshape:
-            result = result.args[0]
-        return canonical.returning({reserved.LOGITS: result.args[0]}) if result.op is ops.exp else None
-    linked = (kind, head_of(sample)) in (("bce", "sigmoid"), ("cross_entropy", "softmax"))
-    return without_head(sample) if linked else None
+def linear_predictor(sample: Graph, link: Link | None) -> Graph | None:
+    """The graph of the logits or log rates, if the formula ends in a likelihood's link."""
+    return before_link(sample, link) if link else None
 
 
 def _obstacle(program: Program, loss: Loss, solver: Solver) -> str | None:
@@ -62,17 +58,25 @@ def _obstacle(program: Program, loss: Loss, solver: Solver) -> str | None:
     limit = MAX_LM_ENTRIES if solver == "lm" else MAX_ENTRIES
     if entries > limit:
         return f"it has {entries:,} numbers to learn, and the limit is {limit:,}"
-    graph = linear_predictor(program.graph, loss.kind) if solver == "lbfgs" else program.graph
+    graph = linear_predictor(program.graph, loss.family.link) if solver == "lbfgs" else program.graph
     if graph is None or (solver == "lbfgs" and not _is_linear(graph)):
         return "it is not a logistic, softmax or Poisson regression"
     if solver == "lstsq" and not _is_linear(graph):
         return "it is not linear in its parameters"
-    if solver == "lstsq" and loss.kind != "squared":
-        return f"the loss is {loss.kind}, not squared"
-    try:
-        searched = len(model_of(graph).nonlinear)
-    except CannotUnroll as reason:
-        return str(reason)
+    if solver == "lstsq" and not loss.family.is_least_squares:
+        return f"the loss is {loss.family.name}, not squared"
+    if any(node.op is ops.uniform for node, _ in runs(graph)):
+        return "it draws random numbers"
+    work = Work.of(runs(graph), 1)
+    if work.elements + 2 * work.multiply_adds > MAX_OPERATIONS:
+        return f"one row takes more than {MAX_OPERATIONS:,} operations"
+    return _obstacle_to_searching(graph) if solver == "lm" else None
+
+
+def _obstacle_to_searching(graph: Graph) -> str | None:
+    if obstacle := obstacle_to_unrolling(graph):
+        return obstacle
+    searched = len(model_of(graph, compute).nonlinear)
     if searched > MAX_SEARCHED_ENTRIES:
         return f"it is nonlinear in {searched} numbers, and the limit is {MAX_SEARCHED_ENTRIES}"
     return None

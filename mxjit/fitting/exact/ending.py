@@ -11,10 +11,9 @@ import numpy as np
 
 from mxjit.fitting.exact.bounds import Box
 from mxjit.fitting.exact.linalg import lengths, triangle
-from mxjit.fitting.exact.misfit import LIKELIHOODS, Misfit
+from mxjit.fitting.exact.misfit import Misfit
 from mxjit.fitting.exact.model import Model
-from mxjit.fitting.exact.options import entry_names
-from mxjit.fitting.exact.problem import Problem
+from mxjit.fitting.exact.problem import Problem, entry_names
 from mxjit.fitting.exact.solution import STOPPED, Solution, Solver, unflattened
 from mxjit.ir.types import Array
 
@@ -51,12 +50,12 @@ class Ending:
 def conclude(problem: Problem, model: Model, box: Box, solver: Solver, ending: Ending) -> Solution:
     names, misfit = entry_names(problem), ending.misfit
     rank = ending.root.shape[1]
-    dof = (len(problem) if misfit.loss.kind == "cross_entropy" else len(misfit.target)) - rank
+    dof = (len(problem) if misfit.family.takes_classes else len(misfit.target)) - rank
     metrics = _metrics(problem, misfit, ending.predicted, rank, dof)
-    known_noise = misfit.loss.kind in LIKELIHOODS or (misfit.is_squared and problem.sigma is not None)
+    known_noise = misfit.family.is_likelihood or (misfit.is_squared and problem.sigma is not None)
     root, noise, targets = ending.root, math.nan, 1
     if misfit.is_squared and not known_noise:
-        targets = len(model.results)
+        targets = model.width
         if targets > 1 and rank and dof > 0:
             root = _root_for_several_targets(problem, model, ending, dof / targets)
         else:
@@ -80,7 +79,7 @@ def conclude(problem: Problem, model: Model, box: Box, solver: Solver, ending: E
         notes.append(f"The formula can meet all {len(problem)} rows exactly, so none is left to measure the errors.")
     return Solution(
         solver=solver,
-        loss=misfit.loss.kind,
+        loss=misfit.family.name,
         params=unflattened(ending.theta + 0.0, model.shapes),
         stderr=unflattened(stderr, model.shapes),
         entries=tuple(names),
@@ -99,7 +98,7 @@ def cut_short(problem: Problem, model: Model, solver: Solver, theta: Array) -> S
     names, unknown = entry_names(problem), np.full(len(theta), np.nan)
     return Solution(
         solver=solver,
-        loss=problem.loss.kind,
+        loss=problem.loss.family.name,
         params=unflattened(theta, model.shapes),
         stderr=unflattened(unknown, model.shapes),
         entries=tuple(names),
@@ -115,10 +114,10 @@ def cut_short(problem: Problem, model: Model, solver: Solver, theta: Array) -> S
 
 def _root_for_several_targets(problem: Problem, model: Model, ending: Ending, dof: float) -> Array:
     """Each target has noise of its own, perhaps in other units, and the residuals of one row may be correlated."""
-    misfit, shape = ending.misfit, (len(model.results), len(problem))
+    misfit, shape = ending.misfit, (model.width, len(problem))
     residuals = (ending.predicted - misfit.target) * misfit.root_weights
     noise_root = triangle(residuals.reshape(shape)) / math.sqrt(dof)
-    _, slopes = model.linearise(model.bind(problem.inputs), ending.theta, len(problem))
+    _, slopes = model.linearise_one(model.bind(problem.inputs), ending.theta, len(problem))
     influences = (ending.root.T @ slopes * misfit.root_weights).reshape(-1, *shape)
     return np.asarray(ending.root @ triangle((noise_root @ influences).reshape(len(influences), -1)).T)
 
@@ -151,17 +150,17 @@ def _repeat_notes(repeats: Mapping[int, Sequence[int]], names: Sequence[str], so
 
 def _metrics(problem: Problem, misfit: Misfit, predicted: Array, rank: int, dof: int) -> dict[str, float]:
     """The statistics that apply and are finite. Likelihoods and criteria follow statsmodels' conventions."""
-    kind, cost = misfit.loss.kind, misfit.cost(predicted)[()]
-    rows = len(problem) if kind == "cross_entropy" else len(misfit.target)
+    family, cost = misfit.family, misfit.cost(predicted)[()]
+    rows = len(problem) if family.takes_classes else len(misfit.target)
     found = {"loss": cost / misfit.weights[:rows].sum(), "dof": dof}
-    if kind not in ("bce", "cross_entropy"):
+    if not family.predicts_probabilities:
         found |= _residual_metrics(problem, misfit, predicted, dof)
-    if kind in LIKELIHOODS:
-        found |= {"deviance": 2 * cost, "log_likelihood": _saturated_likelihood(misfit) - cost}
-    elif kind == "squared":
+    if family.is_likelihood:
+        found |= {"deviance": 2 * cost, "log_likelihood": misfit.log_likelihood(cost)}
+    elif family.is_least_squares:
         spread = cost if problem.sigma is not None else rows * (1 + np.log(cost / rows))
         found["log_likelihood"] = np.log(misfit.root_weights).sum() - (rows * math.log(math.tau) + spread) / 2
-    elif kind == "huber":
+    elif family.has_threshold:
         found["huber_delta"] = misfit.loss.delta
     if "log_likelihood" in found:
         found["aic"] = 2 * rank - 2 * found["log_likelihood"]
@@ -187,15 +186,6 @@ def _residual_metrics(problem: Problem, misfit: Misfit, predicted: Array, dof: i
         found["adjusted_r2"] = 1 - (1 - found.get("r2", np.nan)) * (target.size - len(target)) / dof
         found["reduced_chi2"] = found.get("chi2", np.nan) / dof
     return found
-
-
-def _saturated_likelihood(misfit: Misfit) -> float:
-    """The log-likelihood of predicting each observation exactly."""
-    from scipy.special import gammaln, xlogy
-
-    y = misfit.target
-    each = xlogy(y, y) + (-y - gammaln(y + 1) if misfit.loss.kind == "poisson" else xlogy(1 - y, 1 - y))
-    return float(each @ misfit.weights)
 
 
 def barely_determined(theta: Array, root: Array, names: list[str]) -> Iterator[str]:

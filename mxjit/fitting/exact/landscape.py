@@ -9,12 +9,12 @@ from functools import cached_property
 import numpy as np
 
 from mxjit.fitting.exact.bounds import Box
+from mxjit.fitting.exact.evaluator import Values, compute, rows_of
 from mxjit.fitting.exact.linalg import lengths
-from mxjit.fitting.exact.misfit import LIKELIHOODS, Misfit
-from mxjit.fitting.exact.model import Model, Values, compute, finite_slopes, rows_of
+from mxjit.fitting.exact.misfit import LEAST_SQUARES, Misfit
+from mxjit.fitting.exact.model import BLOCK_ROWS, Model, finite_slopes
 from mxjit.ir.node import Node
 from mxjit.ir.types import Array
-from mxjit.model.family import Loss
 
 # Candidates are taken in batches of about this many observations in all, which stay in the processor's cache.
 BATCH_CELLS = 1 << 13
@@ -50,13 +50,34 @@ class Landscape:
     def moving(self) -> Array:
         """The entries that a descent has to move itself."""
         projected = self.model.linear if self.projecting and self.misfit.is_squared else []
-        return np.setdiff1d(np.arange(len(self.model.entries)), projected)
+        return np.setdiff1d(np.arange(self.model.size), projected)
+
+    @cached_property
+    def known(self) -> Values:
+        """The data, with the parts of the formula that no candidate changes if the rows are few enough to keep them."""
+        parts = self.model.fixed_parts if self.rows <= BLOCK_ROWS else ()
+        return self.data | dict(zip(parts, self.model.evaluator(parts, dict(self.data)) if parts else (), strict=True))
+
+    @cached_property
+    def columns(self) -> Values:
+        """The data as the inputs of the model's scalar form: a column for each number, or a constant."""
+        entries = self.model.scalars.inputs
+        return {
+            entry: column if node.attrs["role"] == "data" else column[0]
+            for node, value in self.data.items()
+            for entry, column in zip(entries[node], value.reshape(len(entries[node]), -1), strict=True)
+        }
+
+    def scalar_values(self, nodes: Sequence[Node], theta: Array) -> list[Array]:
+        """Nodes of the model's scalar form, for one set of entries or a row of them for each candidate."""
+        entries = zip(self.model.scalars.parameters, theta if theta.ndim == 1 else theta.T[..., None], strict=True)
+        return compute(nodes, self.columns | dict(entries))
 
     @cached_property
     def squared(self) -> Landscape:
         """The least-squares problem that is most like this one."""
-        misfit = self.misfit.with_loss(Loss("squared"))
-        if self.misfit.loss.kind in LIKELIHOODS:
+        misfit = self.misfit.with_loss(LEAST_SQUARES)
+        if self.misfit.family.is_likelihood:
             misfit = replace(misfit, sigma=np.sqrt(misfit.target + 1))
         return replace(self, misfit=misfit, projecting=True)
 
@@ -71,9 +92,9 @@ class Landscape:
         return self.on_rows(chosen, 1 / chances[chosen])
 
     def on_rows(self, chosen: Array, weights: Array) -> Landscape:
-        results = len(self.model.results)
-        observations = (chosen + self.rows * np.arange(results)[:, None]).ravel()
-        misfit = self.misfit.subset(observations, np.tile(weights, results))
+        width = self.model.width
+        observations = (chosen + self.rows * np.arange(width)[:, None]).ravel()
+        misfit = self.misfit.subset(observations, np.tile(weights, width))
         return replace(self, data=rows_of(self.data, chosen), rows=len(chosen), misfit=misfit)
 
     def aiming_at(self, target: Array) -> Landscape:
@@ -85,7 +106,7 @@ class Landscape:
         return replace(self, box=Box(low, high))
 
     def predict(self, theta: Array) -> Array:
-        return self.table([self.model.results], self.model.at(self.data, theta), len(theta))[:, 0]
+        return self.model.predict(self.known, theta, self.rows)
 
     def cost(self, theta: Array) -> Array:
         return np.concatenate([self.misfit.cost(self.predict(batch)) for batch in self.batches(theta)])
@@ -112,14 +133,13 @@ class Landscape:
 
     def linearise(self, theta: Array) -> Linearisation:
         model = self.model
-        if len(self.moving) < len(model.entries):
+        if len(self.moving) < model.size:
             theta, predicted, span, values = self._project(theta)
-            values |= {model.entries[entry]: theta[:, entry, None] for entry in model.linear}
+            slopes = model.jacobian(model.with_linear_entries(values, theta), model.nonlinear, len(theta), self.rows)
         else:
-            values, span = model.at(self.data, theta), None
-            predicted = self.table([model.results], values, len(theta))[:, 0]
+            predicted, slopes = model.linearise(model.at(self.known, theta), range(model.size), len(theta), self.rows)
+            span = None
         roots, residuals = self.misfit.parabolas(predicted)
-        slopes = self.table([model.slopes[entry] for entry in self.moving], values, len(theta))
         slopes = finite_slopes(slopes * roots[:, None])
         if span is not None:  # Kaufman's form, which gives the exact gradient
             absorbed = slopes @ span
@@ -132,22 +152,15 @@ class Landscape:
         size = max(1, BATCH_CELLS // len(self.misfit.target))
         return [theta[start : start + size] for start in range(0, max(len(theta), 1), size)]
 
-    def table(self, groups: Sequence[Sequence[Node]], values: Values, count: int) -> Array:
-        """An array of (candidate, group, observation)."""
-        nodes = [node for group in groups for node in group]
-        table = np.empty((count, len(nodes), self.rows))
-        for index, value in enumerate(compute(nodes, values)):
-            table[:, index] = value
-        return table.reshape(count, len(groups), len(self.misfit.target))
-
     def _project(self, theta: Array) -> tuple[Array, Array, Array, Values]:
         """Candidates completed, their predictions, an orthonormal span of their linear terms, and the values met."""
         model, linear, roots = self.model, self.model.linear, self.misfit.root_weights
-        values = model.at(self.data, theta)
-        table = self.table([model.offsets, *(model.slopes[entry] for entry in linear)], values, len(theta))
-        broken = ~np.isfinite(table).all((1, 2))
-        table[broken] = 0
-        offsets, terms = table[:, 0], table[:, 1:]
+        theta = theta.copy()
+        theta[:, linear] = 0
+        values = model.at(self.known, theta)
+        offsets, terms = model.linearise(values, linear, len(theta), self.rows)
+        broken = ~(np.isfinite(offsets).all(1) & np.isfinite(terms).all((1, 2)))
+        offsets[broken] = terms[broken] = 0
         columns, wanted = terms * roots, (self.misfit.target - offsets) * roots
         weights, span = _least_squares(columns, wanted)
 
@@ -158,7 +171,6 @@ class Landscape:
             weights, span = _least_squares(columns * ~held[..., None], wanted - (fixed[:, None] @ columns)[:, 0])
             weights = np.where(held, fixed, weights)
 
-        theta = theta.copy()
         theta[:, linear] = weights
         predicted = offsets + (weights[:, None] @ terms)[:, 0]
         predicted[broken] = np.nan

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 import scipy.linalg
@@ -10,14 +12,23 @@ import scipy.optimize
 
 from mxjit.fitting.exact.bounds import Box
 from mxjit.fitting.exact.ending import SEPARATION, Ending, Reached, listed
+from mxjit.fitting.exact.evaluator import compute
 from mxjit.fitting.exact.linalg import Basis, bounded_solve, independent, lengths, triangle
 from mxjit.fitting.exact.lstsq import LINEAR_ADVICE, TOLERANCE
 from mxjit.fitting.exact.misfit import Misfit
-from mxjit.fitting.exact.model import BLOCK_ROWS, ZERO, Model, not_finite, tabulate
-from mxjit.fitting.exact.options import entry_names
-from mxjit.fitting.exact.problem import Problem
+from mxjit.fitting.exact.model import BLOCK_ROWS, Model, not_finite
+from mxjit.fitting.exact.problem import Problem, entry_names
+from mxjit.ir import ops
 from mxjit.ir.errors import OptionError
-from mxjit.ir.types import Array
+from mxjit.ir.graph import Graph
+from mxjit.ir.types import Array, Type, size_of
+from mxjit.model.family import Family, Loss
+from mxjit.passes.analysis.structure import data_inputs
+from mxjit.passes.decompose import decompose
+from mxjit.passes.objective import linked
+from mxjit.passes.pipeline import Pipeline
+from mxjit.passes.rules import canonicalize, stabilize
+from mxjit.passes.tangents import Tangent, jacobian
 
 MAX_ITERATIONS = 500
 MAX_NEWTON_STEPS = 25
@@ -29,13 +40,15 @@ SETTLED = 1e-5
 SEPARATED_LOSS = 1e-3
 # Where the loss only levels off, each Newton step moves some logit by about one, however many came before.
 RUNAWAY_STEP = 0.3
+# A trial step may overshoot far, and the line search needs a finite loss there.
+LARGEST_LOG_RATE = 600
 
 
 @dataclass(frozen=True)
 class _Likelihood:
     """The mean loss as a function of coordinates in which the features are orthonormal."""
 
-    kind: str
+    family: Family
     # One row for each feature, and one for each logit of a sample; the columns are the data's rows.
     features: Array
     offsets: Array
@@ -51,40 +64,40 @@ class _Likelihood:
     def logits(self, point: Array) -> Array:
         return np.asarray(self.offsets + self.change(point))
 
-    def means(self, logits: Array) -> tuple[Array, Array]:
-        """The predictions, and each row's logarithm of the normalising sum."""
-        if self.kind == "poisson":
-            rates = np.exp(np.minimum(logits, 600))
-            return rates, rates.sum(0)
-        if self.kind == "bce":
-            tail = np.exp(-np.abs(logits))
-            return np.where(logits > 0, 1, tail) / (1 + tail), (np.maximum(logits, 0) + np.log1p(tail)).sum(0)
-        peak = logits.max(0)
-        powers = np.exp(logits - peak)
-        return powers / powers.sum(0), peak + np.log(powers.sum(0))
-
-    def loss_and_gradient(self, point: Array) -> tuple[float, Array]:
-        logits = self.logits(point)
-        means, normalisers = self.means(logits)
-        loss = (normalisers - (self.target * logits).sum(0)) @ self.weights
-        return float(loss), self.directions.T @ (((means - self.target) * self.weights) @ self.features.T).ravel()
-
-    def hessian(self, point: Array) -> Array:
-        means, _ = self.means(self.logits(point))
-        variances = means if self.kind == "poisson" else means * (1 - means)
-        size = len(self.features)
-        total = np.zeros((len(means) * size,) * 2)
+    def blocks(self, point: Array, *wanted: str) -> Iterator[tuple[slice, list[Array]]]:
+        """For each block of rows, some outputs of `_from_logits`."""
+        graph = _from_logits(self.family, len(self.offsets))
+        coefficients = (self.directions @ point).reshape(len(self.offsets), -1)
         for start in range(0, len(self.weights), BLOCK_ROWS):
             rows = slice(start, start + BLOCK_ROWS)
+            logits = self.offsets[:, rows] + coefficients @ self.features[:, rows]
+            logits = np.minimum(logits, LARGEST_LOG_RATE) if self.family.predicts_counts else logits
+            given = dict(zip(graph.inputs, (logits[:, None], self.target[:, None, rows]), strict=True))
+            yield rows, [each[..., 0, :] for each in compute([graph.outputs[name] for name in wanted], given)]
+
+    def means(self, point: Array) -> Array:
+        return np.hstack([means for _, (means,) in self.blocks(point, "mean")])
+
+    def loss_and_gradient(self, point: Array) -> tuple[float, Array]:
+        loss, gradient = 0.0, np.zeros((len(self.offsets), len(self.features)))
+        for rows, (losses, means) in self.blocks(point, "loss", "mean"):
+            loss += losses @ self.weights[rows]
+            gradient += ((means - self.target[:, rows]) * self.weights[rows]) @ self.features[:, rows].T
+        return float(loss), self.directions.T @ gradient.ravel()
+
+    def hessian(self, point: Array) -> Array:
+        size = len(self.features)
+        total = np.zeros((len(self.offsets) * size,) * 2)
+        for rows, (means, variances) in self.blocks(point, "mean", "variance"):
             features = self.features[:, rows] * np.sqrt(self.weights[rows])
-            if self.kind == "cross_entropy":
-                spread = (means[:, None, rows] * features).reshape(len(total), -1)
+            if self.family.takes_classes:
+                spread = (means[:, None] * features).reshape(len(total), -1)
                 between = spread @ spread.T
-            for logit in range(len(means)):
+            for logit, variance in enumerate(variances):
                 own = slice(logit * size, (logit + 1) * size)
-                scaled = features * np.sqrt(variances[logit, rows])
+                scaled = features * np.sqrt(variance)
                 total[own, own] += scaled @ scaled.T
-                if self.kind == "cross_entropy":
+                if self.family.takes_classes:
                     between[own, own] = 0
                     total[own] -= between[own]
         return np.asarray(self.directions.T @ total @ self.directions)
@@ -92,18 +105,30 @@ class _Likelihood:
     def separates(self, point: Array) -> bool:
         """Whether growing without end along `point` classifies every row rightly. The offsets cannot grow."""
         logits = self.change(point)
-        if self.kind == "cross_entropy":
+        if self.family.takes_classes:
             return bool((logits.argmax(0) == self.target.argmax(0)).all())
-        return self.kind == "bce" and bool((self.target == (logits > 0)).all())
+        return self.family.predicts_probabilities and bool((self.target == (logits > 0)).all())
+
+
+@lru_cache(maxsize=8)
+def _from_logits(family: Family, count: int) -> Graph:
+    """From a row's logits and target, its `loss` and each logit's `mean` and `variance`."""
+    assert family.link and family.variance
+    logits, target = inputs = tuple(ops.declare(name, "data", Type("f64", (count,))) for name in ("logits", "target"))
+    mean = linked(logits, family.link)
+    outputs = {"loss": ops.total(Loss(family.name).of(mean, target)), "mean": mean, "variance": family.variance(mean)}
+    stable = stabilize(canonicalize(Graph(inputs, outputs)), [])
+    return Pipeline().clean(decompose(stable, keep=(ops.bce_logits, ops.sigmoid)))
 
 
 def lbfgs(problem: Problem, model: Model, box: Box, reached: Reached, *, errors: bool = True) -> Ending:
     """`model` gives the logits. Without `errors`, only the entries' values are of use."""
     misfit = Misfit.of(problem)
-    raw, effects = _whitened(problem, model, misfit)
-    theta = _within_bounds(raw, effects, box, reached) if box.bounded.any() else np.zeros(len(model.entries))
+    slopes = jacobian(model.result, list(model.parameters))
+    raw, effects = _whitened(problem, model, misfit, slopes)
+    theta = _within_bounds(raw, effects, box, reached) if box.bounded.any() else np.zeros(model.size)
     held = box.touches(theta)
-    basis, repeats, references = _determined(raw, effects, np.flatnonzero(~held), model)
+    basis, repeats, references = _determined(raw, effects, np.flatnonzero(~held), slopes)
     theta = np.where(np.isin(range(len(theta)), basis.kept), 0, theta)
     offsets = replace(raw, directions=effects).logits(theta)
     directions = basis.solve(_contrasts(raw, effects)[:, basis.kept].T, transposed=True).T
@@ -121,7 +146,7 @@ def lbfgs(problem: Problem, model: Model, box: Box, reached: Reached, *, errors:
         point, last_step, inverse_root = _newton(likelihood, point, reached_point)
         root[basis.kept] = basis.solve(inverse_root) / np.sqrt(misfit.weights[: len(problem)].sum())
     reached_point(point)
-    predicted = likelihood.means(likelihood.logits(point))[0].ravel()
+    predicted = likelihood.means(point).ravel()
     remarks = dict.fromkeys(references, "reference")
     ending = Ending(box.clip(theta), predicted, misfit, root, True, repeats, remarks)
 
@@ -139,7 +164,7 @@ def _running_away(problem: Problem, ending: Ending, basis: Basis, step: Array) -
     """Name the entries that Newton's last step was still pushing outwards."""
     moves = np.abs(basis.solve(step)) * lengths(basis.factor.T)
     runaways = sorted(basis.kept[index] for index in np.flatnonzero(moves > 0.01 * moves.max()))
-    cause = "have only zero counts" if problem.loss.kind == "poisson" else "are perfectly separated"
+    cause = "have only zero counts" if problem.loss.family.predicts_counts else "are perfectly separated"
     names = entry_names(problem)
     note = f"Some rows {cause}, so {listed([names[entry] for entry in runaways])} could grow without end."
     return _diverging(ending, runaways, note)
@@ -150,15 +175,15 @@ def _diverging(ending: Ending, entries: list[int], note: str) -> Ending:
     return replace(ending, converged=False, remarks=remarks, notes=[note])
 
 
-def _whitened(problem: Problem, model: Model, misfit: Misfit) -> tuple[_Likelihood, Array]:
+def _whitened(problem: Problem, model: Model, misfit: Misfit, slopes: list[Tangent]) -> tuple[_Likelihood, Array]:
     """The likelihood over orthonormal features, and each entry's effect on the logits' coefficients."""
-    rows, data = len(problem), model.bind(problem.inputs)
-    # The classes of a softmax share their features, which are the same nodes.
-    nodes = list(dict.fromkeys(node for own in model.slopes for node in own if node is not ZERO))
-    table = tabulate([[node] for node in (*nodes, *model.offsets)], data, rows)
+    rows, values = len(problem), model.at(model.bind(problem.inputs), np.zeros(model.size))
+    # The classes of a softmax share their features, which the slopes hold only once.
+    nodes = (model.result, *(slope.values for slope in slopes))
+    (table,) = model.tabulate(nodes, values, 1, rows)
     if not np.isfinite(table).all():
-        raise not_finite([*nodes, *model.offsets], data, LINEAR_ADVICE)
-    features, offsets = table[: len(nodes)], table[len(nodes) :]
+        raise not_finite(nodes, values, LINEAR_ADVICE)
+    offsets, features = table[: model.width], table[model.width :]
     weights = misfit.weights[:rows] / misfit.weights[:rows].sum()
     factor = triangle(features * np.sqrt(weights))
     basis = independent(factor, TOLERANCE)
@@ -166,37 +191,39 @@ def _whitened(problem: Problem, model: Model, misfit: Misfit) -> tuple[_Likeliho
     coordinates = rotation.T @ factor
     features = replace(basis, factor=np.triu(coordinates[:, basis.kept])).inverse().T @ features[basis.kept]
 
-    position = {node: index for index, node in enumerate(nodes)}
-    effects: Array = np.zeros((len(offsets), len(features), len(model.entries)))
-    for entry, slopes in enumerate(model.slopes):
-        for logit, node in enumerate(slopes):
-            if node is not ZERO:
-                effects[logit, :, entry] = coordinates[:, position[node]]
-    effects = effects.reshape(-1, len(model.entries))
+    # The place -1 picks the column of zeros.
+    effects = np.pad(coordinates, [(0, 0), (0, 1)])[:, _features_of(slopes)].transpose(2, 0, 1).reshape(-1, model.size)
     target = misfit.target.reshape(offsets.shape)
-    return _Likelihood(problem.loss.kind, features, offsets, target, weights, np.eye(len(effects))), effects
+    return _Likelihood(misfit.family, features, offsets, target, weights, np.eye(len(effects))), effects
+
+
+def _features_of(slopes: list[Tangent]) -> Array:
+    """For each entry and logit, the place of its slope among the values of all the slopes, or -1 where it has none."""
+    places, start = [], 0
+    for slope in slopes:
+        own = slope.places().reshape(size_of(slope.source.shape), -1)
+        places.append(np.where(own < 0, -1, own + start))
+        start += size_of(slope.values.shape)
+    return np.concatenate(places)
 
 
 def _contrasts(likelihood: _Likelihood, effects: Array) -> Array:
     """The effects, less what softmax ignores: a shift of all the logits together."""
-    if likelihood.kind != "cross_entropy":
+    if not likelihood.family.takes_classes:
         return effects
     by_logit = effects.reshape(len(likelihood.offsets), -1, effects.shape[1])
     return np.asarray((by_logit - by_logit.mean(0)).reshape(effects.shape))
 
 
 def _determined(
-    likelihood: _Likelihood, effects: Array, free: Array, model: Model
+    likelihood: _Likelihood, effects: Array, free: Array, slopes: list[Tangent]
 ) -> tuple[Basis, dict[int, list[int]], list[int]]:
     """The entries to solve for, those that are collinear, and those of the reference class, which stay at zero."""
-    is_softmax = likelihood.kind == "cross_entropy"
-
-    def dispensable(entry: int) -> tuple[bool, bool]:
-        slopes = model.slopes[entry]
-        in_first_class_only = is_softmax and all(node is ZERO for node in slopes[1:])
-        return in_first_class_only, any(node.op.name != "const" for node in slopes)
-
-    order = sorted(free.tolist(), key=dispensable)
+    is_softmax = likelihood.family.takes_classes
+    in_first_class_only = is_softmax & ~effects[len(likelihood.features) :].any(0)
+    varies = [bool(data_inputs([slope.values])) for slope in slopes for _ in range(size_of(slope.source.shape))]
+    # Of entries with one effect the last is dropped, and that should not be the intercept.
+    order = sorted(free.tolist(), key=lambda entry: (in_first_class_only[entry], varies[entry]))
     basis = independent(triangle(effects.T[order]), TOLERANCE, order)
     if not is_softmax:
         return basis, basis.repeats, []
@@ -209,7 +236,7 @@ def _descend(likelihood: _Likelihood, reached: Reached) -> tuple[Array, bool]:
     if not len(point):
         return point, True
     scale = 1.0
-    if likelihood.kind == "poisson":  # start at the counts' own size, which may be far from one
+    if likelihood.family.predicts_counts:  # start at the counts' own size, which may be far from one
         logits = np.log(likelihood.target + 0.5) - likelihood.offsets
         point = likelihood.directions.T @ ((logits * likelihood.weights) @ likelihood.features.T).ravel()
         scale = float(likelihood.target.mean()) + 1
@@ -257,7 +284,7 @@ def _backtrack(likelihood: _Likelihood, point: Array, step: Array, loss: float) 
 
 def _within_bounds(raw: _Likelihood, effects: Array, box: Box, reached: Reached) -> Array:
     """The optimum within bounds, by Newton steps that are each a bounded least-squares problem."""
-    if raw.kind == "cross_entropy":
+    if raw.family.takes_classes:
         raise OptionError("bounds mean nothing in a softmax regression, where all classes' weights can shift together")
     theta = box.clip(np.zeros(effects.shape[1]))
     for _ in range(4 * MAX_NEWTON_STEPS):

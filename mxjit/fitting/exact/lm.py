@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +12,7 @@ from mxjit.fitting.exact.descent import descend
 from mxjit.fitting.exact.ending import Ending, Reached
 from mxjit.fitting.exact.landscape import Landscape
 from mxjit.fitting.exact.linalg import lengths
-from mxjit.fitting.exact.misfit import LIKELIHOODS, Misfit
+from mxjit.fitting.exact.misfit import Misfit
 from mxjit.fitting.exact.model import Model, not_finite
 from mxjit.fitting.exact.polish import Local, examine, finish, polish
 from mxjit.fitting.exact.problem import Problem
@@ -24,7 +23,7 @@ from mxjit.fitting.exact.unwrapping import unwrapped, within_brackets
 from mxjit.fitting.exact.waves import alias_test
 from mxjit.ir.errors import Error, TrainingError
 from mxjit.ir.types import Array
-from mxjit.model.family import Loss
+from mxjit.model.family import ABSOLUTE, Loss
 
 # A start has stalled if it explains less than this share of what the search's optimum does, or if that optimum
 # leaves less than this share of the start's cost.
@@ -44,7 +43,7 @@ def lm(problem: Problem, model: Model, box: Box, start: Array, reached: Reached)
     whole = _landscape(problem, model, box)
     rng = np.random.default_rng(problem.seed)
     # An open Huber threshold depends on the noise, which is measured around the most robust fit.
-    landscape = _under(whole, Loss("absolute")) if _has_open_threshold(problem.loss) else whole
+    landscape = _under(whole, Loss(ABSOLUTE.name)) if problem.loss.has_open_threshold else whole
     search = Search(landscape, rng, alias_test(landscape, start))
     try:
         local, notes = _optimum(search, start)
@@ -63,7 +62,7 @@ def lm(problem: Problem, model: Model, box: Box, start: Array, reached: Reached)
             is_plain = whole.misfit.is_squared and not box.bounded.any()
             local = finish(landscape, examine(landscape, theta)) if is_plain else polish(landscape, theta)
         local = _without_idle_terms(landscape, _without_redundancy(landscape, local, start))
-    if _has_open_threshold(problem.loss):
+    if problem.loss.has_open_threshold:
         landscape, local = _huber(whole, local.theta)
     return appraised(problem, landscape, local, notes)
 
@@ -71,11 +70,7 @@ def lm(problem: Problem, model: Model, box: Box, start: Array, reached: Reached)
 def refine(problem: Problem, model: Model, box: Box, theta: Array) -> Array:
     """The optimum nearest to `theta`."""
     landscape = _landscape(problem, model, box)
-    return (_huber(landscape, theta)[1] if _has_open_threshold(problem.loss) else polish(landscape, theta)).theta
-
-
-def _has_open_threshold(loss: Loss) -> bool:
-    return loss.kind == "huber" and math.isnan(loss.delta)
+    return (_huber(landscape, theta)[1] if problem.loss.has_open_threshold else polish(landscape, theta)).theta
 
 
 def _landscape(problem: Problem, model: Model, box: Box) -> Landscape:
@@ -149,7 +144,7 @@ def _searched(search: Search) -> Local | None:
     if not landscape.model.nonlinear and (solved := _linear_optimum(landscape)):
         return polish(landscape, solved[0])
     best = _best_on(landscape, search)
-    if best is None or misfit.loss.kind in ("squared", *LIKELIHOODS) or _is_sound(landscape, best):
+    if best is None or not misfit.family.is_robust or _is_sound(landscape, best):
         return best
     # Even a robust loss can be lowered by a spike that meets a few outliers and ignores the other rows.
     oddness = np.abs(misfit.target - np.median(misfit.target))
@@ -162,16 +157,16 @@ def _searched(search: Search) -> Local | None:
 
 def _linear_optimum(landscape: Landscape) -> list[Array]:
     """The least-squares solution of a formula that has only linear entries, if its cost is finite."""
-    theta, cost = landscape.completed(np.zeros((1, len(landscape.model.entries))))
+    theta, cost = landscape.completed(np.zeros((1, landscape.model.size)))
     return list(theta[np.isfinite(cost)])
 
 
 def _best_on(landscape: Landscape, search: Search) -> Local | None:
-    nothing = np.full(len(landscape.model.entries), np.nan)
+    nothing = np.full(landscape.model.size, np.nan)
     seeds = [] if landscape.misfit.is_squared else replace(search, whole=search.whole.squared).finalists(nothing)
     if (inner := unwrapped(search.whole) or within_brackets(search.whole)) is not None:
         seeds += replace(search, whole=inner).finalists(nothing) if inner.model.nonlinear else _linear_optimum(inner)
-    if seeds and landscape.misfit.loss.kind == "poisson":
+    if seeds and landscape.misfit.family.predicts_counts:
         seeds[0] = _with_positive_rates(search.whole.sample(FINAL_ROWS, search.rng), seeds[0])
     # A finalist may suit the sample and still leave the formula's domain on another row.
     usable = (theta for theta in search.finalists(nothing, seeds) if np.isfinite(landscape.cost(theta[None])[0]))
@@ -205,11 +200,11 @@ def _nowhere_finite(landscape: Landscape, start: Array, rng: np.random.Generator
     theta = draws[np.isfinite(probe.predict(draws)).sum(1).argmax()]
     if np.isfinite(landscape.predict(theta[None])).all():
         return TrainingError(
-            f"no parameters were found at which the {landscape.misfit.loss.kind} loss is finite",
+            f"no parameters were found at which the {landscape.misfit.family.name} loss is finite",
             help="check that the loss is defined for every target and prediction, or give init",
         )
     advice = "leave those rows out, or give init values at which the formula is defined"
-    return not_finite(landscape.model.written, landscape.model.at(landscape.data, theta), advice)
+    return not_finite([landscape.model.written], landscape.model.at(landscape.data, theta), advice)
 
 
 def _without_redundancy(landscape: Landscape, local: Local, start: Array) -> Local:
@@ -263,7 +258,7 @@ def _huber(landscape: Landscape, theta: Array) -> tuple[Landscape, Local]:
         previous, delta = delta, max(HUBER_THRESHOLD * noise, least)
         if abs(delta - previous) <= 1e-6 * delta:
             break
-        landscape = _under(landscape, Loss("huber", float(delta)))
+        landscape = _under(landscape, replace(misfit.loss, delta=float(delta)))
         local = polish(landscape, theta)
         theta = local.theta
     return landscape, local

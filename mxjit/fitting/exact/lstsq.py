@@ -8,9 +8,8 @@ from mxjit.fitting.exact.bounds import Box
 from mxjit.fitting.exact.ending import Ending, Reached, barely_determined
 from mxjit.fitting.exact.linalg import Basis, bounded_solve, independent, lengths, triangle
 from mxjit.fitting.exact.misfit import Misfit
-from mxjit.fitting.exact.model import Model, not_finite, tabulate
-from mxjit.fitting.exact.options import entry_names
-from mxjit.fitting.exact.problem import Problem
+from mxjit.fitting.exact.model import Model, not_finite
+from mxjit.fitting.exact.problem import Problem, entry_names
 from mxjit.ir.types import Array
 
 # Up to this many multiplications, the factorisation itself is done in extended precision.
@@ -25,20 +24,19 @@ LINEAR_ADVICE = "leave those rows out, or change the formula"
 
 def lstsq(problem: Problem, model: Model, box: Box, reached: Reached) -> Ending:
     misfit = Misfit.of(problem)
-    extended = len(misfit.target) * len(model.entries) ** 2 <= EXTENDED_WORK
+    extended = len(misfit.target) * model.size**2 <= EXTENDED_WORK
     dtype = np.longdouble if extended else np.float64
-    data = model.bind(problem.inputs, dtype)
-    table = tabulate([model.offsets, *model.slopes], data, len(problem), dtype)
-    if not np.isfinite(table).all():
-        raise not_finite([*model.offsets, *(node for own in model.slopes for node in own)], data, LINEAR_ADVICE)
-    table[0] = misfit.target - table[0]
-    varies = np.ptp(table[1:], axis=1) > 0
-    table *= misfit.root_weights
-    target, columns = table[0], table[1:]
+    values = model.at(model.bind(problem.inputs, dtype), np.zeros(model.size))
+    (offsets,), (columns,) = model.linearise(values, model.linear, 1, len(problem), dtype)
+    if not (np.isfinite(offsets).all() and np.isfinite(columns).all()):
+        raise not_finite([model.result, *model.slopes(model.linear)[0]], values, LINEAR_ADVICE)
+    varies = np.ptp(columns, axis=1) > 0
+    target = (misfit.target - offsets) * misfit.root_weights
+    columns *= misfit.root_weights
 
     theta = np.zeros(len(columns), np.longdouble)
     if box.bounded.any():
-        factor = triangle(np.roll(table, -1, axis=0))
+        factor = triangle(np.vstack([columns, target]))
         found = bounded_solve(factor[:, :-1], factor[:, -1], box.low, box.high)
         theta[:] = np.where(box.touches(found) | box.bounded, found, 0)
     # Of collinear columns the last is dropped, and that should not be the intercept.

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from mxjit.fitting.exact.model import ZERO, compute, finite_slopes
+from mxjit.fitting.exact.evaluator import compute
+from mxjit.fitting.exact.model import finite_slopes
 from mxjit.fitting.exact.problem import Problem
 from mxjit.ir import ops
-from mxjit.ir.node import Node
+from mxjit.ir.graph import Graph
+from mxjit.ir.node import OPS, Node
 from mxjit.ir.types import Array, Type, size_of
-from mxjit.model.family import Loss
-from mxjit.passes.analysis.jacobian import jacobian
-from mxjit.passes.analysis.scalars import unroll
+from mxjit.model.family import POISSON, SQUARED, Family, Loss
+from mxjit.passes.decompose import decompose
+from mxjit.passes.pipeline import Pipeline
+from mxjit.passes.tangents import jacobian
+from mxjit.passes.unrolling import unroll_loops
 
-# Losses that are the negative logarithm of a likelihood with no free scale.
-LIKELIHOODS = ("poisson", "bce", "cross_entropy")
+LEAST_SQUARES = Loss(SQUARED.name)
 TINY = 1e-300
 # What the steps take a count of zero for, as a share of the mean rate.
 EMPTY_COUNT = 1e-11
+
+_INPUTS = tuple(ops.declare(name, "data", Type("f64")) for name in ("prediction", "target", "sigma", "delta"))
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Misfit:
     @staticmethod
     def of(problem: Problem) -> Misfit:
         target, rows = np.asarray(problem.target, np.float64), len(problem)
-        if problem.loss.kind == "cross_entropy":
+        if problem.loss.family.takes_classes:
             target = (target.reshape(rows, 1) == np.arange(size_of(problem.program.result_shape))).astype(np.float64)
         by_result = target.reshape(rows, -1).T
 
@@ -48,8 +52,12 @@ class Misfit:
         return Misfit(problem.loss, by_result.ravel(), spread(problem.weights), spread(problem.sigma))
 
     @property
+    def family(self) -> Family:
+        return self.loss.family
+
+    @property
     def is_squared(self) -> bool:
-        return self.loss.kind == "squared"
+        return self.family.is_least_squares
 
     @cached_property
     def root_weights(self) -> Array:
@@ -65,46 +73,25 @@ class Misfit:
 
     def cost(self, predicted: Array) -> Array:
         """The weighted sum of the losses, and infinity where there is none. A likelihood gives half its deviance."""
-        total = self._each(predicted) @ self.weights
+        each = self._computed(self._formulas.loss, predicted)
+        total = (each - self._least_losses if self.family.is_likelihood else each) @ self.weights
         return np.where(np.isfinite(total), total, np.inf)
 
-    def _each(self, predicted: Array) -> Any:
-        gap = np.abs(predicted - self.target) / self.sigma
-        match self.loss.kind:
-            case "squared":
-                return gap * gap
-            case "absolute":
-                return gap
-            case "huber":
-                inner = np.minimum(gap, self.loss.delta)
-                return inner * (gap - inner / 2)
-            case "poisson" | "cross_entropy":
-                return _divergence(self.target, predicted)
-            case "bce":
-                return _divergence(self.target, predicted) + _divergence(1 - self.target, 1 - predicted)
-            case "custom":
-                return self._custom(predicted, 0) / self.sigma**2
+    def log_likelihood(self, cost: float) -> float:
+        """Under a likelihood, that of predictions with this cost."""
+        if self.family.takes_classes:
+            return -cost
+        return -cost - float((self._least_losses + self._computed(self._formulas.constant, self.target)) @ self.weights)
 
     def slopes(self, predicted: Array) -> Array:
         """The derivative of each observation's loss, before its weight."""
-        gap = (predicted - self.target) / self.sigma
-        match self.loss.kind:
-            case "squared":
-                slopes = 2 * gap / self.sigma
-            case "absolute":
-                slopes = np.sign(gap) / self.sigma
-            case "huber":
-                slopes = np.clip(gap, -self.loss.delta, self.loss.delta) / self.sigma
-            case "custom":
-                slopes = self._custom(predicted, 1) / self.sigma**2
-            case _:
-                slopes = gap / self.variance(predicted)
-        return finite_slopes(slopes)
+        if self.family.is_likelihood:
+            return finite_slopes((predicted - self.target) / self.variance(predicted))
+        return finite_slopes(self._computed(self._formulas.slope, predicted))
 
     def variance(self, predicted: Array) -> Array:
         """The variance that a likelihood implies."""
-        rest = np.maximum(1 - predicted, np.finfo(np.float64).eps) if self.loss.kind == "bce" else 1
-        return np.asarray(np.maximum(predicted * rest, TINY))
+        return self._computed(self._formulas.variance, predicted)
 
     def parabolas(self, predicted: Array) -> tuple[Array, Array]:
         """Root weights and weighted residuals of a least-squares problem that has the same slope here.
@@ -116,9 +103,9 @@ class Misfit:
         if self.is_squared:
             return np.broadcast_to(self.root_weights, gap.shape), gap * self.root_weights
         slopes = self.slopes(predicted)
-        if self.loss.kind in LIKELIHOODS:
+        if self.family.is_likelihood:
             variance = self.variance(predicted)
-            if self.loss.kind == "poisson":
+            if self.family.predicts_counts:
                 # At a rate of zero an empty row would outweigh all others and block every step, so it aims just above.
                 least = (self.target == 0) * EMPTY_COUNT * variance.mean(-1, keepdims=True)
                 variance = np.maximum(variance, 1e-3 * least)
@@ -134,31 +121,58 @@ class Misfit:
 
     def corner(self, predicted: Array) -> Array | None:
         """The loss's slopes just below and just above each target, if it has a corner there."""
-        if self.loss.kind not in ("absolute", "custom"):
+        if not self.family.may_have_corner:
             return None
         reach = np.abs(predicted - self.target).mean() + 1e-6 * np.abs(self.target) + TINY
         sides, far = (self.slopes(self.target + np.array([[-step], [step]]) * reach) for step in (1e-8, 1))
         return sides if np.abs(sides).mean() > 0.01 * np.abs(far).mean() else None
 
-    def _custom(self, predicted: Array, order: int) -> Array:
-        inputs, formulas = self._formulas
-        given = dict(zip(inputs, (predicted, self.target), strict=True))
-        return np.broadcast_to(compute([formulas[order]], given)[0], predicted.shape)
+    def _computed(self, formula: Node, predicted: Array) -> Array:
+        given = dict(zip(_INPUTS, (predicted, self.target, self.sigma, self.loss.delta), strict=True))
+        (found,) = compute((formula,), given)
+        return found if np.shape(found) == predicted.shape else np.broadcast_to(found, predicted.shape)
 
     @cached_property
-    def _formulas(self) -> tuple[Sequence[Node], Sequence[Node]]:
-        """The inputs of a loss that was written as a formula; then the loss of one number, and its derivative."""
-        assert self.loss.graph is not None
-        inputs = [ops.declare(name, "data", Type("f64")) for name in ("prediction", "target")]
-        shaped = [ops.broadcast_to(node, own.shape) for node, own in zip(inputs, self.loss.graph.inputs, strict=True)]
-        value = ops.mean(self.loss.graph.inline(shaped)[0])
-        scalars = unroll(replace(self.loss.graph, inputs=tuple(inputs), outputs={"loss": value}))
-        prediction, target = scalars.entries("data")
-        slope = jacobian(scalars.results, [prediction])[0].get(prediction, ZERO)
-        return (prediction, target), (scalars.results[0], slope)
+    def _least_losses(self) -> Array:
+        return self._computed(self._formulas.loss, self.target)
+
+    @cached_property
+    def _formulas(self) -> _Formulas:
+        # The share of each class is taken for a count, which has the same optimum and keeps observations apart.
+        return _formulas_of((POISSON if self.family.takes_classes else self.family).name, self.loss.graph)
 
 
-def _divergence(count: Array, mean: Array) -> Any:
-    """Half the Poisson deviance. It is NaN for a negative mean, even of a count of zero."""
-    logarithm = np.log(np.where(count > 0, count, 1) / np.where(mean < 0, np.nan, np.maximum(mean, TINY)))
-    return count * logarithm - count + mean
+class _Formulas(NamedTuple):
+    """Functions of `_INPUTS`, for one observation."""
+
+    loss: Node
+    slope: Node
+    variance: Node
+    constant: Node
+
+
+@lru_cache(maxsize=16)
+def _formulas_of(name: str, written: Graph | None) -> _Formulas:
+    loss, (prediction, target, sigma, delta), zero = Loss(name, graph=written), _INPUTS, ops.number(0)
+    family = loss.family
+    if family.unit_power:
+        value = loss.of((prediction - target) / sigma, zero, delta)
+    else:
+        shape = written.inputs[0].shape if written else ()
+        value = ops.mean(loss.of(ops.broadcast_to(prediction, shape), ops.broadcast_to(target, shape), delta))
+        value = value if family.is_likelihood else value / sigma**family.sigma_power
+    graph = unroll_loops(Graph(_INPUTS, {"loss": value}))
+    if family.variance:
+        inside = ops.minimum(prediction, family.support[1] * (1 - float(np.finfo(np.float64).eps)))
+        others = {"variance": ops.maximum(family.variance(inside), TINY)}
+        others["constant"] = family.constant(target) if family.constant else zero
+        graph = graph.rewrite(lambda node, args: _floored_log(args[0]) if node.op is ops.log else None)
+    else:
+        others = {"slope": jacobian(graph.outputs["loss"], [prediction])[0].values}
+    graph = Pipeline().clean(decompose(graph.returning({**graph.outputs, **others}), keep=OPS.values()))
+    return _Formulas(*(graph.outputs.get(part, zero) for part in _Formulas._fields))
+
+
+def _floored_log(chance: Node) -> Node:
+    """A chance of zero costs much but not infinitely much, and nothing if it did not happen. A negative one is NaN."""
+    return ops.log(ops.select(ops.lt(chance, 0.0), chance, ops.maximum(chance, TINY)))

@@ -1,60 +1,208 @@
-"""A formula as a function of its parameters' entries, with its exact Jacobian, run by NumPy."""
+"""A formula as a function of its parameters' entries, with its exact Jacobian."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any, TypeAlias
 
 import numpy as np
 
+from mxjit.fitting.exact.evaluator import Evaluator, Values, compute, rows_of
 from mxjit.ir import ops, reserved
 from mxjit.ir.errors import DataError, Label
-from mxjit.ir.graph import Graph, walk
+from mxjit.ir.graph import Graph, dependents, walk
 from mxjit.ir.node import Node
-from mxjit.ir.types import Array, concrete
-from mxjit.passes.analysis.jacobian import jacobian
-from mxjit.passes.analysis.linearity import constant_parts, linear_parameters
-from mxjit.passes.analysis.scalars import unroll
-from mxjit.passes.analysis.standing import Structure, analyse, data_inputs
+from mxjit.ir.types import Array, concrete, size_of
+from mxjit.passes.analysis.linearity import is_affine, linear_parameters
+from mxjit.passes.analysis.scalars import Scalars, unroll
+from mxjit.passes.analysis.structure import Structure, analyse, data_inputs
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.rules import canonicalize, stabilize
-
-Values: TypeAlias = dict[Node, Any]
+from mxjit.passes.tangents import jacobian
+from mxjit.passes.unrolling import unroll_loops
 
 # Rows are taken in blocks, so that the values of all the nodes stay in the processor's cache.
 BLOCK_ROWS = 8192
-ZERO = ops.number(0)
-# NumPy's exponential is several times slower where it underflows, as the tails of trial peaks mostly do.
-LEAST_EXPONENT = -700.0
 
 
-def compute(roots: Sequence[Node], values: Values) -> list[Any]:
-    """The roots' values, adding to `values` whatever is missing. Operands broadcast and keep their precision."""
-    with np.errstate(all="ignore"):
-        for node in _schedule(tuple(roots)):
-            if node in values:
-                continue
-            args = [values[arg] for arg in node.args]
-            reference = _flushed_exp if node.op is ops.exp and np.ndim(args[0]) == 2 else node.op.reference
-            try:
-                values[node] = reference(*args, **node.attrs)
-            except TypeError:  # SciPy's special functions lack extended precision
-                values[node] = node.op.reference(*(np.asarray(arg, np.float64) for arg in args))
-    return [values[root] for root in roots]
+@dataclass(frozen=True, eq=False)
+class Model:
+    """One result of a graph. A result of several numbers counts as that many observations of each row.
+
+    An *entry* is one number of a parameter, and `theta` has a row of entries for each candidate. Observations run
+    along the last axis: all rows of the result's first number, then all rows of the next.
+    """
+
+    inputs: tuple[Node, ...]
+    # What is computed; and the same value as it was written, which shows best what each parameter does.
+    result: Node
+    written: Node
+    evaluator: Evaluator
+    # The entries to solve for, if not those that `linear` would choose.
+    solved_for: list[int] | None = None
+    _slopes: dict[tuple[int, ...], tuple[tuple[Node, ...], list[int] | slice]] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def parameters(self) -> dict[Node, slice]:
+        """Each parameter, with its place among the entries."""
+        nodes = [node for node in self.inputs if node.attrs["role"] == "param"]
+        return dict(zip(nodes, _places(tuple(nodes)), strict=True))
+
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {node.attrs["name"]: concrete(node.shape) for node in self.parameters}
+
+    @cached_property
+    def size(self) -> int:
+        """The number of entries."""
+        return sum(size_of(node.shape) for node in self.parameters)
+
+    @cached_property
+    def width(self) -> int:
+        """The number of observations in a row."""
+        return size_of(self.result.shape)
+
+    @cached_property
+    def linear(self) -> list[int]:
+        """The entries in which the result is jointly linear."""
+        if self.solved_for is not None:
+            return self.solved_for
+        if is_affine([self.result], self.parameters):
+            return list(range(self.size))
+        return self.linear_among(range(self.size))
+
+    def linear_among(self, entries: Sequence[int]) -> list[int]:
+        nodes = {self.scalars.parameters[entry]: entry for entry in entries}
+        return [nodes[node] for node in linear_parameters(self.scalars.outputs["result"], list(nodes))]
+
+    @cached_property
+    def nonlinear(self) -> list[int]:
+        return sorted(set(range(self.size)) - set(self.linear))
+
+    @cached_property
+    def scalars(self) -> Scalars:
+        """The formula in single numbers, which only the search for a nonlinear curve looks at."""
+        return unroll(Graph(self.inputs, {"result": self.result, "written": self.written}))
+
+    @cached_property
+    def structure(self) -> Structure:
+        return analyse(self.scalars.outputs["written"])
+
+    @cached_property
+    def parts(self) -> list[list[int]]:
+        """Each set of nonlinear entries that makes up a part of the formula by itself. Sums of terms do not count."""
+        index = {self.scalars.parameters[entry]: entry for entry in self.nonlinear}
+        found = {
+            tuple(sorted(index[entry] for entry in entries if entry in index))
+            for node, entries in self.structure.parameters.items()
+            if node.op not in (ops.add, ops.sub)
+        }
+        return [list(part) for part in sorted(found) if part]
+
+    @cached_property
+    def thresholds(self) -> list[int]:
+        return [self.scalars.parameters.index(entry) for entry in self.structure.thresholds]
+
+    @cached_property
+    def fixed_parts(self) -> tuple[Node, ...]:
+        """The largest parts in which there is no parameter."""
+        nodes = walk([self.result])
+        learnt = dependents(nodes, self.parameters)
+        return tuple({arg: None for node in nodes if node in learnt for arg in node.args if arg not in learnt})
+
+    def bind(self, inputs: Mapping[str, Array], dtype: type = np.float64) -> Values:
+        """The values of the data, which are given with rows first, and of the constants."""
+        given, values = {reserved.TRAINING: np.zeros(()), **inputs}, {}
+        for node in self.inputs:
+            name, role = node.attrs["name"], node.attrs["role"]
+            if name in given and role != "param":
+                lanes = np.ascontiguousarray(np.reshape(given[name], (-1, size_of(node.shape))).T, dtype)
+                values[node] = lanes.reshape((*node.shape, 1, -1) if node.rank else -1 if role == "data" else ())
+        return values
+
+    def at(self, data: Values, theta: Array) -> Values:
+        """The data together with the entries' values."""
+        columns = np.atleast_2d(theta).T[..., None]
+        return data | {
+            node: columns[place].reshape(node.shape + columns.shape[1:]) for node, place in self.parameters.items()
+        }
+
+    def predict(self, data: Values, theta: Array, rows: int) -> Array:
+        """An array of (candidate, observation)."""
+        return self._by_observation(self.tabulate((self.result,), self.at(data, theta), len(theta), rows))[:, 0]
+
+    def linearise(
+        self, values: Values, entries: Sequence[int], count: int, rows: int, dtype: type = np.float64
+    ) -> tuple[Array, Array]:
+        """The predictions of `count` candidates, and their slopes as an array of (candidate, entry, observation)."""
+        nodes, chosen = self.slopes(entries)
+        table = self._by_observation(self.tabulate((self.result, *nodes), values, count, rows, dtype))
+        return table[:, 0], table[:, 1:][:, chosen]
+
+    def jacobian(self, values: Values, entries: Sequence[int], count: int, rows: int) -> Array:
+        """The slopes alone."""
+        nodes, chosen = self.slopes(entries)
+        return self._by_observation(self.tabulate(nodes, values, count, rows))[:, chosen]
+
+    def _by_observation(self, table: Array) -> Array:
+        return table.reshape(len(table), table.shape[1] // self.width, self.width * table.shape[2])
+
+    def linearise_one(self, data: Values, theta: Array, rows: int) -> tuple[Array, Array]:
+        """For one candidate, the predictions and their slopes with a row for every entry."""
+        predicted, slopes = self.linearise(self.at(data, theta), range(self.size), 1, rows)
+        return predicted[0], finite_slopes(slopes[0])
+
+    def slopes(self, entries: Sequence[int]) -> tuple[tuple[Node, ...], list[int] | slice]:
+        """The Jacobians by the parameters that hold some entries, and where those entries lie among theirs."""
+        if (key := tuple(entries)) not in self._slopes:
+            wanted, every = set(key), range(self.size)
+            holders = [node for node, place in self.parameters.items() if not wanted.isdisjoint(every[place])]
+            held = [entry for node in holders for entry in every[self.parameters[node]]]
+            chosen = slice(None) if held == list(key) else [held.index(entry) for entry in key]
+            self._slopes[key] = tuple(tangent.dense() for tangent in jacobian(self.result, holders)), chosen
+        return self._slopes[key]
+
+    def with_linear_entries(self, values: Values, theta: Array) -> Values:
+        """The values for candidates that differ from those before only in their linear entries."""
+        return self.at({node: value for node, value in values.items() if node not in self._follows_linear}, theta)
+
+    @cached_property
+    def _follows_linear(self) -> set[Node]:
+        is_linear = np.isin(range(self.size), self.linear)
+        holders = [node for node, place in self.parameters.items() if is_linear[place].any()]
+        return dependents(walk([self.result, *self.slopes(self.linear)[0]]), holders)
+
+    def tabulate(
+        self, nodes: tuple[Node, ...], values: Values, count: int, rows: int, dtype: type = np.float64
+    ) -> Array:
+        """An array of (candidate, number, row), with the numbers of all the nodes end to end."""
+        places = _places(nodes)
+        table: Array = np.empty((count, places[-1].stop if nodes else 0, rows), dtype)
+        for start in range(0, rows, BLOCK_ROWS):
+            block = slice(start, start + BLOCK_ROWS)
+            found = self.evaluator(nodes, values if rows <= BLOCK_ROWS else rows_of(values, block))
+            numbers = table[..., block].swapaxes(0, 1)
+            for node, place, value in zip(nodes, places, found, strict=True):
+                numbers[place].reshape(node.shape + numbers.shape[1:])[...] = value
+        return table
 
 
-@lru_cache(maxsize=128)
-def _schedule(roots: tuple[Node, ...]) -> Sequence[Node]:
-    return walk(roots)
+@lru_cache(maxsize=8)
+def model_of(graph: Graph, evaluator: Evaluator) -> Model:
+    """Gradient guards are left out: they would hide which parameters are linear. `finite_slopes` does their job."""
+    pipeline = Pipeline()
+    canonical = pipeline.clean(canonicalize(graph))
+    stable = pipeline.clean(stabilize(canonical, []))
+    (result,), (written,) = (unroll_loops(each).outputs.values() for each in (stable, canonical))
+    return Model(graph.inputs, result, written, evaluator)
 
 
-def _flushed_exp(x: Array) -> Array:
-    if x.min(initial=0) > LEAST_EXPONENT:
-        return np.exp(x)
-    result: Array = np.exp(np.maximum(x, LEAST_EXPONENT))
-    result *= x > LEAST_EXPONENT
-    return result
+@lru_cache(maxsize=64)
+def _places(nodes: tuple[Node, ...]) -> list[slice]:
+    edges = itertools.accumulate((size_of(node.shape) for node in nodes), initial=0)
+    return list(itertools.starmap(slice, itertools.pairwise(edges)))
 
 
 def finite_slopes(slopes: Array) -> Array:
@@ -63,123 +211,22 @@ def finite_slopes(slopes: Array) -> Array:
     return slopes if finite.all() else np.where(finite, slopes, 0.0)
 
 
-class Model:
-    """One output of a graph, unrolled. A result of several numbers counts as that many observations of each row.
-
-    Observations run along the last axis: all rows of the result's first number, then all rows of the next.
-    """
-
-    def __init__(self, graph: Graph) -> None:
-        self.shapes = {name: concrete(node.shape) for name, node in graph.named_inputs("param").items()}
-        pipeline = Pipeline()
-        canonical = pipeline.clean(canonicalize(graph))
-        # Gradient guards are left out: they would hide which parameters are linear. `finite_slopes` does their job.
-        (written,), (stable,) = canonical.outputs.values(), pipeline.clean(stabilize(canonical, [])).outputs.values()
-        self.scalars = unroll(Graph(graph.inputs, {"stable": stable, "written": written}))
-        self.entries = self.scalars.entries("param")
-        size = len(self.scalars.results) // 2
-        # The results are what is computed. The same values as they were written show best where a parameter stands.
-        self.results, self.written = self.scalars.results[:size], self.scalars.results[size:]
-
-    def of_part(self, part: Node) -> Model:
-        """The model of one written part, with the same entries."""
-        model = Model.__new__(Model)
-        model.shapes, model.scalars, model.entries = self.shapes, self.scalars, self.entries
-        model.results = model.written = [part]
-        return model
-
-    @cached_property
-    def slopes(self) -> list[list[Node]]:
-        """For each entry, the derivative of each result."""
-        by_result = jacobian(self.results, self.entries)
-        return [[slopes.get(entry, ZERO) for slopes in by_result] for entry in self.entries]
-
-    @cached_property
-    def offsets(self) -> list[Node]:
-        """The results when the linear entries are zero."""
-        return constant_parts(self.results, [self.entries[entry] for entry in self.linear])
-
-    @cached_property
-    def linear(self) -> list[int]:
-        """The entries in which the results are jointly linear."""
-        chosen = set(linear_parameters(self.results, self.entries))
-        return [index for index, entry in enumerate(self.entries) if entry in chosen]
-
-    @cached_property
-    def nonlinear(self) -> list[int]:
-        return sorted(set(range(len(self.entries))) - set(self.linear))
-
-    @cached_property
-    def structure(self) -> Structure:
-        return analyse(self.written)
-
-    @cached_property
-    def parts(self) -> list[list[int]]:
-        """Each set of nonlinear entries that makes up a part of the formula by itself. Sums of terms do not count."""
-        index = {self.entries[entry]: entry for entry in self.nonlinear}
-        found = {
-            tuple(sorted(index[entry] for entry in entries if entry in index))
-            for node, entries in self.structure.parameters.items()
-            if node.op not in (ops.add, ops.sub)
-        }
-        return [list(part) for part in sorted(found) if part]
-
-    def bind(self, inputs: Mapping[str, Array], dtype: type = np.float64) -> Values:
-        """A column for each entry of the data, and a number for each entry of a constant."""
-        values: Values = {}
-        for name, nodes in self.scalars.inputs.items():
-            if name == reserved.TRAINING:
-                values[nodes[0]] = np.zeros(())
-            elif name in inputs and nodes[0].attrs["role"] != "param":
-                array = np.asarray(inputs[name])
-                columns = array.reshape(-1, len(nodes)).T if nodes[0].attrs["role"] == "data" else array.ravel()
-                values.update(zip(nodes, np.ascontiguousarray(columns, dtype), strict=True))
-        return values
-
-    def at(self, data: Values, theta: Array) -> Values:
-        """The data together with the entries' values: one set, or a batch with a row for each set."""
-        return data | dict(zip(self.entries, theta if theta.ndim == 1 else theta.T[..., None], strict=True))
-
-    def predict(self, data: Values, theta: Array, rows: int) -> Array:
-        return np.asarray(tabulate([self.results], self.at(data, theta), rows)[0])
-
-    def linearise(self, data: Values, theta: Array, rows: int) -> tuple[Array, Array]:
-        """The observations' predictions, and their derivatives with a row for each entry."""
-        table = tabulate([self.results, *self.slopes], self.at(data, theta), rows)
-        return table[0], finite_slopes(table[1:])
-
-
-@lru_cache(maxsize=8)
-def model_of(graph: Graph) -> Model:
-    return Model(graph)
-
-
-def tabulate(groups: Sequence[Sequence[Node]], values: Values, rows: int, dtype: type = np.float64) -> Array:
-    """A row for each group, holding the values of its nodes end to end."""
-    nodes = [node for group in groups for node in group]
-    table: Array = np.empty((len(nodes), rows), dtype)
-    for start in range(0, rows, BLOCK_ROWS):
-        block = slice(start, start + BLOCK_ROWS)
-        for column, value in zip(table, compute(nodes, rows_of(values, block)), strict=True):
-            column[block] = value
-    return table.reshape(len(groups), len(nodes) // max(len(groups), 1) * rows)
-
-
-def rows_of(values: Values, chosen: Array | slice) -> Values:
-    return {node: value[chosen] if np.ndim(value) == 1 else value for node, value in values.items()}
-
-
 def not_finite(roots: Sequence[Node], values: Values, advice: str) -> DataError:
-    """The error for roots that are not finite on some row, pointing at the innermost part that is to blame."""
-    values = dict(values)
-    broken = np.atleast_1d(~np.isfinite(sum(0 * np.asarray(value) for value in compute(roots, values))))
+    """The error for roots that one candidate leaves without a value on some row, pointing at the innermost cause."""
+    broken = np.zeros(1, bool)
+    for value in map(np.atleast_1d, compute(roots, values := dict(values))):
+        broken = broken | ~np.isfinite(value).reshape(-1, value.shape[-1]).all(0)
     row = int(broken.argmax())
-    seen = {node: value[row] if np.ndim(value) else value for node, value in values.items()}
-    culprit = next((node for node in walk(roots) if not np.isfinite(seen[node])), roots[0])
-    inputs = data_inputs([culprit])
-    where = ", ".join(f"{node.attrs['name'].removesuffix('.0')} = {seen[node]:g}" for node in inputs[:3])
+
+    def seen(node: Node) -> Array:
+        return np.broadcast_to(values[node], (*concrete(node.shape), 1, len(broken)))[..., 0, row]
+
+    culprit = next((node for node in walk(roots) if not np.isfinite(seen(node)).all()), roots[0])
+    place = np.isfinite(seen(culprit)).argmin()
+    inputs = [node for node in data_inputs([culprit]) if node.shape in ((), culprit.shape)]
+    where = ", ".join(f"{node.attrs['name']} = {seen(node).flat[place if node.rank else 0]:g}" for node in inputs[:3])
     return DataError(
         f"the formula has no finite value on {broken.sum():,} of the rows" + (f", as where {where}" if where else ""),
-        at=Label(culprit.span, f"is {seen[culprit]:g}"),
+        at=Label(culprit.span, f"is {seen(culprit).flat[place]:g}"),
         help=advice,
     )

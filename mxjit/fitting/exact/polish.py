@@ -10,11 +10,10 @@ import scipy.optimize
 from mxjit.fitting.exact.descent import descend
 from mxjit.fitting.exact.landscape import Landscape, Linearisation
 from mxjit.fitting.exact.linalg import Basis, bounded_solve, independent, lengths, triangle
-from mxjit.fitting.exact.misfit import Misfit
+from mxjit.fitting.exact.misfit import LEAST_SQUARES, Misfit
 from mxjit.fitting.exact.model import finite_slopes
 from mxjit.fitting.exact.thresholds import slide_thresholds
 from mxjit.ir.types import Array
-from mxjit.model.family import Loss
 
 MAX_EVALUATIONS = 600
 MAX_FINAL_STEPS = 60
@@ -48,7 +47,7 @@ class Local:
 
 def examine(landscape: Landscape, theta: Array) -> Local:
     misfit = landscape.misfit
-    predicted, slopes = landscape.model.linearise(landscape.data, theta, landscape.rows)
+    predicted, slopes = landscape.model.linearise_one(landscape.data, theta, landscape.rows)
     roots, residuals = misfit.parabolas(predicted)
     weighted = np.clip(np.nan_to_num(slopes * roots), -LARGEST_SLOPE, LARGEST_SLOPE)
     # Of entries with one effect the last is dropped, and that should be one that had to be searched for.
@@ -66,7 +65,7 @@ def examine(landscape: Landscape, theta: Array) -> Local:
 
 
 def polish(landscape: Landscape, theta: Array) -> Local:
-    if landscape.model.structure.thresholds:
+    if landscape.model.thresholds:
         theta = slide_thresholds(landscape, theta)
     if not landscape.misfit.is_squared:
         # Near their optimum, linear programs take a few steps where a descent takes hundreds.
@@ -95,7 +94,7 @@ def _reweighted(landscape: Landscape, theta: Array) -> Array:
     misfit, predicted = landscape.misfit, landscape.predict(theta[None])[0]
     for _ in range(_allowance(landscape, MAX_EVALUATIONS) // 10):
         roots, residuals = misfit.parabolas(predicted)
-        touching = Misfit(Loss("squared"), predicted - finite_slopes(residuals / roots), roots**2, np.ones_like(roots))
+        touching = Misfit(LEAST_SQUARES, predicted - finite_slopes(residuals / roots), roots**2, np.ones_like(roots))
         trial = descend(replace(landscape, misfit=touching), theta[None], 4)[0]
         cost, following = misfit.cost(predicted), landscape.predict(trial)[0]
         if not misfit.cost(following) < cost - 1e-9 * abs(cost):

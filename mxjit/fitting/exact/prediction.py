@@ -9,13 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from mxjit.fitting.exact.choice import linear_predictor
-from mxjit.fitting.exact.model import BLOCK_ROWS, Model, Values, model_of, rows_of
+from mxjit.fitting.exact.evaluator import Values, compute, rows_of
+from mxjit.fitting.exact.model import BLOCK_ROWS, Model, model_of
 from mxjit.fitting.exact.solution import Solution
-from mxjit.ir import reserved
+from mxjit.ir import ops, reserved
 from mxjit.ir.interpreter import evaluate
-from mxjit.ir.types import Array
+from mxjit.ir.types import Array, Type
+from mxjit.model.family import FAMILIES
 from mxjit.model.program import Program
 from mxjit.passes.graphs import forward_graph
+from mxjit.passes.objective import linked
 
 
 @dataclass(frozen=True)
@@ -38,13 +41,14 @@ def predict(program: Program, params: Mapping[str, Array], inputs: Mapping[str, 
 def bands(program: Program, solution: Solution, inputs: Mapping[str, Array], level: float = 0.95) -> Bands:
     rows = len(inputs[next(iter(program.shapes("data")))])
     # A band that is drawn before the sigmoid or exponential cannot leave the result's range.
-    linked = linear_predictor(program.graph, solution.loss) if solution.loss in ("bce", "poisson") else None
-    model = model_of(linked or program.graph)
-    reach = solution.reach(level)
+    family = FAMILIES[solution.loss]
+    logits = None if family.takes_classes else linear_predictor(program.graph, family.link)
+    model, reach = model_of(logits or program.graph, compute), solution.reach(level)
+    inner = ops.local(Type("f64"))
+    outer = linked(inner, family.link) if logits and family.link else inner
 
     def shown(values: Array) -> Array:
-        if linked:
-            values = np.exp(values) if solution.loss == "poisson" else 1 / (1 + np.exp(-values))
+        values = np.asarray(compute([outer], {inner: values})[0])
         return values.T.reshape(rows, *program.result_shape)
 
     with np.errstate(all="ignore"):
@@ -58,10 +62,10 @@ def bands(program: Program, solution: Solution, inputs: Mapping[str, Array], lev
 
 
 def _with_errors(model: Model, data: Values, solution: Solution, rows: int) -> tuple[Array, Array]:
-    value, error = np.empty((2, len(model.results), rows))
+    value, error = np.empty((2, model.width, rows))
     for start in range(0, rows, BLOCK_ROWS):
         block = slice(start, start + BLOCK_ROWS)
-        predicted, slopes = model.linearise(rows_of(data, block), solution.values, min(BLOCK_ROWS, rows - start))
+        predicted, slopes = model.linearise_one(rows_of(data, block), solution.values, min(BLOCK_ROWS, rows - start))
         value[:, block] = predicted.reshape(len(value), -1)
         error[:, block] = np.linalg.norm(solution.root.T @ slopes, axis=0).reshape(len(value), -1)
     return value, error

@@ -6,6 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
+from mxjit.fitting.exact.evaluator import Evaluator, compute
 from mxjit.ir.types import Array
 from mxjit.model.family import Loss
 from mxjit.model.program import Program
@@ -34,6 +37,8 @@ class Problem:
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     classes: Sequence[str] = ()
     targets: Sequence[str] = ()
+    # What computes the formula and its Jacobian.
+    evaluator: Evaluator = compute
 
     def __len__(self) -> int:
         return len(self.target)
@@ -48,3 +53,24 @@ class Problem:
             weights=None if self.weights is None else self.weights[chosen],
             sigma=None if self.sigma is None else self.sigma[chosen],
         )
+
+
+def entry_names(problem: Problem) -> list[str]:
+    """What to call each entry: by feature, class or target where an axis has their length, or else by its place."""
+    names = []
+    for name, shape in problem.program.shapes("param").items():
+        axes = [axis for axis, size in enumerate(shape) if size > 1]
+        labels = [_axis_labels(problem, shape, axis) for axis in axes]
+        for index in np.ndindex(shape):
+            place = ", ".join(str(own[index[axis]]) for axis, own in zip(axes, labels, strict=True))
+            names.append(f"{name}[{place}]" if place else name)
+    return names
+
+
+def _axis_labels(problem: Problem, shape: tuple[int, ...], axis: int) -> Sequence[object]:
+    features = [labels for labels in problem.labels.values() if len(labels) == shape[axis]]
+    named = problem.classes if problem.loss.family.takes_classes else problem.targets
+    results = [named] if len(named) == shape[axis] else []
+    # Two inputs of one length leave it open which is meant.
+    features = features if len(features) == 1 else []
+    return [*(features + results if axis else results + features), range(1, shape[axis] + 1)][0]

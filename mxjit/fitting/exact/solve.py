@@ -8,9 +8,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from mxjit.fitting.exact.bounds import box_of
+from mxjit.fitting.exact.checks import start_of, usable_rows
 from mxjit.fitting.exact.choice import linear_predictor
 from mxjit.fitting.exact.model import Model, model_of
-from mxjit.fitting.exact.options import start_of, usable_rows
 from mxjit.fitting.exact.problem import Problem
 from mxjit.fitting.exact.solution import Solution, Solver, unflattened
 from mxjit.ir.errors import pointing_into
@@ -72,6 +72,10 @@ def _ignore(theta: Array) -> None:
 
 
 def _model(problem: Problem, solver: Solver) -> Model:
-    graph = linear_predictor(problem.program.graph, problem.loss.kind) if solver == "lbfgs" else problem.program.graph
+    graph = (
+        linear_predictor(problem.program.graph, problem.loss.family.link)
+        if solver == "lbfgs"
+        else problem.program.graph
+    )
     assert graph is not None and solver != "adam"
-    return model_of(graph)
+    return model_of(graph, problem.evaluator)

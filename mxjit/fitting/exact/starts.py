@@ -1,8 +1,8 @@
-"""Random starting points, scaled from the data by where each parameter stands.
+"""Random starting points, scaled from the data by what each parameter does.
 
-The formula is read from the outside in, passing down a wish for the size of each part: the whole should be about as
+The formula is read from the outside in, passing down the expected size of each part: the whole should be about as
 large as the target, the argument of an exponential should change by about one over the rows, and so on. A factor is
-then chosen to bring its product to the wished size, and a term so that its sum crosses zero in or near the data.
+then chosen to bring its product to that size, and a term so that its sum crosses zero in or near the data.
 Units and offsets of the data therefore do not matter, and no model has to be recognised.
 """
 
@@ -15,13 +15,13 @@ from typing import Any
 
 import numpy as np
 
+from mxjit.fitting.exact.evaluator import Values, compute
 from mxjit.fitting.exact.landscape import Landscape
-from mxjit.fitting.exact.model import Values, compute
 from mxjit.fitting.exact.waves import along_one_axis, draw_frequencies
 from mxjit.ir import ops
 from mxjit.ir.node import Node
 from mxjit.ir.types import Array
-from mxjit.passes.analysis.standing import COMPARING, PERIODS, data_inputs, factors, terms
+from mxjit.passes.analysis.structure import COMPARING, PERIODS, data_inputs, factors, terms
 
 # Parts nested more deeply than this, as in a long recurrence, start near one.
 MAX_DEPTH = 40
@@ -34,7 +34,7 @@ _SIZE_KEEPING = (ops.abs_, ops.relu, ops.detach)
 
 
 @dataclass(frozen=True)
-class _Wish:
+class _Expectation:
     """What a part that varies over the rows should look like. Arrays are columns with a row for each start."""
 
     # Its typical magnitude, or None where anything will do.
@@ -54,10 +54,10 @@ def draw_starts(
     """
     drawer = _Drawer(probe, whole, given, count, rng, around)
     target = probe.misfit.target
-    for result in probe.model.written:
+    for result in probe.model.scalars.outputs["written"]:
         level = rng.choice(target, (count, 1))
-        drawer.shape(result, _Wish(drawer.typical(target), level), 0)
-    return probe.box.clip(np.hstack([drawer.entry(entry) for entry in probe.model.entries]))
+        drawer.shape(result, _Expectation(drawer.typical(target), level), 0)
+    return probe.box.clip(np.hstack([drawer.entry(entry) for entry in probe.model.scalars.parameters]))
 
 
 class _Drawer:
@@ -72,10 +72,10 @@ class _Drawer:
     ) -> None:
         self.probe, self.whole, self.count, self.rng, self.around = probe, whole, count, rng, around
         self.structure = probe.model.structure
-        self.index = {entry: index for index, entry in enumerate(probe.model.entries)}
-        self.linear = {probe.model.entries[entry] for entry in probe.model.linear}
+        self.index = {entry: index for index, entry in enumerate(probe.model.scalars.parameters)}
+        self.linear = {probe.model.scalars.parameters[entry] for entry in probe.model.linear}
         known = {entry: given[index] for entry, index in self.index.items() if not np.isnan(given[index])}
-        self.values: Values = probe.data | {entry: np.full((count, 1), value) for entry, value in known.items()}
+        self.values: Values = probe.columns | {entry: np.full((count, 1), value) for entry, value in known.items()}
         unexplained = self._unexplained(probe) ** 2
         self.interest = 0.5 / probe.rows + 0.5 * unexplained / (unexplained.sum() or 1)
 
@@ -83,60 +83,60 @@ class _Drawer:
         self.aim(entry, self._about(1, 3), 0)
         return np.asarray(self.values[entry])
 
-    def shape(self, node: Node, wish: _Wish, depth: int) -> None:
-        """Draw the parameters of a part that are still open, so that it roughly meets the wish."""
+    def shape(self, node: Node, expected: _Expectation, depth: int) -> None:
+        """Draw the parameters of a part that are still open, so that it roughly meets the expectation."""
         op, depth = node.op, depth + 1
         if not self._is_open(node):
             return
         if node not in self.structure.varying or depth > MAX_DEPTH:
-            self.aim(node, self._any_size() if wish.size is None else wish.size, depth)
+            self.aim(node, self._any_size() if expected.size is None else expected.size, depth)
         elif op in (ops.add, ops.sub, ops.neg):
-            self._shape_sum(terms(node), wish, depth)
+            self._shape_sum(terms(node), expected, depth)
         elif op in COMPARING:
-            self._shape_sum([(node.args[0], 1), (node.args[1], -1)], replace(wish, level=0.0), depth)
+            self._shape_sum([(node.args[0], 1), (node.args[1], -1)], replace(expected, level=0.0), depth)
         elif op in (ops.mul, ops.div):
-            self._shape_product(factors(node), wish, depth)
+            self._shape_product(factors(node), expected, depth)
         elif op is ops.pow_:
-            self._shape_power(node.args[0], node.args[1], wish, depth)
+            self._shape_power(node.args[0], node.args[1], expected, depth)
         else:
             for arg in node.args:
-                self.shape(arg, self._wish_inside(node, wish) if arg.dtype != "bool" else _Wish(), depth)
+                self.shape(arg, self._expected_inside(node, expected) if arg.dtype != "bool" else _Expectation(), depth)
 
-    def _wish_inside(self, node: Node, wish: _Wish) -> _Wish:
+    def _expected_inside(self, node: Node, expected: _Expectation) -> _Expectation:
         if node.op in (*_SIZE_KEEPING, ops.select, ops.hypot):
-            return replace(wish, level=0.0)
+            return replace(expected, level=0.0)
         if node.op is ops.sqrt:
-            return _Wish(None if wish.size is None else wish.size**2)
+            return _Expectation(None if expected.size is None else expected.size**2)
         if node.op in PERIODS:
-            return _Wish(self._about(1, 10), turn=math.tau / PERIODS[node.op])
-        if node.op is ops.exp and wish.size is not None:
-            return _Wish(self._about(1, 12), self._either(np.log(wish.size), 0.0, 0.6))
-        return _Wish(self._about(1, 12))
+            return _Expectation(self._about(1, 10), turn=math.tau / PERIODS[node.op])
+        if node.op is ops.exp and expected.size is not None:
+            return _Expectation(self._about(1, 12), self._either(np.log(expected.size), 0.0, 0.6))
+        return _Expectation(self._about(1, 12))
 
-    def _shape_sum(self, parts: Sequence[tuple[Node, float]], wish: _Wish, depth: int) -> None:
+    def _shape_sum(self, parts: Sequence[tuple[Node, float]], expected: _Expectation, depth: int) -> None:
         """Size each term by those before it, leaving for last the offsets, which place the whole."""
         ranked = sorted(parts, key=lambda part: (self._is_open(part[0]), self._is_fixed(part[0])))
         for position, (node, sign) in enumerate(ranked):
             if not self._is_open(node) or self._is_linear(node):
                 continue
             before = [(term, own) for term, own in ranked[:position] if ops.value_of(term) != 0]
-            size = None if wish.size is None else wish.size / math.sqrt(max(1, len(parts) - 1))
+            size = None if expected.size is None else expected.size / math.sqrt(max(1, len(parts) - 1))
             if before and self.linear.isdisjoint(self.structure.parameters[node]):
                 total = sum(own * self._value(term) for term, own in before)
                 if self._is_fixed(node) and not all(self._is_fixed(term) for term, _ in before):
-                    self.aim(node, sign * (wish.level - self._crossing(total)), depth, signed=True)
+                    self.aim(node, sign * (expected.level - self._crossing(total)), depth, signed=True)
                 comparable = self.typical(total) * self._about(1, 20)
                 size = comparable if size is None else self._either(size, comparable, 1 - 1 / len(parts))
-            self.shape(node, _Wish(size, sign * wish.level, wish.turn), depth)
+            self.shape(node, _Expectation(size, sign * expected.level, expected.turn), depth)
 
-    def _shape_product(self, parts: Sequence[tuple[Node, float]], wish: _Wish, depth: int) -> None:
+    def _shape_product(self, parts: Sequence[tuple[Node, float]], expected: _Expectation, depth: int) -> None:
         """Leave for last the factor that is best able to set the product's size."""
         ranked = sorted(
             parts, key=lambda part: (self._can_scale(part[0]), self._is_fixed(part[0]), self._is_linear(part[0]))
         )
         still_open = [part for part in ranked if self._is_open(part[0])]
         for node, _ in still_open[:-1]:
-            self.shape(node, _Wish(), depth)
+            self.shape(node, _Expectation(), depth)
         last, power = still_open[-1]
         if not self._is_open(last) or self._is_linear(last):
             return
@@ -144,29 +144,31 @@ class _Drawer:
         beside = self._product(others)
         power = sum(own for node, own in parts if node is last) or 1
         varies = np.shape(beside)[-1:] == (self.probe.rows,)
-        if wish.turn is not None and varies and self._is_fixed(last):
-            self.aim(last, (self._frequencies(last, others) / np.abs(wish.turn)) ** (1 / power), depth)
-        elif wish.size is None:
-            self.shape(last, _Wish(), depth)
+        if expected.turn is not None and varies and self._is_fixed(last):
+            self.aim(last, (self._frequencies(last, others) / np.abs(expected.turn)) ** (1 / power), depth)
+        elif expected.size is None:
+            self.shape(last, _Expectation(), depth)
         else:
-            inner = _Wish((wish.size / self.typical(beside)) ** (1 / power))
+            inner = _Expectation((expected.size / self.typical(beside)) ** (1 / power))
             if not varies and power == 1:
-                inner = _Wish(inner.size, wish.level / beside, None if wish.turn is None else wish.turn * beside)
+                inner = _Expectation(
+                    inner.size, expected.level / beside, None if expected.turn is None else expected.turn * beside
+                )
             self.shape(last, inner, depth)
 
-    def _shape_power(self, base: Node, exponent: Node, wish: _Wish, depth: int) -> None:
+    def _shape_power(self, base: Node, exponent: Node, expected: _Expectation, depth: int) -> None:
         if not self._is_fixed(base):
-            self.shape(exponent, _Wish(self._about(1.2, 5)), depth)
+            self.shape(exponent, _Expectation(self._about(1.2, 5)), depth)
             root = 1 / self.typical(self._value(exponent)) * np.sign(self._on_some_row(self._value(exponent)))
-            self.shape(base, _Wish(None if wish.size is None else wish.size**root), depth)
+            self.shape(base, _Expectation(None if expected.size is None else expected.size**root), depth)
         elif self._is_open(base):
-            self.shape(exponent, _Wish(), depth)
+            self.shape(exponent, _Expectation(), depth)
             logarithm = self._either(1, -1, 0.5) * self._about(1, 12) / self.typical(self._value(exponent))
             self.aim(base, np.exp(logarithm), depth, signed=True)
         else:
             unit = np.log(np.abs(self._value(base)))
-            level = 0.0 if wish.size is None else self._either(np.log(wish.size), 0.0, 0.6)
-            self.shape(exponent, _Wish(self._about(1, 12) / np.abs(unit), level / unit), depth)
+            level = 0.0 if expected.size is None else self._either(np.log(expected.size), 0.0, 0.6)
+            self.shape(exponent, _Expectation(self._about(1, 12) / np.abs(unit), level / unit), depth)
 
     def aim(self, node: Node, value: Any, depth: int, *, signed: bool = False) -> None:
         """Draw the open parameters of a part that is the same on every row, so that it has this value or size."""
@@ -239,14 +241,14 @@ class _Drawer:
 
     def _frequencies(self, factor: Node, beside: Sequence[tuple[Node, float]]) -> Array:
         first = {entry: self.values[entry][0, 0] for entry in self.index if entry in self.values}
-        columns = compute([node for node, _ in beside], self.whole.data | first)
+        columns = compute([node for node, _ in beside], self.whole.columns | first)
         position: Any = math.prod(column**power for column, (_, power) in zip(columns, beside, strict=True))
         signal = self._unexplained(self.whole)
         own = set(self.structure.parameters[factor])
         waves = [wave for wave in self.structure.waves if own.intersection(self.structure.parameters[wave])]
         across = [node for node in data_inputs(waves) if node not in data_inputs([node for node, _ in beside])]
         if across:
-            position, signal = along_one_axis(position, signal, self.whole.data[across[0]], self.rng)
+            position, signal = along_one_axis(position, signal, self.whole.columns[across[0]], self.rng)
         return draw_frequencies(position, signal, self.count, self.rng)[:, None]
 
     def _unexplained(self, landscape: Landscape) -> Array:
@@ -270,7 +272,7 @@ class _Drawer:
 
     def _any_size(self) -> Array:
         """A size for a part about which nothing is known: one, or that of the target or of an input."""
-        columns = [self.probe.misfit.target, *(value for value in self.probe.data.values() if np.ndim(value))][:8]
+        columns = [self.probe.misfit.target, *(value for value in self.probe.columns.values() if np.ndim(value))][:8]
         sizes = np.hstack([self.typical(column) for column in columns])
         chosen = self._either(sizes[:, :1], self._on_some_row(sizes), 0.5) ** self._either(1, -1, 0.7)
         return np.asarray(self._either(chosen, 1.0, 0.6) * self._about(1, 10))

@@ -17,14 +17,13 @@ MAX_ROWS_TO_REFIT = 20_000
 
 def slide_thresholds(landscape: Landscape, theta: Array) -> Array:
     """Try each threshold at many distances to either side, until none gains."""
-    model = landscape.model
-    thresholds = [model.entries.index(entry) for entry in model.structure.thresholds]
-    span = max(np.ptp(column) for column in landscape.data.values() if np.ndim(column))
+    model, thresholds = landscape.model, landscape.model.thresholds
+    span = max(np.ptp(column) for column in landscape.columns.values() if np.ndim(column))
     units = np.eye(len(theta))
     directions = [(entry, units[entry]) for entry in thresholds]
     # Two that place one jump, as a centre and a half-width do, must also move together to shift one edge alone.
     placing = dict.fromkeys(model.structure.parameters[jump] for jump in model.structure.jumps)
-    for first, second in (map(model.entries.index, pair) for pair in placing if len(pair) == 2):
+    for first, second in (map(model.scalars.parameters.index, pair) for pair in placing if len(pair) == 2):
         directions += [(first, units[first] + sign * units[second]) for sign in (1, -1)]
     cost = landscape.cost(theta[None])[0]
     for _ in range(MAX_SWEEPS):

@@ -12,11 +12,11 @@ from functools import cached_property
 import numpy as np
 
 from mxjit.fitting.exact.landscape import Landscape
-from mxjit.fitting.exact.model import compute
+from mxjit.ir import ops
 from mxjit.ir.node import Node
 from mxjit.ir.types import Array
-from mxjit.passes.analysis.jacobian import jacobian
-from mxjit.passes.analysis.standing import PERIODS
+from mxjit.passes.analysis.structure import PERIODS
+from mxjit.passes.tangents import jacobian
 
 # Curves count as the same if they differ by this share of their variance.
 SAME_CURVE = 1e-12
@@ -65,7 +65,7 @@ class _Symmetries:
     def moves(self, theta: Array) -> Array:
         shifted = []
         for shift in self._shifts:
-            (slope,) = compute([shift.slope], self.landscape.model.at(self.landscape.data, theta))
+            (slope,) = self.landscape.scalar_values([shift.slope], theta)
             half = PERIODS[shift.wave.op] / 2 / np.abs(slope).max()
             nearest = np.round((self._homes[shift.entry] - theta[shift.entry]) / half)
             for halves in (nearest - 1, nearest, nearest + 1):
@@ -77,7 +77,7 @@ class _Symmetries:
         """Lower is better. Numbers are rounded, so that a point reached twice has one rank."""
         model, places = self.landscape.model, self._places
         scales = [entry for entry in model.nonlinear if entry not in places]
-        locations = [entry for entry in places if self._standing(entry) == "location"]
+        locations = [entry for entry in places if self._purpose(entry) == "location"]
         away = sum(abs(theta[entry] - home) for entry, home in self._homes.items())
         negatives = [(theta[entries] < 0).sum() for entries in (scales, model.linear, places)]
         key = (self._distance(theta), *negatives[:2], away, negatives[2], *theta[locations], *theta[scales])
@@ -89,19 +89,19 @@ class _Symmetries:
         for entry in np.flatnonzero(~np.isnan(self.start)).tolist():
             own, given = theta[entry], self.start[entry]
             if entry in self._places:
-                is_phase = self._standing(entry) == "phase"
+                is_phase = self._purpose(entry) == "phase"
                 total += ((own - given) / (1 if is_phase else max(abs(given), abs(self.theta[entry])) or 1)) ** 2
             elif own and given:
                 total += (np.log(abs(own)) - np.log(abs(given))) ** 2 + 100 * (own * given < 0)
         return total
 
-    def _standing(self, entry: int) -> str | None:
+    def _purpose(self, entry: int) -> str | None:
         model = self.landscape.model
-        return model.structure.standings.get(model.entries[entry])
+        return model.structure.purposes.get(model.scalars.parameters[entry])
 
     @cached_property
     def _places(self) -> list[int]:
-        return [entry for entry in self.landscape.model.nonlinear if self._standing(entry) in ("location", "phase")]
+        return [entry for entry in self.landscape.model.nonlinear if self._purpose(entry) in ("location", "phase")]
 
     @cached_property
     def _signs(self) -> Array:
@@ -110,22 +110,23 @@ class _Symmetries:
         for part in model.parts:
             sizes = range(1, len(part) + 1) if len(part) <= MAX_SIGNS_AT_ONCE else (2, len(part))
             flips.update(flip for size in sizes for flip in itertools.combinations(part, size))
-        return np.array([np.where(np.isin(range(len(model.entries)), flip), -1.0, 1.0) for flip in sorted(flips)])
+        return np.array([np.where(np.isin(range(model.size), flip), -1.0, 1.0) for flip in sorted(flips)])
 
     @cached_property
     def _swaps(self) -> list[list[int]]:
-        entries = self.landscape.model.entries
+        entries = self.landscape.model.scalars.parameters
         exchanges = self.landscape.model.structure.exchanges()
         return [[entries.index(swap.get(entry, entry)) for entry in entries] for swap in exchanges]
 
     @cached_property
     def _shifts(self) -> list[_Shift]:
         model = self.landscape.model
-        places = [model.entries[entry] for entry in self._places]
+        places = [model.scalars.parameters[entry] for entry in self._places]
         return [
-            _Shift(model.entries.index(entry), wave, slope)
+            _Shift(entry, wave, slope.values)
             for wave in model.structure.waves
-            for entry, slope in jacobian([wave.args[0]], places)[0].items()
+            for entry, slope in zip(self._places, jacobian(wave.args[0], places), strict=True)
+            if ops.value_of(slope.values) != 0
         ]
 
     @cached_property
@@ -133,9 +134,8 @@ class _Symmetries:
         """Where each shift should be near: its start, else zero for a phase and the first rows for a location."""
         homes = {}
         for shift in self._shifts:
-            values = self.landscape.model.at(self.landscape.data, self.theta)
-            angle, slope = compute([shift.wave.args[0], shift.slope], values)
+            angle, slope = self.landscape.scalar_values([shift.wave.args[0], shift.slope], self.theta)
             zeros = self.theta[shift.entry] - angle / slope
-            own = 0.0 if self._standing(shift.entry) == "phase" else zeros[np.abs(zeros).argmin()]
+            own = 0.0 if self._purpose(shift.entry) == "phase" else zeros[np.abs(zeros).argmin()]
             homes[shift.entry] = float(own if np.isnan(self.start[shift.entry]) else self.start[shift.entry])
         return homes

@@ -8,10 +8,9 @@ from collections.abc import Callable
 import numpy as np
 
 from mxjit.fitting.exact.landscape import Landscape
-from mxjit.fitting.exact.model import compute, rows_of
 from mxjit.ir.types import Array
 from mxjit.passes.analysis.linearity import is_affine
-from mxjit.passes.analysis.standing import PERIODS, data_inputs
+from mxjit.passes.analysis.structure import PERIODS, data_inputs
 
 MAX_CYCLES = 1 << 19
 PEAKS = 12
@@ -78,10 +77,10 @@ def stretches(landscape: Landscape, rng: np.random.Generator) -> list[Array]:
     for wave in landscape.model.structure.waves:
         inputs = data_inputs([wave])
         if not is_affine([wave.args[0]], inputs):
-            place = landscape.data[inputs[0]]
+            place = landscape.columns[inputs[0]]
             # Without a phase of its own, a wave has room to adapt only near zero.
             nearest = np.argsort(np.abs(place - rng.choice([0, rng.choice(place)])))
-            first = max(FIRST_SHARE * landscape.rows, ROWS_PER_ENTRY * len(landscape.model.entries))
+            first = max(FIRST_SHARE * landscape.rows, ROWS_PER_ENTRY * landscape.model.size)
             sizes = first * rng.uniform(1, GROWTH**2) * GROWTH ** np.arange(np.log(1 / FIRST_SHARE) / np.log(GROWTH))
             return [nearest[: int(size)] for size in sizes if size < landscape.rows]
     return []
@@ -94,18 +93,18 @@ def alias_test(landscape: Landscape, start: Array) -> Callable[[Array], Array]:
     lower bound, or with a `start` that fails it.
     """
     model, checks = landscape.model, []
-    bounded = {model.entries[entry] for entry in np.flatnonzero(landscape.box.low > 0)}
+    bounded = {model.scalars.parameters[entry] for entry in np.flatnonzero(landscape.box.low > 0)}
     for wave in model.structure.waves:
         inputs = data_inputs([wave])
-        places, rows = np.unique(landscape.data[inputs[0]], return_index=True)
+        places, rows = np.unique(landscape.columns[inputs[0]], return_index=True)
         if len(inputs) == 1 and len(places) > 1 and not bounded.intersection(model.structure.parameters[wave]):
             closest = np.diff(places).argmin()
-            checks.append((wave, rows_of(landscape.data, rows[closest : closest + 2])))
+            checks.append((wave, landscape.on_rows(rows[closest : closest + 2], np.ones(2))))
 
     def aliased(theta: Array) -> Array:
         found = np.zeros(len(theta), bool)
         for wave, pair in checks:
-            (angles,) = compute([wave.args[0]], model.at(pair, theta))
+            (angles,) = pair.scalar_values([wave.args[0]], theta)
             found |= np.abs(angles[:, 1] - angles[:, 0]) > PERIODS[wave.op] / 2 * (1 + 1e-9)
         return found
 

@@ -153,6 +153,21 @@ def test_a_solver_that_does_not_suit_is_refused(asked, message):
 
 
 @pytest.mark.parametrize(
+    ("formula", "shape", "asked", "message"),
+    [
+        ("y = a Σ_i Σ_j sin(x_i - x_j)", (500,), "lstsq", "more than 200,000 operations"),
+        ("y = w·Dropout(x)", (3,), "lstsq", "draws random numbers"),
+        ("y = det(x + a)", (6, 6), "lm", "more than 5 rows"),
+    ],
+)
+def test_what_only_adam_can_fit(formula, shape, asked, message):
+    program = program_of(formula, x=shape)
+    assert choose_solver(program, Loss("squared")) == "adam"
+    with pytest.raises(OptionError, match=message):
+        choose_solver(program, Loss("squared"), asked)
+
+
+@pytest.mark.parametrize(
     ("options", "error", "message"),
     [
         ({"bounds": {"M": (0, 1)}}, OptionError, "did you mean m"),

@@ -15,7 +15,7 @@ from tests.fitting.exact.problems import noise, problem_of, solved
 
 def landscape_of(formula, x, truth):
     problem = problem_of(f"y = {formula}", x, values_of(formula, x, truth))
-    model = model_of(problem.program.graph)
+    model = model_of(problem.program.graph, problem.evaluator)
     return Landscape(model, model.bind(problem.inputs), len(x), Misfit.of(problem), box_of(problem.program, {}))
 
 

@@ -3,44 +3,36 @@ import pytest
 
 from mxjit.ir.graph import Graph
 from mxjit.ir.interpreter import evaluate
-from mxjit.passes.analysis.jacobian import jacobian
 from mxjit.passes.analysis.linearity import linear_parameters
-from mxjit.passes.analysis.scalars import CannotUnroll, unroll
-from mxjit.passes.analysis.standing import analyse
+from mxjit.passes.analysis.scalars import unroll
+from mxjit.passes.analysis.structure import analyse
+from mxjit.passes.unrolling import unroll_loops
 from tests import samples
 from tests.fitting.exact.problems import program_of
 from tests.random_graphs import random_graph
 
-GRAPHS = [samples.network(), samples.attention(), samples.layout(), samples.matrices()]
+GRAPHS = [samples.network(), samples.attention(), samples.layout(), samples.matrices(), samples.nested_loops()]
 GRAPHS += [random_graph(seed, sizes=(1, 2, 3)) for seed in range(25)]
 
 
-def run(scalars, nodes, inputs):
-    entries = {name: zip(own, np.ravel(inputs[name]), strict=True) for name, own in scalars.inputs.items()}
-    given = {node.attrs["name"]: value for pairs in entries.values() for node, value in pairs}
-    graph = Graph((), {}).returning({str(index): node for index, node in enumerate(nodes)})
-    return np.array(list(evaluate(graph, given).values()))
+def scalars_of(formula):
+    return unroll(program_of(formula).graph)
 
 
 def name(entry):
-    return entry.attrs["name"].removesuffix(".0")
+    return entry.attrs["name"]
 
 
 @pytest.mark.parametrize("graph", GRAPHS)
-def test_unrolling_keeps_values_and_the_jacobian_matches_differences(graph):
-    scalars, inputs = unroll(graph), samples.random_inputs(graph)
-    np.testing.assert_allclose(run(scalars, scalars.results, inputs), evaluate(graph, inputs)["result"].ravel())
-    slopes = jacobian(scalars.results, scalars.entries("param"))
-    for parameter in graph.named_inputs("param"):
-        columns = [[own[entry] for own in slopes if entry in own] for entry in scalars.inputs[parameter]]
-        found = [run(scalars, column, inputs).sum() for column in columns]
-        expected = samples.numeric_gradient(graph, "result", inputs, parameter).ravel()
-        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
-
-
-def test_a_huge_graph_is_refused():
-    with pytest.raises(CannotUnroll, match="operations"):
-        unroll(samples.graph_of(samples.param("a", 1000, 1) * samples.data("x", 1000)))
+def test_unrolling_keeps_values(graph):
+    scalars, inputs = unroll(unroll_loops(graph)), samples.random_inputs(graph)
+    given = {
+        name(entry): value
+        for node, entries in scalars.inputs.items()
+        for entry, value in zip(entries, np.ravel(inputs[name(node)]), strict=True)
+    }
+    found = evaluate(Graph((), {}).returning(dict(enumerate(scalars.outputs["result"]))), given)
+    np.testing.assert_allclose(list(found.values()), evaluate(graph, inputs)["result"].ravel())
 
 
 @pytest.mark.parametrize(
@@ -55,14 +47,14 @@ def test_a_huge_graph_is_refused():
     ],
 )
 def test_linear_parameters(formula, linear):
-    scalars = unroll(program_of(formula).graph)
-    assert sorted(map(name, linear_parameters(scalars.results, scalars.entries("param")))) == linear.split()
+    scalars = scalars_of(formula)
+    assert sorted(map(name, linear_parameters(scalars.outputs["result"], scalars.parameters))) == linear.split()
 
 
-def test_standings():
+def test_purposes():
     formula = "y = a e^{-k x} sin(w x + p) + b e^{-(x - m)^2/s} + x^n"
-    standings = analyse(unroll(program_of(formula).graph).results).standings
-    assert {name(entry): standing for entry, standing in standings.items()} == {
+    purposes = analyse(scalars_of(formula).outputs["result"]).purposes
+    assert {name(entry): purpose for entry, purpose in purposes.items()} == {
         **dict.fromkeys("ab", "coefficient"),
         **dict.fromkeys("ks", "rate"),
         "w": "frequency",
@@ -73,5 +65,5 @@ def test_standings():
 
 
 def test_like_terms_can_be_exchanged():
-    swaps = analyse(unroll(program_of("y = a e^{k x} + b e^{l x}").graph).results).exchanges()
+    swaps = analyse(scalars_of("y = a e^{k x} + b e^{l x}").outputs["result"]).exchanges()
     assert {"a": "b", "k": "l", "b": "a", "l": "k"} in [{name(a): name(b) for a, b in s.items()} for s in swaps]

@@ -1,4 +1,4 @@
-"""Where each parameter of a scalar graph stands: what it is added to, what it scales, and which parts look alike."""
+"""What each parameter of a scalar graph does: what it is added to, what it scales, and which parts look alike."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from mxjit.ir.node import Node
 
 # coefficient: scales a term. location: is added to data. phase: is added to the argument of a wave.
 # frequency: scales the argument of a wave. rate: scales the argument of any other function; a width is its inverse.
-Standing: TypeAlias = Literal["coefficient", "location", "phase", "frequency", "rate", "exponent"]
+Purpose: TypeAlias = Literal["coefficient", "location", "phase", "frequency", "rate", "exponent"]
 
 # The ops that repeat, with their periods.
 PERIODS = {ops.sin: math.tau, ops.cos: math.tau, ops.tan: math.pi, ops.floor: 1.0, ops.ceil: 1.0, ops.round_: 1.0}
@@ -59,8 +59,8 @@ class Structure:
     varying: frozenset[Node]
     # The parameters from which each node is computed, in the order in which they appear in it.
     parameters: Mapping[Node, tuple[Node, ...]]
-    # A parameter that stands in several places has the first of them that is not `coefficient`.
-    standings: Mapping[Node, Standing]
+    # A parameter with several purposes has the first of them that is not `coefficient`.
+    purposes: Mapping[Node, Purpose]
 
     @property
     def waves(self) -> list[Node]:
@@ -106,20 +106,20 @@ def analyse(results: Sequence[Node]) -> Structure:
     for node in nodes:
         below = dict.fromkeys(parameter for arg in node.args for parameter in parameters[arg])
         parameters[node] = (node,) if node.attrs.get("role") == "param" else tuple(below)
-    return Structure(nodes, varying, parameters, _standings(nodes, results, varying))
+    return Structure(nodes, varying, parameters, _purposes(nodes, results, varying))
 
 
-def _standings(nodes: Sequence[Node], results: Sequence[Node], varying: frozenset[Node]) -> dict[Node, Standing]:
-    standings: dict[Node, Standing] = dict.fromkeys(results, "coefficient")
+def _purposes(nodes: Sequence[Node], results: Sequence[Node], varying: frozenset[Node]) -> dict[Node, Purpose]:
+    purposes: dict[Node, Purpose] = dict.fromkeys(results, "coefficient")
     for node in reversed(nodes):
-        for arg, standing in zip(node.args, _of_operands(node, standings[node], varying), strict=True):
-            if standing != "coefficient" or arg not in standings:
-                standings[arg] = standing
-    return {node: standings[node] for node in nodes if node.attrs.get("role") == "param"}
+        for arg, purpose in zip(node.args, _of_operands(node, purposes[node], varying), strict=True):
+            if purpose != "coefficient" or arg not in purposes:
+                purposes[arg] = purpose
+    return {node: purposes[node] for node in nodes if node.attrs.get("role") == "param"}
 
 
-def _of_operands(node: Node, own: Standing, varying: frozenset[Node]) -> Iterator[Standing]:
-    """Each operand's standing, given that of the node."""
+def _of_operands(node: Node, own: Purpose, varying: frozenset[Node]) -> Iterator[Purpose]:
+    """Each operand's purpose, given that of the node."""
     for position, arg in enumerate(node.args):
         if node not in varying or node.op in (ops.mul, ops.div, ops.neg, ops.select):
             yield own
