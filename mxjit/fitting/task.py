@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from mxjit import data, lowering
+from mxjit import data
 from mxjit.data import Request, Samples, Table
 from mxjit.fitting.adam.checkpoint import saved_seed
 from mxjit.fitting.exact import Solver, choose_solver
@@ -26,6 +26,7 @@ from mxjit.model.program import Program
 from mxjit.portable.cells import listing
 from mxjit.portable.splits import parse_split
 from mxjit.reading import Reading, UnknownInputError
+from mxjit.reading import read as read_text
 from mxjit.reading.syntax import canonical_name
 
 # Sizes are needed to see what kind of formula this is, and the kind decides how columns are encoded. A first guess
@@ -128,7 +129,7 @@ def read_formula(formula: str, table: Table | None, options: Options) -> Reading
     """The reading of a formula beside these columns, if there are any."""
     targets = names(options.target)
     read = partial(
-        lowering.read,
+        read_text,
         formula,
         inputs=options.inputs,
         shapes=options.shapes,

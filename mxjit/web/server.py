@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import uvicorn
 
-from mxjit import lowering
 from mxjit.ir.errors import OptionError
+from mxjit.reading import read
 from mxjit.web.app import create_app
 from mxjit.web.guard import is_loopback
 
@@ -26,7 +26,7 @@ def serve(host: str, port: int | None, remote: bool, announce: Callable[[str], o
         raise OptionError(f"--host {host} is not a loopback address, so other machines could reach it", help=hint)
     token = secrets.token_urlsafe(24) if remote else None
     app = create_app(token)
-    lowering.read("y = a x")  # builds the parser, which the first keystroke should not wait for
+    read("y = a x")  # builds the parser, which the first keystroke should not wait for
     config = uvicorn.Config(
         app, log_level="warning", ws="none", proxy_headers=False, timeout_graceful_shutdown=SHUTDOWN_SECONDS
     )

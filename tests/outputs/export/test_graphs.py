@@ -22,7 +22,8 @@ from tests.reading.meaning.support import specialized
 
 ROWS = 3
 CASES = [
-    json.loads(line) for line in (Path(__file__).parents[2] / "lowering/formulas.jsonl").read_text("utf-8").splitlines()
+    json.loads(line)
+    for line in (Path(__file__).parents[2] / "reading/meaning/formulas.jsonl").read_text("utf-8").splitlines()
 ]
 X = ops.declare("x", "data", Type("f64", (3,)))
 
