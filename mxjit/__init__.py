@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from mxjit.ir.errors import Error
-from mxjit.renamed import forward_old_modules
+from mxjit.renamed import Forwarder
 
 if TYPE_CHECKING:
     from mxjit.comparison import compare
-    from mxjit.fitting import Fit, fit
+    from mxjit.facade import Fit, fit, load
     from mxjit.module import compile
-    from mxjit.outputs.storage import load
 
 __all__ = ["Error", "Fit", "compare", "compile", "fit", "load"]
 
 # Loaded on first use, so that a run imports only what it needs.
-_HOMES = {"compare": "comparison", "compile": "module", "Fit": "fitting", "fit": "fitting", "load": "outputs.storage"}
+_HOMES = {"compare": "comparison", "compile": "module", "Fit": "facade", "fit": "facade", "load": "facade"}
 
-forward_old_modules()
+sys.meta_path.insert(0, Forwarder())
 
 
 def __getattr__(name: str) -> Any:

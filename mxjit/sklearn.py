@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -15,13 +15,18 @@ from sklearn.utils import Tags, check_array, check_consistent_length, check_rand
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mxjit.fitting import Fit, fit
+from mxjit.facade import Fit, fit
+from mxjit.fitting.options import FLAGS, taking
 from mxjit.ir.errors import DataError, Error, doubt
 from mxjit.ir.types import Array
-from mxjit.model.initial import InitOption
 
 __all__ = ["FormulaClassifier", "FormulaRegressor"]
 
+# The default of each option that is a parameter. X, y and the splitter say what is in the table, `random_state` is the
+# seed, and the clones of a search cannot share a checkpoint.
+_OPTIONS = {
+    name: each.default for name, each in FLAGS.items() if each.owner != "table" and name not in ("seed", "checkpoint")
+}
 # Headers that the symbol x could stand for, such as `x` and `x (mm)`.
 _LIKE_X = re.compile(r"\W*x\b", re.IGNORECASE)
 
@@ -43,54 +48,17 @@ def _as_value_errors() -> Iterator[None]:
 class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
     _default_formula: str
 
+    @taking(_OPTIONS)
     def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        columns: Mapping[str, str] | None = None,
-        hidden: int | Sequence[int] = 64,
-        shapes: Mapping[str, Any] | None = None,
-        constants: Mapping[str, Any] | None = None,
-        init: InitOption = None,
-        bounds: Mapping[str, Any] | None = None,
-        loss: str = "auto",
-        solver: str = "auto",
-        epochs: int = 200,
-        batch_size: int = 32,
-        lr: float | None = None,
-        schedule: str = "auto",
-        weight_decay: float = 0.0,
-        clip: float | None = 1.0,
-        patience: int | None = None,
-        validation: float | str = "auto",
-        backend: str = "auto",
-        dtype: str = "float32",
-        device: str | None = None,
-        matmul_precision: str = "float32",
-        random_state: int | np.random.RandomState | None = None,
+        self, formula: str | None = None, *, random_state: int | np.random.RandomState | None = None, **options: Any
     ) -> None:
-        self.formula = formula
-        self.columns = columns
-        self.hidden = hidden
-        self.shapes = shapes
-        self.constants = constants
-        self.init = init
-        self.bounds = bounds
-        self.loss = loss
-        self.solver = solver
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.lr = lr
-        self.schedule = schedule
-        self.weight_decay = weight_decay
-        self.clip = clip
-        self.patience = patience
-        self.validation = validation
-        self.backend = backend
-        self.dtype = dtype
-        self.device = device
-        self.matmul_precision = matmul_precision
-        self.random_state = random_state
+        for name in options.keys() - _OPTIONS:
+            raise TypeError(f"{type(self).__name__}() got an unexpected keyword argument {name!r}")
+        vars(self).update(_OPTIONS | options, formula=formula, random_state=random_state)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An estimator may have been pickled before an option existed."""
+        super().__setstate__(_OPTIONS | state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,6 +1,7 @@
 """Imports point one way, and slow libraries load only when a run needs them."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,33 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
-MAY_IMPORT = {"ir": {"ir"}, "passes": {"ir", "passes"}, "backends": {"ir", "passes", "backends"}}
+# From the top down. A part imports only from those on later lines, even inside a function or for its types.
+LAYERS = [
+    "__main__",
+    "cli",
+    "web sklearn",
+    "__init__",
+    "comparison",
+    "facade",
+    "module",
+    "outputs",
+    "fitting stages timing",
+    "reading",
+    "language",
+    "model",
+    "data",
+    "portable",
+    "files renamed",
+    "backends",
+    "passes",
+    "ir",
+]
+DEPTH = {part: depth for depth, line in enumerate(LAYERS) for part in line.split()}
+PARTS = sorted(path.stem for path in (ROOT / "mxjit").iterdir() if path.suffix == ".py" or any(path.glob("*.py")))
+
+
+def files_of(part):
+    return [*(ROOT / "mxjit").glob(f"{part}.py"), *(ROOT / "mxjit" / part).rglob("*.py")]
 
 
 def imported(path):
@@ -20,14 +47,30 @@ def imported(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize("layer", MAY_IMPORT)
-def test_a_layer_imports_only_those_below_it(layer):
-    for path in (ROOT / layer).rglob("*.py"):
+@pytest.mark.parametrize("part", PARTS)
+def test_a_part_imports_only_those_below_it(part):
+    assert part in DEPTH, f"give mxjit/{part} its place in LAYERS"
+    for path in files_of(part):
         for name in imported(path):
-            package, _, inside = name.partition(".")
-            assert package not in MAY_IMPORT, f"{path} imports {name} without mxjit in front"
-            assert package != "mxjit" or inside.partition(".")[0] in MAY_IMPORT[layer], f"{path} imports {name}"
-            assert package != "torch" or layer == "backends", f"{path} imports torch"
+            package, inside, *_ = *name.split("."), "__init__"
+            assert package not in ("ir", "passes", "backends"), f"{path} imports {name} without mxjit in front"
+            if package == "mxjit" and inside != part:
+                assert DEPTH.get(inside, DEPTH["__init__"]) > DEPTH[part], f"{path} imports {name}"
+
+
+@pytest.mark.parametrize("part", ["fitting", "outputs"])
+def test_no_package_within_a_part_is_in_a_cycle(part):
+    needs = {}
+    for path in files_of(part):
+        own = path.relative_to(ROOT / "mxjit" / part).parts[0].removesuffix(".py")
+        siblings = {name.split(".")[2] for name in imported(path) if name.startswith(f"mxjit.{part}.")}
+        needs.setdefault(own, set()).update(siblings - {own})
+    graphlib.TopologicalSorter(needs).prepare()
+
+
+@pytest.mark.parametrize("part", ["ir", "passes", "model"])
+def test_the_ir_and_plain_data_know_nothing_of_torch(part):
+    assert [path for path in files_of(part) if any(name.split(".")[0] == "torch" for name in imported(path))] == []
 
 
 def loaded_by(*arguments):

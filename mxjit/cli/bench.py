@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mxjit.cli.without_data import Formula, Hidden, Outputs, Shapes, assumed_shapes, flag_values
+from mxjit.cli.flags import Formula, with_flags
+from mxjit.cli.without_data import FORMULA_FLAGS, assumed_shapes
+from mxjit.fitting.options import FitOptions
 
 if TYPE_CHECKING:
     from mxjit.timing import Timing
@@ -14,14 +16,13 @@ if TYPE_CHECKING:
 ROW = "{:10}{:>9}{:>15}{:>16}{:>17}"
 
 
+@with_flags(FORMULA_FLAGS)
 def bench(
     formula: Formula,
-    shapes: Shapes = None,
+    options: dict[str, Any],
     backends: Annotated[
         list[str] | None, typer.Option("--backend", metavar="NAME", help="eager, native or inductor. Default: all.")
     ] = None,
-    hidden: Hidden = "64",
-    outputs: Outputs = None,
     batch_size: Annotated[int, typer.Option(metavar="N", min=1, max=2**20, help="Rows per step.")] = 32,
     device: Annotated[str, typer.Option(metavar="NAME", help="cpu or cuda.")] = "cpu",
 ) -> None:
@@ -33,8 +34,9 @@ def bench(
     from mxjit.reading import read
     from mxjit.timing import time_tiers
 
-    reading = read(formula, **flag_values(shapes=shapes))
-    program = reading.specialize(assumed_shapes(reading), outputs=outputs, **flag_values(hidden=hidden))
+    checked = FitOptions(**options)
+    reading = read(formula, **checked.owned_by("reading"))
+    program = reading.specialize(assumed_shapes(reading), hidden=checked.hidden, outputs=checked.outputs)
     print(ROW.format("back end", "compile", "step", "against eager", "repaid after"))
     eager = None
     for timing in time_tiers(

@@ -10,12 +10,13 @@ from typing import Annotated, Any
 
 import typer
 
-from mxjit.cli.flags import FIT_FLAGS, with_fit_flags
+from mxjit.cli.flags import ShowProgress, with_flags
 from mxjit.cli.terminal import INTERRUPTED, tell
+from mxjit.fitting.options import FLAGS
 from mxjit.ir.errors import OptionError, suggestion
 
 
-@with_fit_flags
+@with_flags(FLAGS.values())
 def compare(
     data: Annotated[
         str, typer.Argument(metavar="DATA", help="A table's file, or - for standard input. May come last.")
@@ -34,7 +35,7 @@ def compare(
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the table as CSV.")] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the scores as .png, .svg or .pdf.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
-    progress: Annotated[bool, typer.Option(help="Show a bar on a terminal.", show_default=False)] = True,
+    progress: ShowProgress = True,
 ) -> None:
     """Cross-validate formulas and settings on the same folds, and rank them.
 
@@ -44,8 +45,8 @@ def compare(
     """
     from mxjit import comparison
     from mxjit.comparison.text import as_json as json_of
+    from mxjit.files import check_writable
     from mxjit.fitting.distributed import is_first_process
-    from mxjit.fitting.files import check_writable
 
     if _is_formula(data) and not _is_formula(formulas[-1]):  # the order of `mxjit train`
         *formulas, data = data, *formulas
@@ -88,14 +89,14 @@ def _is_formula(argument: str) -> bool:
 
 def parse_grid(texts: Sequence[str]) -> dict[str, list[object]]:
     """Each value is read as its option's own flag would read it."""
-    flags = {name.lstrip("-").replace("-", "_"): flag for flag in FIT_FLAGS for name in flag.names}
+    flags = {flag.lstrip("-").replace("-", "_"): each for each in FLAGS.values() for flag in each.flags}
     grid: dict[str, list[object]] = {}
     for text in texts:
         name, equals, values = text.partition("=")
         if not equals:
             raise OptionError(f"cannot read --grid {text}", help="write --grid lr=0.01,0.001")
-        if (flag := flags.get(name := name.strip().replace("-", "_"))) is None:
+        if (option := flags.get(name := name.strip().replace("-", "_"))) is None:
             raise OptionError(f"there is no option called {name}", help=suggestion(name, flags, "options"))
         parts = filter(None, map(str.strip, values.split(";" if ";" in values else ",")))
-        grid.setdefault(flag.option, []).extend(flag.value([part] if flag.repeats else part) for part in parts)
+        grid.setdefault(option.name, []).extend(option.parsed([part]) for part in parts)
     return grid

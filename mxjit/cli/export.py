@@ -8,15 +8,16 @@ from typing import Annotated
 import typer
 
 import mxjit
+from mxjit.cli.flags import Model
 from mxjit.cli.terminal import tell
 
 
 def export(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `mxjit train --out`.")],
+    model: Model,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write: .py or .onnx.")],
 ) -> None:
     """Write a model as a standalone PyTorch script, or for ONNX runtimes."""
-    from mxjit.fitting.files import check_writable
+    from mxjit.files import check_writable
 
     check_writable(file, reading=[model])
     mxjit.load(model).export(file)

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from mxjit.cli.flags import Formula, with_flags
 from mxjit.cli.terminal import tell
-from mxjit.cli.without_data import Formula, Hidden, Outputs, Shapes, assumed_shapes, flag_values
-from mxjit.ir.errors import OptionError, printable
+from mxjit.cli.without_data import FORMULA_FLAGS, assumed_shapes
+from mxjit.fitting.options import FLAGS, FitOptions
+from mxjit.ir.errors import printable
 
 if TYPE_CHECKING:
     from mxjit.stages import Stage
@@ -19,9 +21,10 @@ if TYPE_CHECKING:
 COLORS = {"+": "green", "-": "red", ";": "cyan"}
 
 
+@with_flags([*FORMULA_FLAGS, FLAGS["dtype"]])
 def ir(
     formula: Formula,
-    shapes: Shapes = None,
+    options: dict[str, Any],
     stage: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="A stage to show, or all. Default: all but the generated code."),
@@ -29,13 +32,6 @@ def ir(
     diff: Annotated[bool, typer.Option("--diff", help="Show only what each pass changed.")] = False,
     training: Annotated[bool, typer.Option("--training", help="Add the loss, its gradients and Adam.")] = False,
     stabilize: Annotated[bool, typer.Option(help="Apply the stability rules.", show_default=False)] = True,
-    inputs: Annotated[list[str] | None, typer.Option(metavar="A,B,...", help="The symbols that are inputs.")] = None,
-    constants: Annotated[
-        list[str] | None, typer.Option("--constant", metavar="NAME=VALUE", help="Fix a symbol.")
-    ] = None,
-    hidden: Hidden = "64",
-    outputs: Outputs = None,
-    dtype: Annotated[str, typer.Option(metavar="NAME", help="float32 or float64.")] = "float32",
 ) -> None:
     """Show each stage of a formula's compilation, with the rules that fired.
 
@@ -46,14 +42,10 @@ def ir(
     from mxjit import stages
     from mxjit.reading import read
 
-    if dtype not in ("float32", "float64"):
-        raise OptionError(f"--dtype must be float32 or float64, not {dtype}")
-    reading = read(formula, **flag_values(shapes=shapes, inputs=inputs, constants=constants))
-    first, program = stages.shape_stages(
-        reading, assumed_shapes(reading), flag_values(hidden=hidden)["hidden"], outputs
-    )
-    precision: Any = {"float32": "f32", "float64": "f64"}[dtype]
-    found = stages.program_stages(program, first, training=training, dtype=precision, stabilize=stabilize)
+    checked = FitOptions(**options)
+    reading = read(formula, **checked.owned_by("reading"))
+    first, program = stages.shape_stages(reading, assumed_shapes(reading), checked.hidden, checked.outputs)
+    found = stages.program_stages(program, first, training=training, dtype=checked.precision, stabilize=stabilize)
     _show(stages.render(found, _chosen(found, stage), diff=diff))
     if not stage:
         tell("note: --stage fx, native or triton shows the generated code")

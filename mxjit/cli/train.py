@@ -8,19 +8,20 @@ from typing import Annotated, Any
 
 import typer
 
-from mxjit.cli.flags import with_fit_flags
+from mxjit.cli.flags import Data, Formula, ShowProgress, with_flags
 from mxjit.cli.terminal import INTERRUPTED, tell
+from mxjit.fitting.options import FLAGS
 
 
-@with_fit_flags
+@with_flags(FLAGS.values())
 def train(
-    formula: Annotated[str, typer.Argument(metavar="FORMULA", help="LaTeX, Unicode or ASCII.")],
-    data: Annotated[str, typer.Argument(metavar="DATA", help="A table's file, or - for standard input.")],
+    formula: Formula,
+    data: Data,
     options: dict[str, Any],
     out: Annotated[Path | None, typer.Option("--out", "-o", metavar="MODEL", help="Save the model.")] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the fit as .png, .svg or .pdf.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the summary.")] = False,
-    progress: Annotated[bool, typer.Option(help="Show a bar on a terminal.", show_default=False)] = True,
+    progress: ShowProgress = True,
 ) -> None:
     """Fit a formula to a table, and print the model with its scores.
 
@@ -28,9 +29,10 @@ def train(
     mxjit train "y = a e^{-kx} + c" decay.csv
     mxjit train "y = σ(W₂·ReLU(W₁x+b₁)+b₂)" customers.csv --target Churn
     """
-    from mxjit.fitting import fit, summary
+    from mxjit.facade import fit
+    from mxjit.files import check_writable
     from mxjit.fitting.distributed import is_first_process
-    from mxjit.fitting.files import check_writable
+    from mxjit.outputs.report import summary
 
     if not is_first_process():
         fit(formula, data, progress=False, **options)

@@ -6,14 +6,15 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from mxjit.data import Table
-from mxjit.fitting import Options, Task, pose
-from mxjit.fitting.adam.checkpoint import digest
+from mxjit.files import digest
+from mxjit.fitting.options import OPTIONS, FitOptions
+from mxjit.fitting.task import Task, pose
 from mxjit.ir.errors import Error, OptionError
 from mxjit.language import tree
 from mxjit.model.initial import resolve_seed
@@ -23,22 +24,18 @@ Grid: TypeAlias = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Iterable[A
 Setting: TypeAlias = Mapping[str, Any]
 
 MOST_CANDIDATES = 10_000
-# These decide what is predicted and how it is scored, or where the work is done, so all rows must agree on them.
-_FIXED = (
-    "target",
-    "read",
-    "sequence",
-    "split",
-    "test",
-    "sample_weight",
-    "sigma",
-    "checkpoint",
-    "distributed",
-    "device",
-)
+_BY_SYMBOL = [name for name, each in OPTIONS.items() if each.by_symbol]
 # Only Adam reads these, and `pose` does not.
-_OF_ADAM = ("epochs", "batch_size", "lr", "schedule", "patience", "clip", "weight_decay", "accumulate")
-_BY_SYMBOL = ("columns", "constants", "shapes", "init", "bounds")
+_OF_ADAM = [name for name, each in OPTIONS.items() if each.owner == "adam" and not each.fixed]
+# Journals hold each run's key, which has always been made of these options, in this order. Any other is added only
+# where it is given, so that a new option leaves the keys as they were.
+_ALWAYS_IN_KEY = (
+    "target features columns window sequence by read loss solver sample_weight class_weight sigma bounds validation"
+    " split epochs batch_size lr schedule patience clip weight_decay accumulate matmul_precision inputs shapes outputs"
+    " init constants backend dtype seed"
+)
+# These change no score. The graph stands for `hidden`, which many formulas do not depend on.
+_NEVER_IN_KEY = ("hidden", "test", "checkpoint", "distributed", "device")
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,7 @@ def settings_of(grid: Grid | None, given: Mapping[str, Any], formulas: int) -> l
 
 
 def _values(name: str, values: Any, given: Mapping[str, Any]) -> list[Any]:
-    if name in _FIXED:
+    if name in OPTIONS and OPTIONS[name].fixed:
         raise OptionError(f"{name} must be the same for every row, so it cannot be in the grid")
     if name in given and name != "seed":
         raise OptionError(f"{name} is both an option and in the grid", help="give it in one place")
@@ -75,11 +72,11 @@ def _values(name: str, values: Any, given: Mapping[str, Any]) -> list[Any]:
     if not listed:
         raise OptionError(f"the grid has no value for {name}")
     for value in listed[:MOST_CANDIDATES]:
-        Options.of(**{str(name): resolve_seed(value) if name == "seed" and value is not None else value})
+        FitOptions.of(**{str(name): resolve_seed(value) if name == "seed" and value is not None else value})
     return listed
 
 
-def posed(formulas: Sequence[str], settings: Sequence[Setting], table: Table, options: Options) -> list[Candidate]:
+def posed(formulas: Sequence[str], settings: Sequence[Setting], table: Table, options: FitOptions) -> list[Candidate]:
     """Candidates that differ only in Adam's options or the seed share one reading, and so its graphs and kernels."""
     named = {name for each in (vars(options), *settings) for option in _BY_SYMBOL for name in _keys(each.get(option))}
     symbols = {formula: _symbols(formula, [*named, *table.names]) if named else set() for formula in formulas}
@@ -109,7 +106,7 @@ def _symbols(formula: str, names: Sequence[str]) -> set[str]:
     return set()
 
 
-def _without(symbols: Set[str], options: Options) -> Options:
+def _without(symbols: Set[str], options: FitOptions) -> FitOptions:
     """A starting value or a constant is for the formulas that have its symbol. One that none has stays an error."""
     kept: dict[str, Any] = {
         option: {name: value for name, value in given.items() if syntax.canonical_name(str(name)) not in symbols}
@@ -120,7 +117,7 @@ def _without(symbols: Set[str], options: Options) -> Options:
     return replace(options, **kept)
 
 
-def _task(formula: str, table: Table, options: Options) -> Task | Error:
+def _task(formula: str, table: Table, options: FitOptions) -> Task | Error:
     try:
         return pose(formula, table, options)
     except Error as error:
@@ -134,20 +131,19 @@ def _task(formula: str, table: Table, options: Options) -> Task | Error:
 
 def _adjusted(task: Task, setting: Setting) -> Task:
     seed = task.seed if setting.get("seed") is None else setting["seed"]
-    if task.solver == "adam":
-        return replace(task, options=replace(task.options, **{**setting, "seed": seed}), seed=seed)
-    defaults = {name: getattr(Options, name) for name in _OF_ADAM if name != "weight_decay"}
-    # Whether an exact solver honoured weight_decay matters to the user, so it stays and is warned of.
-    decay = setting.get("weight_decay", task.options.weight_decay)
-    return replace(task, options=replace(task.options, **defaults, weight_decay=decay, seed=seed), seed=seed)
+    if task.solver != "adam":
+        # An option that the solver would warn of ignoring stays, so that it does.
+        unused = {name: OPTIONS[name].default for name in _OF_ADAM if not OPTIONS[name].warns_if_ignored}
+        setting = {**setting, **unused}
+    return replace(task, options=replace(task.options, **{**setting, "seed": seed}), seed=seed)
 
 
 def _key(formula: str, task: Task) -> str:
-    options = {each.name: getattr(task.options, each.name) for each in fields(Options)}
-    # The graph stands for `hidden`, which many formulas do not depend on. Only lm and Adam draw starting values.
-    draws = task.solver in ("adam", "lm") or options["validation"] not in ("auto", 0)
-    for name in ("hidden", "test", "checkpoint", "distributed", "device", *([] if draws else ["seed"])):
-        del options[name]
+    given = [name for name in OPTIONS if name not in _NEVER_IN_KEY and not task.options.is_default(name)]
+    options = {name: getattr(task.options, name) for name in (*_ALWAYS_IN_KEY.split(), *given)}
+    # Only lm and Adam draw starting values.
+    if task.solver not in ("adam", "lm") and task.options.validation in ("auto", 0):
+        del options["seed"]
     return digest([formula, task.compiled.call(str, task.draft.graph), _fingerprint(options)])
 
 

@@ -18,18 +18,17 @@ from mxjit.comparison.ranking import complete_folds, ranked
 from mxjit.comparison.result import Comparison
 from mxjit.comparison.trial import Run, Trial
 from mxjit.data import Source
-from mxjit.fitting import Observer, Options, Progress
 from mxjit.fitting.distributed import Ranks, joined
-from mxjit.fitting.progress import observing
+from mxjit.fitting.options import OPTIONS, FitOptions, taking
+from mxjit.fitting.progress import Observer, Progress, doubt_some, observing
 from mxjit.ir.errors import OptionError, TrainingError, collecting_doubts, doubt
 from mxjit.model.initial import resolve_seed
 
 REPORT_SECONDS = 0.1
 SAVE_SECONDS = 1.0
-# Past this many, doubts are counted in the warning and listed only in the printed result.
-DOUBTS_WARNED = 3
 
 
+@taking(OPTIONS)
 def compare(
     formulas: str | Iterable[str],
     data: Source,
@@ -43,11 +42,11 @@ def compare(
 ) -> Comparison:
     """Cross-validate each formula under each setting of `grid`, on the same folds of a file, DataFrame or dict.
 
-    `grid` maps options of `fit` to lists of values, and `options` hold for every run. Rows are ranked by `metric`:
+    `grid` maps options of `fit` to lists of values, and the others hold for every run. Rows are ranked by `metric`:
     rmse, r2 or mae for a number, and log_loss, accuracy or auc for labels. With `checkpoint`, finished runs are saved
     in that file and not repeated. The result has `.table`, `.best` and `.plot()`, and prints as a table.
     """
-    texts, checked = _checked_formulas(formulas), Options.of(target=target, **options)
+    texts, checked = _checked_formulas(formulas), FitOptions.of(target=target, **options)
     settings = settings_of(grid, options, len(texts))
     if isinstance(folds, bool) or not isinstance(folds, int | np.integer) or folds < 2:
         raise OptionError(f"folds must be a whole number from 2 up, not {folds!r:.60}")
@@ -62,11 +61,11 @@ def compare(
             doubt(text)
         metric = trial.judge.checked_metric(metric)
         with observing(progress if callable(progress) or ranks.is_first else False, "run") as observer:
-            finished, resumed, stopped = _conducted(trial, path, ranks, observer)
+            finished, resumed, stopped = _run_all(trial, path, ranks, observer)
         complete = complete_folds(trial, finished)
         rows = ranked(trial, finished, complete, metric)
         result = Comparison(trial, rows, metric, complete, list(dict.fromkeys(doubts)), resumed, stopped)
-        _warn(result.doubts())
+        doubt_some(result.doubts(), "The printed comparison lists {} more doubts.")
         return result
 
 
@@ -77,13 +76,13 @@ def _checked_formulas(formulas: object) -> list[str]:
     return list(dict.fromkeys(map(str, texts)))
 
 
-def _seed(options: Options, settings: Sequence[Setting], path: Path | None) -> int:
+def _seed(options: FitOptions, settings: Sequence[Setting], path: Path | None) -> int:
     """The seed of the folds, and of every run that the grid gives none."""
     given = settings[0].get("seed") if options.seed is None else options.seed
     return resolve_seed(saved_seed(path) if given is None and path is not None else given)
 
 
-def _conducted(trial: Trial, path: Path | None, ranks: Ranks, observer: Observer | None) -> tuple[Finished, int, bool]:
+def _run_all(trial: Trial, path: Path | None, ranks: Ranks, observer: Observer | None) -> tuple[Finished, int, bool]:
     """Every run's result, how many of them were read from the checkpoint, and whether the work was cut short."""
     runs = trial.runs()
     if ranks.size > 1:
@@ -141,10 +140,3 @@ def _wait(
         finished |= fresh
         if journal:
             journal.save(finished)
-
-
-def _warn(doubts: Sequence[str]) -> None:
-    for text in doubts[:DOUBTS_WARNED]:
-        doubt(text)
-    if len(doubts) > DOUBTS_WARNED:
-        doubt(f"The printed comparison lists {len(doubts) - DOUBTS_WARNED:,} more doubts.")

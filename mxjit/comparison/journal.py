@@ -10,8 +10,7 @@ from typing import Any
 
 from mxjit.comparison.trial import Result, Run, Trial
 from mxjit.data import Table
-from mxjit.fitting.adam.checkpoint import digest
-from mxjit.fitting.files import check_writable, write_atomically
+from mxjit.files import check_writable, differences, digest, write_atomically
 from mxjit.ir.errors import OptionError
 
 FORMAT = "mxjit-comparison-1"
@@ -29,9 +28,9 @@ class Journal:
         if not self.path.exists():
             return {}
         content = _read(self.path)
-        if changed := [name for name, value in self.identity.items() if content["identity"].get(name) != value]:
+        if changed := differences(self.identity, content["identity"]):
             raise OptionError(
-                f"{self.path} is the checkpoint of another comparison, which differs in: {', '.join(changed)}",
+                f"{self.path} is the checkpoint of another comparison, which differs in: {changed}",
                 help="repeat that comparison's command, or delete the file, or name another",
             )
         return {Run(**run): Result(**result) for run, result in content["runs"]}

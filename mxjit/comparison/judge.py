@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mxjit.fitting import Task
-from mxjit.fitting.observed import Observed, mapped, observe, slopes
-from mxjit.fitting.scores import measured
+from mxjit.fitting.task import Task
 from mxjit.ir.errors import OptionError, TrainingError, nearest
 from mxjit.ir.types import Array
+from mxjit.model.observed import Observed, mapped, observe, slopes
+from mxjit.model.scores import measured
 
 # The first of each is the default. Log loss tells models apart on far fewer rows than accuracy does.
 OF_NUMBERS = ("rmse", "r2", "mae")

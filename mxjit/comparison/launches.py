@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mxjit.backends.interface import GroupBackend, StepGroup, StepLoop
-from mxjit.fitting.adam.stepping import Stepper, Work, local_loop
+from mxjit.fitting.stepping import Stepper, Workload, local_loop
 from mxjit.ir.types import Array
 
 _torch_turn = threading.Lock()
@@ -25,7 +25,7 @@ _NO_ROWS = np.zeros(0, np.int64)
 class _Member:
     """One run's loop. A call of it waits for the launch that includes it."""
 
-    work: Work
+    work: Workload
     submit: Callable[[_Member], None]
     group: _Group | None = None
     values: dict[str, Array] = field(default_factory=dict)
@@ -77,7 +77,7 @@ class Launches:
         """For one run. Where its loop runs alone, its thread is not waited for until the run ends."""
         with ExitStack() as alone:
 
-            def loop_for(work: Work) -> StepLoop:
+            def loop_for(work: Workload) -> StepLoop:
                 if isinstance(work.backend, GroupBackend) and work.accumulate == 1:
                     return _Member(work, self._submit)
                 alone.close()  # with `by`, one run makes several loops

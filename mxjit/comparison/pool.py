@@ -16,8 +16,10 @@ from typing import Self, TypeAlias
 from mxjit.backends.native.target import allowed_threads
 from mxjit.comparison.launches import Launches
 from mxjit.comparison.trial import Result, Run, Trial
-from mxjit.fitting import Progress, Runtime, Task
 from mxjit.fitting.memo import Memo
+from mxjit.fitting.progress import Progress
+from mxjit.fitting.runtime import Runtime
+from mxjit.fitting.task import Task
 from mxjit.ir.errors import Error, TrainingError, collecting_doubts
 
 Finished: TypeAlias = dict[Run, Result | Error]

@@ -118,7 +118,7 @@ def _with_comparable_aic(rows: Sequence[Row]) -> list[Row]:
     def kind(row: Row) -> object:
         assert row.candidate.task is not None
         options = row.candidate.task.options
-        return row.candidate.task.loss.kind == "squared", repr(options.class_weight), options.validation
+        return row.candidate.task.loss.family.is_least_squares, repr(options.class_weight), options.validation
 
     kinds = [kind(row) for row in rows if math.isfinite(row.aic)]
     return [row if math.isfinite(row.aic) and kind(row) == kinds[0] else replace(row, aic=math.nan) for row in rows]

@@ -14,9 +14,10 @@ import numpy as np
 from mxjit.comparison import text
 from mxjit.comparison.ranking import Row, mean_and_spread
 from mxjit.comparison.trial import Trial
-from mxjit.fitting import Fit, Runtime
+from mxjit.facade import Fit
 from mxjit.fitting.distributed import is_first_process
 from mxjit.fitting.progress import observing
+from mxjit.fitting.runtime import Runtime
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,7 +67,7 @@ class Comparison:
         import io
 
         from mxjit.data import write_csv
-        from mxjit.fitting.files import write_atomically
+        from mxjit.files import write_atomically
 
         content = io.StringIO()
         write_csv({name: np.fromiter(cells, object) for name, cells in self.columns().items()}, content)
@@ -90,7 +91,7 @@ class Comparison:
 
     def refitted(self, progress: bool) -> Fit:
         with observing(progress and is_first_process()) as observer:
-            return self.trial.refitted(self.rows[0].candidate.key, Runtime(observer))
+            return Fit.of(self.trial.refitted(self.rows[0].candidate.key, Runtime(observer)))
 
     def columns(self) -> dict[str, list[Any]]:
         rows = self.rows

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from mxjit.comparison.judge import HIGHER_IS_BETTER
 from mxjit.comparison.ranking import Row
-from mxjit.fitting.summary import METRICS, WIDTH, figure_text, json_value, listed
 from mxjit.ir.errors import printable
+from mxjit.outputs.report.summary import METRICS, MOST_NOTES, WIDTH, figure_text, json_value, note_lines
+from mxjit.outputs.report.tables import listed
 from mxjit.portable.cells import counted
 
 if TYPE_CHECKING:
     from mxjit.comparison.result import Comparison
 
 MOST_LINES = 40
-MOST_NOTES = 20
 # A longer formula is cut short in the table, and given a letter under which it is listed whole.
 FORMULA_WIDTH = 40
 SETTING_WIDTH = 24
@@ -61,7 +61,7 @@ def summary(result: Comparison) -> str:
         _overview(result),
         _table(result, scored),
         whole,
-        _wrapped(_verdict(result, scored)),
+        textwrap.wrap(_verdict(result, scored), WIDTH, subsequent_indent="  ", break_on_hyphens=False),
         [text for line in lines[len(scored) :][:MOST_NOTES] for text in _failure(line)],
         _notes(result),
     ]
@@ -121,7 +121,10 @@ def _cut(text: str, width: int) -> str:
 
 def _short_formulas(result: Comparison) -> dict[str, str]:
     formulas = enumerate(dict.fromkeys(each.formula for each in result.trial.candidates), 1)
-    return {full: _cut(f"(F{place}) " * _is_long(full) + _one_line(full), FORMULA_WIDTH) for place, full in formulas}
+    return {
+        full: _cut((f"(F{place}) " if _is_long(full) else "") + _one_line(full), FORMULA_WIDTH)
+        for place, full in formulas
+    }
 
 
 def _agreed_setting(rows: Sequence[Row]) -> dict[str, str]:
@@ -168,10 +171,11 @@ def _table(result: Comparison, lines: Sequence[Line]) -> list[str]:
 
     body = list(map(cells, shown))
     constant = [*score(*result.baseline[metric]), *(figure_text(name, result.baseline[name][0]) for name in others)]
-    aic = "AIC" * any(each[-2] for each in body)
+    aic = "AIC" if any(each[-2] for each in body) else ""
     header = ["", "formula", *varied, METRICS[metric], "", *map(METRICS.__getitem__, others), "params", aic, "s/fit"]
     table = _aligned([header, *body, ["", trivial, *[""] * len(varied), *constant, "", "", ""]], (1, 3 + len(varied)))
-    return table + [f"    and {len(lines) - len(shown):,} more in .table and --json"] * (len(lines) > len(shown))
+    left = len(lines) - len(shown)
+    return [*table, f"    and {left:,} more in .table and --json"] if left else table
 
 
 def _aligned(rows: Sequence[Sequence[str]], to_left: Sequence[int]) -> list[str]:
@@ -203,13 +207,8 @@ def _verdict(result: Comparison, lines: Sequence[Line]) -> str:
     return (
         f"* No clear winner: {counted(len(leaders) - 1, 'row')} {'is' if len(leaders) == 2 else 'are'} within the"
         " noise of row 1, and other folds could put them in another order."
-        + f" Of the rows marked, row {smallest.rank} has the fewest parameters."
-        * (not alike)
+        + ("" if alike else f" Of the rows marked, row {smallest.rank} has the fewest parameters.")
     )
-
-
-def _wrapped(text: str, indent: str = "") -> list[str]:
-    return textwrap.wrap(text, WIDTH, initial_indent=indent, subsequent_indent=indent + "  ", break_on_hyphens=False)
 
 
 def _failure(line: Line) -> list[str]:
@@ -225,5 +224,4 @@ def _notes(result: Comparison) -> list[str]:
         notes.append("Where the left side transforms the target, scores and AIC are still those of the target itself.")
     if any("seed" in line.setting for line in lines):
         notes.append("Rows that differ only in their seed show how much is luck; the best seed is no better a model.")
-    more = [f"  and {len(notes) - MOST_NOTES:,} more, in the output of --json"] * (len(notes) > MOST_NOTES)
-    return ["Notes", *(text for note in notes[:MOST_NOTES] for text in _wrapped(note, "  ")), *more] if notes else []
+    return list(note_lines(notes))

@@ -12,12 +12,17 @@ import numpy as np
 
 from mxjit.comparison.candidates import Candidate
 from mxjit.comparison.judge import Judge
-from mxjit.fitting import Fit, Options, Prepared, Runtime, Task, fit_rows, prepare, score
-from mxjit.fitting.adam.checkpoint import digest
-from mxjit.fitting.fitting import solved
+from mxjit.files import digest
+from mxjit.fitting.fitting import fit_rows
 from mxjit.fitting.memo import Memo
+from mxjit.fitting.options import FitOptions
+from mxjit.fitting.prepared import Prepared, prepare
+from mxjit.fitting.results import score, solved
+from mxjit.fitting.runtime import Runtime
+from mxjit.fitting.task import Task
 from mxjit.ir.errors import DataError, OptionError, doubt
 from mxjit.ir.types import Array
+from mxjit.model.fitted import FittedModel
 from mxjit.portable.cells import counted, listing
 
 # In place of a fold's number: the fit on all rows that an exact solver makes for its AIC.
@@ -56,7 +61,7 @@ class Trial:
     folds: Sequence[tuple[Array, Array]]
 
     @staticmethod
-    def of(candidates: Sequence[Candidate], options: Options, folds: int) -> Trial:
+    def of(candidates: Sequence[Candidate], options: FitOptions, folds: int) -> Trial:
         candidates = _of_one_target(candidates)
         tasks = {each.key: each.task for each in candidates if each.task is not None}
         # The split is by time if any candidate reads a window, and else stratified if any has classes.
@@ -98,7 +103,7 @@ class Trial:
                 scores = self.judge.scores(task, held, trained.outcomes["test"].predicted)
         return Result(scores, sum(np.size(each) for each in params.values()), time.perf_counter() - began)
 
-    def refitted(self, key: str, runtime: Runtime) -> Fit:
+    def refitted(self, key: str, runtime: Runtime) -> FittedModel:
         """A candidate's fit on the rows of all folds."""
         task = self.tasks[key]
         if not len(self.test):
@@ -140,6 +145,6 @@ def _prepared(task: Task, rows: Array, shared: Memo) -> Prepared:
     return replace(of_rows.once(task.compiled, lambda: prepare(task, rows, of_rows)), task=task)
 
 
-def _predicted(fitted: Fit, task: Task, rows: Array) -> Array:
+def _predicted(fitted: FittedModel, task: Task, rows: Array) -> Array:
     results = fitted.results(task.samples.table)[1][rows]
     return task.observed.outcomes(rows, results, task.observed.baseline(rows)).predicted

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
@@ -20,6 +19,7 @@ from mxjit.ir.graph import Graph, dependents, substitute, walk
 from mxjit.ir.interpreter import apply
 from mxjit.ir.node import Node
 from mxjit.ir.types import Array, concrete
+from mxjit.model.recipe import Scaling
 from mxjit.passes.rewrite import LAYOUT
 
 # Paths multiply where a graph forks and joins again, so the search gives up after this many ops.
@@ -36,20 +36,6 @@ _JOINTLY_HOMOGENEOUS = (ops.add, ops.sub, ops.maximum, ops.minimum)
 
 class UnfoldableError(Exception):
     """No choice of parameters makes up for the change."""
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """scaled = (value - shift) / scale. Both broadcast against one sample's value, and scale is positive."""
-
-    shift: Array
-    scale: Array
-
-    def applied(self, values: Array) -> Array:
-        return np.asarray((values - self.shift) / self.scale)
-
-    def inverted(self) -> Scaling:
-        return Scaling(-self.shift / self.scale, 1 / self.scale)
 
 
 class Folder:

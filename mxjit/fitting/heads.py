@@ -10,7 +10,7 @@ from typing import Literal
 
 from mxjit import data
 from mxjit.data import Request, Samples
-from mxjit.fitting.options import Options
+from mxjit.fitting.options import FitOptions
 from mxjit.ir.errors import DataError, OptionError, ShapeError
 from mxjit.model.family import Loss
 from mxjit.model.program import Program
@@ -23,7 +23,7 @@ SIGMOID_REACH = (-0.5, 1.5)
 
 
 def settled_target(
-    reading: Reading, samples: Samples, shapes: Mapping[str, tuple[int, ...]], loss: Loss | None, options: Options
+    reading: Reading, samples: Samples, shapes: Mapping[str, tuple[int, ...]], loss: Loss | None, options: FitOptions
 ) -> tuple[Samples, Head | None]:
     """The samples with their target as numbers or as labels, and the way in which the result gives probabilities."""
     head = None if reading.open_head else _head(reading, shapes, options)
@@ -31,13 +31,13 @@ def settled_target(
     if kind not in ("auto", "number" if samples.target.classes is None else "labels"):
         samples = data.select(samples.table, replace(samples.request, task=kind))
     if samples.target.classes is not None and head is None:
-        head = "sigmoid" if len(samples.target.classes) == 2 and loss != Loss("cross_entropy") else "softmax"
+        head = "sigmoid" if len(samples.target.classes) == 2 and not (loss and loss.family.takes_classes) else "softmax"
     _check_target(samples, head)
     return samples, head
 
 
 def specialized(
-    reading: Reading, shapes: Mapping[str, tuple[int, ...]], samples: Samples, head: Head | None, options: Options
+    reading: Reading, shapes: Mapping[str, tuple[int, ...]], samples: Samples, head: Head | None, options: FitOptions
 ) -> Program:
     classes, name = samples.target.classes, listing(samples.target.columns)
     shape = (len(classes),) if classes is not None and head == "softmax" else samples.y.shape[1:]
@@ -66,7 +66,7 @@ def _offering_one_column(reading: Reading, shapes: Mapping[str, tuple[int, ...]]
         raise
 
 
-def _head(reading: Reading, shapes: Mapping[str, tuple[int, ...]], options: Options) -> Head | None:
+def _head(reading: Reading, shapes: Mapping[str, tuple[int, ...]], options: FitOptions) -> Head | None:
     """The target is not settled yet, so this takes any result that the formula can give: two classes, or one number."""
     try:
         return head_of(reading.specialize(shapes, hidden=options.hidden, outputs=2).graph)
@@ -78,12 +78,12 @@ def _head(reading: Reading, shapes: Mapping[str, tuple[int, ...]], options: Opti
 def _kind_of_target(
     reading: Reading, head: Head | None, loss: Loss | None, request: Request
 ) -> Literal["number", "labels", "auto"]:
-    asked = loss and loss.kind
+    link = loss and loss.family.link
     if reading.transform is not None or (head == "softmax" and len(request.targets) > 1):
         return "number"
-    if head == "softmax" or asked == "cross_entropy":
+    if "softmax" in (head, link):
         return "labels"
-    return "auto" if head == "sigmoid" or asked == "bce" or (reading.open_head and loss is None) else "number"
+    return "auto" if "sigmoid" in (head, link) or (reading.open_head and loss is None) else "number"
 
 
 def _check_target(samples: Samples, head: Head | None) -> None:

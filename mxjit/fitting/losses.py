@@ -4,41 +4,20 @@ from __future__ import annotations
 
 import math
 import re
+from dataclasses import replace
 
 import numpy as np
 
 from mxjit.data import Samples
-from mxjit.fitting.folding import Folder, Scaling, UnfoldableError
-from mxjit.fitting.options import Options
-from mxjit.ir.errors import DataError, OptionError, nearest
+from mxjit.fitting.folding import Folder, UnfoldableError
+from mxjit.fitting.options import FitOptions
+from mxjit.ir.errors import OptionError, nearest
 from mxjit.ir.types import Array
-from mxjit.model.family import Loss
+from mxjit.model.family import SPELLINGS, WRITTEN, Loss, loss_for
 from mxjit.model.program import Program
+from mxjit.model.recipe import Scaling
 from mxjit.passes.objective import Head
 from mxjit.reading import read_loss
-
-KINDS: dict[str, str] = {
-    "squared": "squared",
-    "mse": "squared",
-    "l2": "squared",
-    "absolute": "absolute",
-    "mae": "absolute",
-    "l1": "absolute",
-    "huber": "huber",
-    "poisson": "poisson",
-    "bce": "bce",
-    "cross_entropy": "cross_entropy",
-    "ce": "cross_entropy",
-}
-DESCRIPTIONS: dict[str, str] = {
-    "squared": "squared error",
-    "absolute": "absolute error",
-    "huber": "Huber's loss",
-    "poisson": "the Poisson loss",
-    "bce": "binary cross-entropy",
-    "cross_entropy": "cross-entropy",
-    "custom": "the given loss",
-}
 
 
 def named_loss(text: str) -> Loss | None:
@@ -50,41 +29,44 @@ def named_loss(text: str) -> Loss | None:
     if match is None or match[1] == "auto" or re.search(r"\by(_?hat)?\b", match[1]):
         return None
     name = re.sub("[ -]", "_", match[1])
-    if name not in KINDS:
-        close = nearest(name, KINDS)
-        hint = f"did you mean {close}?" if close else f"name one of {', '.join(KINDS)}, or write a formula in y and ŷ"
+    if name not in SPELLINGS:
+        close, known = nearest(name, SPELLINGS), ", ".join(SPELLINGS)
+        hint = f"did you mean {close}?" if close else f"name one of {known}, or write a formula in y and ŷ"
         raise OptionError(f"there is no loss called {text!r:.60}", help=hint)
+    family = SPELLINGS[name]
     if match[2] is not None:
-        return Loss("huber", _threshold(name, match[2]))
-    return Loss("huber", math.nan) if name == "huber" else Loss(KINDS[name])
+        return Loss(family.name, _threshold(name, match[2]))
+    return Loss(family.name, math.nan) if family.has_threshold else Loss(family.name)
 
 
 def with_threshold(loss: Loss, target: Array, rows: Array) -> Loss:
     """For Adam, which cannot know the noise beforehand, an open Huber threshold is the target's typical deviation."""
-    if not math.isnan(loss.delta):
+    if not loss.has_open_threshold:
         return loss
     gaps = np.abs(target[rows] - np.median(target[rows], axis=0))
-    return Loss("huber", float(np.median(gaps) or gaps.mean() or 1.0))
+    return replace(loss, delta=float(np.median(gaps) or gaps.mean() or 1.0))
 
 
-def settled_loss(named: Loss | None, options: Options, samples: Samples, head: Head | None, program: Program) -> Loss:
+def settled_loss(
+    named: Loss | None, options: FitOptions, samples: Samples, head: Head | None, program: Program
+) -> Loss:
     """The loss that was named, or written, or else the one that the formula's end and the target call for."""
     target = samples.y[samples.rows]
     if named is None and options.loss.strip().lower() != "auto":
-        return Loss("custom", graph=read_loss(options.loss, program.result_shape))
-    if named is None and head == "sigmoid":
-        return Loss("bce" if np.isin(target, (0, 1)).all() else "squared")
+        return Loss(WRITTEN.name, graph=read_loss(options.loss, program.result_shape))
     if named is None:
-        return Loss("squared" if samples.target.classes is None else "cross_entropy")
-    if named.kind == "poisson" and target.min() < 0:
-        raise DataError(f"the Poisson loss needs counts, but the target goes down to {target.min():g}")
-    if named.kind in ("bce", "cross_entropy") and not options.bounds and _ends_in_bias(program):
-        ending = "σ" if named.kind == "bce" else "softmax"
+        # Proportions, and shares under a softmax, are fitted as numbers.
+        is_labels = np.isin(target, (0, 1)).all() if head == "sigmoid" else samples.target.classes is not None
+        return loss_for(head if is_labels else None)
+    family = named.family
+    family.check_target(target)
+    if family.predicts_probabilities and not options.bounds and _ends_in_bias(program):
         raise OptionError(
-            f"the {named.kind} loss needs probabilities, but the formula can give any number",
-            help=f"put its right side in {ending}(…); the loss is then computed from the logits",
+            f"the {family.name} loss needs probabilities, but the formula can give any number",
+            help=f"put its right side in {'σ' if family.link == 'sigmoid' else family.link}(…);"
+            " the loss is then computed from the logits",
         )
-    return Loss("bce") if named.kind == "cross_entropy" and head == "sigmoid" else named
+    return loss_for(head) if family.takes_classes and head == "sigmoid" else named
 
 
 def _ends_in_bias(program: Program) -> bool:
@@ -101,6 +83,6 @@ def _threshold(name: str, text: str) -> float:
         threshold = float(text)
     except ValueError:
         threshold = math.nan
-    if name != "huber" or not 0 < threshold < math.inf:
+    if not SPELLINGS[name].has_threshold or not 0 < threshold < math.inf:
         raise OptionError(f"cannot read the loss {name}:{text}", help="only huber takes a number, as in huber:2.5")
     return threshold

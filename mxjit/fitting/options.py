@@ -1,162 +1,269 @@
-"""The options of `fit`, checked once."""
+"""The one table of options, behind `fit`, the flags, the page, `compare`, the estimators and the manual.
+
+A new option is one more field of `FitOptions`. Nothing slow is imported here, since `--help` reads the table.
+"""
+
+# `option` makes a field, which ruff cannot see.
+# ruff: noqa: RUF009
 
 from __future__ import annotations
 
-import math
+import inspect
 import numbers
 import os
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Literal
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
-from mxjit.ir.errors import OptionError, nearest, suggestion
-from mxjit.ir.types import DType
-from mxjit.model.initial import InitOption
+from mxjit.fitting import kinds
+from mxjit.fitting.kinds import Kind
+from mxjit.ir.errors import OptionError, suggestion
 
-CHOICES = {
-    "solver": ("auto", "adam", "lstsq", "lbfgs", "lm"),
-    "backend": ("auto", "eager", "inductor", "native"),
-    "matmul_precision": ("float32", "tf32", "bf16"),
-    "schedule": ("auto", "constant", "cosine", "linear", "warmup-cosine"),
-}
+if TYPE_CHECKING:
+    from mxjit.ir.types import DType
+    from mxjit.model.initial import InitOption
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# The step of a fit that reads an option:
+#   table      which columns and rows play which part. scikit-learn settles that itself, so the estimators lack these
+#   reading    how the text is read. They are passed to `read` under their own names
+#   model      sizes, starting values and the loss
+#   solver     any solver
+#   adam       Adam alone. `compare` varies these without posing the fit again
+Owner: TypeAlias = Literal["table", "reading", "model", "solver", "adam"]
+
 PRECISIONS: dict[str, DType] = {"float32": "f32", "float64": "f64", "double": "f64"}
 
 
 @dataclass(frozen=True)
-class Options:
-    """Everything that `fit` takes besides the formula, the data and `progress`. docs/training.md describes each."""
+class Option:
+    name: str
+    default: Any
+    kind: Kind
+    owner: Owner
+    help: str
+    # What the default comes to, where its value does not say.
+    meaning_of_default: str = ""
+    # A value in Python, where the flag's form does not suggest one.
+    example: str = ""
+    # Other spellings of its flag, or None if it has no flag.
+    spellings: tuple[str, ...] | None = ()
+    # None is a value too, though it is not the default.
+    takes_none: bool = False
+    # As a dict, it has the formula's symbols for keys.
+    by_symbol: bool = False
+    # It decides what is scored or where the work is done, so a comparison cannot vary it.
+    fixed: bool = False
+    # To ignore it would go against what was asked of the result, so a solver that does warns.
+    warns_if_ignored: bool = False
 
-    # Which columns play which part.
-    target: str | Sequence[str] | None = None
-    features: Sequence[str] | None = None
-    columns: Mapping[str, str] | None = None
-    window: int | None = None
-    sequence: Sequence[str] | None = None
-    by: str | None = None
-    read: Mapping[str, Any] | None = None
+    @property
+    def flags(self) -> tuple[str, ...]:
+        return () if self.spellings is None else (f"--{self.name.replace('_', '-')}", *self.spellings)
 
-    # What is minimised. Weights and sigma are a header or one value per row.
-    loss: str = "auto"
-    solver: str = "auto"
-    sample_weight: Any = None
-    class_weight: str | Mapping[Any, float] | None = None
-    sigma: Any = None
-    bounds: Mapping[str, Any] | None = None
+    @property
+    def shown_default(self) -> str:
+        value = f"{self.default:g}" if isinstance(self.default, float) else str(self.default)
+        return self.meaning_of_default or ("" if self.default is None else value)
 
-    # Which rows are held out.
-    validation: float | Literal["auto"] = "auto"
-    test: Any = None
-    split: str | None = None
+    @property
+    def description(self) -> str:
+        return f"{self.help} Default: {self.shown_default}." if self.shown_default else self.help
 
-    # Adam.
-    epochs: int = 200
-    batch_size: int = 32
-    lr: float | None = None
-    schedule: str = "auto"
-    patience: int | None = None
-    clip: float | None = 1.0
-    weight_decay: float = 0.0
-    accumulate: int = 1
-    checkpoint: str | os.PathLike[str] | None = None
-    matmul_precision: str = "float32"
+    def check(self, value: object) -> None:
+        if value is not None or not (self.default is None or self.takes_none):
+            self.kind.check(self.name, value)
 
-    # As for `compile`.
-    inputs: Sequence[str] | None = None
-    shapes: Mapping[str, Any] | None = None
-    hidden: int | Sequence[int] = 64
-    outputs: int | None = None
-    init: InitOption = None
-    constants: Mapping[str, Any] | None = None
-    backend: str = "auto"
-    dtype: Any = "float32"
-    device: Any = None
-    seed: int | None = None
+    def parsed(self, texts: Sequence[str]) -> object:
+        """The value of a flag that was given once with each of these texts."""
+        try:
+            return self.kind.parse(texts if self.kind.repeats else texts[-1])
+        except ValueError:
+            flag, given = self.flags[0], " ".join(texts)
+            raise OptionError(f"cannot read {flag} {given}", help=f"write {flag} {self.kind.metavar}") from None
 
-    # Under torchrun, work with the other ranks.
-    distributed: bool = True
+    def arguments(self, texts: Sequence[str]) -> list[str]:
+        """Those texts as they stand on a command line."""
+        if self.kind is kinds.SWITCH:
+            return [self.flags[0] if self.parsed(texts) else f"--no-{self.flags[0][2:]}"]
+        return [word for text in texts for word in (self.flags[0], text)]
+
+
+def option(default: object, kind: Kind, owner: Owner, help: str, **more: Any) -> Any:
+    return field(default=default, metadata={"option": Option("", default, kind, owner, help, **more)})
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """Everything that `fit` takes besides the formula, the data and `progress`, checked."""
+
+    # fmt: off
+    target: str | Sequence[str] | None = option(
+        None, Kind("COLUMN", list, repeats=True), "table", "The column to predict, or several to predict together.",
+        meaning_of_default="the left side", spellings=("-t",), fixed=True,
+    )
+    features: Sequence[str] | None = option(
+        None, kinds.NAMES, "table", "The columns that make up x.", meaning_of_default="all that are usable"
+    )
+    columns: Mapping[str, str] | None = option(
+        None, kinds.pairs("SYMBOL=HEADER"), "reading", "The column that a symbol stands for.",
+        example='{"x": "dose (mg)"}', spellings=("--column",), by_symbol=True,
+    )
+    window: int | None = option(None, kinds.COUNT, "table", "Predict each row from this many rows before it.")
+    sequence: Sequence[str] | None = option(
+        None, kinds.TWO_COLUMNS, "table", "The id and order columns of a long table of sequences.", fixed=True
+    )
+    by: str | None = option(
+        None, kinds.text("COLUMN", "the name of a column"), "table", "One fit for each value of this column."
+    )
+    read: Mapping[str, Any] | None = option(
+        None, kinds.pairs("KEY=VALUE"), "table", "An option of the file reader, such as decimal=comma.",
+        example='{"sep": ";"}', fixed=True,
+    )
+    sample_weight: Any = option(
+        None, Kind("COLUMN"), "table", "Each row's weight.", example="an array", fixed=True
+    )
+    class_weight: str | Mapping[Any, float] | None = option(
+        None, kinds.word_or_pairs("LABEL=WEIGHT", "balanced"), "table",
+        "Each class's weight in the loss, or balanced.", example='{"yes": 3}',
+    )
+    sigma: Any = option(
+        None, kinds.COLUMN_OR_NUMBER, "table", "Each point's standard deviation, as a column or one number.",
+        example="an array", fixed=True,
+    )
+    test: Any = option(
+        None, kinds.SHARE_OR_TABLE, "table", "A table, or a share of the rows, that nothing is tuned on.", fixed=True
+    )
+    split: str | None = option(
+        None, kinds.text("HOW", "text such as 'time' or 'group:COLUMN'"), "table",
+        "How rows are held out: random, time, time:COLUMN or group:COLUMN.",
+        meaning_of_default="stratified, or by time with a window", fixed=True,
+    )
+
+    inputs: Sequence[str] | None = option(None, kinds.NAMES, "reading", "The symbols that are inputs.")
+    shapes: Mapping[str, Any] | None = option(
+        None, kinds.pairs("SYMBOL=3x4", kinds.read_shape), "reading", "A symbol's shape for one sample.",
+        example='{"W": (3, 4)}', spellings=("--shape",), by_symbol=True,
+    )
+    constants: Mapping[str, Any] | None = option(
+        None, kinds.pairs("NAME=VALUE", kinds.read_numbers), "reading", "Fix a symbol.",
+        example='{"g": 9.81}', spellings=("--constant",), by_symbol=True,
+    )
+
+    hidden: int | Sequence[int] = option(64, kinds.SIZES, "model", "Free inner sizes.")
+    outputs: int | None = option(None, kinds.COUNT, "model", "The size of a free result.")
+    init: InitOption = option(
+        None, kinds.word_or_pairs("NAME=VALUE", "kaiming", "xavier"), "model",
+        "A starting value; or kaiming or xavier.", example='{"k": 0.1}', by_symbol=True,
+    )
+    bounds: Mapping[str, Any] | None = option(
+        None, kinds.pairs("NAME=LOW:HIGH", kinds.read_interval), "model",
+        "A parameter's range; an end may be left open.", example='{"k": (0, None)}', by_symbol=True,
+    )
+    loss: str = option(
+        "auto", kinds.text("LOSS", "a name or a formula in y and ŷ"), "model",
+        "A name such as squared, absolute, huber[:DELTA], poisson, bce or cross_entropy, or a formula in y and ŷ.",
+    )
+
+    solver: str = option(
+        "auto", kinds.one_of("auto", "adam", "lstsq", "lbfgs", "lm"), "solver", "lstsq, lbfgs, lm or adam."
+    )
+    validation: float | Literal["auto"] = option(
+        "auto", kinds.SHARE_OR_AUTO, "solver", "The share of rows held out.",
+        meaning_of_default="0.2 for Adam, five folds for an exact solver",
+    )
+    backend: str = option(
+        "auto", kinds.one_of("auto", "eager", "inductor", "native"), "solver", "native, inductor or eager."
+    )
+    dtype: Any = option(
+        "float32", kinds.one_of(*PRECISIONS, name_of=kinds.dtype_name), "solver", "float32 or float64, for Adam."
+    )
+    seed: int | None = option(None, Kind("N", int), "solver", "One seed gives one result on one machine.")
+    distributed: bool = option(
+        True, kinds.SWITCH, "solver", "Under torchrun, share the work among the ranks.", spellings=None, fixed=True
+    )
+
+    epochs: int = option(200, kinds.COUNT, "adam", "The most passes over the data.")
+    batch_size: int = option(32, kinds.COUNT, "adam", "Rows per batch.")
+    lr: float | None = option(
+        None, kinds.POSITIVE, "adam", "The learning rate.", meaning_of_default="0.001 for a network"
+    )
+    schedule: str = option(
+        "auto", kinds.one_of("auto", "constant", "cosine", "linear", "warmup-cosine"), "adam",
+        "How the rate moves: constant, cosine, linear or warmup-cosine.", meaning_of_default="constant for a network",
+    )
+    patience: int | None = option(
+        None, kinds.COUNT, "adam", "Stop after this many epochs without a better validation loss.",
+        meaning_of_default="20 epochs or 500 updates, whichever is longer",
+    )
+    clip: float | None = option(
+        1.0, kinds.NOT_NEGATIVE.written("NORM"), "adam", "The longest gradient; 0 for no clipping.", takes_none=True
+    )
+    weight_decay: float = option(
+        0.0, kinds.NOT_NEGATIVE, "adam", "Decoupled weight decay, as in AdamW, on every parameter.",
+        warns_if_ignored=True,
+    )
+    accumulate: int = option(1, kinds.COUNT, "adam", "Batches to an update.")
+    checkpoint: str | os.PathLike[str] | None = option(
+        None, kinds.PATH, "adam", "Save the run here as it goes, and resume from it.", fixed=True, warns_if_ignored=True
+    )
+    device: Any = option(None, kinds.DEVICE, "adam", "cpu, cuda or auto.", meaning_of_default="cpu", fixed=True)
+    matmul_precision: str = option(
+        "float32", kinds.one_of("float32", "tf32", "bf16"), "adam",
+        "float32, or tf32 or bf16 to let a large model round its matrix products.",
+    )
+    # fmt: on
 
     def __post_init__(self) -> None:
-        for name in ("epochs", "batch_size", "accumulate"):
-            _check_count(name, getattr(self, name))
-        for name in ("window", "patience", "outputs"):
-            if getattr(self, name) is not None:
-                _check_count(name, getattr(self, name))
-        for name, allowed in CHOICES.items():
-            _check_choice(name, getattr(self, name), allowed)
-        for name in ("columns", "read", "bounds", "shapes", "constants"):
-            _check(name, getattr(self, name), isinstance(getattr(self, name), Mapping | None), "a dict")
-        _check_choice("dtype", self._dtype_name, tuple(PRECISIONS))
-        _check("loss", self.loss, isinstance(self.loss, str), "a name or a formula in y and ŷ")
-        _check("distributed", self.distributed, isinstance(self.distributed, bool), "True or False")
-        _check("by", self.by, isinstance(self.by, str | None), "the name of a column")
-        _check("split", self.split, isinstance(self.split, str | None), "text such as 'time' or 'group:COLUMN'")
-        _check("checkpoint", self.checkpoint, isinstance(self.checkpoint, str | os.PathLike | None), "a path")
-        _check("sequence", self.sequence, self.sequence is None or len(names(self.sequence)) == 2, "two columns")
-        is_device = re.fullmatch(r"None|auto|cpu|cuda(:[0-9]+)?", str(self.device)) is not None
-        _check("device", self.device, is_device, "auto, cpu, cuda or cuda:N")
-        self._check_numbers()
-
-    def _check_numbers(self) -> None:
-        _check("lr", self.lr, self.lr is None or (_is_real(self.lr) and self.lr > 0), "a number above 0")
-        _check("clip", self.clip, self.clip is None or (_is_real(self.clip) and self.clip >= 0), "0 or more")
-        _check("weight_decay", self.weight_decay, _is_real(self.weight_decay) and self.weight_decay >= 0, "0 or more")
-        is_auto = isinstance(self.validation, str) and self.validation == "auto"
-        _check("validation", self.validation, is_auto or _is_share(self.validation), "'auto' or a share below 1")
-        if isinstance(self.test, numbers.Real):
-            _check("test", self.test, _is_share(self.test), "a table or a share below 1")
+        for name, each in OPTIONS.items():
+            each.check(getattr(self, name))
 
     @staticmethod
-    def of(**given: Any) -> Options:
+    def of(**given: Any) -> FitOptions:
         """Options from keywords, of which one may be misspelt."""
-        known = [each.name for each in fields(Options)]
-        for name in given.keys() - known:
-            hint = suggestion(name, known, "options")
-            raise OptionError(f"there is no option called {name}", help=hint)
-        return Options(**given)
+        for name in given.keys() - OPTIONS:
+            raise OptionError(f"there is no option called {name}", help=suggestion(name, OPTIONS, "options"))
+        return FitOptions(**given)
+
+    def owned_by(self, owner: Owner) -> dict[str, Any]:
+        return {name: getattr(self, name) for name, each in OPTIONS.items() if each.owner == owner}
+
+    def is_default(self, name: str) -> bool:
+        value, default = getattr(self, name), OPTIONS[name].default
+        return value is default or (isinstance(value, str | numbers.Real) and bool(value == default))
 
     @property
     def precision(self) -> DType:
         """The dtype in which Adam trains."""
-        return PRECISIONS[self._dtype_name]
+        return PRECISIONS[kinds.dtype_name(self.dtype)]
 
     @property
     def test_share(self) -> float:
         """The share of rows kept for testing: 0 where `test` is a table or absent."""
         return float(self.test) if isinstance(self.test, numbers.Real) else 0.0
 
-    @property
-    def _dtype_name(self) -> str:
-        """The same for a string, a NumPy type and a torch dtype, without importing torch."""
-        return str(getattr(self.dtype, "__name__", self.dtype)).removeprefix("torch.")
+
+OPTIONS: dict[str, Option] = {
+    each.name: replace(each.metadata["option"], name=each.name) for each in fields(FitOptions)
+}
+FLAGS = {name: each for name, each in OPTIONS.items() if each.flags}
 
 
-def names(given: Any) -> tuple[str, ...]:
-    """One header or several, as a tuple."""
-    if given is None:
-        return ()
-    return (str(given),) if isinstance(given, str) or not hasattr(given, "__iter__") else tuple(map(str, given))
+def taking(options: Collection[str]) -> Callable[[Function], Function]:
+    """Spell out a function's `**options` in its signature and docstring, for `help`, notebooks and scikit-learn."""
 
+    def spelt_out(function: Function) -> Function:
+        signature = inspect.signature(function)
+        own = {name: each for name, each in signature.parameters.items() if each.kind != each.VAR_KEYWORD}
+        more = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=OPTIONS[name].default)
+            for name in options
+            if name not in own
+        ]
+        function.__dict__["__signature__"] = signature.replace(parameters=[*own.values(), *more])
+        described = "\n".join(f"    {name}: {OPTIONS[name].description}" for name in options)
+        function.__doc__ = f"{inspect.getdoc(function) or ''}\n\nArgs:\n{described}"
+        return function
 
-def _check(name: str, value: Any, fits: bool, expected: str) -> None:
-    if not fits:
-        raise OptionError(f"{name} must be {expected}, not {value!r:.60}")
-
-
-def _check_count(name: str, value: Any) -> None:
-    _check(name, value, _is_real(value) and isinstance(value, numbers.Integral) and int(value) > 0, "1 or more")
-
-
-def _check_choice(name: str, value: Any, allowed: Sequence[str]) -> None:
-    if not (isinstance(value, str) and value in allowed):
-        close = nearest(str(value), allowed)
-        hint = f"did you mean {close}?" if close else None
-        raise OptionError(f"{name} must be one of {', '.join(allowed)}, not {value!r:.60}", help=hint)
-
-
-def _is_real(value: Any) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
-
-
-def _is_share(value: Any) -> bool:
-    return _is_real(value) and bool(0 <= value < 1)
+    return spelt_out

@@ -11,16 +11,13 @@ from mxjit import data
 from mxjit.data import Preparation
 from mxjit.data.learning import for_groups, learn_groups
 from mxjit.data.preparation import allocate_for, narrow
-from mxjit.fitting.adam.checkpoint import digest
-from mxjit.fitting.folding import Scaling
+from mxjit.files import digest
 from mxjit.fitting.memo import Memo
-from mxjit.fitting.task import Split, Task
+from mxjit.fitting.task import RowSplit, Task
 from mxjit.fitting.units import Units, foldable_units, standardising
 from mxjit.ir.types import NUMPY_DTYPES, Array, DType
 from mxjit.model.program import Program
-
-# Losses whose best parameters follow the target's units, so that scaling the target changes nothing.
-SCALABLE_LOSSES = ("squared", "absolute", "huber")
+from mxjit.model.recipe import Scaling
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,7 @@ class Prepared:
     def loss_target(self) -> Array:
         """The target in the shape that the loss takes."""
         observed, shape = self.task.observed, self.task.loss.target_shape(self.program.result_shape)
-        if observed.head == "softmax" and observed.class_count and self.task.loss.kind != "cross_entropy":
+        if observed.head == "softmax" and observed.class_count and not self.task.loss.family.takes_classes:
             return np.asarray(observed.target[:, None] == np.arange(observed.class_count), np.float64)
         return np.asarray(observed.target, np.float64).reshape(len(observed.target), *map(int, shape))
 
@@ -69,7 +66,7 @@ def prepare(task: Task, rows: Array, shared: Memo | None = None) -> Prepared:
     return Prepared(task, preparation, program, encoded(task.options.precision, scaled), units, standardised)
 
 
-def prepare_groups(task: Task, training: Array, splits: Sequence[Split]) -> tuple[Prepared, list[Prepared]]:
+def prepare_groups(task: Task, training: Array, splits: Sequence[RowSplit]) -> tuple[Prepared, list[Prepared]]:
     """What the groups share, and each with the medians and scaling of its own training rows.
 
     Groups have no sample in common, so each writes its part of the same arrays.
@@ -126,8 +123,8 @@ def _named_inputs(preparation: Preparation, table: data.Table) -> dict[str, Arra
 
 def _target_scaling(task: Task, program: Program, rows: Array) -> Scaling | None:
     target = task.observed.target
-    if task.observed.class_count or task.loss.kind not in SCALABLE_LOSSES:
+    if task.observed.class_count or task.loss.family.unit_power is None:
         return None
-    if task.loss.kind == "huber" and target.ndim > 1:  # one threshold cannot follow several scales
+    if task.loss.family.has_threshold and target.ndim > 1:  # one threshold cannot follow several scales
         return None
     return standardising(target.reshape(len(target), *program.result_shape), rows)

@@ -1,4 +1,4 @@
-"""Watching a fit as it runs, and stopping it."""
+"""Watching a fit as it runs, stopping it, and hearing of its doubts."""
 
 from __future__ import annotations
 
@@ -9,12 +9,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
+from mxjit.ir.errors import doubt
+
 if TYPE_CHECKING:
     import rich.progress
 
 # A fit that is over sooner than this draws no bar, and so never imports rich.
 QUIET_SECONDS = 0.3
 REDRAW_SECONDS = 0.1
+DOUBTS_WARNED = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +52,14 @@ def observing(progress: bool | Observer, unit: str = "epoch") -> Iterator[Observ
             bar.close()
     else:
         yield None
+
+
+def doubt_some(doubts: Sequence[str], of_the_rest: str) -> None:
+    """Warn of the first few. `of_the_rest` says where the others are listed, with `{}` for their number."""
+    for text in doubts[:DOUBTS_WARNED]:
+        doubt(text)
+    if len(doubts) > DOUBTS_WARNED:
+        doubt(of_the_rest.format(f"{len(doubts) - DOUBTS_WARNED:,}"))
 
 
 class _TerminalBar:

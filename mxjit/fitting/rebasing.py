@@ -12,13 +12,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mxjit.fitting.evaluation import Evaluator
-from mxjit.fitting.exact.solution import flattened, unflattened
-from mxjit.fitting.folding import Scaling, UnfoldableError
+from mxjit.fitting.folding import UnfoldableError
 from mxjit.ir import ops, reserved
 from mxjit.ir.graph import Graph, dependents
 from mxjit.ir.node import Node
 from mxjit.ir.types import Array, concrete
+from mxjit.model.evaluation import Evaluator
+from mxjit.model.recipe import Scaling
+from mxjit.model.solution import flattened, unflattened
 from mxjit.passes.analysis.linearity import is_affine
 from mxjit.passes.graphs import forward_graph
 from mxjit.passes.rewrite import LAYOUT

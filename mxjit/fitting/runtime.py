@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from mxjit.fitting.adam.stepping import Stepper, local_loop
 from mxjit.fitting.distributed import Ranks
 from mxjit.fitting.progress import Observer
+from mxjit.fitting.stepping import Stepper, local_loop
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,17 @@ from contextlib import suppress
 from dataclasses import replace
 
 from mxjit.fitting import exact
-from mxjit.fitting.exact import Problem, Solution
-from mxjit.fitting.exact.solution import STOPPED
-from mxjit.fitting.options import Options
+from mxjit.fitting.exact import Problem
+from mxjit.fitting.options import OPTIONS, FitOptions
 from mxjit.fitting.prepared import Prepared
 from mxjit.fitting.runtime import Runtime
-from mxjit.fitting.scores import Outcomes
-from mxjit.fitting.task import Split
-from mxjit.fitting.trained import Trained
+from mxjit.fitting.task import RowSplit
+from mxjit.fitting.trained import SCORED_IN_HASTE, Trained
 from mxjit.ir.errors import Error, nearest
 from mxjit.ir.types import Array
 from mxjit.language.vocabulary import GREEK
+from mxjit.model.scores import Outcomes
+from mxjit.model.solution import STOPPED, Solution
 from mxjit.portable.cells import quoted
 from mxjit.portable.indices import spread
 
@@ -28,22 +28,9 @@ FEWEST_TO_CROSS_VALIDATE = 20
 CHEAP_WORK = {"lstsq": 3e8, "lbfgs": 5e7, "lm": 2e6}
 # After Ctrl-C the answer is wanted at once, so scores come from no more rows than make this many rows × entries.
 ELEMENTS_WHEN_STOPPED = 1_000_000
-# Options that only Adam reads. Ignoring the first kind would go against what the user asked of the result.
-_ADAM_REQUESTS = ("weight_decay", "checkpoint")
-_ADAM_SETTINGS = (
-    "epochs",
-    "batch_size",
-    "lr",
-    "schedule",
-    "patience",
-    "clip",
-    "accumulate",
-    "device",
-    "matmul_precision",
-)
 
 
-def solve_exactly(prepared: Prepared, split: Split, runtime: Runtime) -> Trained:
+def solve_exactly(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Trained:
     task = prepared.task
     problem = _problem(prepared, split.training)
     solution = exact.solve(problem.rows(split.training), task.solver)
@@ -72,16 +59,16 @@ def solve_exactly(prepared: Prepared, split: Split, runtime: Runtime) -> Trained
         replace(task.loss, delta=solution.metrics.get("huber_delta", task.loss.delta)),
         "eager",
         outcomes,
-        account=["in float64, with NumPy", *["each rank solved the whole problem"] * (runtime.ranks.size > 1)],
+        account=["in float64, with NumPy", *(["each rank solved the whole problem"] if runtime.ranks.size > 1 else [])],
         history={"loss": [solution.metrics.get("loss", math.nan)]},
         notes=[
-            *_unused(task.options, task.solver, _ADAM_SETTINGS),
-            *["To answer at once, a stopped run may be scored on a sample of the rows."] * stopped,
+            *_unused(task.options, task.solver, warned=False),
+            *([SCORED_IN_HASTE] if stopped else []),
         ],
         doubts=[
             *solution.notes,
             *_mistaken_for_columns(prepared, solution),
-            *_unused(task.options, task.solver, _ADAM_REQUESTS),
+            *_unused(task.options, task.solver, warned=True),
         ],
         solution=solution,
         stopped=stopped,
@@ -141,6 +128,7 @@ def _mistaken_for_columns(prepared: Prepared, solution: Solution) -> list[str]:
     ]
 
 
-def _unused(options: Options, solver: str, names: tuple[str, ...]) -> list[str]:
-    given = [name for name in names if getattr(options, name) != getattr(Options, name)]
+def _unused(options: FitOptions, solver: str, *, warned: bool) -> list[str]:
+    of_adam = [name for name in options.owned_by("adam") if OPTIONS[name].warns_if_ignored == warned]
+    given = [name for name in of_adam if not options.is_default(name)]
     return [f"The solver {solver} ignores {' and '.join(given)}; solver='adam' would not."] if given else []

@@ -11,22 +11,22 @@ from typing import Any
 
 from mxjit import data
 from mxjit.data import Request, Samples, Table
-from mxjit.fitting.adam.checkpoint import saved_seed
-from mxjit.fitting.exact import Solver, choose_solver
+from mxjit.fitting.exact import choose_solver
 from mxjit.fitting.heads import settled_target, specialized
+from mxjit.fitting.kinds import names
 from mxjit.fitting.losses import named_loss, settled_loss
 from mxjit.fitting.memo import Memo
-from mxjit.fitting.observed import Observed, observe
-from mxjit.fitting.options import Options, names
+from mxjit.fitting.options import FitOptions
 from mxjit.ir.errors import DataError, FormulaError, OptionError, doubt
 from mxjit.ir.types import Array
 from mxjit.model.family import Loss
 from mxjit.model.initial import resolve_seed
+from mxjit.model.observed import Observed, observe
 from mxjit.model.program import Program
+from mxjit.model.solution import Solver
 from mxjit.portable.cells import listing
 from mxjit.portable.splits import parse_split
-from mxjit.reading import Reading, UnknownInputError
-from mxjit.reading import read as read_text
+from mxjit.reading import Reading, UnknownInputError, read
 from mxjit.reading.syntax import canonical_name
 
 # Sizes are needed to see what kind of formula this is, and the kind decides how columns are encoded. A first guess
@@ -38,7 +38,7 @@ FEWEST_TO_HOLD_OUT = 50
 
 
 @dataclass(frozen=True)
-class Split:
+class RowSplit:
     """Sample numbers. Nothing is learnt from `test`; `validation` picks the epoch."""
 
     training: Array
@@ -55,7 +55,7 @@ class Split:
 class Task:
     """A formula and a table, with all that does not depend on which rows are trained on."""
 
-    options: Options
+    options: FitOptions
     reading: Reading
     observed: Observed
     loss: Loss
@@ -72,9 +72,9 @@ class Task:
     def samples(self) -> Samples:
         return self.observed.samples
 
-    def split(self, rows: Array) -> Split:
+    def split(self, rows: Array) -> RowSplit:
         rows, test = self._held_out(rows, self.options.test_share, self.seed + 1)
-        return Split(*self._held_out(rows, self.validation_share(len(rows)), self.seed), test)
+        return RowSplit(*self._held_out(rows, self.validation_share(len(rows)), self.seed), test)
 
     def validation_share(self, rows: int) -> float:
         if self.options.validation != "auto":
@@ -92,7 +92,7 @@ class Task:
         return self.samples.hold_out(share, split=self.options.split, seed=seed, rows=rows)
 
 
-def pose(formula: str, table: Table, options: Options) -> Task:
+def pose(formula: str, table: Table, options: FitOptions) -> Task:
     """Read the formula against the table's columns. Most mistakes are found here, before any work is done."""
     options = replace(options, init=_by_symbol(options.init), bounds=_by_symbol(options.bounds))
     named = named_loss(options.loss)
@@ -112,12 +112,7 @@ def pose(formula: str, table: Table, options: Options) -> Task:
     network = choose_solver(program, loss) == "adam"
     if not network or any(shapes[name] for name in samples.request.inputs):
         _doubt_padding(samples, shapes)
-    return Task(options, reading, observed, loss, solver, network, seed_of(options), program)
-
-
-def seed_of(options: Options) -> int:
-    """The seed that was given, or else that of the run to resume, or else a new one."""
-    return resolve_seed(saved_seed(options.checkpoint) if options.seed is None else options.seed)
+    return Task(options, reading, observed, loss, solver, network, resolve_seed(options.seed), program)
 
 
 def _by_symbol(given: Any) -> Any:
@@ -125,11 +120,11 @@ def _by_symbol(given: Any) -> Any:
     return {canonical_name(str(name)): value for name, value in given.items()} if isinstance(given, Mapping) else given
 
 
-def read_formula(formula: str, table: Table | None, options: Options) -> Reading:
+def read_formula(formula: str, table: Table | None, options: FitOptions) -> Reading:
     """The reading of a formula beside these columns, if there are any."""
     targets = names(options.target)
-    read = partial(
-        read_text,
+    read_with = partial(
+        read,
         formula,
         inputs=options.inputs,
         shapes=options.shapes,
@@ -139,17 +134,17 @@ def read_formula(formula: str, table: Table | None, options: Options) -> Reading
         target=table.find(targets[0]) if table is not None and targets else None,
     )
     try:
-        reading = read(columns=options.columns)
+        reading = read_with(columns=options.columns)
         steps = _columns_at_a_step(reading.parameters, table, options)
     except UnknownInputError as error:
         if not (steps := _columns_at_a_step(error.candidates, table, options)):
             raise
     if steps:
-        reading = read(columns={**steps, **(options.columns or {})})
+        reading = read_with(columns={**steps, **(options.columns or {})})
     return reading.through_link() if table is not None and _is_beyond_link(reading, table) else reading
 
 
-def _columns_at_a_step(symbols: Iterable[str], table: Table | None, options: Options) -> dict[str, str]:
+def _columns_at_a_step(symbols: Iterable[str], table: Table | None, options: FitOptions) -> dict[str, str]:
     """In a long table a column has steps, so `v_T` and `v[-1]` are its last value and not names of their own."""
     if table is None or options.sequence is None or options.inputs is not None:
         return {}
@@ -168,7 +163,7 @@ def _is_beyond_link(reading: Reading, table: Table) -> bool:
     return len(labels) == 2 and not all(isinstance(label, float) and 0 < label < 1 for label in labels)
 
 
-def _read(formula: str, table: Table, options: Options) -> Reading:
+def _read(formula: str, table: Table, options: FitOptions) -> Reading:
     for target in names(options.target):
         table.column(target)  # a misspelt target is the likelier fault, so it is named first
     reading = read_formula(formula, table, options)
@@ -177,7 +172,7 @@ def _read(formula: str, table: Table, options: Options) -> Reading:
     return reading
 
 
-def _with_past(reading: Reading, options: Options) -> Options:
+def _with_past(reading: Reading, options: FitOptions) -> FitOptions:
     """The past in `y_t = c + φ y_{t-1}` is the target's own earlier rows, unless `features` says what it is."""
     past = next((each for each in reading.inputs if each.is_past), None)
     if past is None or options.features is not None or options.sequence is not None:
@@ -190,7 +185,7 @@ def _with_past(reading: Reading, options: Options) -> Options:
     return replace(options, window=window, features=names(options.target) or names(reading.target))
 
 
-def _request(reading: Reading, table: Table, options: Options) -> Request:
+def _request(reading: Reading, table: Table, options: FitOptions) -> Request:
     targets = names(options.target) or names(reading.target)
     if not targets:
         raise DataError(
@@ -234,7 +229,7 @@ def _request(reading: Reading, table: Table, options: Options) -> Request:
     )
 
 
-def _series(options: Options) -> str | None:
+def _series(options: FitOptions) -> str | None:
     """A window stays within a group. Across those of a split, it would train on held-out targets."""
     split = parse_split(options.split or "time")
     return options.by or (split.column if split.kind == "group" else None)
@@ -267,7 +262,7 @@ def _probe_shapes(reading: Reading, samples: Samples) -> dict[str, tuple[int, ..
     return {**data.learn(samples, rows, warn=False).shapes, **reading.known_shapes()}
 
 
-def _solver(program: Program, loss: Loss, options: Options) -> Solver:
+def _solver(program: Program, loss: Loss, options: FitOptions) -> Solver:
     """The exact solvers run in NumPy, so a compiling back end that was asked for by name implies Adam."""
     if options.backend in ("auto", "eager"):
         return choose_solver(program, loss, options.solver)

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from mxjit.fitting.exact import Solution
-from mxjit.fitting.scores import Outcomes
 from mxjit.ir.types import Array
 from mxjit.model.family import Loss
+from mxjit.model.recipe import AdamRecipe
+from mxjit.model.scores import Outcomes
+from mxjit.model.solution import Solution
+
+SCORED_IN_HASTE = "To answer at once, a stopped run may be scored on a sample of the rows."
 
 
 @dataclass(frozen=True)
@@ -26,5 +29,7 @@ class Trained:
     # Whole sentences: things to know, and things to be warned of.
     notes: Sequence[str] = ()
     doubts: Sequence[str] = ()
+    # From an exact solver, and from Adam.
     solution: Solution | None = None
+    adam: AdamRecipe | None = None
     stopped: bool = False

@@ -10,10 +10,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mxjit.fitting.folding import Folder, Scaling, UnfoldableError
+from mxjit.fitting.folding import Folder, UnfoldableError
 from mxjit.fitting.rebasing import terms_in_both_units
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array, concrete
+from mxjit.model.recipe import Scaling
 
 _ROWS_PER_BLOCK = 16_384
 

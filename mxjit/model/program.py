@@ -6,8 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from mxjit.ir import reserved
 from mxjit.ir.graph import Graph, Role
+from mxjit.ir.interpreter import evaluate
 from mxjit.ir.types import concrete
 
 
@@ -45,3 +48,18 @@ class Program:
     @property
     def result_shape(self) -> tuple[int, ...]:
         return concrete(self.graph.outputs[reserved.RESULT].shape)
+
+
+@dataclass(frozen=True)
+class Transform:
+    """A left side such as `log y`. Each graph takes one f64 scalar and has the output `result`."""
+
+    text: str
+    forward: Graph
+    inverse: Graph
+
+    @property
+    def takes_probability(self) -> bool:
+        with np.errstate(all="ignore"):
+            values = [evaluate(self.forward, {"value": value})[reserved.RESULT] for value in (0.0, 0.5, 1.0)]
+        return list(np.isfinite(values)) == [False, True, False]

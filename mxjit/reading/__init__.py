@@ -6,8 +6,7 @@ two, and `Reading.specialize` the last, once the inputs have shapes.
 
 from mxjit.reading.losses import read_loss
 from mxjit.reading.meaning.columns import UnknownInputError
-from mxjit.reading.meaning.targets import Transform
 from mxjit.reading.reading import Input, Reading, Symbol, read
 from mxjit.reading.rules import Guess
 
-__all__ = ["Guess", "Input", "Reading", "Symbol", "Transform", "UnknownInputError", "read", "read_loss"]
+__all__ = ["Guess", "Input", "Reading", "Symbol", "UnknownInputError", "read", "read_loss"]

@@ -19,16 +19,16 @@ from fastapi.staticfiles import StaticFiles
 
 from mxjit.data import parse_options
 from mxjit.data.content import ExpansionError
-from mxjit.fitting import Options
+from mxjit.fitting.options import FitOptions
 from mxjit.ir.errors import Error
 from mxjit.outputs import export, storage
 from mxjit.web import inspection, results, uploads
+from mxjit.web.dry_runs import dry_run, runnable
 from mxjit.web.examples import CREDITS, EXAMPLES, example_file
 from mxjit.web.guard import Guard, body_of
 from mxjit.web.jobs import Job, warm_up
 from mxjit.web.limits import Limits, Refusal
 from mxjit.web.orders import DEFAULT_TEXTS, PAGE_FLAGS, Order, entry, order_of
-from mxjit.web.plans import plan_of, runnable
 from mxjit.web.readings import reading_of
 from mxjit.web.replies import Json, described, encoded, explained
 from mxjit.web.runs import Run, Runs
@@ -137,9 +137,9 @@ def example(name: str) -> Response:
 @routes.get("/api/setup")
 def setup(here: Here) -> Response:
     flags = [
-        {"name": name, "flag": flag.names[0], "metavar": flag.metavar, "help": flag.help, "repeats": flag.repeats}
-        | {"default": DEFAULT_TEXTS.get(name)}
-        for name, flag in PAGE_FLAGS.items()
+        {"name": name, "flag": each.flags[0], "metavar": each.kind.metavar, "repeats": each.kind.repeats}
+        | {"help": each.description, "default": DEFAULT_TEXTS.get(name)}
+        for name, each in PAGE_FLAGS.items()
     ]
     examples = [asdict(each) | {"credit": CREDITS[each.file]} for each in EXAMPLES]
     return _reply({"options": flags, "examples": examples, "limits": asdict(here.limits)})
@@ -172,7 +172,7 @@ def stages(order: Ordered, body: Body) -> Response:
 @routes.post("/api/timings")
 def timings(order: Ordered, here: Here) -> Response:
     """A line of JSON for each tier as its time is known. Hanging up ends the work."""
-    program, options = runnable(plan_of(order), here.limits), Options.of(**order.options())
+    program, options = runnable(dry_run(order), here.limits), FitOptions.of(**order.options())
     if options.batch_size > here.limits.timed_batch:
         raise Refusal(413, f"the page times batches of up to {here.limits.timed_batch:,} rows")
     arguments = program, options.batch_size, str(options.device or "cpu")
@@ -207,10 +207,10 @@ def list_runs(here: Here) -> Response:
 
 @routes.post("/api/runs")
 def start_run(order: Ordered, here: Here) -> Response:
-    plan = plan_of(order)
-    if plan.error:
-        raise plan.error
-    runnable(plan, here.limits)
+    dry = dry_run(order)
+    if dry.error:
+        raise dry.error
+    runnable(dry, here.limits)
     return _reply(here.runs.start(order).details(), 201)
 
 

@@ -9,8 +9,8 @@ from functools import lru_cache
 from importlib import resources
 
 from mxjit import stages
-from mxjit.fitting import Options
 from mxjit.fitting.losses import with_threshold
+from mxjit.fitting.options import FitOptions
 from mxjit.ir import ops
 from mxjit.ir.errors import Error
 from mxjit.ir.graph import Graph
@@ -19,9 +19,9 @@ from mxjit.ir.text import numbered
 from mxjit.model.program import Program
 from mxjit.stages import Line, Stage
 from mxjit.timing import time_tiers
+from mxjit.web.dry_runs import dry_run
 from mxjit.web.jobs import Channel
 from mxjit.web.orders import Order
-from mxjit.web.plans import plan_of
 from mxjit.web.replies import Json, described, place
 
 DIFF_CONTEXT = 20
@@ -48,14 +48,14 @@ def time_in_worker(channel: Channel, program: Program, batch_size: int, device: 
 @lru_cache(maxsize=2)
 def _compiled(order: Order, training: bool, stabilize: bool) -> list[Stage]:
     """Kept, since each click on a stage asks again."""
-    plan = plan_of(order)
-    if plan.reading is None or plan.program is None:
-        raise plan.error or Error("there is no formula")
-    task = plan.task
-    dtype = (task.options if task else Options()).precision
+    dry = dry_run(order)
+    if dry.reading is None or dry.program is None:
+        raise dry.error or Error("there is no formula")
+    task = dry.task
+    dtype = (task.options if task else FitOptions()).precision
     loss = with_threshold(task.loss, task.observed.target, task.samples.rows) if task else None
-    later = stages.program_stages(plan.program, training=training, loss=loss, dtype=dtype, stabilize=stabilize)
-    return [*stages.reading_stages(plan.reading), *later]
+    later = stages.program_stages(dry.program, training=training, loss=loss, dtype=dtype, stabilize=stabilize)
+    return [*stages.reading_stages(dry.reading), *later]
 
 
 def _outline(stage: Stage, before: Stage | None) -> Json:
@@ -86,7 +86,7 @@ def _without_runtime(source: str) -> list[Line]:
 
 
 def _lines(lines: Sequence[Line]) -> list[Json]:
-    rest = [Line(f"and {len(lines) - MOST_LINES:,} more lines, which mxjit ir prints")] * (len(lines) > MOST_LINES)
+    rest = [Line(f"and {left:,} more lines, which mxjit ir prints")] if (left := len(lines[MOST_LINES:])) else []
     return [
         {"text": each.text, "span": place(each.span), "change": each.change} for each in (*lines[:MOST_LINES], *rest)
     ]

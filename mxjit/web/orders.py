@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mxjit.cli.flags import FIT_FLAGS, Flag
 from mxjit.data import Table
+from mxjit.fitting.options import FLAGS, Option
 from mxjit.ir.errors import OptionError
 from mxjit.web.limits import Limits, Refusal
 from mxjit.web.uploads import Upload, Uploads
 
 # A flag that takes only a path is not offered.
-PAGE_FLAGS = {flag.option: flag for flag in FIT_FLAGS if flag.metavar != "FILE"}
+PAGE_FLAGS = {name: each for name, each in FLAGS.items() if each.kind.metavar != "FILE"}
 # Runs are set side by side, so by default they all hold out the same rows.
 DEFAULT_TEXTS = {"seed": "0"}
 
@@ -41,7 +41,7 @@ class Order:
 
     def command(self) -> str:
         """The same run, for a POSIX shell in the folder that holds the data."""
-        flags = [word for name, texts in self.texts.items() for text in texts for word in (_flag(name), text)]
+        flags = [word for name, texts in self.texts.items() for word in PAGE_FLAGS[name].arguments(texts)]
         flags += ["--test", _as_path(self.test)] if self.test else []
         arguments = [self.formula, *([_as_path(self.data)] if self.data else [])]
         words = [*flags, "--", *arguments] if self.formula.startswith("-") else [*arguments, *flags]
@@ -71,23 +71,19 @@ def _given(options: Mapping[str, object]) -> Iterator[tuple[str, tuple[str, ...]
     for name, value in options.items():
         if name not in PAGE_FLAGS:
             raise OptionError(f"the page has no option called {name}", help=f"it has {', '.join(PAGE_FLAGS)}")
-        texts = value if isinstance(value, list) and PAGE_FLAGS[name].repeats else [value]
+        texts = value if isinstance(value, list) and PAGE_FLAGS[name].kind.repeats else [value]
         if not all(isinstance(text, str) for text in texts):
-            raise Refusal(422, f"the option {name} must be text, as it would be after {_flag(name)}")
+            raise Refusal(422, f"the option {name} must be text, as it would be after {PAGE_FLAGS[name].flags[0]}")
         if any(texts):
             yield name, tuple(str(text) for text in texts if text)
 
 
-def _value(flag: Flag, texts: tuple[str, ...]) -> object:
-    value = flag.value(texts if flag.repeats else texts[0])
-    if "FILE" in flag.metavar and isinstance(value, str):
+def _value(option: Option, texts: tuple[str, ...]) -> object:
+    value = option.parsed(texts)
+    if "FILE" in option.kind.metavar and isinstance(value, str):
         hint = "give a share such as 0.2, or upload the file"
-        raise OptionError(f"on the page, {flag.option} cannot name a file", help=hint)
+        raise OptionError(f"on the page, {option.name} cannot name a file", help=hint)
     return value
-
-
-def _flag(option: str) -> str:
-    return PAGE_FLAGS[option].names[0]
 
 
 def _as_path(upload: Upload) -> str:

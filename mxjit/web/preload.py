@@ -12,7 +12,7 @@ MODULES = (
     "mxjit.fitting.exact.lm",
     "mxjit.fitting.adam.training",
     "mxjit.fitting.solving",
-    "mxjit.fitting.frames",
+    "mxjit.outputs.report.frames",
     "mxjit.web.runs",
 )
 

@@ -1,4 +1,4 @@
-"""A plan as the page shows it beside the formula box."""
+"""A dry run as the page shows it beside the formula box."""
 
 from __future__ import annotations
 
@@ -6,15 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from html.parser import HTMLParser
 
-from mxjit.fitting.losses import DESCRIPTIONS
 from mxjit.ir.errors import Error
 from mxjit.ir.types import concrete
 from mxjit.language.tree import Node
 from mxjit.reading import Reading, UnknownInputError, syntax
 from mxjit.reading.meaning.rows import LAST_STEP
+from mxjit.web.dry_runs import DryRun, dry_run, runnable
 from mxjit.web.limits import Limits
 from mxjit.web.orders import Order
-from mxjit.web.plans import Plan, plan_of, runnable
 from mxjit.web.replies import Json, described, place
 
 ROLE_ORDER = ("result", "input", "parameter", "constant", "defined")
@@ -22,10 +21,10 @@ ROLE_ORDER = ("result", "input", "parameter", "constant", "defined")
 
 def reading_of(order: Order, limits: Limits) -> Json:
     """A mistake is part of the answer, beside whatever could be read in spite of it."""
-    plan = plan_of(order)
-    reading, program, task, error = plan.reading, plan.program, plan.task, plan.error
+    dry = dry_run(order)
+    reading, program, task, error = dry.reading, dry.program, dry.task, dry.error
     try:
-        runnable(plan, limits)
+        runnable(dry, limits)
     except Error as refusal:
         error = error or refusal
     guesses = {f"{each.chosen}; {each.otherwise}": each for each in reading.guesses} if reading else {}
@@ -33,16 +32,16 @@ def reading_of(order: Order, limits: Limits) -> Json:
     return {
         "error": error and described(error),
         "math": _typeset(order.formula, reading),
-        "symbols": sorted(_symbols(plan, order.formula), key=lambda symbol: ROLE_ORDER.index(symbol["role"])),
+        "symbols": sorted(_symbols(dry, order.formula), key=lambda symbol: ROLE_ORDER.index(symbol["role"])),
         "candidates": error.candidates if isinstance(error, UnknownInputError) else [],
-        "guesses": notes + [{"text": text, "span": None, "warn": True} for text in plan.doubts if text not in guesses],
+        "guesses": notes + [{"text": text, "span": None, "warn": True} for text in dry.doubts if text not in guesses],
         "explanation": program.explanation if program else reading and reading.explanation,
-        "parameters": plan.parameters if program else None,
-        "assumed": dict(plan.assumed),
-        "fates": dict(plan.fates),
+        "parameters": dry.parameters if program else None,
+        "assumed": dict(dry.assumed),
+        "fates": dict(dry.fates),
         "target": list(task.samples.target.columns) if task else [],
         "solver": task and task.solver,
-        "loss": task and DESCRIPTIONS[task.loss.kind],
+        "loss": task and task.loss.family.description,
     }
 
 
@@ -60,8 +59,8 @@ def _typeset(formula: str, reading: Reading | None) -> Json | None:
     return None
 
 
-def _symbols(plan: Plan, formula: str) -> Iterator[Json]:
-    reading, program = plan.reading, plan.program
+def _symbols(dry: DryRun, formula: str) -> Iterator[Json]:
+    reading, program = dry.reading, dry.program
     if reading is None:
         return
     shapes = {name: concrete(node.shape) for name, node in program.graph.named_inputs().items()} if program else {}

@@ -9,14 +9,14 @@ from contextlib import suppress
 
 import numpy as np
 
-from mxjit.cli.predict import prediction_columns
 from mxjit.data import Table, write_csv
-from mxjit.fitting import Fit
-from mxjit.fitting.summary import METRICS, baseline_text, fitted_side
+from mxjit.facade import Fit
 from mxjit.ir.errors import Error, collecting_doubts
 from mxjit.ir.types import Array
+from mxjit.outputs.predictions import prediction_columns
 from mxjit.outputs.report.formula import fitted_formula
-from mxjit.outputs.report.tables import rounded, statistics_line
+from mxjit.outputs.report.summary import METRICS, MOST_WEIGHTS, baseline_text, fitted_side
+from mxjit.outputs.report.tables import ESTIMATE_COLUMNS, estimate_rows, statistics_line
 from mxjit.portable.cells import counted
 from mxjit.reading import syntax
 from mxjit.web.readings import math_of
@@ -25,8 +25,6 @@ from mxjit.web.uploads import CELL_LENGTH, PREVIEW_COLUMNS, PREVIEW_ROWS, Upload
 
 CURVE_POINTS = 500
 MOST_TABLE_ROWS = 200
-# Adam's weights are listed one by one only if they are this few.
-MOST_WEIGHTS = 24
 BAND_LEVEL = 0.95
 COLOURS = ["#3b62d9", "#dd6b20", "#12917e", "#c2418f", "#7c5cd6", "#a98600", "#1492bd", "#d2453c", "#5c8a1f", "#6b7280"]
 
@@ -119,18 +117,13 @@ def _predictions(fit: Fit, table: Table) -> dict[str, Array]:
 
 def _parameter_grid(fit: Fit) -> Json:
     if fit.groups:
-        frame, entries = fit.table, sum(value[0].size for value in fit.params.values())
+        frame, entries = fit.table, fit.parameter_count
         is_network = fit.solver == "adam" and entries > MOST_WEIGHTS
         frame = (frame.iloc[:, entries:] if is_network else frame).reset_index()
         return _grid(list(map(str, frame)), [list(map(_cell, row)) for row in frame.itertuples(index=False)])
     if fit.solution is not None:
-        remarks, rows = fit.solution.remarks, []
-        for name, value, error, low, high in fit.table.itertuples():
-            known = [f"{error:.3g}", rounded(low, error), rounded(high, error)]
-            unknown = [remarks.get(name, "–"), "", ""]
-            rows.append([name, rounded(value, error), *(unknown if math.isnan(error) else known)])
-        return _grid(["parameter", "value", "std. error", "95% low", "95% high"], rows)
-    if sum(value.size for value in fit.params.values()) <= MOST_WEIGHTS:
+        return _grid(["parameter", *ESTIMATE_COLUMNS], estimate_rows(fit.solution))
+    if fit.parameter_count <= MOST_WEIGHTS:
         return _grid(["parameter", "value"], [[str(name), _cell(value)] for name, value in fit.table["value"].items()])
     rows = [
         [name, " × ".join(map(str, value.shape)) or "scalar", *(f"{each:.3g}" for each in _spread(value))]

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import mxjit
-from mxjit.fitting import Fit, Progress
+from mxjit.facade import Fit
+from mxjit.fitting.progress import Progress
 from mxjit.ir.errors import collecting_doubts
 from mxjit.web import results
 from mxjit.web.jobs import Channel, Job

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mxjit import data
-from mxjit.cli.predict import prediction_columns
+from mxjit.outputs.predictions import prediction_columns
 from tests.fitting.tables import labelled, measurements, quick_fit
 
 

@@ -7,15 +7,12 @@ import re
 import signal
 import subprocess
 import sys
-from dataclasses import fields
 
 import numpy as np
 import pytest
 
 import mxjit
 from mxjit.cli import main
-from mxjit.cli.flags import FIT_FLAGS
-from mxjit.fitting import Options
 
 NETWORK = "y = softmax(W₂·ReLU(W₁x+b₁)+b₂)"
 
@@ -36,11 +33,6 @@ def decay(tmp_path):
     path = tmp_path / "decay.csv"
     np.savetxt(path, np.c_[x, 80 * np.exp(-0.01 * x) + 5], delimiter=",", header="time (s),y", comments="")
     return path
-
-
-def test_every_option_of_fit_has_a_flag():
-    # Every rank of a job runs the same command, so only a script can need `distributed=False`.
-    assert {flag.option for flag in FIT_FLAGS} == {each.name for each in fields(Options)} - {"distributed"}
 
 
 def test_json_holds_what_fit_gives(command, penguins_csv):

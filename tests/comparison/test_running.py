@@ -15,8 +15,8 @@ from mxjit.backends import native
 from mxjit.backends.choice import Choice
 from mxjit.comparison import pool
 from mxjit.comparison.trial import Trial
-from mxjit.fitting import Progress
 from mxjit.fitting.adam import training as adam
+from mxjit.fitting.progress import Progress
 from mxjit.ir.errors import BackendError
 from tests.comparison.tables import NETWORK, crossed, decay
 

@@ -11,8 +11,12 @@ import pytest
 
 import mxjit
 from mxjit import data
-from mxjit.fitting import Options, Runtime, fit_rows, pose, score
-from mxjit.fitting.summary import as_json
+from mxjit.fitting.fitting import fit_rows
+from mxjit.fitting.options import FitOptions
+from mxjit.fitting.results import score
+from mxjit.fitting.runtime import Runtime
+from mxjit.fitting.task import pose
+from mxjit.outputs.report.summary import as_json
 from tests.fitting.tables import CLASSIFIER, NETWORK, features, labelled, measurements, quick_fit
 
 X = np.linspace(1, 10, 40)
@@ -183,7 +187,7 @@ def test_a_layer_takes_its_head_from_the_target_of_a_long_table():
 
 
 def test_the_steps_of_a_fit_serve_several_threads_from_one_table():
-    task = pose(NETWORK, data.read(measurements()), Options(seed=0, hidden=8, epochs=3))
+    task = pose(NETWORK, data.read(measurements()), FitOptions(seed=0, hidden=8, epochs=3))
     folds = task.samples.folds(3)
 
     def held_out_score(fold):

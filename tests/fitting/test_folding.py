@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
-from mxjit.fitting.folding import Folder, Scaling, UnfoldableError
+from mxjit.fitting.folding import Folder, UnfoldableError
 from mxjit.fitting.units import foldable_units, standardising
 from mxjit.ir import ops, reserved
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.types import Type, concrete
+from mxjit.model.recipe import Scaling
 from tests.random_graphs import random_graph
 from tests.samples import data, gated_cell, graph_of, network, param, random_inputs
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mxjit.fitting.options import Options
+from mxjit.fitting.options import FitOptions
 from tests.released import cases
 
 RELEASED = json.loads((cases.STORED / "interface.json").read_text("utf-8"))
@@ -29,7 +29,7 @@ def test_the_server_has_every_route():
 
 
 def test_every_option_keeps_its_default():
-    assert {name: getattr(Options(), name) for name in RELEASED["options"]} == RELEASED["options"]
+    assert {name: getattr(FitOptions(), name) for name in RELEASED["options"]} == RELEASED["options"]
 
 
 def test_every_public_name_takes_the_same_arguments():

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from mxjit.cli import main
-from mxjit.web import plans
+from mxjit.web import dry_runs
 from mxjit.web.app import routes
 from mxjit.web.examples import EXAMPLES
 from tests.web.serving import line_csv, message, start, upload
@@ -58,7 +58,7 @@ def test_a_formula_that_does_not_suit_the_data_is_still_read(client):
 
 
 def test_a_long_table_is_judged_by_a_sample_but_not_condemned_by_it(client, monkeypatch):
-    monkeypatch.setattr(plans, "JUDGED_ROWS", 5)
+    monkeypatch.setattr(dry_runs, "JUDGED_ROWS", 5)
     rows = "".join(f"{row},{'rare' if row == 77 else 'usual'}\n" for row in range(200))
     assert read(client, "y = σ(a x + b)", upload(client, f"x,y\n{rows}".encode()))["error"] is None
     assert read(client, "y = a x + b", upload(client, line_csv()))["parameters"] == 2

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mxjit.fitting.files import write_atomically
+from mxjit.files import differences, digest, write_atomically
 from mxjit.ir.errors import OptionError
 from mxjit.ir.types import Array
 
 FORMAT = "mxjit-checkpoint-1"
-_ROWS_PER_HASH = 4096
 
 
 @dataclass
@@ -65,9 +63,9 @@ class Checkpoint:
         if not self.path.exists():
             return None
         facts, arrays = _read(self.path)
-        if changed := [name for name, value in self.identity.items() if facts["identity"].get(name) != value]:
+        if changed := differences(self.identity, facts["identity"]):
             raise OptionError(
-                f"{self.path} is the checkpoint of another run, which differs in: {', '.join(changed)}",
+                f"{self.path} is the checkpoint of another run, which differs in: {changed}",
                 help="repeat that run's command, or delete the file, or name another",
             )
 
@@ -93,15 +91,6 @@ def saved_seed(path: str | os.PathLike[str] | None) -> int | None:
     if path is None or not Path(path).exists():
         return None
     return int(_read(Path(path))[0]["identity"]["seed"])
-
-
-def digest(texts: Iterable[str] = (), arrays: Iterable[Array] = ()) -> str:
-    """A fingerprint. Arrays are taken in blocks, since they may be larger than memory."""
-    hasher = hashlib.sha256(json.dumps(list(texts)).encode())
-    for array in map(np.atleast_1d, arrays):
-        for start in range(0, len(array), _ROWS_PER_HASH):
-            hasher.update(array[start : start + _ROWS_PER_HASH].tobytes())
-    return hasher.hexdigest()
 
 
 def _checksum(facts: str, arrays: Mapping[str, Array]) -> str:

@@ -14,14 +14,14 @@ from mxjit.backends.interface import StepLoop
 from mxjit.backends.shuffling import shuffled
 from mxjit.fitting.adam.checkpoint import Checkpoint, State, copied
 from mxjit.fitting.adam.diagnosis import blame
-from mxjit.fitting.adam.stepping import Work
 from mxjit.fitting.adam.validation import Validator
-from mxjit.fitting.evaluation import gathered
 from mxjit.fitting.progress import Observer, Progress, StopRequestedError
-from mxjit.fitting.schedule import Schedule
+from mxjit.fitting.stepping import Workload
 from mxjit.ir import reserved
 from mxjit.ir.errors import TrainingError
 from mxjit.ir.types import Array
+from mxjit.model.evaluation import gathered
+from mxjit.model.recipe import Schedule
 
 # An epoch is cut into stretches of this many updates. Each has one rate, and is checked for NaN. The cuts are fixed,
 # so the results do not depend on the clock, which only decides how a stretch is split into calls.
@@ -36,7 +36,7 @@ Ending: TypeAlias = Literal["finished", "early", "stopped"]
 class Epochs:
     """Drives a `StepLoop`, changing `state` in place."""
 
-    work: Work
+    work: Workload
     loop: StepLoop
     state: State
     rows: Array

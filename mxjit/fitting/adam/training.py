@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -12,55 +11,51 @@ from typing import Any
 import numpy as np
 
 from mxjit.backends.choice import choose_backend
-from mxjit.fitting.adam.checkpoint import Checkpoint, State, digest
+from mxjit.files import digest
+from mxjit.fitting.adam.checkpoint import Checkpoint, State
 from mxjit.fitting.adam.epochs import Ending, Epochs
-from mxjit.fitting.adam.stepping import Work, clamped
+from mxjit.fitting.adam.settings import adam_recipe, starting_params
 from mxjit.fitting.adam.validation import Validator, validator
 from mxjit.fitting.distributed import Ranks
-from mxjit.fitting.evaluation import Evaluator, elements_per_row
 from mxjit.fitting.exact.bounds import checked_bounds
-from mxjit.fitting.folding import Scaling
 from mxjit.fitting.losses import with_threshold
-from mxjit.fitting.options import Options
 from mxjit.fitting.prepared import Prepared
 from mxjit.fitting.runtime import Runtime
-from mxjit.fitting.schedule import Schedule
-from mxjit.fitting.scores import Outcomes
-from mxjit.fitting.task import Split, Task
-from mxjit.fitting.trained import Trained
+from mxjit.fitting.stepping import Workload, clamped
+from mxjit.fitting.task import RowSplit, Task
+from mxjit.fitting.trained import SCORED_IN_HASTE, Trained
 from mxjit.ir import reserved
 from mxjit.ir.errors import DataError, OptionError
 from mxjit.ir.graph import Graph
 from mxjit.ir.text import print_graph
 from mxjit.ir.types import NUMPY_DTYPES, Array
+from mxjit.model.evaluation import Evaluator, elements_per_row
 from mxjit.model.family import Loss
-from mxjit.model.initial import initial_values
+from mxjit.model.recipe import AdamRecipe, Scaling, Schedule
+from mxjit.model.scores import Outcomes
 from mxjit.passes.graphs import forward_graph, gradient_graph, loss_graph
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.step import Optimizer, accumulating_step, fuse_step, initial_state, update_graph
 from mxjit.portable.cells import counted
 
-# Early stopping waits for this many epochs, or on a small table for this many updates, without a better one.
-PATIENCE_EPOCHS = 20
-PATIENCE_UPDATES = 500
 # How long a run that stops early is expected to be, for choosing what to compile.
 EXPECTED_EPOCHS = 50
 # After Ctrl-C the answer is wanted at once, so scores come from no more rows than make this many elements.
 ELEMENTS_WHEN_STOPPED = 10_000_000
 
 
-def train_with_adam(prepared: Prepared, split: Split, runtime: Runtime) -> Trained:
+def train_with_adam(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Trained:
     task, options = prepared.task, prepared.task.options
     _check_threshold(task)
     loss_in_file = with_threshold(task.loss, task.observed.target, split.training)
     loss, loss_unit = _scaled_loss(loss_in_file, prepared.units.target)
-    updates = math.ceil(len(split.training) / (options.batch_size * options.accumulate))
-    schedule = Schedule.of(options, updates * options.epochs, network=task.network)
-    patience = patience_of(options, schedule, updates) if len(split.validation) else None
-    expected = min(options.epochs, EXPECTED_EPOCHS) if patience else options.epochs
     bounds = checked_bounds(prepared.program, options.bounds) if options.bounds else {}
+    params = starting_params(prepared, bounds)
+    recipe = adam_recipe(prepared, len(split.training), params)
+    patience = recipe.patience if len(split.validation) else None
+    expected = min(recipe.epochs, EXPECTED_EPOCHS) if patience else recipe.epochs
 
-    gradients, update, step, limits = _graphs(prepared, loss, bounds)
+    gradients, update, step, limits = _graphs(prepared, loss, recipe, bounds)
     batch_size = min(options.batch_size, len(split.training))
     choice = task.compiled.call(
         choose_backend,
@@ -72,9 +67,9 @@ def train_with_adam(prepared: Prepared, split: Split, runtime: Runtime) -> Train
         device=str(options.device or "cpu"),
         threads=runtime.threads,
     )
-    work = Work(gradients, update, step, choice.backend, _data(prepared, split), batch_size, options.accumulate)
-    start = _starting_values(prepared, work, {**starting_params(prepared, bounds), **limits})
-    ranks, identity = runtime.ranks, cache(partial(_identity, prepared, split, work, start, schedule))
+    work = Workload(gradients, update, step, choice.backend, _data(prepared, split), batch_size, options.accumulate)
+    start = _starting_values(prepared, work, recipe, {**params, **limits})
+    ranks, identity = runtime.ranks, cache(partial(_identity, prepared, split, work, start, recipe.schedule))
     if ranks.size > 1:
         ranks.check_alike({**identity(), "epochs": options.epochs, "patience": patience})
     checkpoint = (
@@ -90,8 +85,8 @@ def train_with_adam(prepared: Prepared, split: Split, runtime: Runtime) -> Train
         state,
         split.training,
         task.seed,
-        options.epochs,
-        schedule,
+        recipe.epochs,
+        recipe.schedule,
         loss_unit,
         task.samples.where,
         _validator(prepared, loss, work, split.validation, expected, ranks) if len(split.validation) else None,
@@ -100,11 +95,12 @@ def train_with_adam(prepared: Prepared, split: Split, runtime: Runtime) -> Train
         runtime.observer,
     )
     ending = run.run()
+    stopped = ending == "stopped"
     return Trained(
         prepared.units.to_file({name: value.astype(np.float64) for name, value in run.params.items()}),
         loss_in_file,
         choice.backend.name,
-        _outcomes(prepared, split, run.params, runtime, in_haste=ending == "stopped"),
+        _outcomes(prepared, split, run.params, runtime, in_haste=stopped),
         account=[
             _settings(run, ranks),
             _course(run, ending),
@@ -112,15 +108,15 @@ def train_with_adam(prepared: Prepared, split: Split, runtime: Runtime) -> Train
         ],
         history=state.history,
         notes=[*resumed, *_notes(prepared, run, ending)],
-        doubts=[f"Training was stopped in epoch {state.epoch + 1}; this is the best model so far."]
-        * (ending == "stopped"),
-        stopped=ending == "stopped",
+        doubts=[f"Training was stopped in epoch {state.epoch + 1}; this is the best model so far."] if stopped else [],
+        adam=recipe,
+        stopped=stopped,
     )
 
 
 def _check_threshold(task: Task) -> None:
     """Sigma reaches Adam as a weight, which cannot move the threshold from row to row."""
-    if task.loss.kind == "huber" and task.observed.sigma is not None and not math.isnan(task.loss.delta):
+    if task.loss.family.has_threshold and task.observed.sigma is not None and not task.loss.has_open_threshold:
         raise OptionError(
             "with sigma, Huber's threshold counts standard deviations, which Adam cannot follow",
             help="give 1/sigma² as sample_weight, and the threshold in the target's units",
@@ -129,19 +125,16 @@ def _check_threshold(task: Task) -> None:
 
 def _scaled_loss(loss: Loss, scaling: Scaling | None) -> tuple[Loss, float]:
     """The loss on the scaled target, and what turns it into the loss on the target itself."""
-    if scaling is None or scaling.scale.size > 1:
-        return loss, 1.0
-    scale = float(scaling.scale.item())
-    return replace(loss, delta=loss.delta / scale), scale if loss.kind == "absolute" else scale**2
+    return (loss, 1.0) if scaling is None or scaling.scale.size > 1 else loss.in_units_of(float(scaling.scale.item()))
 
 
 def _graphs(
-    prepared: Prepared, loss: Loss, bounds: Mapping[str, tuple[Array, Array]]
+    prepared: Prepared, loss: Loss, recipe: AdamRecipe, bounds: Mapping[str, tuple[Array, Array]]
 ) -> tuple[Graph, Graph, Graph, dict[str, Array]]:
     """The gradients, the update and the two as one step; and the values of the update's bounds."""
     options, compiled = prepared.task.options, prepared.task.compiled
     gradients = compiled.call(gradient_graph, prepared.program.graph, loss, options.precision)
-    optimizer = Optimizer(bool(options.clip), options.weight_decay > 0)
+    optimizer = Optimizer(recipe.clip > 0, recipe.weight_decay > 0)
 
     def make() -> tuple[Graph, Graph, Graph, dict[str, Array]]:
         update, limits = clamped(update_graph(gradients, optimizer), bounds)
@@ -150,14 +143,7 @@ def _graphs(
     return compiled.once((gradients, optimizer), make)
 
 
-def patience_of(options: Options, schedule: Schedule, updates_per_epoch: int) -> int | None:
-    """A falling rate does its best work at the end, so unless told otherwise such a run goes on to it."""
-    if options.patience is not None or schedule.kind != "constant":
-        return options.patience
-    return max(PATIENCE_EPOCHS, math.ceil(PATIENCE_UPDATES / updates_per_epoch))
-
-
-def _data(prepared: Prepared, split: Split) -> dict[str, Array]:
+def _data(prepared: Prepared, split: RowSplit) -> dict[str, Array]:
     """The step's data inputs, over all samples."""
     dtype, scaling = NUMPY_DTYPES[prepared.task.options.precision], prepared.units.target
     target = prepared.loss_target()
@@ -166,7 +152,7 @@ def _data(prepared: Prepared, split: Split) -> dict[str, Array]:
         data[reserved.ROW_KEY] = np.arange(len(target))
     weights, sigma = prepared.loss_weights(split.training), prepared.task.observed.sigma
     if sigma is not None:
-        power = 1 if prepared.task.loss.kind == "absolute" else 2
+        power = prepared.task.loss.family.sigma_power
         weights = (1.0 if weights is None else weights) / np.where(sigma > 0, sigma, np.inf) ** power
     if weights is not None:
         if not weights[split.training].any():
@@ -175,20 +161,11 @@ def _data(prepared: Prepared, split: Split) -> dict[str, Array]:
     return data
 
 
-def starting_params(prepared: Prepared, bounds: Mapping[str, tuple[Array, Array]]) -> dict[str, Array]:
-    """Random values suit the scaled data. Values that the user gave are in the file's units."""
-    task, units = prepared.task, prepared.units
-    params = initial_values(prepared.program, task.seed, task.options.init)
-    if isinstance(given := task.options.init, Mapping):
-        converted = units.to_scaled(units.to_file(params) | {name: params[name] for name in given})
-        params |= {name: converted[name] for name in given}
-    return params | {name: np.clip(params[name], low, high) for name, (low, high) in bounds.items()}
-
-
-def _starting_values(prepared: Prepared, work: Work, given: Mapping[str, Array]) -> dict[str, Array]:
+def _starting_values(
+    prepared: Prepared, work: Workload, recipe: AdamRecipe, given: Mapping[str, Array]
+) -> dict[str, Array]:
     """Every input that is not data, in its dtype, for the step as one graph or as a sum and an update."""
-    options = prepared.task.options
-    settings = {reserved.CLIP: options.clip, reserved.DECAY: options.weight_decay, reserved.TRAINING: 1}
+    settings = {reserved.CLIP: recipe.clip, reserved.DECAY: recipe.weight_decay, reserved.TRAINING: 1}
     values: dict[str, Array] = {reserved.DRAW: np.zeros((), np.int64)}
     for graph in (prepared.task.compiled.call(accumulating_step, work.gradients), work.update):
         known = {**initial_state(graph), **prepared.task.reading.constants, **given, **settings}
@@ -198,7 +175,7 @@ def _starting_values(prepared: Prepared, work: Work, given: Mapping[str, Array])
 
 
 def _identity(
-    prepared: Prepared, split: Split, work: Work, start: Mapping[str, Array], schedule: Schedule
+    prepared: Prepared, split: RowSplit, work: Workload, start: Mapping[str, Array], schedule: Schedule
 ) -> dict[str, Any]:
     """What makes this run the one it is, for a checkpoint or another rank."""
     options = prepared.task.options
@@ -217,14 +194,14 @@ def _identity(
     }
 
 
-def _validator(prepared: Prepared, loss: Loss, work: Work, rows: Array, epochs: int, ranks: Ranks) -> Validator:
+def _validator(prepared: Prepared, loss: Loss, work: Workload, rows: Array, epochs: int, ranks: Ranks) -> Validator:
     task = prepared.task
     graph = task.compiled.call(loss_graph, prepared.program.graph, loss, task.options.precision)
     return validator(graph, work, rows, epochs, ranks)
 
 
 def _outcomes(
-    prepared: Prepared, split: Split, params: Mapping[str, Array], runtime: Runtime, *, in_haste: bool
+    prepared: Prepared, split: RowSplit, params: Mapping[str, Array], runtime: Runtime, *, in_haste: bool
 ) -> dict[str, Outcomes]:
     observed, scaling = prepared.task.observed, prepared.units.target
     graph = prepared.task.compiled.call(forward_graph, prepared.program.graph, "f64")
@@ -258,13 +235,13 @@ def _notes(prepared: Prepared, run: Epochs, ending: Ending) -> list[str]:
     if (held_out := run.state.history.get("val_loss")) and not np.isfinite(held_out).any():
         notes.append("The formula has no value on some validation row, so the last epoch was kept.")
     if ending == "stopped":
-        notes.append("To answer at once, a stopped run may be scored on a sample of the rows.")
+        notes.append(SCORED_IN_HASTE)
     if task.options.patience and run.validate is None:
         notes.append("No rows were held out, so patience had no effect.")
     if prepared.standardised:
         vector = prepared.preparation.request.vector
         notes.append(f"The parameters apply to the standardised {vector}: this formula cannot absorb its scaling.")
-    if prepared.units.target is None and task.loss.kind == "squared" and task.observed.head is None:
+    if prepared.units.target is None and task.loss.family.is_least_squares and task.observed.head is None:
         notes.append("The target was not scaled for training: this formula cannot absorb that.")
     if prepared.units.target is not None and prepared.units.target.scale.size > 1:
         notes.append("Each target counts in units of its own spread, in the loss and in its history.")

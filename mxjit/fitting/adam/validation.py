@@ -7,13 +7,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mxjit.fitting.adam.stepping import Work, local_loop
 from mxjit.fitting.distributed import Ranks
-from mxjit.fitting.evaluation import ELEMENTS_WORTH_COMPILING, Evaluator, elements_per_row
+from mxjit.fitting.stepping import Workload, local_loop
 from mxjit.ir import reserved
 from mxjit.ir.errors import DataError
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array
+from mxjit.model.evaluation import ELEMENTS_WORTH_COMPILING, Evaluator, elements_per_row
 
 # Takes the step's inputs.
 Validator: TypeAlias = Callable[[Mapping[str, Array]], float]
@@ -22,7 +22,7 @@ Validator: TypeAlias = Callable[[Mapping[str, Array]], float]
 MOST_IDLE_STEPS = 1024
 
 
-def validator(losses: Graph, work: Work, rows: Array, epochs: int, ranks: Ranks) -> Validator:
+def validator(losses: Graph, work: Workload, rows: Array, epochs: int, ranks: Ranks) -> Validator:
     """`losses` gives each row's loss. It is expected to be needed for this many epochs."""
     evaluated = _by_evaluation(losses, work, rows, epochs, ranks)
     has_kernel = work.runs_in_c and ranks.size == 1
@@ -32,7 +32,7 @@ def validator(losses: Graph, work: Work, rows: Array, epochs: int, ranks: Ranks)
     return evaluated
 
 
-def _by_evaluation(graph: Graph, work: Work, rows: Array, epochs: int, ranks: Ranks) -> Validator:
+def _by_evaluation(graph: Graph, work: Workload, rows: Array, epochs: int, ranks: Ranks) -> Validator:
     losses = Evaluator(graph, len(rows) * epochs, work.backend)
     weights = (
         work.data[reserved.WEIGHT][rows].astype(np.float64) if reserved.WEIGHT in work.data else np.ones(len(rows))
@@ -52,7 +52,7 @@ def _by_evaluation(graph: Graph, work: Work, rows: Array, epochs: int, ranks: Ra
 class _IdleSteps:
     """At a rate of zero the training kernel only measures. That needs no build, and is far quicker than NumPy."""
 
-    def __init__(self, work: Work, rows: Array, otherwise: Validator) -> None:
+    def __init__(self, work: Workload, rows: Array, otherwise: Validator) -> None:
         self._work, self._rows, self._otherwise = work, rows, otherwise
         self._loop = local_loop(work)
         self._names = list(work.step.named_inputs("param", "constant", "hyper", "state"))

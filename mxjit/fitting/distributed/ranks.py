@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar, cast
 
+from mxjit.files import differences
 from mxjit.ir.errors import Error, OptionError, TrainingError, collecting_doubts
 from mxjit.ir.types import Array
 
@@ -64,9 +65,9 @@ class Ranks:
         """Refuse to go on unless all ranks were asked for the same work."""
         first, *others = self.gathered(identity)
         for rank, other in enumerate(others, 1):
-            if changed := [name for name in first if other.get(name) != first[name]]:
+            if changed := differences(first, other):
                 raise OptionError(
-                    f"ranks 0 and {rank} were given different work; it differs in: {', '.join(changed)}",
+                    f"ranks 0 and {rank} were given different work; it differs in: {changed}",
                     help="give every rank the same formula, options and whole table, or pass distributed=False",
                 )
 

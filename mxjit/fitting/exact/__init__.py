@@ -3,7 +3,7 @@
 from mxjit.fitting.exact.choice import choose_solver
 from mxjit.fitting.exact.prediction import Bands, bands, predict
 from mxjit.fitting.exact.problem import Problem
-from mxjit.fitting.exact.solution import Solution, Solver
 from mxjit.fitting.exact.solve import refit, solve
+from mxjit.model.solution import Solution, Solver
 
 __all__ = ["Bands", "Problem", "Solution", "Solver", "bands", "choose_solver", "predict", "refit", "solve"]

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from mxjit.fitting.exact.solution import flattened
 from mxjit.ir.errors import OptionError, suggestion
 from mxjit.ir.types import Array
 from mxjit.model.program import Program
+from mxjit.model.solution import flattened
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import numpy as np
 
 from mxjit.fitting.exact.bounds import Box
 from mxjit.fitting.exact.problem import Problem, entry_names
-from mxjit.fitting.exact.solution import flattened
 from mxjit.ir.errors import DataError, OptionError
 from mxjit.ir.types import Array
 from mxjit.model.initial import initial_values
+from mxjit.model.solution import flattened
 
 LARGEST_TARGET = 1e130
 

@@ -8,13 +8,13 @@ from typing import get_args
 
 from mxjit.fitting.exact.evaluator import compute
 from mxjit.fitting.exact.model import model_of
-from mxjit.fitting.exact.solution import Solver
 from mxjit.ir import ops
 from mxjit.ir.cost import Work, runs
 from mxjit.ir.errors import OptionError, suggestion
 from mxjit.ir.graph import Graph
 from mxjit.model.family import Loss
 from mxjit.model.program import Program
+from mxjit.model.solution import Solver
 from mxjit.passes.analysis.linearity import is_affine
 from mxjit.passes.analysis.scalars import obstacle_to_unrolling
 from mxjit.passes.objective import Link, before_link

@@ -14,8 +14,8 @@ from mxjit.fitting.exact.linalg import lengths, triangle
 from mxjit.fitting.exact.misfit import Misfit
 from mxjit.fitting.exact.model import Model
 from mxjit.fitting.exact.problem import Problem, entry_names
-from mxjit.fitting.exact.solution import STOPPED, Solution, Solver, unflattened
 from mxjit.ir.types import Array
+from mxjit.model.solution import STOPPED, Solution, Solver, unflattened
 
 MAX_NAMES_LISTED = 6
 MAX_REPEATS_LISTED = 2

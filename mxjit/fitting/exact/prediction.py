@@ -11,12 +11,12 @@ import numpy as np
 from mxjit.fitting.exact.choice import linear_predictor
 from mxjit.fitting.exact.evaluator import Values, compute, rows_of
 from mxjit.fitting.exact.model import BLOCK_ROWS, Model, model_of
-from mxjit.fitting.exact.solution import Solution
 from mxjit.ir import ops, reserved
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.types import Array, Type
 from mxjit.model.family import FAMILIES
 from mxjit.model.program import Program
+from mxjit.model.solution import Solution
 from mxjit.passes.graphs import forward_graph
 from mxjit.passes.objective import linked
 

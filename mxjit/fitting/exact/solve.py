@@ -12,9 +12,9 @@ from mxjit.fitting.exact.checks import start_of, usable_rows
 from mxjit.fitting.exact.choice import linear_predictor
 from mxjit.fitting.exact.model import Model, model_of
 from mxjit.fitting.exact.problem import Problem
-from mxjit.fitting.exact.solution import Solution, Solver, unflattened
 from mxjit.ir.errors import pointing_into
 from mxjit.ir.types import Array
+from mxjit.model.solution import Solution, Solver, unflattened
 
 
 def solve(problem: Problem, solver: Solver) -> Solution:

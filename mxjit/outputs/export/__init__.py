@@ -6,22 +6,22 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mxjit.fitting.files import write_atomically
+from mxjit.files import write_atomically
 from mxjit.ir.errors import OptionError
 from mxjit.outputs.export.model import Model
 
 if TYPE_CHECKING:
-    from mxjit.fitting import Fit
+    from mxjit.model.fitted import FittedModel
 
 __all__ = ["Model", "export", "to_bytes"]
 
 
-def export(exported: Fit | Model, path: str | os.PathLike[str]) -> None:
+def export(exported: FittedModel | Model, path: str | os.PathLike[str]) -> None:
     """Write the format that the path's suffix names."""
     write_atomically(Path(path), to_bytes(exported, Path(path).suffix))
 
 
-def to_bytes(exported: Fit | Model, suffix: str) -> bytes:
+def to_bytes(exported: FittedModel | Model, suffix: str) -> bytes:
     if suffix.lower() == ".py":
         from mxjit.outputs.export.script import script
 

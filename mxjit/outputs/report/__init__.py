@@ -1,1 +1,1 @@
-"""The parameter table, the fitted formula and the plots."""
+"""A model for people: the summary, tables, the fitted formula, plots, and HTML for notebooks."""

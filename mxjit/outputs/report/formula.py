@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mxjit.fitting.exact.solution import Solution
 from mxjit.ir.errors import FormulaError
 from mxjit.ir.types import Array
+from mxjit.model.solution import Solution
 from mxjit.reading.syntax import parse, substitute, to_latex, to_text
 
 FEWEST_DIGITS = 6
@@ -19,14 +19,14 @@ ROUNDING_ALLOWED = 0.1
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedFormula:
     text: str
     latex: str
 
 
 def fitted_formula(
     formula: str, params: Mapping[str, Array], *, names: Iterable[str] = (), solution: Solution | None = None
-) -> Fitted | None:
+) -> FittedFormula | None:
     """None if a parameter has several entries. `names` are all the formula's symbols, so that it is read as it was.
 
     Given the `solution`, the numbers have as many digits as it takes for the printed formula to give the same curve.
@@ -39,7 +39,7 @@ def fitted_formula(
         tree = substitute(parse(formula, names=tuple(names)), values, digits)
     except FormulaError:  # a stored model outlives the notation that it was written in
         return None
-    return Fitted(to_text(tree, bracketed=False), to_latex(tree))
+    return FittedFormula(to_text(tree, bracketed=False), to_latex(tree))
 
 
 def _digits_needed(solution: Solution) -> int:

@@ -14,10 +14,11 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from mxjit.fitting.exact import Solution, bands, predict
+from mxjit.fitting.exact import bands, predict
 from mxjit.ir.errors import OptionError, printable
 from mxjit.ir.types import Array
 from mxjit.model.program import Program
+from mxjit.model.solution import Solution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

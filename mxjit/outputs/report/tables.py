@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from mxjit.fitting.exact.solution import Solution, flattened
 from mxjit.ir.errors import printable
+from mxjit.model.solution import Solution, flattened
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,10 +18,12 @@ Label = TypeVar("Label", bound=Hashable)
 
 # Longer tables are cut short in print.
 MAX_LINES = 40
+MOST_LISTED = 8
 MAX_GROUP_COLUMNS = 8
 STRONG_CORRELATION = 0.95
 MAX_CORRELATIONS = 3
 
+ESTIMATE_COLUMNS = ("value", "std. error", "95% low", "95% high")
 _STATISTICS = {
     "rss": "RSS",
     "r2": "R²",
@@ -36,17 +38,21 @@ _STATISTICS = {
 }
 
 
-def parameter_table(solution: Solution) -> str:
-    """Each entry with its standard error and 95% confidence interval, or the reason why it has none."""
-    reach = solution.reach()
-    lines = [["Parameters", "value", "std. error", "95% low", "95% high"]]
+def estimate_rows(solution: Solution) -> list[list[str]]:
+    """Each entry's name, value, standard error and 95% confidence interval, or the reason why it has none."""
+    reach, rows = solution.reach(), []
     for name, value, error in zip(solution.entries, solution.values, flattened(solution.stderr), strict=True):
         if math.isnan(error):
             cells = [solution.remarks.get(name, "-"), "", ""]
         else:
             cells = [f"{error:.3g}", rounded(value - reach * error, error), rounded(value + reach * error, error)]
-        lines.append([f"  {name}", rounded(value, error), *cells])
-    return _printed(lines)
+        rows.append([name, rounded(value, error), *cells])
+    return rows
+
+
+def parameter_table(solution: Solution) -> str:
+    rows = ([f"  {name}", *cells] for name, *cells in estimate_rows(solution))
+    return _printed([["Parameters", *ESTIMATE_COLUMNS], *rows])
 
 
 def statistics_line(solution: Solution) -> str:
@@ -60,9 +66,8 @@ def statistics_line(solution: Solution) -> str:
     correlations = np.nan_to_num(np.triu(solution.correlations, 1))
     pairs = sorted(np.argwhere(np.abs(correlations) > STRONG_CORRELATION), key=lambda pair: -abs(correlations[*pair]))
     names = [printable(name) for name in solution.entries]
-    strong = [f"{names[a]} with {names[b]} {correlations[a, b]:+.3f}" for a, b in pairs[:MAX_CORRELATIONS]]
-    more = f" and {len(pairs) - len(strong)} more" * (len(pairs) > len(strong))
-    return f"  {line}" + f"\n  Strong correlations: {', '.join(strong)}{more}" * bool(strong)
+    strong = [f"{names[a]} with {names[b]} {correlations[a, b]:+.3f}" for a, b in pairs]
+    return f"  {line}\n  Strong correlations: {listed(strong, MAX_CORRELATIONS)}" if strong else f"  {line}"
 
 
 def group_table(solutions: Mapping[Label, Solution], by: str) -> pd.DataFrame:
@@ -85,11 +90,18 @@ def group_text(solutions: Mapping[Label, Solution], by: str) -> str:
     shown = [name for name in ("r2", "deviance") if name in first.metrics][:1]
     lines = [[by, *first.entries[:MAX_GROUP_COLUMNS], *(_STATISTICS[name] for name in shown), ""]]
     for label, solution in solutions.items():
-        pairs = list(zip(solution.values, flattened(solution.stderr), strict=True))[:MAX_GROUP_COLUMNS]
-        cells = [rounded(value, error, 4) + f" ± {error:.2g}" * math.isfinite(error) for value, error in pairs]
         scores = [_statistic(name, solution.metrics.get(name, math.nan)) for name in shown]
-        lines.append([f"  {label}", *cells, *scores, "" if solution.converged else "not converged"])
+        lines.append([f"  {label}", *group_cells(solution), *scores, "" if solution.converged else "not converged"])
     return _printed(lines)
+
+
+def group_cells(solution: Solution) -> list[str]:
+    pairs = list(zip(solution.values, flattened(solution.stderr), strict=True))[:MAX_GROUP_COLUMNS]
+    return [rounded(value, error, 4) + (f" ± {error:.2g}" if math.isfinite(error) else "") for value, error in pairs]
+
+
+def listed(items: Sequence[object], most: int = MOST_LISTED) -> str:
+    return ", ".join(map(str, items[:most])) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
 def rounded(value: float, error: float = math.nan, least: int = 6) -> str:
@@ -115,5 +127,5 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 
 def _printed(lines: Sequence[Sequence[str]]) -> str:
     shown = aligned([[printable(cell) for cell in line] for line in lines[: MAX_LINES + 1]])
-    more = [f"  … and {len(lines) - len(shown):,} more in fit.table"] * (len(lines) > len(shown))
+    more = [f"  … and {len(lines) - len(shown):,} more in fit.table"] if len(lines) > len(shown) else []
     return "\n".join([line.rstrip() for line in shown] + more)

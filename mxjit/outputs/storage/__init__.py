@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from mxjit.fitting.files import write_atomically
-from mxjit.fitting.result import Fit
+from mxjit.files import write_atomically
 from mxjit.ir.errors import OptionError
+from mxjit.model.fitted import FittedModel
 from mxjit.outputs.storage import container, schema
 from mxjit.outputs.storage.checks import check_fit
 from mxjit.outputs.storage.container import ModelFileError
@@ -16,7 +16,7 @@ from mxjit.outputs.storage.fields import Invalid, Place
 __all__ = ["ModelFileError", "check_suffix", "load", "save", "to_bytes"]
 
 
-def to_bytes(fit: Fit) -> bytes:
+def to_bytes(fit: FittedModel) -> bytes:
     """The content of the fit's file. Equal fits give equal bytes."""
     root = Place({})
     try:
@@ -35,13 +35,12 @@ def check_suffix(path: Path) -> None:
         )
 
 
-def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+def save(fit: FittedModel, path: str | os.PathLike[str]) -> None:
     check_suffix(Path(path))
     write_atomically(Path(path), to_bytes(fit))
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
-    """The model that `Fit.save` or `mxjit train --out` stored. Nothing in the file is run as code."""
+def load(path: str | os.PathLike[str]) -> FittedModel:
     model, arrays = container.unpacked(Path(path))
     try:
         fit = schema.read_fit(model, Place(arrays))

@@ -10,11 +10,11 @@ import numpy as np
 from mxjit.data import Preparation
 from mxjit.data.features import Category, Feature, Number
 from mxjit.data.options import checked_options
-from mxjit.fitting.recipe import Recipe
-from mxjit.fitting.result import Fit
 from mxjit.ir.errors import Error
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array, Shape
+from mxjit.model.fitted import FittedModel
+from mxjit.model.recipe import Recipe
 from mxjit.outputs.storage.fields import Invalid
 
 # The format's own limits, which may rise but never fall with those of training.
@@ -22,7 +22,7 @@ MAX_FEATURES = 1 << 20
 MAX_LEVELS = 120
 
 
-def check_fit(fit: Fit) -> None:
+def check_fit(fit: FittedModel) -> None:
     """Raise Invalid unless the weights, the preparation and the results all belong to the fit's program."""
     program = fit.program
     shapes = program.shapes("param")
@@ -35,7 +35,7 @@ def check_fit(fit: Fit) -> None:
     _check_result(fit)
     if fit.recipe is not None:
         _check_recipe(fit, fit.recipe)
-    leading = (len(fit.groups),) * bool(fit.groups)
+    leading = (len(fit.groups),) if fit.groups else ()
     _check_run(fit, {name: leading + shape for name, shape in shapes.items()})
     for each in fit.groups.values():
         _check_run(each, shapes)
@@ -54,12 +54,12 @@ def _shapes(arrays: Mapping[str, Array]) -> dict[str, tuple[int, ...]]:
     return {name: np.shape(array) for name, array in arrays.items()}
 
 
-def _check_run(fit: Fit, shapes: Mapping[str, tuple[int, ...]]) -> None:
+def _check_run(fit: FittedModel, shapes: Mapping[str, tuple[int, ...]]) -> None:
     _require(_shapes(fit.params) == shapes, "the weights do not fit the IR")
     _require(fit.record.account and fit.scores, "the account of the training is missing")
     measures = [each.keys() for score in fit.scores.values() for each in (score.model, score.baseline)]
     _require(all(each == measures[0] for each in measures), "the scores do not all have the same measures")
-    _require((fit.loss.kind == "custom") == (fit.loss.graph is not None), "only a custom loss has IR, and it must")
+    _require(fit.loss.family.is_written == (fit.loss.graph is not None), "only a custom loss has IR, and it must")
     if fit.loss.graph is not None:
         _require(_takes(fit.loss.graph, [fit.program.result_shape] * 2), "the loss does not fit the result")
     if (solution := fit.solution) is not None:
@@ -68,7 +68,7 @@ def _check_run(fit: Fit, shapes: Mapping[str, tuple[int, ...]]) -> None:
         _require(is_sized and _shapes(solution.stderr) == shapes, "the standard errors do not fit the weights")
 
 
-def _check_recipe(fit: Fit, recipe: Recipe) -> None:
+def _check_recipe(fit: FittedModel, recipe: Recipe) -> None:
     shapes = fit.program.shapes("param")
     _require((recipe.adam is not None) == (fit.solver == "adam"), "the recipe is for another solver")
     for name, ends in recipe.bounds.items():
@@ -83,7 +83,7 @@ def _takes(graph: Graph, shapes: list[Shape]) -> bool:
     return [(node.attrs["role"], node.shape) for node in graph.inputs] == [("data", shape) for shape in shapes]
 
 
-def _check_result(fit: Fit) -> None:
+def _check_result(fit: FittedModel) -> None:
     target, size = fit.preparation.target, math.prod(fit.program.result_shape)
     _require(target.columns, "there is no target")
     if len(target.columns) > 1:
@@ -98,7 +98,7 @@ def _check_result(fit: Fit) -> None:
 
 def _check_preparation(preparation: Preparation) -> None:
     request, conventions = preparation.request, preparation.conventions
-    symbols = [*request.inputs, *[request.vector] * (request.vector is not None)]
+    symbols = [*request.inputs, *([] if request.vector is None else [request.vector])]
     _require(set(symbols) == preparation.shapes.keys(), "the inputs and their shapes do not go together")
     _require(preparation.report.keys() >= set(request.inputs.values()), "an input is missing from the report")
     _require(request.sequence is None or len(request.sequence) == 2, "a long table needs an id and an order column")

@@ -9,14 +9,12 @@ from typing import Any
 
 from mxjit.data import Preparation, Request, Target
 from mxjit.data.features import Category, Date, Number
-from mxjit.fitting.exact import Solution
-from mxjit.fitting.folding import Scaling
-from mxjit.fitting.recipe import AdamRecipe, Recipe
-from mxjit.fitting.result import Fit, Record
-from mxjit.fitting.schedule import Schedule
-from mxjit.fitting.scores import Score
 from mxjit.model.family import Loss
-from mxjit.model.program import Init, Program
+from mxjit.model.fitted import FittedModel, Record
+from mxjit.model.program import Init, Program, Transform
+from mxjit.model.recipe import AdamRecipe, Recipe, Scaling, Schedule
+from mxjit.model.scores import Score
+from mxjit.model.solution import Solution
 from mxjit.outputs.storage.fields import (
     ARRAY,
     COUNT,
@@ -37,7 +35,6 @@ from mxjit.outputs.storage.fields import (
 from mxjit.outputs.storage.graphs import GRAPH
 from mxjit.portable.conventions import Conventions
 from mxjit.portable.splits import Split
-from mxjit.reading import Transform
 
 TEXTS = list_of(TEXT)
 NAMES = list_of(TEXT, tuple)
@@ -174,12 +171,12 @@ FIT = record(
 )
 
 
-def write_fit(fit: Fit, place: Place) -> Any:
+def write_fit(fit: FittedModel, place: Place) -> Any:
     groups = [SimpleNamespace(**vars(each) | _own(each), label=label) for label, each in fit.groups.items()]
     return FIT.write(SimpleNamespace(**vars(fit) | {"groups": groups}), place)
 
 
-def _own(group: Fit) -> dict[str, Any]:
+def _own(group: FittedModel) -> dict[str, Any]:
     own = group.preparation
     measures = SimpleNamespace(fills=own.fills, shift=own.shift, scale=own.scale, standardised=group.standardised)
     return {
@@ -188,10 +185,10 @@ def _own(group: Fit) -> dict[str, Any]:
     }
 
 
-def read_fit(model: Any, place: Place) -> Fit:
+def read_fit(model: Any, place: Place) -> FittedModel:
     fields = FIT.read(model, place)
     runs = fields.pop("groups")
-    whole, groups = _joined(Fit(**fields)), {}
+    whole, groups = _joined(FittedModel(**fields)), {}
     for name, value in whole.params.items() if runs else ():
         (place / "params" / name).require(value.shape[:1] == (len(runs),), "an array with an entry for each group")
     for index, run in enumerate(runs):
@@ -206,7 +203,7 @@ def read_fit(model: Any, place: Place) -> Fit:
     return replace(whole, groups=groups)
 
 
-def _joined(fit: Fit) -> Fit:
+def _joined(fit: FittedModel) -> FittedModel:
     """The fit, with its parameters in its solution, in the order of that solution's entries."""
     if fit.solution is None:
         return fit

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
-import numpy as np
-
 from mxjit.ir import notation, reserved
 from mxjit.ir.errors import FormulaError
 from mxjit.ir.graph import Graph
-from mxjit.ir.interpreter import evaluate
 from mxjit.language import tree
+from mxjit.model.program import Transform
 from mxjit.reading import syntax
 from mxjit.reading.algebra import Task, infer_shapes
 from mxjit.reading.meaning import layers
@@ -21,21 +17,6 @@ from mxjit.reading.meaning.plan import Plan
 from mxjit.reading.meaning.references import Index, Reference, rewritten
 from mxjit.reading.options import Options
 from mxjit.reading.rules import recording
-
-
-@dataclass(frozen=True)
-class Transform:
-    """A left side such as `log y`. Each graph takes one f64 scalar and has the output `result`."""
-
-    text: str
-    forward: Graph
-    inverse: Graph
-
-    @property
-    def takes_probability(self) -> bool:
-        with np.errstate(all="ignore"):
-            values = [evaluate(self.forward, {"value": value})[reserved.RESULT] for value in (0.0, 0.5, 1.0)]
-        return list(np.isfinite(values)) == [False, True, False]
 
 
 def left_side(plan: Plan) -> str:

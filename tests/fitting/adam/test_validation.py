@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from mxjit.backends.native import NativeBackend
-from mxjit.fitting.adam.stepping import Work
 from mxjit.fitting.adam.validation import validator
 from mxjit.fitting.distributed import Ranks
+from mxjit.fitting.stepping import Workload
 from mxjit.ir import ops, reserved
 from mxjit.model.family import Loss
 from mxjit.passes.graphs import gradient_graph, loss_graph
@@ -34,7 +34,7 @@ def root():
     update = update_graph(gradients, Optimizer(clip=False))
     step = fuse_step(gradients, update)
     rows = {"x": np.arange(1.0, 21.0), reserved.TARGET: np.ones(20)}
-    work = Work(gradients, update, step, NativeBackend(), rows, 4, 1)
+    work = Workload(gradients, update, step, NativeBackend(), rows, 4, 1)
     return loss_graph(sample, Loss("squared"), "f64"), work, training_inputs(step, 0, 20)[1]
 
 

@@ -7,10 +7,10 @@ import pytest
 
 from mxjit.fitting.exact import choose_solver, solve
 from mxjit.fitting.exact.evaluator import compute
-from mxjit.fitting.exact.solution import STOPPED
 from mxjit.ir.graph import Graph
 from mxjit.ir.interpreter import evaluate
 from mxjit.model.family import Loss
+from mxjit.model.solution import STOPPED
 from mxjit.passes.batching import vectorize
 from mxjit.passes.unrolling import unroll_loops
 from tests.fitting.exact.problems import errors_of, noise, problem_of

@@ -21,7 +21,7 @@ from mxjit.outputs.export.onnx.writer import Writer, value_info
 from mxjit.passes.graphs import forward_graph
 
 if TYPE_CHECKING:
-    from mxjit.fitting import Fit
+    from mxjit.model.fitted import FittedModel
 
 OPSET, IR_VERSION = 18, 8
 # Protocol buffers hold no more.
@@ -30,7 +30,7 @@ MAX_BYTES = 2**31 - 2**24
 FARTHEST_IN_FLOAT32 = 100
 
 
-def onnx_model(exported: Fit | Model) -> onnx.ModelProto:
+def onnx_model(exported: FittedModel | Model) -> onnx.ModelProto:
     if isinstance(exported, Model):
         builder = _Builder(exported, dict.fromkeys(exported.inputs, "one entry for each sample"))
         shape: Shape = (N, *exported.program.result_shape)
@@ -132,14 +132,14 @@ def _for_inference(sample: Graph) -> Graph:
     return everywhere(sample)
 
 
-def _precision(fit: Fit) -> DType:
+def _precision(fit: FittedModel) -> DType:
     """The weights are in the file's units, so float32 must hold those units well."""
     preparations = (each.preparation for each in fit.groups.values() or [fit])
     is_far = any(np.any(np.abs(each.shift) > FARTHEST_IN_FLOAT32 * each.scale) for each in preparations)
     return "f64" if fit.preparation.request.inputs or is_far else fit.dtype
 
 
-def _describe(fit: Fit, name: str) -> str:
+def _describe(fit: FittedModel, name: str) -> str:
     request = fit.preparation.request
     if name != request.vector:
         header = request.inputs[name]
@@ -155,7 +155,7 @@ def _describe(fit: Fit, name: str) -> str:
     return about
 
 
-def _prepared(fit: Fit, builder: _Builder, vector: str) -> str:
+def _prepared(fit: FittedModel, builder: _Builder, vector: str) -> str:
     """The feature vector with its gaps filled and, where the weights expect it, standardised."""
     fits, shape, call = list(fit.groups.values()) or [fit], fit.preparation.shapes[vector], builder.writer.call
     fills = builder.of_group([np.resize(each.preparation.blank_step, shape) for each in fits], shape)
@@ -167,7 +167,7 @@ def _prepared(fit: Fit, builder: _Builder, vector: str) -> str:
     return call("Div", call("Sub", value, shift), scale)
 
 
-def _numbers(fit: Fit, builder: _Builder) -> None:
+def _numbers(fit: FittedModel, builder: _Builder) -> None:
     value, shape, writer = builder.result(), fit.program.result_shape, builder.writer
     if fit.transform:
         (name,), flat = fit.transform.inverse.named_inputs(), writer.reshaped(value, (N,))
@@ -178,7 +178,7 @@ def _numbers(fit: Fit, builder: _Builder) -> None:
     builder.output("prediction", writer.reshaped(value, batched), batched, about)
 
 
-def _classes(fit: Fit, builder: _Builder) -> None:
+def _classes(fit: FittedModel, builder: _Builder) -> None:
     target, writer = fit.preparation.target, builder.writer
     assert target.classes is not None
     leading: Shape = (N, len(target.columns)) if len(target.columns) > 1 else (N,)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mxjit.fitting.prepared import SCALABLE_LOSSES
 from mxjit.ir import ops, reserved
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array, Type
@@ -22,7 +21,7 @@ from mxjit.passes.objective import head_of, with_loss
 from mxjit.portable.cells import MISSING_LABELS, MISSING_NUMBERS
 
 if TYPE_CHECKING:
-    from mxjit.fitting import Fit
+    from mxjit.model.fitted import FittedModel
 
 _MODULE_ABOUT = '"""FORMULA as a PyTorch module. `Model()` is a new one, and `load()` has the exported weights."""'
 _FIT_ABOUT = '''"""FORMULA in PyTorch, with its trained weights.
@@ -40,7 +39,7 @@ _SCALING = 'self.scaling = {}  # (shift, scale) for an input or the "target", wh
 _LOSSES = {("bce", "sigmoid"): "bce", ("cross_entropy", "softmax"): "cross_entropy"}
 
 
-def script(exported: Fit | Model) -> str:
+def script(exported: FittedModel | Model) -> str:
     if isinstance(exported, Model):
         constants = _assignments({"FORMULA": exported.program.formula})
         parts = {"Model": model_class(exported), **definitions({"module", exported.dtype})}
@@ -84,7 +83,7 @@ def _arrays(model: Model, **tables: Mapping[str, Array]) -> dict[str, str]:
     }
 
 
-def _flags(fit: Fit) -> dict[str, object]:
+def _flags(fit: FittedModel) -> dict[str, object]:
     request, conventions = fit.preparation.request, fit.preparation.conventions
     is_labels = fit.classes is not None
     is_binary = is_labels and np.prod(fit.program.result_shape) == len(fit.preparation.target.columns)
@@ -110,14 +109,14 @@ def _flags(fit: Fit) -> dict[str, object]:
     }
 
 
-def _loss_name(fit: Fit) -> str:
+def _loss_name(fit: FittedModel) -> str:
     """The template's name for the loss, or `written` for one that torch lacks."""
-    if fit.loss.kind in SCALABLE_LOSSES:
+    if fit.loss.family.unit_power is not None:
         return fit.loss.kind
     return _LOSSES.get((fit.loss.kind, str(head_of(fit.program.graph))), "written")
 
 
-def _functions(fit: Fit) -> dict[str, str]:
+def _functions(fit: FittedModel) -> dict[str, str]:
     prediction = ops.declare("prediction", "data", Type("f64", fit.program.result_shape))
     functions = {}
     if _loss_name(fit) == "written":
@@ -131,7 +130,7 @@ def _functions(fit: Fit) -> dict[str, str]:
     return functions
 
 
-def _settings(fit: Fit, arguments: Mapping[str, str]) -> dict[str, object]:
+def _settings(fit: FittedModel, arguments: Mapping[str, str]) -> dict[str, object]:
     preparation, request, conventions = fit.preparation, fit.preparation.request, fit.preparation.conventions
     identifier, order = request.sequence or (None, None)
     vector, members = arguments.get(request.vector or ""), [each.preparation for each in fit.groups.values()]
@@ -168,7 +167,7 @@ def _settings(fit: Fit, arguments: Mapping[str, str]) -> dict[str, object]:
     }
 
 
-def _target_shape(fit: Fit) -> tuple[int, ...]:
+def _target_shape(fit: FittedModel) -> tuple[int, ...]:
     """One of several classes is a single number, whatever the loss."""
     shape = fit.program.result_shape
     return shape[:-1] if head_of(fit.program.graph) == "softmax" and fit.classes is not None else shape

@@ -7,20 +7,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mxjit.fitting.folding import Scaling
-from mxjit.fitting.options import Options
-from mxjit.fitting.recipe import AN_ARRAY, AdamRecipe, Recipe
-from mxjit.fitting.schedule import NETWORK_RATE, Schedule
+from mxjit.fitting.adam.settings import NETWORK_RATE
+from mxjit.fitting.options import FitOptions
 from mxjit.fitting.task import VALIDATION_SHARE
 from mxjit.ir.types import Array
+from mxjit.model.recipe import AN_ARRAY, AdamRecipe, Recipe, Scaling, Schedule
 from mxjit.portable.cells import find_header
 from mxjit.portable.splits import Split
 
 if TYPE_CHECKING:
-    from mxjit.fitting import Fit
+    from mxjit.model.fitted import FittedModel
 
 
-def recipe_for(fit: Fit) -> Recipe:
+def recipe_for(fit: FittedModel) -> Recipe:
     """The fit's own or, where its file holds none, the defaults."""
     if fit.recipe is not None:
         return fit.recipe
@@ -29,11 +28,13 @@ def recipe_for(fit: Fit) -> Recipe:
     if fit.solver != "adam":
         return Recipe(split)
     inputs = {} if vector is None else {vector: Scaling(preparation.shift, preparation.scale)}
-    adam = AdamRecipe(Options.epochs, Options.batch_size, Schedule("constant", NETWORK_RATE), None, 1.0, 0.0, inputs)
+    adam = AdamRecipe(
+        FitOptions.epochs, FitOptions.batch_size, Schedule("constant", NETWORK_RATE), None, 1.0, 0.0, inputs
+    )
     return Recipe(split, VALIDATION_SHARE, adam=adam)
 
 
-def flags(fit: Fit, recipe: Recipe) -> dict[str, object]:
+def flags(fit: FittedModel, recipe: Recipe) -> dict[str, object]:
     by_row = recipe.sample_weight is not None or recipe.sigma is not None
     by_class = recipe.balanced or recipe.class_weights is not None
     found: dict[str, object] = {
@@ -68,7 +69,7 @@ def flags(fit: Fit, recipe: Recipe) -> dict[str, object]:
 
 
 def settings(
-    fit: Fit, recipe: Recipe, arguments: Mapping[str, str], attributes: Mapping[str, str]
+    fit: FittedModel, recipe: Recipe, arguments: Mapping[str, str], attributes: Mapping[str, str]
 ) -> dict[str, object]:
     """`arguments` and `attributes` have the script's names for inputs and parameters."""
     weight = _header(fit, "sample_weight") if recipe.sample_weight == AN_ARRAY else recipe.sample_weight
@@ -84,7 +85,7 @@ def settings(
         "CLASS_WEIGHTS": recipe.class_weights,
         "BOUNDS": {attributes[name]: tuple(map(_brief, ends)) for name, ends in recipe.bounds.items()},
         "HUBER_DELTA": np.median([each.loss.delta for each in fit.groups.values() or [fit]]),
-        "EPOCHS": Options.epochs,
+        "EPOCHS": FitOptions.epochs,
     }
     if (adam := recipe.adam) is None:
         return found
@@ -100,13 +101,13 @@ def settings(
     }
 
 
-def start(fit: Fit) -> Mapping[str, Array]:
+def start(fit: FittedModel) -> Mapping[str, Array]:
     """The starting values that the user gave, in the units of training; with groups, along a first axis."""
     inits = [each.init for each in _adam_recipes(fit)] or [{}]
     return {name: np.stack([each[name] for each in inits]) for name in inits[0]} if fit.groups else inits[0]
 
 
-def _adam_recipes(fit: Fit) -> list[AdamRecipe]:
+def _adam_recipes(fit: FittedModel) -> list[AdamRecipe]:
     return [adam for each in fit.groups.values() or [fit] if (adam := recipe_for(each).adam)]
 
 
@@ -115,7 +116,7 @@ def _scaling(adam: AdamRecipe, arguments: Mapping[str, str]) -> dict[str, tuple[
     return {name: (each.shift, each.scale) for name, each in scalings.items() if each}
 
 
-def caveats(fit: Fit, recipe: Recipe) -> Iterator[str]:
+def caveats(fit: FittedModel, recipe: Recipe) -> Iterator[str]:
     """Where `train` departs from the fit. They go into a docstring, so they hold no text of the user's."""
     if fit.recipe is None:
         yield "The model file does not record the fit's options: weights, sigma, bounds and the split are not applied."
@@ -133,7 +134,7 @@ def caveats(fit: Fit, recipe: Recipe) -> Iterator[str]:
             yield f"The fit took {option} from an array. Put those values in the column that {option.upper()} names."
 
 
-def _header(fit: Fit, wanted: str) -> str:
+def _header(fit: FittedModel, wanted: str) -> str:
     """A name for a column that the table lacks so far."""
     while find_header(wanted, fit.preparation.conventions.headers):
         wanted = f"fit_{wanted}"

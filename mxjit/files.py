@@ -1,13 +1,20 @@
-"""Writing files so that a kill or a full disk never leaves half of one."""
+"""Writing files so that a kill or a full disk never leaves half of one, and telling whose a file is."""
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+import numpy as np
+
 from mxjit.ir.errors import OptionError
+from mxjit.ir.types import Array
+
+_ROWS_PER_HASH = 4096
 
 
 def check_writable(path: Path, reading: Iterable[object] = ()) -> None:
@@ -40,3 +47,17 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise OptionError(f"cannot write {path}: {error.strerror}") from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def digest(texts: Iterable[str] = (), arrays: Iterable[Array] = ()) -> str:
+    """A fingerprint. Arrays are taken in blocks, since they may be larger than memory."""
+    hasher = hashlib.sha256(json.dumps(list(texts)).encode())
+    for array in map(np.atleast_1d, arrays):
+        for start in range(0, len(array), _ROWS_PER_HASH):
+            hasher.update(array[start : start + _ROWS_PER_HASH].tobytes())
+    return hasher.hexdigest()
+
+
+def differences(identity: Mapping[str, object], other: Mapping[str, object]) -> str:
+    """The names, in a line, of the facts in which the work of a file or another process differs from this one."""
+    return ", ".join(name for name, value in identity.items() if other.get(name) != value)

@@ -6,20 +6,19 @@ import math
 from typing import TYPE_CHECKING
 
 from mxjit.data import Source
-from mxjit.fitting.observed import Observed, observe, probabilities
-from mxjit.fitting.summary import fitted_side
 from mxjit.ir.errors import OptionError
 from mxjit.ir.types import Array
+from mxjit.model.fitted import PARTS, FittedModel
+from mxjit.model.observed import Observed, observe, probabilities
 from mxjit.outputs.report.plots import Curve, curve_figure, scores_figure
+from mxjit.outputs.report.summary import fitted_side
 from mxjit.portable.dates import date_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from mxjit.fitting.result import Fit
 
-
-def figure(fit: Fit, data: Source | None) -> Figure:
+def figure(fit: FittedModel, data: Source | None) -> Figure:
     observed, rows, which = _rows_to_show(fit, data)
     label = fitted_side(fit)
     if _is_curve(fit):
@@ -38,26 +37,25 @@ def figure(fit: Fit, data: Source | None) -> Figure:
     return scores_figure(actual, predicted, classes=classes, history=history, titles=titles)
 
 
-def _is_curve(fit: Fit) -> bool:
+def _is_curve(fit: FittedModel) -> bool:
     """One number with a band; or one probability, if there is a single input to draw it against."""
     single = math.prod(fit.program.result_shape) == 1
     return fit.solver != "adam" and single and (fit.classes is None or len(fit.features) == 1)
 
 
-def _rows_to_show(fit: Fit, data: Source | None) -> tuple[Observed, Array, str]:
+def _rows_to_show(fit: FittedModel, data: Source | None) -> tuple[Observed, Array, str]:
     """Scores are drawn for rows that the model has not learnt, where there are any; a curve is drawn with its own."""
     if data is not None:
         samples = fit.preparation.select(fit.preparation.read(data))
         return observe(samples, None, fit.transform, None, None), samples.rows, samples.table.name
     if fit.shown is None:
         raise OptionError("a stored model holds no rows to draw", help="give it some: plot(data)")
-    observed, split = fit.shown
-    held_out = {} if _is_curve(fit) else {"test": split.test, "validation": split.validation}
-    part, rows = next(each for each in (held_out | {"training": split.training}).items() if len(each[1]))
-    return observed, rows, f"{part} rows"
+    observed, parts = fit.shown
+    part = "training" if _is_curve(fit) else next(part for part in PARTS if part in parts)
+    return observed, parts[part], f"{part} rows"
 
 
-def _curves(fit: Fit, observed: Observed, rows: Array, label: str) -> Figure:
+def _curves(fit: FittedModel, observed: Observed, rows: Array, label: str) -> Figure:
     table = observed.samples.table
     inputs, curves = fit.encode(table).inputs, {}
     for name, (member, own) in zip(fit.groups or [""], fit.members(table, rows), strict=True):

@@ -3,35 +3,27 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mxjit.data import Encoded, Preparation, Source, Table
 from mxjit.data.sequences import code_of_each, sequences_of
-from mxjit.fitting.evaluation import Evaluator
-from mxjit.fitting.exact import Solution, Solver
-from mxjit.fitting.observed import Observed, mapped, probabilities
-from mxjit.fitting.recipe import Recipe
-from mxjit.fitting.scores import Score
-from mxjit.fitting.task import Split
 from mxjit.ir.errors import OptionError, doubt
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array, DType
+from mxjit.model.evaluation import Evaluator
 from mxjit.model.family import Loss
-from mxjit.model.program import Program
+from mxjit.model.observed import Observed, mapped, probabilities
+from mxjit.model.program import Program, Transform
+from mxjit.model.recipe import Recipe
+from mxjit.model.scores import Score
+from mxjit.model.solution import Solution, Solver
 from mxjit.passes.graphs import forward_graph
 from mxjit.portable.cells import counted, quoted
-from mxjit.reading import Transform
-
-if TYPE_CHECKING:
-    import pandas as pd
-    import torch
-    from matplotlib.figure import Figure
 
 # The prefix in `metrics` of each kind of rows, in the order of the summary.
 PARTS = {"test": "test_", "validation": "val_", "cross-validation": "cv_", "training": ""}
@@ -55,8 +47,8 @@ class Record:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
-    """What `mxjit.fit` gives. Numbers are in the data's own units, under the formula's own names."""
+class FittedModel:
+    """Numbers are in the data's own units, under the formula's own names."""
 
     program: Program
     # In float64. With `by`, each has a first axis over the groups.
@@ -77,11 +69,11 @@ class Fit:
     # The uncertainty, from every solver but Adam.
     solution: Solution | None = None
     by: str | None = None
-    groups: Mapping[Any, Fit] = field(default_factory=dict)
+    groups: Mapping[Any, FittedModel] = field(default_factory=dict)
     # For an exported script. A model file may lack it.
     recipe: Recipe | None = None
-    # What `plot()` draws. A stored model does without.
-    shown: tuple[Observed, Split] | None = None
+    # What a plot draws: the samples, and the rows of each part. A stored model does without.
+    shown: tuple[Observed, Mapping[str, Array]] | None = None
 
     @property
     def formula(self) -> str:
@@ -121,31 +113,6 @@ class Fit:
             metrics[PARTS[part] + "rows"] = score.rows
         return metrics | dict(self.solution.metrics if self.solution else {})
 
-    @property
-    def table(self) -> pd.DataFrame:
-        """A row for each number that was fitted, with its uncertainty; with `by`, a row for each group."""
-        from mxjit.fitting.frames import group_frame, parameter_frame
-
-        return group_frame(self) if self.groups else parameter_frame(self)
-
-    @property
-    def correlations(self) -> pd.DataFrame:
-        """The correlations among the parameters' estimates."""
-        import pandas as pd
-
-        solution = self.uncertainty("correlations")
-        return pd.DataFrame(solution.correlations, list(solution.entries), list(solution.entries))
-
-    @cached_property
-    def module(self) -> torch.nn.Module:
-        """The model as a torch module. It takes the encoded features, in the order of `features`."""
-        from mxjit.backends.fx import TORCH_DTYPES
-        from mxjit.module import from_program
-
-        self._refuse_groups("a module")
-        dtype = TORCH_DTYPES[self.dtype]
-        return from_program(self.program, self.params, constants=self.constants, dtype=dtype, loss=self.loss).eval()
-
     def predict(self, data: Source, *, read: Mapping[str, Any] | None = None) -> Array:
         """One value per row, in the target's own units or labels. A row that lacks an input gets NaN or None."""
         encoded, results = self.results(self.preparation.read(data, read))
@@ -166,56 +133,21 @@ class Fit:
         """Each parameter's confidence interval, as (low, high)."""
         return self.uncertainty("intervals").intervals(level)
 
-    def bands(self, data: Source, level: float = 0.95, *, read: Mapping[str, Any] | None = None) -> pd.DataFrame:
-        """For each row, the prediction, where the true curve lies, and where a new observation would."""
-        from mxjit.fitting.frames import band_frame
-
-        return band_frame(self, self.preparation.read(data, read), level)
-
-    def summary(self) -> str:
-        """The data, the run, the scores and the parameters, as text."""
-        from mxjit.fitting.summary import summary
-
-        return summary(self)
-
-    def explain(self) -> str:
-        """How the formula was read: fully bracketed, with each symbol's role and shape, and each guess."""
-        return self.program.explanation
-
-    def plot(self, data: Source | None = None) -> Figure:
-        """A curve with its band and residuals, or learning curves and predictions; of the fit's own rows by default."""
-        from mxjit.fitting.plotting import figure
-
-        return figure(self, data)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Store the model in one file, for `mxjit.load`."""
-        from mxjit.outputs.storage import save
-
-        save(self, path)
-
-    def export(self, path: str | os.PathLike[str]) -> None:
-        """Write a standalone PyTorch script (`.py`) or an ONNX model (`.onnx`)."""
-        from mxjit.outputs.export import export
-
-        export(self, path)
-
-    def __repr__(self) -> str:
-        return f"<Fit {self.formula!r} by {self.solver}>"
-
-    def _repr_html_(self) -> str:
-        from mxjit.outputs.report.notebook import fit_html
-
-        return fit_html(self)
-
-    def __str__(self) -> str:
-        return self.summary()
-
     def __getstate__(self) -> dict[str, Any]:
         """A copy or a pickle holds the model, but not the table that it was fitted to."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__} | {"shown": None}
 
     # What follows is internal.
+
+    @property
+    def parameter_count(self) -> int:
+        """How many numbers were fitted; with `by`, for each group."""
+        return sum(map(math.prod, self.program.shapes("param").values()))
+
+    @property
+    def solutions(self) -> dict[Any, Solution]:
+        """By the label of each group that has one."""
+        return {label: each.solution for label, each in self.groups.items() if each.solution}
 
     def encode(self, table: Table) -> Encoded:
         """The formula's inputs for each sample of a table."""
@@ -239,7 +171,7 @@ class Fit:
             complete[rows] = True
         return replace(encoded, complete=complete), results
 
-    def members(self, table: Table, rows: Array, *, warn: bool = True) -> list[tuple[Fit, Array]]:
+    def members(self, table: Table, rows: Array, *, warn: bool = True) -> list[tuple[FittedModel, Array]]:
         """Which of `rows` each group's fit answers for. Without groups, this fit answers for all."""
         if self.by is None:
             return [(self, rows)]

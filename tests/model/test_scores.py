@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from mxjit.fitting.scores import Outcomes, trivial_prediction
+from mxjit.model.scores import Outcomes, trivial_prediction
 
 
 def scored(target, predicted, weights, classes=0):

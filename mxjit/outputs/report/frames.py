@@ -7,14 +7,15 @@ import pandas as pd
 
 from mxjit.data import Table
 from mxjit.fitting import exact
-from mxjit.fitting.exact.solution import flattened
-from mxjit.fitting.observed import mapped
-from mxjit.fitting.result import Fit, entry_labels
 from mxjit.ir.errors import OptionError
 from mxjit.ir.types import Array
+from mxjit.model.fitted import FittedModel, entry_labels
+from mxjit.model.observed import mapped
+from mxjit.model.solution import flattened
+from mxjit.outputs.report.tables import group_table
 
 
-def parameter_frame(fit: Fit) -> pd.DataFrame:
+def parameter_frame(fit: FittedModel) -> pd.DataFrame:
     """Each entry's value, standard error and 95% confidence interval."""
     values, errors = flattened(fit.params), flattened(fit.stderr)
     reach = errors * fit.solution.reach() if fit.solution else errors
@@ -22,12 +23,10 @@ def parameter_frame(fit: Fit) -> pd.DataFrame:
     return pd.DataFrame(columns, pd.Index(_entries(fit), name="parameter"))
 
 
-def group_frame(fit: Fit) -> pd.DataFrame:
-    from mxjit.outputs.report.tables import group_table
-
+def group_frame(fit: FittedModel) -> pd.DataFrame:
     assert fit.by is not None
-    if solutions := {label: each.solution for label, each in fit.groups.items() if each.solution}:
-        return group_table(solutions, fit.by)
+    if fit.solutions:
+        return group_table(fit.solutions, fit.by)
     rows = [
         {fit.by: label, **dict(zip(_entries(each), flattened(each.params), strict=True)), **each.metrics}
         for label, each in fit.groups.items()
@@ -35,7 +34,7 @@ def group_frame(fit: Fit) -> pd.DataFrame:
     return pd.DataFrame(rows).set_index(fit.by)
 
 
-def band_frame(fit: Fit, table: Table, level: float) -> pd.DataFrame:
+def band_frame(fit: FittedModel, table: Table, level: float) -> pd.DataFrame:
     """In the units of the target's column; for two classes, the probability of the second."""
     if np.prod(fit.program.result_shape) != 1:
         raise OptionError("bands need a result that is one number or one probability")
@@ -48,7 +47,7 @@ def band_frame(fit: Fit, table: Table, level: float) -> pd.DataFrame:
     return pd.DataFrame({name: encoded.per_row(values) for name, values in columns.items()})
 
 
-def _bands(fit: Fit, inputs: dict[str, Array], level: float) -> dict[str, Array]:
+def _bands(fit: FittedModel, inputs: dict[str, Array], level: float) -> dict[str, Array]:
     found = exact.bands(fit.program, fit.uncertainty("bands"), {**inputs, **fit.constants}, level)
 
     def column(values: Array) -> Array:
@@ -62,7 +61,7 @@ def _bands(fit: Fit, inputs: dict[str, Array], level: float) -> dict[str, Array]
     return columns
 
 
-def _entries(fit: Fit) -> list[str]:
+def _entries(fit: FittedModel) -> list[str]:
     if fit.solution is not None:
         return list(fit.solution.entries)
     return [label for name, value in fit.params.items() for label in entry_labels(name, value.shape)]

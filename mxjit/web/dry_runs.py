@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 
 from mxjit import data, stages
 from mxjit.data import Table
-from mxjit.fitting import Options, Task, pose
-from mxjit.fitting.task import read_formula
+from mxjit.fitting.options import FitOptions
+from mxjit.fitting.task import Task, pose, read_formula
 from mxjit.ir.errors import Error, collecting_doubts
 from mxjit.model.program import Program
 from mxjit.portable.indices import spread
@@ -17,12 +17,12 @@ from mxjit.reading import Reading
 from mxjit.web.limits import Limits, Refusal
 from mxjit.web.orders import Order
 
-# A plan is made at every keystroke, so a longer table is judged by this many of its rows.
+# A dry run is made at every keystroke, so a longer table is judged by this many of its rows.
 JUDGED_ROWS = 5000
 
 
 @dataclass(frozen=True)
-class Plan:
+class DryRun:
     """As far as it got. If the formula does not suit the data, `error` says why and the shapes are assumed."""
 
     reading: Reading | None = None
@@ -39,17 +39,17 @@ class Plan:
         return sum(map(math.prod, self.program.shapes("param").values())) if self.program else 0
 
 
-def plan_of(order: Order) -> Plan:
+def dry_run(order: Order) -> DryRun:
     with collecting_doubts() as doubts:
-        plan = _planned(order)
-    return replace(plan, doubts=tuple(dict.fromkeys(doubts)))
+        dry = _attempted(order)
+    return replace(dry, doubts=tuple(dict.fromkeys(doubts)))
 
 
-def _planned(order: Order) -> Plan:
+def _attempted(order: Order) -> DryRun:
     try:
-        options = Options.of(**order.options())
+        options = FitOptions.of(**order.options())
     except Error as error:
-        return _without_data(order.formula, Options(), None, error)
+        return _without_data(order.formula, FitOptions(), None, error)
     table = None
     try:
         table = order.table() if order.data else None
@@ -58,19 +58,19 @@ def _planned(order: Order) -> Plan:
         return _without_data(order.formula, options, table, error)
 
 
-def runnable(plan: Plan, limits: Limits) -> Program:
-    """The plan's program, if the page may give it memory."""
-    if plan.program is None:
-        raise plan.error or Error("there is no formula")
-    by = plan.task and plan.task.options.by
-    count = plan.parameters * (len(plan.task.samples.groups(by)) if plan.task and by else 1)
+def runnable(dry: DryRun, limits: Limits) -> Program:
+    """The dry run's program, if the page may give it memory."""
+    if dry.program is None:
+        raise dry.error or Error("there is no formula")
+    by = dry.task and dry.task.options.by
+    count = dry.parameters * (len(dry.task.samples.groups(by)) if dry.task and by else 1)
     if count > limits.parameters:
         message = f"the model has {count:,} parameters, and the page's limit is {limits.parameters:,}"
         raise Refusal(413, message, help="make hidden smaller, or use mxjit train on the command line")
-    return plan.program
+    return dry.program
 
 
-def _with_data(formula: str, options: Options, table: Table) -> Plan:
+def _with_data(formula: str, options: FitOptions, table: Table) -> DryRun:
     if len(table) > JUDGED_ROWS and options.sequence is None:
         try:
             return _posed(formula, options, table.take(spread(len(table), JUDGED_ROWS)))
@@ -80,18 +80,18 @@ def _with_data(formula: str, options: Options, table: Table) -> Plan:
     return _posed(formula, options, table)
 
 
-def _posed(formula: str, options: Options, table: Table) -> Plan:
+def _posed(formula: str, options: FitOptions, table: Table) -> DryRun:
     task = pose(formula, table, options)
     preparation = data.learn(task.samples, task.samples.rows, warn=False)
-    return Plan(task.reading, task.program(preparation.shapes), task, preparation.report)
+    return DryRun(task.reading, task.program(preparation.shapes), task, preparation.report)
 
 
-def _without_data(formula: str, options: Options, table: Table | None = None, error: Error | None = None) -> Plan:
+def _without_data(formula: str, options: FitOptions, table: Table | None = None, error: Error | None = None) -> DryRun:
     reading = None
     try:
         reading = read_formula(formula, table, options)
         assumed = stages.example_shapes(reading)
         program = reading.specialize(assumed, hidden=options.hidden, outputs=options.outputs)
     except Error as own:
-        return Plan(reading, error=error or own)
-    return Plan(reading, program, assumed=assumed, error=error)
+        return DryRun(reading, error=error or own)
+    return DryRun(reading, program, assumed=assumed, error=error)

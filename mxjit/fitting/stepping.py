@@ -19,7 +19,7 @@ from mxjit.passes.step import accumulating_step
 
 
 @dataclass(frozen=True)
-class Work:
+class Workload:
     """The graphs and rows from which a `StepLoop` is made."""
 
     # Sums over one batch, Adam's update from such sums, and the two as one step.
@@ -52,10 +52,10 @@ class Work:
 
 
 # Makes what runs the batches. A distributed run brings its own.
-Stepper: TypeAlias = Callable[[Work], StepLoop]
+Stepper: TypeAlias = Callable[[Workload], StepLoop]
 
 
-def local_loop(work: Work) -> StepLoop:
+def local_loop(work: Workload) -> StepLoop:
     """Run every batch in this process."""
     # The C kernel sums gradients a block of rows at a time anyway, so a larger batch takes it no more memory.
     if work.accumulate == 1 or work.runs_in_c:
@@ -67,7 +67,7 @@ def local_loop(work: Work) -> StepLoop:
 class AccumulatingLoop:
     """Sums the gradients of `accumulate` batches in the back end, then updates once."""
 
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: Workload) -> None:
         self.work, self.rows_per_update = work, work.batch_size * work.accumulate
         self._summing = work.backend.loop(accumulating_step(work.gradients), work.data, work.batch_size)
 

@@ -5,40 +5,38 @@ from __future__ import annotations
 import math
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from mxjit.fitting.losses import DESCRIPTIONS
-from mxjit.fitting.scores import Score, metric_of
 from mxjit.ir.errors import printable
+from mxjit.model.fitted import FittedModel
+from mxjit.model.scores import Score, metric_of
 from mxjit.outputs.report.formula import fitted_formula
-from mxjit.outputs.report.tables import aligned, group_text, parameter_table, statistics_line
+from mxjit.outputs.report.tables import MOST_LISTED, aligned, group_text, listed, parameter_table, statistics_line
 from mxjit.portable.cells import counted
 
-if TYPE_CHECKING:
-    from mxjit.fitting.result import Fit
-
 WIDTH = 100
-MOST_LISTED = 8
 MOST_NOTES = 20
+# Adam's weights are listed one by one only if they are this few.
+MOST_WEIGHTS = 24
 SOLVERS = {"adam": "Adam", "lstsq": "lstsq (linear)", "lbfgs": "lbfgs (convex)", "lm": "lm (nonlinear)"}
 METRICS = {"accuracy": "accuracy", "auc": "AUC", "log_loss": "log loss", "r2": "R²", "rmse": "RMSE", "mae": "MAE"}
 
 
-def summary(fit: Fit) -> str:
+def summary(fit: FittedModel) -> str:
     sections = [
         fit.formula.strip().splitlines(),
         _overview(fit),
         _columns(fit),
         _parameters(fit),
         aligned(score_rows(fit)),
-        _notes(fit),
+        note_lines(fit.record.notes),
     ]
     return "\n\n".join(filter(None, ("\n".join(printable(line).rstrip() for line in each) for each in sections)))
 
 
-def as_json(fit: Fit) -> dict[str, Any]:
+def as_json(fit: FittedModel) -> dict[str, Any]:
     """Strict JSON values: a number that is not finite is null."""
     facts = {
         "formula": fit.formula,
@@ -76,20 +74,19 @@ def json_value(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _overview(fit: Fit) -> Iterator[str]:
+def _overview(fit: FittedModel) -> Iterator[str]:
     record, shapes = fit.record, fit.program.shapes("param")
     dropped = "".join(f"; {count:,} left out, with {reason}" for reason, count in record.dropped.items() if count)
     sizes = [f"{name} {'×'.join(map(str, shape))}".rstrip() for name, shape in shapes.items()]
-    count = sum(map(math.prod, shapes.values()))
     yield from _entry(
         "Data",
         f"{record.source}, {counted(record.rows, 'sequence' if fit.preparation.request.sequence else 'row')}{dropped}",
     )
     yield from _entry("Target", _target(fit))
     yield from _entry("Inputs", "; ".join(_inputs(fit)))
-    yield from _entry("Model", f"{counted(count, 'parameter')}: {listed(sizes)}")
+    yield from _entry("Model", f"{counted(fit.parameter_count, 'parameter')}: {listed(sizes)}")
     first, *others = record.account
-    yield from _entry("Solver", f"{SOLVERS[fit.solver]}, minimising {DESCRIPTIONS[fit.loss.kind]}; {first}")
+    yield from _entry("Solver", f"{SOLVERS[fit.solver]}, minimising {fit.loss.family.description}; {first}")
     for phrase in others:
         yield from _entry("", phrase)
 
@@ -98,7 +95,7 @@ def _entry(name: str, text: str) -> list[str]:
     return textwrap.wrap(text, WIDTH, initial_indent=f"{name:8}", subsequent_indent=" " * 8, break_on_hyphens=False)
 
 
-def _target(fit: Fit) -> str:
+def _target(fit: FittedModel) -> str:
     name, classes = ", ".join(fit.preparation.target.columns), fit.classes
     if classes is None:
         return f"{name}, fitted and scored as {fitted_side(fit)}" if fit.transform else name
@@ -107,12 +104,12 @@ def _target(fit: Fit) -> str:
     return f"{name}, with {len(classes):,} classes: {listed(classes)}"
 
 
-def fitted_side(fit: Fit) -> str:
+def fitted_side(fit: FittedModel) -> str:
     """What the right side of the formula is fitted to, as a label: `log(price)`."""
     return fit.transform.text.replace("`", "") if fit.transform else ", ".join(fit.preparation.target.columns)
 
 
-def _inputs(fit: Fit) -> Iterator[str]:
+def _inputs(fit: FittedModel) -> Iterator[str]:
     request = fit.preparation.request
     for symbol, header in request.inputs.items():
         # The report may add a unit: "input t, in days since 2020-01-01".
@@ -125,7 +122,7 @@ def _inputs(fit: Fit) -> Iterator[str]:
         yield f"{request.vector} holds {size} feature{'s' * (shape[-1:] not in ((), (1,)))}{past}"
 
 
-def _columns(fit: Fit) -> Iterator[str]:
+def _columns(fit: FittedModel) -> Iterator[str]:
     """Columns that met the same fate share a line."""
     if fit.preparation.request.vector is None:
         return
@@ -138,24 +135,23 @@ def _columns(fit: Fit) -> Iterator[str]:
         yield from _bullet(f"{listed(headers, 3 * MOST_LISTED)}: {fate}")
 
 
-def _parameters(fit: Fit) -> Iterator[str]:
+def _parameters(fit: FittedModel) -> Iterator[str]:
     """A network's weights mean nothing one by one, so they are left out."""
-    solutions = {label: each.solution for label, each in fit.groups.items() if each.solution}
-    if fit.by is not None and solutions:
-        yield from group_text(solutions, fit.by).splitlines()
+    if fit.by is not None and fit.solutions:
+        yield from group_text(fit.solutions, fit.by).splitlines()
     elif fit.solution is not None:
         yield from f"{parameter_table(fit.solution)}\n{statistics_line(fit.solution)}".splitlines()
-    elif sum(map(math.prod, fit.program.shapes("param").values())) <= 3 * MOST_LISTED:
+    elif fit.parameter_count <= MOST_WEIGHTS:
         yield "Parameters"
         for label, each in (fit.groups or {"": fit}).items():
             values = (f"{name} = {' '.join(f'{v:.6g}' for v in own.ravel())}" for name, own in each.params.items())
-            yield from _bullet(f"{fit.by} {label}: " * bool(fit.groups) + ", ".join(values))
+            yield from _bullet((f"{fit.by} {label}: " if fit.groups else "") + ", ".join(values))
     symbols = list(fit.program.graph.named_inputs())
     if fitted := fitted_formula(fit.formula, fit.params, names=symbols, solution=fit.solution):
         yield from ("", f"Fitted  {fitted.text}", f"LaTeX   {fitted.latex}")
 
 
-def score_rows(fit: Fit) -> list[list[str]]:
+def score_rows(fit: FittedModel) -> list[list[str]]:
     """The cells of the table of scores, header first."""
     first = next(iter(fit.scores.values()))
     shown = [name for name in METRICS if name in first.model]
@@ -175,7 +171,7 @@ def score_rows(fit: Fit) -> list[list[str]]:
     return rows
 
 
-def baseline_text(fit: Fit) -> str:
+def baseline_text(fit: FittedModel) -> str:
     return ("the group's " if fit.groups else "the ") + ("commonest class" if fit.classes else "mean")
 
 
@@ -187,8 +183,7 @@ def figure_text(metric: str, value: float) -> str:
     return f"{value:z.4f}"
 
 
-def _notes(fit: Fit) -> Iterator[str]:
-    notes = fit.record.notes
+def note_lines(notes: Sequence[str]) -> Iterator[str]:
     if notes:
         yield "Notes"
     for note in notes[:MOST_NOTES]:
@@ -199,7 +194,3 @@ def _notes(fit: Fit) -> Iterator[str]:
 
 def _bullet(text: str) -> Iterable[str]:
     return textwrap.wrap(text, WIDTH, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False)
-
-
-def listed(items: Sequence[object], most: int = MOST_LISTED) -> str:
-    return ", ".join(map(str, items[:most])) + (f" and {len(items) - most:,} more" if len(items) > most else "")

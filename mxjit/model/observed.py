@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from mxjit.data import Samples, Target
-from mxjit.fitting.scores import Outcomes, trivial_prediction
 from mxjit.ir import reserved
 from mxjit.ir.errors import DataError, OptionError
 from mxjit.ir.graph import Graph
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.types import Array
+from mxjit.model.program import Transform
+from mxjit.model.scores import Outcomes, trivial_prediction
 from mxjit.passes.gradients import differentiate
 from mxjit.passes.graphs import forward_graph
 from mxjit.passes.objective import Head
-from mxjit.reading import Transform
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from mxjit.fitting.adam.stepping import AccumulatingLoop, Work
 from mxjit.fitting.distributed.ranks import Ranks
 from mxjit.fitting.progress import Observer, Progress, StopRequestedError
 from mxjit.fitting.runtime import Runtime
+from mxjit.fitting.stepping import AccumulatingLoop, Workload
 from mxjit.ir import reserved
 from mxjit.ir.types import Array
 
@@ -47,7 +47,7 @@ class _Exchange:
 class _SharedLoop(AccumulatingLoop):
     """The gradients are sums, which the update divides by the whole batch's weight, so shares may be unequal."""
 
-    def __init__(self, work: Work, exchange: _Exchange) -> None:
+    def __init__(self, work: Workload, exchange: _Exchange) -> None:
         super().__init__(replace(work, batch_size=math.ceil(work.batch_size / exchange.ranks.size)))
         self.rows_per_update, self._exchange = work.batch_size * work.accumulate, exchange
 

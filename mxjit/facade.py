@@ -1,0 +1,126 @@
+"""`fit`, `load` and the `Fit` that they give: a fitted model, with a method for each thing that is made from one.
+
+A method imports what it needs when it is called, so that a fit pays for neither torch nor matplotlib.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from mxjit.data import Source
+from mxjit.fitting.fitting import fit_source
+from mxjit.fitting.options import OPTIONS, FitOptions, taking
+from mxjit.fitting.progress import Observer
+from mxjit.model.fitted import FittedModel
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import torch
+    from matplotlib.figure import Figure
+
+
+@taking(OPTIONS)
+def fit(
+    formula: str,
+    data: Source,
+    target: str | Sequence[str] | None = None,
+    *,
+    progress: bool | Observer = True,
+    **options: Any,
+) -> Fit:
+    """Fit a formula to a file, a DataFrame or a dict of arrays. The loss and the solver follow from the formula.
+
+    `progress` is whether to show a bar on a terminal, or a function that watches the run and returns True to stop it.
+    """
+    return Fit.of(fit_source(formula, data, FitOptions.of(target=target, **options), progress))
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """The model that `Fit.save` or `mxjit train --out` stored. Nothing in the file is run as code."""
+    from mxjit.outputs import storage
+
+    return Fit.of(storage.load(path))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(FittedModel):
+    """What `mxjit.fit` gives. Numbers are in the data's own units, under the formula's own names."""
+
+    @staticmethod
+    def of(model: FittedModel) -> Fit:
+        groups = {label: Fit.of(each) for label, each in model.groups.items()}
+        return Fit(**{each.name: getattr(model, each.name) for each in fields(model)} | {"groups": groups})
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each number that was fitted, with its uncertainty; with `by`, a row for each group."""
+        from mxjit.outputs.report.frames import group_frame, parameter_frame
+
+        return group_frame(self) if self.groups else parameter_frame(self)
+
+    @property
+    def correlations(self) -> pd.DataFrame:
+        """The correlations among the parameters' estimates."""
+        import pandas as pd
+
+        solution = self.uncertainty("correlations")
+        return pd.DataFrame(solution.correlations, list(solution.entries), list(solution.entries))
+
+    @cached_property
+    def module(self) -> torch.nn.Module:
+        """The model as a torch module. It takes the encoded features, in the order of `features`."""
+        from mxjit.backends.fx import TORCH_DTYPES
+        from mxjit.module import from_program
+
+        self._refuse_groups("a module")
+        dtype = TORCH_DTYPES[self.dtype]
+        return from_program(self.program, self.params, constants=self.constants, dtype=dtype, loss=self.loss).eval()
+
+    def bands(self, data: Source, level: float = 0.95, *, read: Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """For each row, the prediction, where the true curve lies, and where a new observation would."""
+        from mxjit.outputs.report.frames import band_frame
+
+        return band_frame(self, self.preparation.read(data, read), level)
+
+    def summary(self) -> str:
+        """The data, the run, the scores and the parameters, as text."""
+        from mxjit.outputs.report.summary import summary
+
+        return summary(self)
+
+    def explain(self) -> str:
+        """How the formula was read: fully bracketed, with each symbol's role and shape, and each guess."""
+        return self.program.explanation
+
+    def plot(self, data: Source | None = None) -> Figure:
+        """A curve with its band and residuals, or learning curves and predictions; of the fit's own rows by default."""
+        from mxjit.outputs.report.plotting import figure
+
+        return figure(self, data)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Store the model in one file, for `mxjit.load`."""
+        from mxjit.outputs.storage import save
+
+        save(self, path)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write a standalone PyTorch script (`.py`) or an ONNX model (`.onnx`)."""
+        from mxjit.outputs.export import export
+
+        export(self, path)
+
+    def __repr__(self) -> str:
+        return f"<Fit {self.formula!r} by {self.solver}>"
+
+    def _repr_html_(self) -> str:
+        from mxjit.outputs.report.notebook import fit_html
+
+        return fit_html(self)
+
+    def __str__(self) -> str:
+        return self.summary()

@@ -1,0 +1,71 @@
+"""What the options come to for one run of Adam. The run follows this recipe, and so does an exported script."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from mxjit.fitting.options import FitOptions
+from mxjit.fitting.prepared import Prepared
+from mxjit.ir.types import Array
+from mxjit.model.initial import initial_values
+from mxjit.model.recipe import AdamRecipe, Scaling, Schedule
+
+NETWORK_RATE = 1e-3
+# Adam moves a parameter by about the rate per step. The coefficients of a curve or a regression have to travel a
+# whole standard deviation, often in few steps, and then to stand still: so they start fast, and the rate falls to 0.
+CURVE_TRAVEL = 100.0
+MOST_CURVE_RATE = 0.1
+# Early stopping waits for this many epochs, or on a small table for this many updates, without a better one.
+PATIENCE_EPOCHS = 20
+PATIENCE_UPDATES = 500
+
+
+def adam_recipe(prepared: Prepared, rows: int, start: Mapping[str, Array]) -> AdamRecipe:
+    """For a run on this many rows, from these starting parameters."""
+    options, preparation = prepared.task.options, prepared.preparation
+    rows_per_update = int(options.batch_size * options.accumulate)
+    updates = math.ceil(rows / rows_per_update)
+    schedule = _schedule(options, updates * options.epochs, prepared.task.network)
+    inputs = dict(prepared.units.inputs)
+    if preparation.request.vector is not None:
+        inputs.setdefault(preparation.request.vector, Scaling(preparation.shift, preparation.scale))
+    return AdamRecipe(
+        epochs=int(options.epochs),
+        rows_per_update=rows_per_update,
+        schedule=schedule,
+        patience=_patience(options, schedule, updates),
+        clip=float(options.clip or 0),
+        weight_decay=float(options.weight_decay),
+        inputs=inputs,
+        target=prepared.units.target,
+        init={name: start[name] for name in options.init} if isinstance(options.init, Mapping) else {},
+        xavier=options.init == "xavier",
+    )
+
+
+def starting_params(prepared: Prepared, bounds: Mapping[str, tuple[Array, Array]]) -> dict[str, Array]:
+    """Random values suit the scaled data. Values that the user gave are in the file's units."""
+    task, units = prepared.task, prepared.units
+    params = initial_values(prepared.program, task.seed, task.options.init)
+    if isinstance(given := task.options.init, Mapping):
+        converted = units.to_scaled(units.to_file(params) | {name: params[name] for name in given})
+        params |= {name: converted[name] for name in given}
+    return params | {name: np.clip(params[name], low, high) for name, (low, high) in bounds.items()}
+
+
+def _schedule(options: FitOptions, updates: int, network: bool) -> Schedule:
+    """A given `lr` is constant unless `schedule` says otherwise."""
+    if options.lr is None and options.schedule == "auto" and not network:
+        peak = min(MOST_CURVE_RATE, max(NETWORK_RATE, CURVE_TRAVEL / updates))
+        return Schedule("cosine", peak, settles=options.patience is None)
+    return Schedule("constant" if options.schedule == "auto" else options.schedule, options.lr or NETWORK_RATE)
+
+
+def _patience(options: FitOptions, schedule: Schedule, updates_per_epoch: int) -> int | None:
+    """A falling rate does its best work at the end, so unless told otherwise such a run goes on to it."""
+    if options.patience is not None or schedule.kind != "constant":
+        return options.patience
+    return max(PATIENCE_EPOCHS, math.ceil(PATIENCE_UPDATES / updates_per_epoch))

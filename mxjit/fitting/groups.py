@@ -1,0 +1,106 @@
+"""`by`: a fit for each value of a column, gathered into one model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mxjit.fitting.distributed import RankLostError
+from mxjit.fitting.prepared import prepare_groups
+from mxjit.fitting.progress import doubt_some
+from mxjit.fitting.results import assembled, read_test, recipe_of, solved, tested
+from mxjit.fitting.runtime import Runtime
+from mxjit.fitting.task import RowSplit, Task
+from mxjit.fitting.trained import Trained
+from mxjit.ir.errors import DataError, Error, OptionError
+from mxjit.ir.types import Array
+from mxjit.model.family import Loss
+from mxjit.model.fitted import PARTS, FittedModel
+from mxjit.model.scores import Outcomes
+from mxjit.portable.cells import counted
+
+MAX_GROUPS = 10_000
+
+
+def fit_groups(task: Task, by: str, rows: Array, runtime: Runtime) -> FittedModel:
+    """The groups share their features, so that a parameter means the same in each."""
+    splits, failures = _group_splits(task, by, rows)
+    whole = RowSplit(*map(_joined, zip(*((s.training, s.validation, s.test) for s in splits.values()), strict=True)))
+    prepared, of_groups = prepare_groups(task, whole.training, list(splits.values()))
+    own = dict(zip(splits, of_groups, strict=True))
+    test, parts = read_test(prepared), {}
+    for label, split in splits.items():
+        try:
+            parts[label] = solved(own[label], split, runtime)
+        except KeyboardInterrupt:
+            if not parts:
+                raise
+            break
+        except (OptionError, RankLostError):
+            raise
+        except Error as error:
+            failures[label] = error
+        if label in parts and parts[label].stopped:
+            break
+    if not parts:
+        raise failures[next(iter(splits))]
+    together = _together(by, task.loss, parts, failures)
+    if left := len(splits.keys() - parts.keys() - failures.keys()):
+        unfitted = f"The run was stopped with {counted(left, 'group')} still to fit."
+        together = replace(together, doubts=[unfitted, *together.doubts], stopped=True)
+    doubt_some(together.doubts, "The summary lists {} more doubts about groups.")
+    largest = max(parts, key=lambda label: len(splits[label].training))
+    recipe = recipe_of(own[largest], splits[largest], parts[largest].adam)
+    # Only Adam's recipe depends on the rows.
+    groups = {
+        label: assembled(own[label], splits[label], trained, None if trained.adam else recipe)
+        for label, trained in parts.items()
+    }
+    header = task.samples.table.column(by).name
+    return tested(replace(assembled(prepared, whole, together, recipe), by=header, groups=groups), task, whole, test)
+
+
+def _group_splits(task: Task, by: str, rows: Array) -> tuple[dict[Any, RowSplit], dict[Any, Error]]:
+    if task.options.checkpoint is not None:
+        raise OptionError("by cannot go with checkpoint", help="fit each group's rows by themselves")
+    groups = task.samples.groups(by)
+    if len(groups) > MAX_GROUPS:
+        raise DataError(f"{by} has {len(groups):,} values, and the limit for by is {MAX_GROUPS:,} groups")
+    chosen = np.zeros(len(task.samples), bool)
+    chosen[rows] = True
+    splits, failures = {}, {}
+    for label, members in groups.items():
+        try:
+            if chosen[members].any():
+                splits[label] = task.split(members[chosen[members]])
+        except DataError as error:
+            failures[label] = error
+    if not splits:
+        raise next(iter(failures.values()), DataError(f"no usable row has a value of {by}"))
+    unusable = DataError(f"none of its rows can be used, having {' or '.join(task.samples.dropped)}")
+    labels = task.samples.table.column(by).labels.names
+    return splits, {**{label: unusable for label in labels if label not in groups}, **failures}
+
+
+def _together(by: str, loss: Loss, parts: Mapping[Any, Trained], failures: Mapping[Any, Error]) -> Trained:
+    first = next(iter(parts.values()))
+    shared = [part for part in PARTS if all(part in each.outcomes for each in parts.values())]
+    doubts = [f"{by} {label} has no fit: {error.message}." for label, error in failures.items()]
+    return Trained(
+        params={name: np.stack([each.params[name] for each in parts.values()]) for name in first.params},
+        loss=loss,
+        backend=first.backend,
+        outcomes={part: Outcomes.pooled([each.outcomes[part] for each in parts.values()]) for part in shared},
+        account=[f"one fit for each {by}, {len(parts):,} in all", first.account[0]],
+        history={},
+        notes=list(dict.fromkeys(note for each in parts.values() for note in each.notes)),
+        doubts=[*doubts, *(f"{by} {label}: {text}" for label, each in parts.items() for text in each.doubts)],
+        stopped=any(each.stopped for each in parts.values()),
+    )
+
+
+def _joined(parts: Iterable[Array]) -> Array:
+    return np.sort(np.concatenate(list(parts)))

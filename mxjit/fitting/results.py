@@ -1,0 +1,132 @@
+"""Run a task's solver, and make a model with its scores of what comes back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mxjit.data import Samples
+from mxjit.fitting.exact.bounds import checked_bounds
+from mxjit.fitting.prepared import Prepared
+from mxjit.fitting.runtime import Runtime
+from mxjit.fitting.task import RowSplit, Task
+from mxjit.fitting.trained import Trained
+from mxjit.ir.errors import DataError, doubt, pointing_into
+from mxjit.ir.types import Array
+from mxjit.model.fitted import PARTS, FittedModel, Record
+from mxjit.model.observed import Observed, observe
+from mxjit.model.recipe import AN_ARRAY, AdamRecipe, Recipe
+from mxjit.model.scores import Score
+from mxjit.portable.cells import counted
+
+
+def solved(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Trained:
+    """Run the task's solver."""
+    with pointing_into(prepared.program.formula):
+        if prepared.task.solver == "adam":
+            from mxjit.fitting.adam.training import train_with_adam
+
+            return train_with_adam(prepared, split, runtime)
+        from mxjit.fitting.solving import solve_exactly
+
+        return solve_exactly(prepared, split, runtime)
+
+
+def assembled(prepared: Prepared, split: RowSplit, trained: Trained, recipe: Recipe | None = None) -> FittedModel:
+    """`recipe` saves working out one that is known."""
+    task, samples = prepared.task, prepared.task.samples
+    guesses = [f"{guess.chosen}; {guess.otherwise}." for guess in task.reading.guesses if guess.warn]
+    rows = len(split.training) + len(split.validation) + len(split.test)
+    notes = [*trained.doubts, *guesses, *trained.notes]
+    return FittedModel(
+        program=prepared.program,
+        params=trained.params,
+        constants=task.reading.constants,
+        preparation=prepared.preparation,
+        standardised=prepared.standardised,
+        transform=task.reading.transform,
+        loss=trained.loss,
+        solver=task.solver,
+        backend=trained.backend,
+        dtype=task.options.precision if task.solver == "adam" else "f64",
+        scores={
+            part: trained.outcomes[part].score(samples.target.columns) for part in PARTS if part in trained.outcomes
+        },
+        history=trained.history,
+        record=Record(samples.table.name, rows, samples.dropped, task.seed, trained.account, notes, trained.stopped),
+        solution=trained.solution,
+        recipe=recipe or recipe_of(prepared, split, trained.adam),
+        shown=(task.observed, split.parts()),
+    )
+
+
+def recipe_of(prepared: Prepared, split: RowSplit, adam: AdamRecipe | None) -> Recipe:
+    task, options, samples = prepared.task, prepared.task.options, prepared.task.samples
+    given = isinstance(options.class_weight, Mapping)
+    weight, sigma = options.sample_weight, options.sigma
+    return Recipe(
+        split=samples.split_rule(options.split),
+        validation=task.validation_share(len(split.training) + len(split.validation)),
+        test=options.test_share,
+        sample_weight=None if isinstance(weight, int | float) else _source(samples, weight),
+        sigma=float(sigma) if isinstance(sigma, int | float) else _source(samples, sigma),
+        class_weights=samples.class_weights(options.class_weight, split.training).tolist() if given else None,
+        balanced=options.class_weight is not None and not given,
+        bounds=checked_bounds(prepared.program, options.bounds),
+        open_threshold=task.loss.has_open_threshold,
+        adam=adam,
+    )
+
+
+def _source(samples: Samples, given: Any) -> str | None:
+    if isinstance(given, str):
+        return samples.table.column(given).name
+    return None if given is None else AN_ARRAY
+
+
+def read_test(prepared: Prepared) -> Observed | None:
+    """Read before training, so that a mistake in it costs no time."""
+    task, options = prepared.task, prepared.task.options
+    if options.test is None or isinstance(options.test, int | float | np.number):
+        return None
+    samples = prepared.preparation.select(prepared.preparation.read(options.test, options.read))
+    # Arrays of weights belong to the training table, but a column may be in both.
+    weights, sigma = (
+        each if isinstance(each, str) and samples.table.find(each) else None
+        for each in (options.sample_weight, options.sigma)
+    )
+    return observe(samples, task.observed.head, task.reading.transform, weights, sigma)
+
+
+def tested(fitted: FittedModel, task: Task, split: RowSplit, test: Observed | None) -> FittedModel:
+    if test is None:
+        return fitted
+    on_test = _scored(fitted, test, test.samples.rows, task, split.training)
+    name, dropped = test.samples.table.name, test.samples.dropped
+    notes = [f"The test leaves out {counted(count, 'row')} of {name}, with {why}." for why, count in dropped.items()]
+    if notes and (window := task.options.window):
+        doubt(f"{notes[0]} To score every row, put the {counted(window, 'row')} before them first.")
+    record = replace(fitted.record, notes=[*fitted.record.notes, *notes])
+    return replace(fitted, scores={"test": on_test, **fitted.scores}, record=record)
+
+
+def score(fitted: FittedModel, task: Task, rows: Array, training: Array) -> Score:
+    """How well a fit predicts other samples of its task, beside the best constant for the `training` samples."""
+    return _scored(fitted, task.observed, rows, task, training)
+
+
+def _scored(fitted: FittedModel, observed: Observed, rows: Array, task: Task, training: Array) -> Score:
+    encoded, results = fitted.results(observed.samples.table)
+    rows = rows[encoded.complete[rows]]
+    if not len(rows):
+        raise DataError(f"{observed.samples.table.name} has no row that this fit can be scored on")
+    baseline = task.observed.baseline(training)
+    if fitted.by is not None:
+        learnt, by_row = task.samples.groups(fitted.by, training), np.empty((len(results), *baseline.shape))
+        for label, (_, own) in zip(fitted.groups, fitted.members(observed.samples.table, rows), strict=True):
+            by_row[own] = task.observed.baseline(learnt[label])
+        baseline = by_row[rows]
+    return observed.outcomes(rows, results[rows], baseline).score(observed.samples.target.columns)
