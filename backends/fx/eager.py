@@ -44,7 +44,7 @@ def to_tensor(array: Array, like: Node, device: torch.device) -> Tensor:
 class EagerFunction:
     def __init__(self, graph: Graph, device: torch.device) -> None:
         self._graph, self._device = graph, device
-        self._module = emit(graph, device)
+        self._module = emit(graph, device, may_be_half=False)
 
     def __call__(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         declared = self._graph.named_inputs().items()
@@ -57,7 +57,7 @@ class EagerFunction:
 class EagerLoop:
     def __init__(self, step: Graph, data: Mapping[str, Array], batch_size: int, device: torch.device) -> None:
         self._step, self._batch_size, self._device = step, batch_size, device
-        self._module = emit(step, device)
+        self._module = emit(step, device, may_be_half=False)
         self._data = {name: data[name] for name in step.named_inputs("data") if name in data}
         batch_bytes = batch_size * sum(array[:1].nbytes for array in self._data.values())
         self._block = batch_size * max(1, GATHER_BYTES // max(1, batch_bytes))

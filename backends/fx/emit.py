@@ -13,6 +13,7 @@ from mxjit.backends.fx.attention import attention
 from mxjit.backends.fx.convolution import convolution
 from mxjit.backends.fx.plain import PLAIN, by_name
 from mxjit.backends.fx.recurrent import gru, lstm
+from mxjit.backends.fx.widening import with_dots_as_sums
 from mxjit.backends.fx.writer import Emitter, Writer
 from mxjit.ir import ops
 from mxjit.ir.errors import InvalidIR
@@ -21,13 +22,14 @@ from mxjit.ir.node import Node, Op
 from mxjit.ir.types import N
 
 
-def emit(graph: Graph, device: torch.device | str = "cpu") -> fx.GraphModule:
+def emit(graph: Graph, device: torch.device | str = "cpu", *, may_be_half: bool = True) -> fx.GraphModule:
     """A module that takes the graph's inputs in order and returns a tuple of its outputs.
 
     The code holds generated names only, and no device: constants are buffers, made on `device`. Outputs may be
-    views of the inputs or of each other.
+    views of the inputs or of each other. If the tensors `may_be_half` precision, norms are computed in float32.
     """
-    out = Writer(graph, torch.device(device))
+    graph = with_dots_as_sums(graph) if may_be_half else graph
+    out = Writer(graph, torch.device(device), may_be_half)
     for node in graph.nodes[len(graph.inputs) :]:
         if not out.is_fixed(node):
             out.current = node
@@ -51,7 +53,8 @@ def _scan(out: Writer, node: Node) -> fx.Node:
         body = Graph((*body.inputs, ops.local(witness.type)), body.outputs)
         operands.append(witness)
     counts = (node.attrs[key] for key in ("carries", "sequences", "length", "reverse"))
-    return out.submodule(runtime.Scan(emit(body, out.device), *counts), *map(out.tensor, operands))
+    emitted = emit(body, out.device, may_be_half=out.may_be_half)
+    return out.submodule(runtime.Scan(emitted, *counts), *map(out.tensor, operands))
 
 
 IN_CONTEXT: Final[dict[Op, Sequence[Emitter]]] = {

@@ -141,7 +141,7 @@ def _takes_bias(product: Product, bias: Node) -> bool:
 
 
 def _by_matrix(out: Writer, product: Product, bias: fx.Node | None) -> fx.Node:
-    rows, inner, columns = product.rows, product.inner, [product.columns] * bool(product.columns)
+    rows, inner, columns = product.rows, product.inner, [product.columns] if product.columns else []
     left, right = product.left.grouped(out, [*rows, inner]), product.right
     if bias is not None and len(rows) == 1 and right.labels[0] in inner:
         value = out.call(torch.addmm, bias, left, right.grouped(out, [inner, *columns]))

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import fx
 
+from mxjit.backends.fx.widening import wide_nodes
 from mxjit.ir import interpreter, ops
 from mxjit.ir.errors import InvalidIR
 from mxjit.ir.graph import Graph, walk
@@ -30,9 +31,10 @@ Emitter: TypeAlias = Callable[["Writer", Node], fx.Node | None]
 class Writer:
     """Each fx node keeps the IR node that it was written for as `meta["ir"]`."""
 
-    def __init__(self, graph: Graph, device: torch.device) -> None:
+    def __init__(self, graph: Graph, device: torch.device, may_be_half: bool) -> None:
         self.graph = graph
         self.device = device
+        self.may_be_half = may_be_half
         self.code = fx.Graph()
         self.attributes: dict[str, Any] = {}
         self.current: Node | None = None
@@ -41,6 +43,7 @@ class Writer:
             placeholder.meta["ir"] = node
         self._outputs = set(graph.outputs.values())
         self._fixed = _fixed_nodes(graph)
+        self._wide = wide_nodes(graph) if may_be_half else {}
         self._arrays: dict[Node, Array] = {}
         self._written: dict[tuple[Any, str], fx.Node] = {}
 
@@ -54,10 +57,15 @@ class Writer:
         return self._node("call_module", self._attribute("loop", module), args, {})
 
     def tensor(self, node: Node) -> fx.Node:
-        """The node's value. One that depends on no input is computed now, and kept as a buffer."""
-        if node not in self.values:
-            self.values[node] = self.buffer(self._evaluated(node))
-        return self.values[node]
+        """The node's value, in the precision of the node that is being written."""
+        value = self._value(node)
+        if node.dtype != "f32" or (node in self._wide) == (self.current in self._wide):
+            return value
+        return (
+            self.method("type_as", value, self._value(self._wide[node]))
+            if node in self._wide
+            else self.method("float", value)
+        )
 
     def buffer(self, array: Array) -> fx.Node:
         with torch.inference_mode(False):  # or autograd could never use it
@@ -105,11 +113,18 @@ class Writer:
         return view
 
     def finished(self) -> fx.GraphModule:
+        self.current = None
         self.code.output(tuple(self.tensor(node) for node in self.graph.outputs.values()))
         for node in reversed(self.code.nodes):
             if not node.users and node.op not in ("placeholder", "output"):
                 self.code.erase_node(node)
         return fx.GraphModule(self.attributes, self.code)
+
+    def _value(self, node: Node) -> fx.Node:
+        """One that depends on no input is computed now, and kept as a buffer."""
+        if node not in self.values:
+            self.values[node] = self.buffer(self._evaluated(node))
+        return self.values[node]
 
     def _node(self, kind: str, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> fx.Node:
         """Everything emitted is pure, so the same call is written only once."""

@@ -44,7 +44,7 @@ class PackedStep:
 
     def emitted(self, *, rolled: bool) -> Advance:
         """The step in torch. Unless `rolled`, compiling it unrolls its scans."""
-        module = emit(merge_products(spell_out_thin_products(self.graph)), self.device)
+        module = emit(merge_products(spell_out_thin_products(self.graph)), self.device, may_be_half=False)
         if self.matmul_precision == "bf16":
             multiply_in_bf16(module)
         if rolled:

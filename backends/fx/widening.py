@@ -1,0 +1,62 @@
+"""Find the sums of squares that half precision cannot hold: 300² is already past float16's range.
+
+A module's float32 graph also runs on half-precision tensors, once it is converted or under autocast.
+"""
+
+from __future__ import annotations
+
+from mxjit.ir import ops
+from mxjit.ir.graph import Graph
+from mxjit.ir.node import Node
+from mxjit.ir.types import size_of
+from mxjit.passes.decompose import spell_out_thin_products
+from mxjit.passes.rewrite import LAYOUT, PRODUCTS
+
+_SCALING = {*PRODUCTS, *LAYOUT, ops.neg, ops.select}
+_GATHERING = {*LAYOUT, ops.sum_, ops.max_}
+
+
+def with_dots_as_sums(graph: Graph) -> Graph:
+    """Autocast would narrow a contraction whatever its operands are."""
+
+    def is_dot(product: Node) -> bool:
+        left, right, result = ops.split_spec(product.attrs["spec"])
+        return product.dtype == "f32" and left == right != result
+
+    return spell_out_thin_products(graph, is_dot)
+
+
+def wide_nodes(graph: Graph) -> dict[Node, Node]:
+    """The nodes to compute in float32, each with the value to whose precision it then returns.
+
+    They run from the squares to where their sum meets a larger value again, as in x / √mean(x²).
+    """
+    wide: dict[Node, Node] = {}
+    statistics: set[Node] = set()
+    for node in (node for node in graph.nodes if node.dtype in ("f32", "bool")):
+        fed = next((arg for arg in node.args if arg in statistics), None)
+        if fed and (node.op.elementwise or node.op in _GATHERING):
+            wide[node] = wide[fed]
+            if node.dtype == "f32" and size_of(node.shape, 1) <= size_of(fed.shape, 1):
+                statistics.add(node)
+        for path in _paths_to_squares(node) if node.op is ops.sum_ else ():
+            base = path[-1].args[0]
+            wide |= dict.fromkeys(path, wide.get(base, base))
+            statistics.add(node)
+    return wide
+
+
+def _paths_to_squares(total: Node) -> list[tuple[Node, ...]]:
+    """From a sum down to each power in its summand, or product of two like arrays."""
+    found, seen = [], set()
+    pending: list[tuple[Node, ...]] = [(total, *total.args)]
+    while pending:
+        path = pending.pop()
+        node = path[-1]
+        is_power = node.op is ops.pow_ and node.args[0].rank > 0
+        if is_power or (node.op is ops.mul and node.args[0].shape == node.args[1].shape and node.rank > 0):
+            found.append(path)
+        if node.op in _SCALING and node not in seen:
+            seen.add(node)
+            pending += [(*path, arg) for arg in node.args]
+    return found
