@@ -48,12 +48,16 @@ def sign(x: Tensor) -> Tensor:
 
 
 def expm1(x: Tensor) -> Tensor:
-    """Inductor's vector code computes `torch.expm1` as exp(x) - 1, the very form that it is there to replace."""
-    if not torch.compiler.is_compiling():
+    """`torch.expm1` has two faults. Its slope is its result plus 1, which has no digits left far below zero, and
+    Inductor's vector code computes it as exp(x) - 1, the very form that it is there to replace.
+    """
+    if torch.compiler.is_compiling():
+        is_small = x.abs() < 1
+        small = torch.where(is_small, x, 0.0)
+        return torch.where(is_small, torch.tanh(small / 2) * (torch.exp(small) + 1), torch.exp(x) - 1)
+    if not (x.requires_grad or is_transformed()):
         return torch.expm1(x)
-    is_small = x.abs() < 1
-    small = torch.where(is_small, x, 0.0)
-    return torch.where(is_small, torch.tanh(small / 2) * (torch.exp(small) + 1), torch.exp(x) - 1)
+    return torch.where(x < -1, x.clamp(max=0).exp() - 1, torch.expm1(x))
 
 
 def atanh(x: Tensor) -> Tensor:

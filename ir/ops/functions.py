@@ -91,7 +91,7 @@ def _trigamma(x: Node) -> Node:
 
 sqrt: Op = pointwise("sqrt", np.sqrt, lambda g, y, x: g / (2.0 * y))
 exp: Op = pointwise("exp", np.exp, lambda g, y, x: g * y)
-expm1 = pointwise("expm1", np.expm1, lambda g, y, x: g * (y + 1.0))
+expm1 = pointwise("expm1", np.expm1, lambda g, y, x: g * exp(x))  # y + 1 would round a small slope away
 log = pointwise("log", np.log, lambda g, y, x: g / x)
 log1p: Op = pointwise("log1p", np.log1p, lambda g, y, x: g / (x + 1.0))
 

@@ -16,9 +16,11 @@ from mxjit.ir.node import Node, Op
 from mxjit.ir.types import DType, Shape
 from mxjit.passes.rewrite import PRODUCTS, SUMS, beneath_layout, exposed, same
 from mxjit.passes.rules.layout import aligned, long_axes, padded_shape, sides, squeezed
+from mxjit.passes.rules.signs import is_nonnegative
 
 # A view opens this many nodes at most, which keeps a pass linear in the size of the graph.
 REACH = 64
+MOST_CASES = 8
 # Numbers are gathered into one scale while its logarithm stays within float32's range.
 LARGEST_LOG = 80.0
 
@@ -135,6 +137,18 @@ def terms_of(node: Node) -> tuple[Product, ...]:
     return tuple(terms)
 
 
+def cases_of(node: Node) -> list[Node]:
+    """The values that a selection chooses among, those of nested ones too; or just the node."""
+    found, pending = [], [node]
+    while pending:
+        value = pending.pop()
+        if op_of(value) is ops.select and len(found) + len(pending) < MOST_CASES:
+            pending += exposed(value).args[1:]
+        else:
+            found.append(value)
+    return found
+
+
 def whole_number(node: Node) -> int | None:
     """The node's value, if it is a small whole number."""
     value = ops.value_of(node)
@@ -177,6 +191,28 @@ def difference(a: Node, b: Node) -> Node:
 def equal(a: Node, b: Node) -> bool:
     """Whether two values have the same terms, in any order."""
     return a is b or not any(term.scale for term in gap(a, b))
+
+
+def above_one(node: Node) -> Node | None:
+    """x, if the node is 1 + x. In 1 - p + ε the 1 must meet p first, so longer sums qualify only if they just add."""
+    if op_of(node) not in SUMS:
+        return None
+    top = exposed(node)
+    if ops.value_of(top.args[0]) == 1:
+        return top.args[1] if top.op is ops.add else -top.args[1]
+    if top.op is ops.add and ops.value_of(top.args[1]) == 1:
+        return top.args[0]
+    terms = terms_of(node)
+    varying = [term for term in terms if term.powers]
+    if [term.scale for term in terms if not term.powers] != [1] or not varying:
+        return None
+    return added(varying) if len(varying) == 1 or all(is_nonnegative(term.build()) for term in varying) else None
+
+
+def below_one(node: Node) -> Node | None:
+    """x, if the node is 1 - x."""
+    x = above_one(node)
+    return x and (x.args[0] if x.op is ops.neg else product_of(x).scaled(-1).build())
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from mxjit.ir.node import Node, Op
 from mxjit.passes.rewrite import SUMS, RuleSet, Witness, exposed
 from mxjit.passes.rules.algebra import (
     Product,
+    above_one,
     added,
     collected,
     complement,
     equal,
     gap,
-    op_of,
     others,
     product_of,
     term_pairs,
@@ -23,29 +23,13 @@ from mxjit.passes.rules.algebra import (
     whole_number,
 )
 from mxjit.passes.rules.exponents import EXPONENTIAL_OPS, exponent_of
-from mxjit.passes.rules.signs import is_nonnegative, is_positive
+from mxjit.passes.rules.signs import is_positive
 
 CANCELLATION = RuleSet(through_layout=True)
 rule = CANCELLATION.rule
 
 # erfc leaves float32's range just past this point, where a fraction this deep is right to 14 digits.
 NORMAL_TAIL, FRACTION_DEPTH = 8.0, 9
-
-
-def _above_one(node: Node) -> Node | None:
-    """x, if the node is 1 + x. In 1 - p + ε the 1 must meet p first, so longer sums qualify only if they just add."""
-    if op_of(node) not in SUMS:
-        return None
-    top = exposed(node)
-    if ops.value_of(top.args[0]) == 1:
-        return top.args[1] if top.op is ops.add else -top.args[1]
-    if top.op is ops.add and ops.value_of(top.args[1]) == 1:
-        return top.args[0]
-    terms = terms_of(node)
-    varying = [term for term in terms if term.powers]
-    if [term.scale for term in terms if not term.powers] != [1] or not varying:
-        return None
-    return added(varying) if len(varying) == 1 or all(is_nonnegative(term.build()) for term in varying) else None
 
 
 def _remainder(a: Node, b: Node) -> Node | None:
@@ -66,7 +50,7 @@ def _opposite(weight: Product, other: Product, op: Op) -> Node | None:
 
 @rule(on={ops.log}, operand=SUMS, witness=Witness(lambda x: ops.log(1.0 + x), {"x": 1e-9}))
 def fuse_log1p(node: Node) -> Node | None:
-    x = _above_one(node.args[0])
+    x = above_one(node.args[0])
     return x and ops.log1p(x)
 
 
@@ -113,7 +97,7 @@ def difference_of_exponentials(node: Node) -> Node | None:
 )
 def growth_minus_one(node: Node) -> Node | None:
     found = complement(node, ops.pow_)
-    rate = found and _above_one(found.operand)
+    rate = found and above_one(found.operand)
     if not found or not rate:
         return None
     gain = ops.expm1(found.function.args[1] * ops.log1p(rate))
@@ -130,7 +114,7 @@ def growth_minus_one(node: Node) -> Node | None:
 def product_minus_one(node: Node) -> Node | None:
     """1 - Π(1 - p), the chance of any of several rare events, and Π(1 + r) - 1."""
     found = complement(node, ops.prod)
-    rates = found and _above_one(found.operand)
+    rates = found and above_one(found.operand)
     if not found or not rates:
         return None
     rates, along = ops.broadcast_to(rates, found.operand.shape), found.function.attrs
@@ -142,7 +126,7 @@ def product_minus_one(node: Node) -> Node | None:
 def compound_growth(node: Node) -> Node | None:
     """(1 + r/n)ⁿ: the larger the power, the more of the rate is rounded away."""
     base, exponent = node.args
-    rate = _above_one(base)
+    rate = above_one(base)
     if rate is None or whole_number(exponent) is not None:
         return None
     powers = dict(product_of(exponent).powers)
@@ -293,5 +277,5 @@ def softplus_minus_operand(node: Node) -> Node | None:
 @rule(on={ops.log}, operand={ops.div}, witness=Witness(lambda x: ops.log((1.0 + x) / (1.0 - x)), {"x": 1e-8}))
 def fuse_atanh(node: Node) -> Node | None:
     quotient = exposed(node.args[0])
-    above, below = map(_above_one, quotient.args) if quotient.op is ops.div else (None, None)
+    above, below = map(above_one, quotient.args) if quotient.op is ops.div else (None, None)
     return 2.0 * ops.atanh(above) if above and below and equal(above, -below) else None

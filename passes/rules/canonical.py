@@ -12,6 +12,7 @@ from mxjit.passes.rewrite import PRODUCTS, SUMS, RuleSet, Site, Witness, beneath
 from mxjit.passes.rules.algebra import (
     Product,
     added,
+    cases_of,
     complement,
     difference,
     equal,
@@ -153,6 +154,23 @@ def one_minus_sigmoid(node: Node, site: Site) -> Node | None:
     if found is None or (site.in_loop and found.function in site.shared):
         return None
     return found.replaced(ops.sigmoid(-found.operand))
+
+
+@rule(
+    on=SUMS,
+    operand={ops.select},
+    whole=True,
+    witness=Witness(lambda z: 1.0 - ops.select(ops.lt(0.0, z), ops.sigmoid(z), ops.exp(z)), {"z": [25.0, -1e-9]}),
+)
+def one_minus_cases(node: Node) -> Node | None:
+    """So that the other rules see a case that comes close to 1."""
+    found = complement(node, ops.select)
+    if found is None or not any(
+        op_of(case) in (ops.sigmoid, ops.softmax, ops.exp) for case in cases_of(found.function)
+    ):
+        return None
+    condition, then, otherwise = found.function.args
+    return found.replaced(ops.select(condition, 1.0 - then, 1.0 - otherwise))
 
 
 @rule(on=SUMS, operand={ops.sigmoid}, whole=True, witness=Witness(lambda z: 2.0 * ops.sigmoid(z) - 1.0, {"z": 1e-8}))

@@ -1,22 +1,19 @@
 """Keep gradients finite where the value is. No guard changes a value, except that 0·log 0 becomes 0.
 
-Differentiation sends a zero down each path that does not matter, and 0·inf is NaN. So an op on such a path is given a
-harmless operand there. The guards stand in the forward graph because torch differentiates modules.
+The guards stand in the forward graph because torch differentiates modules.
 """
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict, deque
-from collections.abc import Sequence
-from functools import reduce
+from collections import deque
 
 from mxjit.ir import ops
-from mxjit.ir.graph import walk
 from mxjit.ir.node import Node
 from mxjit.passes.rewrite import PRODUCTS, RuleSet, Site, Witness, beneath_layout, exposed, same
-from mxjit.passes.rules.algebra import Product, product_of, whole_number
+from mxjit.passes.rules.algebra import Product, product_of
 from mxjit.passes.rules.layout import sides
+from mxjit.passes.rules.masks import HARMLESS, OVERFLOWING, is_risky, masked, region_behind
 from mxjit.passes.rules.signs import is_nonnegative, is_positive, is_whole
 
 GUARDS = RuleSet()
@@ -25,96 +22,6 @@ rule = GUARDS.rule
 # How many nodes a guard looks back over, in a branch and before a possible infinity.
 BRANCH_REACH = 10_000
 POLE_REACH = 32
-
-_OVERFLOWING = (ops.exp, ops.expm1, ops.sinh, ops.cosh)
-# A point at which each op with a restricted domain has a finite value and slope.
-_HARMLESS = {
-    **dict.fromkeys((ops.log, ops.sqrt, ops.div, ops.pow_, ops.gamma, ops.lgamma), 1.0),
-    **dict.fromkeys((ops.log1p, ops.asin, ops.acos, ops.atanh, *_OVERFLOWING), 0.0),
-    ops.acosh: 2.0,
-}
-
-
-def _risky_operand(node: Node) -> int | None:
-    """The position of the operand that can make this node or its slope infinite or NaN."""
-    if node.op not in _HARMLESS:
-        return None
-    position = int(node.op is ops.div or (node.op is ops.pow_ and node.args[0].op is ops.const))
-    x = node.args[position]
-    if node.op is ops.pow_:
-        safe = (whole_number(node.args[1]) or 0) > 0
-    else:
-        safe = node.op in (ops.log, ops.log1p, ops.sqrt, ops.div) and is_positive(x)
-    return None if safe or x.op is ops.const else position
-
-
-def _region(roots: Sequence[Node], reach: int, site: Site) -> list[Node]:
-    """The elementwise nodes through which gradients flow back from the roots, operands first.
-
-    Cases that something else uses too end the region, or each of a stack of activations would span all before it.
-    """
-    inside: set[Node] = set()
-    pending = deque((root, False) for root in roots)
-    while pending and len(inside) < reach:
-        node, shared = pending.popleft()
-        shared = shared or node in site.shared
-        if (
-            node not in inside
-            and node.op.elementwise
-            and node.op.derivative is not ops.flat
-            and not (shared and node.op is ops.select)
-        ):
-            inside.add(node)
-            pending += [(arg, shared) for arg in node.args]
-    outside = {node for node in (*roots, *(arg for node in inside for arg in node.args)) if node not in inside}
-    return walk(roots, stop=outside)
-
-
-class _Path:
-    """The elements for which some nested conditions hold. The outermost path has no mask: it is all of them."""
-
-    def __init__(self, mask: Node | None = None, parent: _Path | None = None) -> None:
-        self.mask, self.parent = mask, parent
-        self.sibling: _Path | None = None
-        self._forks: dict[Node, tuple[_Path, _Path]] = {}
-
-    def fork(self, condition: Node, holds: bool) -> _Path:
-        if condition not in self._forks:
-            tests = (ops.not_(condition), condition)
-            no, yes = (_Path(ops.and_(self.mask, test) if self.mask else test, self) for test in tests)
-            no.sibling, yes.sibling = yes, no
-            self._forks[condition] = no, yes
-        return self._forks[condition][holds]
-
-    def join(self, paths: dict[_Path, None]) -> None:
-        """Add this path to an ordered set of them, in which the two sides of a fork merge."""
-        path = self
-        while path.parent and path.sibling in paths:
-            del paths[path.sibling]
-            path = path.parent
-        paths[path] = None
-
-
-def _masked(branches: Sequence[tuple[Node, bool]], condition: Node, region: Sequence[Node]) -> list[Node]:
-    """Each branch, unchanged where `condition` has the truth value beside it, and harmless elsewhere."""
-    everywhere = _Path()
-    needed: defaultdict[Node, dict[_Path, None]] = defaultdict(dict)
-    for root, holds in branches:
-        everywhere.fork(condition, holds).join(needed[root])
-    for node in reversed(region):
-        for path in [everywhere] if everywhere in needed[node] else needed[node]:
-            for position, arg in enumerate(node.args):
-                chosen = node.op is ops.select and position > 0 and path is not everywhere
-                (path.fork(node.args[0], position == 1) if chosen else path).join(needed[arg])
-    new: dict[Node, Node] = {}
-    for node in region:
-        args = [new.get(arg, arg) for arg in node.args]
-        risky = _risky_operand(node)
-        if risky is not None and everywhere not in needed[node]:
-            mask = reduce(ops.or_, [path.mask for path in needed[node] if path.mask])
-            args[risky] = ops.select(mask, args[risky], _HARMLESS[node.op])
-        new[node] = node.rebuilt(args)
-    return [new.get(root, root) for root, _ in branches]
 
 
 @rule(
@@ -125,10 +32,10 @@ def _masked(branches: Sequence[tuple[Node, bool]], condition: Node, region: Sequ
 )
 def guard_unused_branch(node: Node, site: Site) -> Node | None:
     condition, then, otherwise = node.args
-    region = _region([then, otherwise], BRANCH_REACH, site)
-    if all(_risky_operand(each) is None for each in region):
+    region = region_behind([then, otherwise], BRANCH_REACH, site, through=lambda each: True)
+    if not any(map(is_risky, region)):
         return None
-    branches = _masked([(then, True), (otherwise, False)], condition, region)
+    branches = masked([(then, True), (otherwise, False)], condition, region)
     return None if branches == [then, otherwise] else ops.select(condition, *branches)
 
 
@@ -164,7 +71,7 @@ def guard_zero_base(x: Node, p: Node, node: Node) -> Node | None:
 def guard_domain_edge(node: Node) -> Node:
     """The angle between parallel vectors is a root of zero in disguise."""
     (x,) = node.args
-    return _flat_where(ops.eq(ops.abs_(x), 1.0), node, node.op(ops.detach(x)), _HARMLESS[node.op])
+    return _flat_where(ops.eq(ops.abs_(x), 1.0), node, node.op(ops.detach(x)), HARMLESS[node.op])
 
 
 def _unsigned(x: Node) -> Node:
@@ -207,7 +114,7 @@ def _has_pole(node: Node) -> bool:
 
 
 def _may_overflow(node: Node) -> bool:
-    if node.op not in _OVERFLOWING or not any(each.attrs["role"] == "data" for each in _inputs_near(node)):
+    if node.op not in OVERFLOWING or not any(each.attrs["role"] == "data" for each in _inputs_near(node)):
         return False
     product = product_of(node.args[0])
     falling = product.scale < 0 and all(power % 2 == 0 or is_nonnegative(factor) for factor, power in product.powers)
@@ -219,7 +126,7 @@ def _inputs_near(node: Node) -> list[Node]:
     for _ in range(POLE_REACH):
         if pending:
             each = pending.popleft()
-            found += [each] * (each.op is ops.input_)
+            found += [each] if each.op is ops.input_ else []
             pending += each.args
     return found
 
@@ -232,10 +139,10 @@ def _inputs_near(node: Node) -> list[Node]:
 def guard_saturation(node: Node, site: Site) -> Node | None:
     """These level off, so an infinite operand, from a zero dose or an overflow, still gives a finite result."""
     x = node.args[-1]
-    region = _region([x], POLE_REACH, site)
+    region = region_behind([x], POLE_REACH, site, through=lambda each: each.op.elementwise)
     overflow_matters = node.op in (ops.div, ops.exp)
     if not any(_has_pole(each) or (overflow_matters and _may_overflow(each)) for each in region):
         return None
     infinite = ops.eq(ops.abs_(x), math.inf)
-    (harmless,) = _masked([(x, False)], infinite, region)
+    (harmless,) = masked([(x, False)], infinite, region)
     return node.rebuilt([*node.args[:-1], ops.select(infinite, ops.detach(x), harmless)])

@@ -11,12 +11,13 @@ from mxjit.passes.rewrite import SUMS, RuleSet, Witness, beneath_layout, exposed
 from mxjit.passes.rules.algebra import (
     Product,
     added,
+    below_one,
+    cases_of,
     difference,
     equal,
     op_of,
     product_of,
     term_pairs,
-    terms_of,
     whole_number,
 )
 from mxjit.passes.rules.exponents import (
@@ -42,6 +43,11 @@ LEADING_SHARE = 0.75
 
 def has_own_logarithm(factor: Node) -> bool:
     """Whether the factor is positive, and a rule below takes its logarithm without forming it."""
+    cases = [case for case in cases_of(factor) if not (ops.value_of(case) or 0) > 0]
+    return bool(cases) and all(map(_is_exponential_like, cases))
+
+
+def _is_exponential_like(factor: Node) -> bool:
     if op_of(factor) in (ops.sigmoid, ops.softmax, ops.cosh, ops.softplus):
         return True
     return exponent_of(factor) is not None or bool(exponents(factor)) or summed_exponent(factor) is not None
@@ -91,14 +97,6 @@ def _joined_logarithm(parts: list[Node], rest: Product) -> Node:
     return added([*parts, ops.log(rest.build())] if rest.powers or rest.scale != 1 else parts)
 
 
-def _one_minus(node: Node) -> Node | None:
-    top = exposed(node)
-    if top.op is ops.sub and ops.value_of(top.args[0]) == 1:
-        return top.args[1]
-    terms = sorted(terms_of(node), key=lambda term: len(term.powers))
-    return terms[1].scaled(-1).build() if len(terms) == 2 and not terms[0].powers and terms[0].scale == 1 else None
-
-
 @rule(on={ops.log}, witness=Witness(lambda x: ops.log(ops.exp(x)), {"x": 100.0}))
 def log_of_exp(node: Node) -> Node | None:
     return exponent_of(node.args[0])
@@ -107,6 +105,23 @@ def log_of_exp(node: Node) -> Node | None:
 @rule(lambda z: ops.log(ops.sigmoid(z)), witness={"z": -120.0})
 def log_of_sigmoid(z: Node) -> Node:
     return -ops.softplus(-z)
+
+
+@rule(
+    on={ops.log, ops.log1p},
+    witness=Witness(
+        lambda z, t: ops.log(ops.select(ops.lt(0.5, t), 0.75 * ops.sigmoid(z), t)), {"z": -120.0, "t": 1.0}
+    ),
+)
+def log_of_cases(node: Node) -> Node | None:
+    """So that the other rules see a case that saturates."""
+    product = product_of(node.args[0])
+    for factor, power in product.factors(ops.select):
+        if any(_is_exponential_like(x) for case in cases_of(factor) for x, _ in product_of(case).powers):
+            condition, *branches = exposed(factor).args
+            rest = product.without(factor, power)
+            return ops.select(condition, *(node.op(rest.times(branch, power).build()) for branch in branches))
+    return None
 
 
 @rule(on={ops.log}, witness=Witness(lambda z: ops.log(ops.softmax(z, axis=0)), {"z": [0.0, -150.0]}))
@@ -122,7 +137,7 @@ def log_of_softmax(node: Node) -> Node | None:
 )
 def log_of_other_classes(node: Node) -> Node | None:
     """Only the likeliest class can round to 1, and what it leaves is the sum of the others."""
-    share = _one_minus(node.args[0] if node.op is ops.log else 1.0 + node.args[0])
+    share = below_one(node.args[0] if node.op is ops.log else 1.0 + node.args[0])
     product = share and product_of(share)
     if not product or product.scale != 1 or not product.multiple_of or not product.factors(ops.softmax):
         return None
@@ -273,7 +288,7 @@ def fuse_sigmoid_bce(node: Node) -> Node | None:
             if power != 1 or not equal(-z, exposed(hit).args[0]):
                 continue
             for factor, held in weight.factors(*SUMS):
-                t = _one_minus(factor) if held == 1 else None
+                t = below_one(factor) if held == 1 else None
                 common = weight.without(factor, held)
                 expected, found = t and product_of(common.build() * t), other.without(hit, 1)
                 if t and expected and expected.scale == found.scale and expected.like(found):

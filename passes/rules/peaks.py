@@ -50,12 +50,12 @@ class _Term:
 def shifted(node: Node, *, squashed: bool = False, level: bool = True) -> Shifted | None:
     """None unless the node is a sum of exponentials.
 
-    With `squashed`, sigmoids and softmaxes under a Σ count as exponentials. With `level`, a written-out sum may also
+    With `squashed`, sigmoids and softmaxes count as exponentials. With `level`, a written-out sum may also
     have terms that are none.
     """
     inner, rearranged = beneath_layout(node)
     if inner.op in SUMS:
-        found = _shifted_terms(terms_of(inner), level)
+        found = _shifted_terms(terms_of(inner), level, squashed)
     elif summed := as_sum(inner):
         found = _shifted_along(*summed, squashed)
         found = found and Shifted(found.peak, ops.sum_(found.scaled, axes=summed[1]))
@@ -66,8 +66,10 @@ def shifted(node: Node, *, squashed: bool = False, level: bool = True) -> Shifte
     return Shifted(*(rearranged(ops.broadcast_to(part, inner.shape)) for part in (found.peak, found.scaled)))
 
 
-def _shifted_terms(products: Sequence[Product], level: bool) -> Shifted | None:
-    parts = [split_exponential(product) for product in products]
+def _shifted_terms(products: Sequence[Product], level: bool, squashed: bool) -> Shifted | None:
+    parts = [_split(product, squashed) for product in products]
+    if squashed and not all(exponent for _, exponent in parts):  # beside a level, a sigmoid does no harm
+        parts = [split_exponential(product) for product in products]
     if not (any if level else all)(exponent for _, exponent in parts):
         return None
     terms = [_Term(weight, exponent or ops.number(0, weight.dtype)) for weight, exponent in parts]
@@ -77,16 +79,21 @@ def _shifted_terms(products: Sequence[Product], level: bool) -> Shifted | None:
 
 def _shifted_along(summand: Node, axes: tuple[int, ...], squashed: bool) -> Shifted | None:
     """The peak along the axes, and the summand scaled by it, not yet summed."""
-    weight, exponent = split_exponential(product_of(summand))
+    weight, exponent = _split(product_of(summand), squashed)
+    if exponent is None:
+        return None
+    term = _Term(weight, exponent)
+    peak = ops.as_shift(ops.max_(ops.broadcast_to(term.size(), summand.shape), axes=axes))
+    return Shifted(peak, ops.broadcast_to(term.below(ops.with_unit_axes(peak, axes)), summand.shape))
+
+
+def _split(product: Product, squashed: bool) -> tuple[Product, Node | None]:
+    weight, exponent = split_exponential(product)
     parts = [exponent] if exponent else []
     for factor, power in weight.factors(ops.sigmoid, ops.softmax) if squashed else ():
         weight = weight.without(factor, power)
         parts.append(_log_of_squashed(factor) * float(power))
-    if not parts:
-        return None
-    term = _Term(weight, added(parts))
-    peak = ops.as_shift(ops.max_(ops.broadcast_to(term.size(), summand.shape), axes=axes))
-    return Shifted(peak, ops.broadcast_to(term.below(ops.with_unit_axes(peak, axes)), summand.shape))
+    return weight, added(parts) if parts else None
 
 
 def _log_of_squashed(factor: Node) -> Node:

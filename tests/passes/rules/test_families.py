@@ -38,6 +38,14 @@ def bell(x, mu, s):
     return exp(-((x - mu) ** 2) / (2 * s**2)) / sqrt(2 * math.pi * s**2)
 
 
+def either(t, then, otherwise):
+    return ops.select(ops.lt(0.5, t), then, otherwise)
+
+
+def focal(p):
+    return -((1 - p) ** 2.5) * log(p)
+
+
 SIGMOIDS = {
     "reciprocal": lambda z: 1 / (exp(-z) + 1),
     "power": lambda z: (1 + math.e**-z) ** -1,
@@ -152,6 +160,17 @@ FORMULAS = {
         lambda x: ops.select(ops.lt(x, -1.0), log(-x), ops.select(ops.lt(x, 1.0), x * x, sqrt(x - 1) + 1 / x)),
         {"x": [-3.0, 0.0, 2.0]},
     ),
+    "focal loss by cases": (lambda z, t: focal(either(t, sigmoid(z), 1 - sigmoid(z))), {"z": WIDE, "t": 1.0}),
+    "focal loss by cases, a miss": (lambda z, t: focal(either(t, sigmoid(z), 1 - sigmoid(z))), {"z": WIDE, "t": 0.0}),
+    "focal loss by a blend": (
+        lambda z: focal(ops.iota(size=2, dtype="f64") * sigmoid(z) + (1 - ops.iota(size=2, dtype="f64")) * sigmoid(-z)),
+        {"z": [120.0, -120.0]},
+    ),
+    "weighted cases under a log": (
+        lambda z, t: log(2 * either(t, 0.25 * sigmoid(z), either(-t, exp(z), 0.5))),
+        {"z": WIDE, "t": [1.0, -1.0, 0.0, 0.0, 1.0, -1.0, -1.0]},
+    ),
+    "log1p of cases": (lambda z, t: ops.log1p(-either(t, sigmoid(z), 0.5)), {"z": WIDE, "t": 1.0}),
     "ELU": (lambda x, a: ops.select(ops.lt(0.0, x), x, a * (exp(x) - 1)), {"x": [200.0, -1e-8], "a": 2.0}),
     "Arrhenius at zero": (lambda e, t: exp(-e / (t * t)), {"e": 2.0, "t": [0.0, 1.0]}),
     "log-logistic at zero dose": (lambda x, b: 1 / (1 + exp(-b * (log(x * x) - 1))), {"x": [0.0, 2.0], "b": 2.0}),

@@ -6,11 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
+from mxjit.backends.fx import emit
 from mxjit.ir import ops
 from mxjit.ir.interpreter import evaluate
 from mxjit.passes import rules
+from mxjit.passes.batching import batch
 from mxjit.passes.pipeline import Pipeline
+from mxjit.passes.precision import with_precision
 from tests.passes.rules.oracle import by_torch, exact_results, faults, graph_of, with_gradients
 from tests.random_graphs import assert_same_outputs
 
@@ -117,6 +121,27 @@ def test_witness_fails_as_written_and_is_right_after_the_rule(name):
     rewritten, _ = optimized(graph)
     assert not faults(rewritten, witness.at, expected)
     assert not faults(rewritten, witness.at, expected, by_torch)
+
+
+@pytest.mark.parametrize("name", WITNESSED)
+def test_stabilizing_keeps_small_gradients(name):
+    """Judged by relative error, wherever the canonical form has the digits. A float64 run gives the truth."""
+    witness, rng = RULES[name].witness, np.random.default_rng(0)
+    graph = graph_of(witness.formula, witness.at)
+    sizes = np.float32([1e-3, 0.3, 2, 6, 12, 20, 40])
+    points = {symbol: rng.choice([*sizes, *-sizes], (40, *np.shape(at))) for symbol, at in witness.at.items()}
+    exact, before, after = (
+        evaluate(with_gradients(with_precision(batch(each), dtype)), points)
+        for each, dtype in ((graph, "f64"), (rules.canonicalize(graph), "f32"), (optimized(graph)[0], "f32"))
+    )
+    tensors = [torch.tensor(value, requires_grad=True) for value in points.values()]
+    (result,) = emit(with_precision(batch(optimized(graph)[0]), "f32"))(*tensors)
+    for symbol, by_module in zip(points, torch.autograd.grad(result.sum(), tensors), strict=True):
+        slope = exact[f"grad.{symbol}"]
+        had = np.isclose(before[f"grad.{symbol}"], slope, rtol=1e-4, atol=0) & (abs(slope) > 1e-30) & np.isfinite(slope)
+        had[~np.isfinite(exact["result"]).reshape(len(slope), -1).all(1)] = False
+        for found in (after[f"grad.{symbol}"], by_module.numpy()):
+            np.testing.assert_allclose(found[had], slope[had], rtol=0.03)
 
 
 def test_the_table_lists_every_rule():
