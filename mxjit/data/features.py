@@ -11,10 +11,9 @@ import numpy as np
 
 from mxjit.data.column import Column
 from mxjit.data.store import tally, unique
-from mxjit.data.table import odd_rows
 from mxjit.ir.errors import DataError, doubt
 from mxjit.ir.types import Array
-from mxjit.portable.cells import counted, listing, quoted
+from mxjit.portable.cells import counted, listing, odd_rows, quoted
 from mxjit.portable.conventions import how_to
 from mxjit.portable.dates import PERIODS, calendar_entries, date_text
 from mxjit.portable.indices import spread

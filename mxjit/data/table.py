@@ -13,7 +13,7 @@ from mxjit.data.column import Column
 from mxjit.data.kinds import Kind, kind_of
 from mxjit.ir.errors import DataError, nearest
 from mxjit.ir.types import Array
-from mxjit.portable.cells import counted, find_header, find_trained, listing, quoted, without_units
+from mxjit.portable.cells import counted, find_header, find_trained, listing, odd_rows, quoted, without_units
 from mxjit.portable.conventions import Conventions, how_to
 from mxjit.portable.labels import Label, label_order
 
@@ -117,11 +117,6 @@ def grouped(column: Column, codes: Array, rows: Array) -> dict[Label, Array]:
     distinct, starts = np.unique(codes[order], return_index=True)
     groups = zip((column.labels.names[code] for code in distinct), np.split(rows[order], starts[1:]), strict=False)
     return dict(sorted(groups, key=lambda group: label_order(group[0])))
-
-
-def odd_rows(values: Array) -> Array:
-    """The rows whose cell could not be read, which `Column` marks as infinite."""
-    return np.flatnonzero(np.isinf(values).reshape(len(values), -1).any(axis=1))
 
 
 def checked(column: Column, values: Array, expected: str) -> Array:

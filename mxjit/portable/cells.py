@@ -91,6 +91,11 @@ def marked(values: Array, cells: Collection[str], missing: Collection[str]) -> A
     return np.where(absent, np.nan, np.where(np.isnan(values), np.inf, values))
 
 
+def odd_rows(values: Array) -> Array:
+    """The rows whose cell could not be read, among values that are `marked`."""
+    return np.flatnonzero(np.isinf(values).reshape(len(values), -1).any(axis=1))
+
+
 def inert(text: str) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe."""
     if _SIGNED_NUMBER.fullmatch(text):

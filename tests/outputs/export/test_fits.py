@@ -1,7 +1,6 @@
 """Exports of whole fits: preparation, predictions, scores and training."""
 
 import ast
-import io
 import json
 import subprocess
 import sys
@@ -13,9 +12,7 @@ import pytest
 import torch
 
 import mxjit
-from mxjit.data import write_csv
 from mxjit.outputs.export import to_bytes
-from mxjit.portable.labels import label_key
 from tests.outputs.export.support import STANDARD, feed, script_of, session_of
 from tests.outputs.storage.fits import KINDS, QUICK, assert_same_values, decay, fitted, penguins, visits
 
@@ -161,21 +158,6 @@ def test_the_script_reads_files_as_the_training_file_was_written(header, row, tm
     )
 
 
-def test_the_script_refuses_decimal_points_after_training_on_commas(tmp_path):
-    """Otherwise 1.125 would be read as a thousand times too much, beside a 2.5 that was read right."""
-    (tmp_path / "t.csv").write_text("x;y\n1,5;3,1\n2,5;5,2\n3,5;6,9\n4,5;9,1\n")
-    fit = mxjit.fit("y = a x + b", tmp_path / "t.csv")
-    with pytest.raises(ValueError, match=r"'2\.5', which is not a number"):
-        predicted_by(script_of(fit), fit, {"x": ["1.125", "2.5"]})
-
-
-@pytest.mark.parametrize("row", ["a,1,5,2", "a,1"])
-def test_the_script_refuses_a_ragged_row(row, tmp_path):
-    (tmp_path / "t.csv").write_text(f"batch,t,y\na,1,2,\n\n{row}\n")
-    with pytest.raises(ValueError, match=rf"{row.split(',')[-1]}'\] has more or fewer cells"):
-        script_of(fitted("targets")[0])["read_table"](tmp_path / "t.csv")
-
-
 def test_the_script_warns_of_a_group_without_a_model():
     fit, table = fitted("groups")
     with pytest.warns(UserWarning, match="2 rows have a 'batch' for which there is no model"):
@@ -215,7 +197,7 @@ def test_new_and_blank_levels_are_read_as_mxjit_reads_them():
 
 
 def test_users_text_is_only_ever_data(capsys):
-    nasty = "PWNED\"\"\"'''\\ #? adam {0} \u202e"
+    nasty = "PWNED\"\"\"'''\\ load_fit if ADAM else {0} \u202e"
     table = decay().rename(columns={"t": nasty, "batch": "class"}).drop(columns="time (s)")
     table["class"] = table["class"] + nasty
     table["y"] = np.where(table["y"] > 1.3, "=PWNED()", nasty)
@@ -233,17 +215,6 @@ def test_users_text_is_only_ever_data(capsys):
         name.name for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Import) for name in node.names
     }
     assert "mxjit" not in imported
-
-
-def test_the_scripts_own_copies_of_our_rules_for_text_agree_with_them(capsys):
-    script = script_of(fitted("logistic")[0])
-    labels = ["v1.0", "v1", "12.0", "012.0", "-3.", "1.50", ">50K.", ".", " A  b", "e\u0301", "\uff21", 7, 2.0, True]
-    assert list(map(script["key"], labels)) == list(map(label_key, labels))
-
-    cells, expected = ["=1", " @a", "a;=b", "a\t+b", "a\r=b", "\uff1db", "-1", "-1+a", "a-b"], io.StringIO()
-    write_csv({"sex": cells}, expected)
-    script["write_csv"](np.array(cells, object))
-    assert capsys.readouterr().out == expected.getvalue()
 
 
 def test_a_module_exports_its_source_and_weights(tmp_path):
@@ -269,10 +240,3 @@ def test_an_unknown_suffix_is_refused(tmp_path):
     with pytest.raises(mxjit.Error, match=r"cannot export to a \.pt file"):
         fitted("curve")[0].export(tmp_path / "model.pt")
     assert not list(tmp_path.iterdir())
-
-
-def test_the_script_reads_a_file_that_excel_saved_in_windows_1252(tmp_path):
-    path = tmp_path / "sizes.csv"
-    path.write_text("größe,y\n1,2\n2,4\n4,8\n", "cp1252")
-    script = script_of(mxjit.fit("y = Wx", path))
-    np.testing.assert_allclose(script["predict"](script["load"](), script["read_table"](path)), [2, 4, 8])

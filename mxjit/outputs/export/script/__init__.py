@@ -1,7 +1,12 @@
-"""A model as one Python file that needs torch, NumPy and pandas, and not mxjit."""
+"""A model as one Python file that needs torch, NumPy and pandas, and not mxjit.
+
+The model, its loss, its columns and its settings are written here. All else is copied from `mxjit.portable`.
+"""
 
 from __future__ import annotations
 
+import itertools
+import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
@@ -11,18 +16,26 @@ from mxjit.ir import ops, reserved
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array, Type
 from mxjit.outputs.export.model import Model, data_inputs
-from mxjit.outputs.export.script import training
+from mxjit.outputs.export.script import settings
 from mxjit.outputs.export.script.columns import prepare_function
+from mxjit.outputs.export.script.copying import Written, import_lines, needed, source_of
 from mxjit.outputs.export.script.names import laid_out
 from mxjit.outputs.export.script.network import argument_names, attribute_names, function_of, model_class
-from mxjit.outputs.export.script.template import definitions, needed
 from mxjit.outputs.export.script.weights import weights_table
-from mxjit.passes.objective import head_of, with_loss
-from mxjit.portable.cells import MISSING_LABELS, MISSING_NUMBERS
+from mxjit.passes.objective import linked
 
 if TYPE_CHECKING:
-    from mxjit.model.fitted import FittedModel
+    from mxjit.fitting import Fit
 
+# In the order of a script: what its reader came for, and then how tables are read.
+MODULES = (
+    *("script/settings", "script/declared", "script/predicting", "script/scoring", "script/training", "schedules"),
+    *("script/saving", "script/commands", "script/tensors", "script/stand_ins"),
+    *("indices", "cells", "labels", "numbers", "dates", "frames", "sequences", "splits"),
+    *("conventions", "lines", "header", "layout", "delimited", "script/tables"),
+)
+# A script has one `load` and one `train`, whose arguments depend on the model.
+_VARIANTS = re.compile(r"\b(load(?=_(?:module|fit|group)\b)|train(?=_(?:group_)?by_))\w+")
 _MODULE_ABOUT = '"""FORMULA as a PyTorch module. `Model()` is a new one, and `load()` has the exported weights."""'
 _FIT_ABOUT = '''"""FORMULA in PyTorch, with its trained weights.
 
@@ -32,46 +45,68 @@ python SCRIPT train DATA.csv --weights new.pt     train again; give the other tw
 
 From Python: predict(load(), table), where table is a DataFrame or a dict of arrays.
 
+The model and what you can do with it come first. After `main` is the code with which mxjit reads tables.
+
 train has the fit's loss, weights, bounds, split and settings, which are the constants below. It differs in these ways:
 {caveats}
 """'''
 _SCALING = 'self.scaling = {}  # (shift, scale) for an input or the "target", where the weights expect it scaled'
-_LOSSES = {("bce", "sigmoid"): "bce", ("cross_entropy", "softmax"): "cross_entropy"}
 
 
-def script(exported: FittedModel | Model) -> str:
+def script(exported: Fit | Model) -> str:
     if isinstance(exported, Model):
-        constants = _assignments({"FORMULA": exported.program.formula})
-        parts = {"Model": model_class(exported), **definitions({"module", exported.dtype})}
-        parts |= _arrays(exported, WEIGHTS=exported.params)
-        return _assembled(_MODULE_ABOUT, constants, parts, ["FORMULA", "load"])
+        values = {"FORMULA": exported.program.formula, "FLOAT64": exported.dtype == "f64"}
+        code, arrays = {"Model": model_class(exported)}, _arrays(exported, WEIGHTS=exported.params)
+        return _assembled(_MODULE_ABOUT, values, code, arrays, ["FORMULA", "load_module"])
     fit = exported
     model = Model(fit.program, fit.params, fit.constants, "f64", data_inputs(fit.program))
-    arguments, recipe = argument_names(model), training.recipe_for(fit)
-    adam, flags = recipe.adam, _flags(fit) | training.flags(fit, recipe)
-    parts = {
-        "Model": model_class(model, [_SCALING] * bool(adam), xavier=bool(adam and adam.xavier)),
+    arguments, recipe = argument_names(model), settings.recipe_for(fit)
+    adam = recipe.adam
+    values = settings.of_model(fit, arguments) | settings.of_training(fit, recipe, arguments, attribute_names(model))
+    code = {
+        "Model": model_class(model, [_SCALING] if adam else [], xavier=bool(adam and adam.xavier)),
         "prepare": prepare_function(fit.preparation, arguments, bool(fit.groups)),
-        **_functions(fit),
-        **definitions({flag for flag, holds in flags.items() if holds}),
-        **_arrays(model, START=training.start(fit), WEIGHTS=model.params),
+        "losses": _losses(fit),
+        **_transforms(fit),
     }
-    constants = _assignments(
-        _settings(fit, arguments) | training.settings(fit, recipe, arguments, attribute_names(model))
-    )
-    about = _FIT_ABOUT.format(caveats="\n".join(f"- {each}" for each in training.caveats(fit, recipe)))
-    ending = '\n\nif __name__ == "__main__":\n    main()\n'
-    return _assembled(about, constants, parts, ["FORMULA", "main", "probabilities"]) + ending
+    arrays = _arrays(model, START=settings.start(fit), WEIGHTS=model.params)
+    about = _FIT_ABOUT.format(caveats="\n".join(f"- {each}" for each in settings.caveats(fit, recipe)))
+    text = _assembled(about, values | {"START": settings.start(fit)}, code, arrays, ["FORMULA", "main"])
+    return text + '\n\nif __name__ == "__main__":\n    main()\n'
 
 
-def _assembled(about: str, constants: dict[str, str], parts: dict[str, str], roots: Iterable[str]) -> str:
-    used, imports = needed(constants | parts, roots)
-    opening = "\n\n".join([about, *imports, "\n".join(text for name, text in used.items() if name in constants)])
-    return "\n\n\n".join([opening, *(text for name, text in used.items() if name not in constants)]) + "\n"
+def _assembled(
+    about: str, values: Mapping[str, object], code: dict[str, str], arrays: dict[str, str], roots: Iterable[str]
+) -> str:
+    sources = list(map(source_of, MODULES))
+    constants, declared, *copied = sources
+    assignments = {name: _assignment(name, values.get(name), text) for name, text in constants.definitions.items()}
+    written = {name: Written(text) for name, text in (assignments | code | arrays).items()}
+    used = needed({name: text for each in sources for name, text in each.definitions.items()} | written, roots, values)
+    used |= {name: _VARIANTS.sub(r"\1", text) for name, text in used.items() if name not in written}
+
+    def section(names: Iterable[str]) -> str:
+        return _spaced([used[name] for name in names if name in used])
+
+    imports = import_lines(line for each in sources for name, line in each.imports.items() if name in used)
+    sections = [
+        "\n\n".join([about, *imports, section(constants.definitions)]),
+        section(name for name in declared.definitions if name not in arrays),
+        *(f"# ---- {each.about}\n\n\n{text}" for each in copied if (text := section(each.definitions))),
+        section(arrays),
+    ]
+    return "\n\n\n".join(sections) + "\n"
 
 
-def _assignments(values: Mapping[str, object]) -> dict[str, str]:
-    return {name: "\n".join(laid_out(f"{name} = ", value)) for name, value in values.items()}
+def _assignment(name: str, value: object, declaration: str) -> str:
+    """A setting's value under the comment that it was declared with."""
+    return "\n".join([*re.findall("(?m)^#.*", declaration), *laid_out(f"{name} = ", value)])
+
+
+def _spaced(definitions: list[str]) -> str:
+    """Constants stand line after line, and all else two lines apart."""
+    runs = itertools.groupby(definitions, lambda text: re.search("(?m)^(def|class) ", text) is not None)
+    return "\n\n\n".join(("\n\n\n" if apart else "\n").join(run) for apart, run in runs)
 
 
 def _arrays(model: Model, **tables: Mapping[str, Array]) -> dict[str, str]:
@@ -83,91 +118,21 @@ def _arrays(model: Model, **tables: Mapping[str, Array]) -> dict[str, str]:
     }
 
 
-def _flags(fit: FittedModel) -> dict[str, object]:
-    request, conventions = fit.preparation.request, fit.preparation.conventions
-    is_labels = fit.classes is not None
-    is_binary = is_labels and np.prod(fit.program.result_shape) == len(fit.preparation.target.columns)
+def _losses(fit: Fit) -> str:
+    loss, shape, head = fit.loss, fit.program.result_shape, settings.head_in_loss(fit)
+    first = ops.declare("logits" if head else "prediction", "data", Type("f64", shape))
+    others = ["target", "delta"] if loss.family.has_threshold else ["target"]
+    inputs = [ops.declare(name, "data", Type("f64", loss.target_shape(shape))) for name in others]
+    each = ops.mean(loss.of(linked(first, head) if head else first, *inputs))
+    graph = Graph((first, *inputs), {reserved.LOSS: each})
+    return function_of("losses", f"Each sample's loss: {loss.family.description}.", graph, list(graph.named_inputs()))
+
+
+def _transforms(fit: Fit) -> dict[str, str]:
+    if fit.transform is None:
+        return {}
+    forward, inverse = "The formula's left side, from the target.", "The target, from the formula's left side."
     return {
-        _loss_name(fit): True,
-        "logits": _loss_name(fit) in _LOSSES.values(),
-        "f64": True,
-        "adam": fit.solver == "adam",
-        "standardised": fit.standardised,
-        "classes": is_labels,
-        "binary": is_binary,
-        "one_hot": is_labels and not is_binary and fit.loss.kind != "cross_entropy",
-        "transform": fit.transform,
-        "groups": fit.groups,
-        "window": request.window,
-        "series": request.series and not fit.groups,
-        "sequence": request.sequence,
-        "headerless": conventions.headerless,
-        "positional": conventions.headerless or conventions.renamed,
-        "units": conventions.units,
-        "codes": conventions.missing,
-        "decimal_comma": conventions.decimal == ",",
+        "transformed": function_of("transformed", forward, fit.transform.forward, ["target"]),
+        "untransformed": function_of("untransformed", inverse, fit.transform.inverse, ["result"]),
     }
-
-
-def _loss_name(fit: FittedModel) -> str:
-    """The template's name for the loss, or `written` for one that torch lacks."""
-    if fit.loss.family.unit_power is not None:
-        return fit.loss.kind
-    return _LOSSES.get((fit.loss.kind, str(head_of(fit.program.graph))), "written")
-
-
-def _functions(fit: FittedModel) -> dict[str, str]:
-    prediction = ops.declare("prediction", "data", Type("f64", fit.program.result_shape))
-    functions = {}
-    if _loss_name(fit) == "written":
-        loss = with_loss(Graph((prediction,), {reserved.RESULT: prediction}), fit.loss)
-        functions["losses"] = function_of("losses", "The loss of each sample.", loss, ["prediction", "target"])
-    if fit.transform:
-        about = "The formula's left side, from the target."
-        functions["transformed"] = function_of("transformed", about, fit.transform.forward, ["target"])
-        about = "The target, from the formula's left side."
-        functions["untransformed"] = function_of("untransformed", about, fit.transform.inverse, ["result"])
-    return functions
-
-
-def _settings(fit: FittedModel, arguments: Mapping[str, str]) -> dict[str, object]:
-    preparation, request, conventions = fit.preparation, fit.preparation.request, fit.preparation.conventions
-    identifier, order = request.sequence or (None, None)
-    vector, members = arguments.get(request.vector or ""), [each.preparation for each in fit.groups.values()]
-    scalings = [
-        {vector: (each.preparation.shift.tolist(), each.preparation.scale.tolist())} if each.standardised else {}
-        for each in fit.groups.values() or [fit]
-    ]
-    fills = zip(*(each.fills for each in members), strict=True)
-    return {
-        "FORMULA": fit.formula,
-        "TARGETS": list(preparation.target.columns),
-        "TARGET_SHAPE": _target_shape(fit),
-        "CLASSES": fit.classes,
-        "BY": fit.by,
-        "GROUPS": list(fit.groups),
-        "WINDOW": request.window,
-        "SERIES": request.series,
-        "ID": identifier,
-        "ORDER": order,
-        "SCALING": scalings if fit.groups else scalings[0],
-        "FILLS": {
-            part.column: [fill[0] if len(fill) == 1 else fill for fill in own]
-            for part, own in zip(preparation.parts, fills, strict=False)
-            if own[0]
-        },
-        "PADDING": [each.padding.tolist() for each in members if request.sequence and vector],
-        "HEADERS": conventions.headers,
-        "ENCODING": conventions.encoding or "utf-8-sig",
-        "DATE_ORDERS": conventions.dates,
-        "UNITS": conventions.units,
-        "MISSING_CODES": conventions.missing,
-        "MISSING_LABELS": sorted(MISSING_LABELS),
-        "MISSING_NUMBERS": sorted({word.lower() for word in MISSING_NUMBERS} - MISSING_LABELS),
-    }
-
-
-def _target_shape(fit: FittedModel) -> tuple[int, ...]:
-    """One of several classes is a single number, whatever the loss."""
-    shape = fit.program.result_shape
-    return shape[:-1] if head_of(fit.program.graph) == "softmax" and fit.classes is not None else shape

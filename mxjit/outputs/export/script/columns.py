@@ -22,7 +22,7 @@ def prepare_function(preparation: Preparation, arguments: Mapping[str, str], gro
         "    inputs = {}",
     ]
     if request.sequence:
-        lines.append("    rows = rows_by_id(table)")
+        lines.append("    sequences = sequences_in(table)")
     for symbol, name in arguments.items():
         if symbol == request.vector:
             lines += ["    columns = [", *(line for part in preparation.parts for line in _entries(part, grouped))]
@@ -63,13 +63,12 @@ def _entries(part: Feature, grouped: bool) -> list[str]:
 def _vector(preparation: Preparation, shape: tuple[int, ...], name: str, grouped: bool) -> Iterator[str]:
     request = preparation.request
     if request.window:
-        several = request.series and not grouped
-        yield "features = " + ("series_windows(features, WINDOW, table)" if several else "windows(features, WINDOW)")
+        yield "features = windows(features, table)"
     elif request.sequence:
         width = 1 + sum(len(part.labels) for part in preparation.parts)
         yield "features = np.hstack([features, np.ones((len(features), 1))])  # 1 marks a step that is not padding"
         yield "means = PADDING[place]" if grouped else f"means = {literal(preparation.padding)}"
-        yield f"features = padded(features, rows, steps={literal(math.prod(shape) // width)}, padding=means)"
+        yield f"features = padded(features, sequences, steps={literal(math.prod(shape) // width)}, padding=means)"
     yield f"inputs[{literal(name)}] = features.reshape({', '.join(map(literal, (-1, *shape)))})"
 
 
@@ -81,5 +80,5 @@ def _named(preparation: Preparation, symbol: str) -> str:
     if not preparation.request.sequence:
         return values
     if shape:
-        return f"padded({values}, rows, steps={literal(shape[0])}, padding=0)"
-    return f"({values})[[own[-1] for own in rows]]"
+        return f"padded({values}, sequences, steps={literal(shape[0])}, padding=0)"
+    return f"({values})[sequences.last_rows()]"

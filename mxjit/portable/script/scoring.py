@@ -1,0 +1,135 @@
+"""Targets, weights, splits and scores."""
+
+import math
+
+import numpy as np
+import torch
+
+from mxjit.portable.script.declared import Array, Model, Table, prepare, transformed, untransformed
+from mxjit.portable.script.predicting import complete, probabilities, results
+from mxjit.portable.script.settings import (
+    BALANCED,
+    CLASS_WEIGHTS,
+    CLASSES,
+    ID,
+    ONE_SIGMA,
+    SAMPLE_WEIGHT,
+    SEED,
+    SIGMA,
+    SIGMA_POWER,
+    SPLIT,
+    SPLIT_BY,
+    TARGET_SHAPE,
+    TARGETS,
+    TEST,
+    TRANSFORMED,
+    VALIDATION,
+    WEIGHED_BY,
+    WINDOW,
+)
+from mxjit.portable.script.tables import header_of, label_codes, numbers, places, sequences_in, times_of, windows
+from mxjit.portable.splits import balanced_weights, held_share
+
+
+def evaluate(model: Model, table: Table, rows: torch.Tensor | None = None) -> dict[str, float]:
+    """Scores on the usable samples, or on those in `rows`."""
+    rows = usable(table) if rows is None else rows
+    weights = np.ones(len(rows))
+    if SAMPLE_WEIGHT or SIGMA:
+        is_weighed = all(header_of(table, column) is not None for column in WEIGHED_BY)
+        weights = row_weights(table, rows)[rows].numpy() if is_weighed else weights
+    truth = targets(table)[rows].numpy().reshape(len(rows), -1)
+    if CLASSES:
+        chosen = probabilities(model, table).argmax(-1)[rows.numpy()].reshape(truth.shape)
+        return {"accuracy": float(np.average(chosen == truth, 0, weights).mean())}
+    errors = results(model, table)[rows].numpy().reshape(truth.shape) - truth
+    squares = np.average(errors**2, 0, weights)
+    variances = np.average((truth - np.average(truth, 0, weights)) ** 2, 0, weights)
+    return {"rmse": math.sqrt(squares.mean()), "r2": float(np.mean(1 - squares / variances))}
+
+
+def targets(table: Table) -> torch.Tensor:
+    """What the model should give for each sample, or NaN."""
+    if CLASSES:
+        classes = np.column_stack([places(table, name, CLASSES) for name in TARGETS])
+        values = np.where(classes < 0, math.nan, classes)
+    else:
+        values = np.column_stack([numbers(table, name) for name in TARGETS])
+    if ID:
+        values = values[sequences_in(table).last_rows(known=~np.isnan(values).any(axis=1))]
+    target = torch.tensor(values).flatten()
+    if TRANSFORMED:
+        target = transformed(target)
+    return target.reshape(-1, *TARGET_SHAPE)
+
+
+def usable(table: Table) -> torch.Tensor:
+    """The samples that have their inputs and a target."""
+    needed = [*prepare(table).values(), targets(table)]
+    if WINDOW:
+        # And every target in their window.
+        needed.append(torch.tensor(windows(needed[-1].numpy(), table)))
+    return complete(*needed).nonzero()[:, 0]
+
+
+def split(table: Table) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """The samples for training, validation and testing. On the fit's table, they are the fit's own."""
+    rows, test = hold_out(table, usable(table), TEST, SEED + 1)
+    rows, validation = hold_out(table, rows, VALIDATION, SEED)
+    return rows, validation, test
+
+
+def hold_out(table: Table, rows: torch.Tensor, share: float, seed: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """The rows to keep, and those to hold out."""
+    if not share or len(rows) < 2:
+        return rows, rows[:0]
+    held = held_share(SPLIT, split_keys(table, rows.numpy()), share, np.random.default_rng(seed))
+    return rows[~held], rows[held]
+
+
+def split_keys(table: Table, rows: Array) -> Array:
+    if SPLIT_BY:
+        keys = label_codes(table, SPLIT_BY) if SPLIT == "group" else times_of(table, SPLIT_BY)
+        if ID:
+            keys = keys[sequences_in(table).last_rows()]
+        return keys[rows]
+    if SPLIT == "stratified":
+        return targets(table).flatten().numpy()[rows].astype(int)
+    return rows if SPLIT == "time" else np.zeros_like(rows)
+
+
+def loss_weights(table: Table, training: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+    """What each sample counts for in the loss. Those in `rows` must have a weight."""
+    if BALANCED or CLASS_WEIGHTS:
+        classes = targets(table).flatten().nan_to_num().long()
+        by_class = balanced_weights(classes[training].numpy(), len(CLASSES)) if BALANCED else CLASS_WEIGHTS
+        weights = torch.tensor(by_class, dtype=torch.float64)[classes]
+        return weights * row_weights(table, rows) if SAMPLE_WEIGHT or SIGMA else weights
+    return row_weights(table, rows, SIGMA_POWER) if SIGMA else row_weights(table, rows)
+
+
+def row_weights(table: Table, rows: torch.Tensor, sigma_power: int = 2) -> torch.Tensor:
+    weights = amounts(table, SAMPLE_WEIGHT) if SAMPLE_WEIGHT else torch.tensor(1.0)
+    if SIGMA:
+        weights = weights / deviations(table) ** sigma_power
+    if not (weights[rows].isfinite() & (weights[rows] >= 0)).all():
+        raise ValueError("the weight of some row is missing, infinite or negative")
+    return weights
+
+
+def deviations(table: Table) -> torch.Tensor:
+    """Each sample's sigma."""
+    sigma = torch.full((len(targets(table)),), SIGMA, dtype=torch.float64) if ONE_SIGMA else amounts(table, SIGMA)
+    if TRANSFORMED:
+        # It is stretched by the slope of the formula's left side.
+        target = untransformed(targets(table).flatten()).requires_grad_()
+        sigma = sigma * torch.autograd.grad(transformed(target).sum(), target)[0].abs()
+    return sigma
+
+
+def amounts(table: Table, column: str) -> torch.Tensor:
+    """A column of weights or deviations, with a value for each sample."""
+    if header_of(table, column) is None:
+        raise ValueError(f"the fit weighed its rows, so the table needs the column {column!r}")
+    values = torch.tensor(numbers(table, column))
+    return values[sequences_in(table).last_rows()] if ID else values
