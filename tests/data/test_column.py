@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from mxjit.data import read
 from mxjit.ir.errors import DataError
 from mxjit.portable import dates
+from tests.data.fixtures import JANUARY_31, LABELS, NUMBERS
 from tests.data.tables import table
 
 
@@ -13,30 +14,7 @@ def column(*cells, **options):
     return read({"v": list(cells)}, options).column("v")
 
 
-@pytest.mark.parametrize(
-    ("cells", "values"),
-    [
-        (["1,234,567", "12"], [1234567, 12]),
-        (["1.234.567", "1.000"], [1234567, 1000]),
-        (["12,34,567.5", "1"], [1234567.5, 1]),
-        (["1'234.5", "2"], [1234.5, 2]),
-        (["950", "1,200", "12,345"], [950, 1200, 12345]),
-        (["950", "1.200", "12.345"], [950, 1200, 12345]),
-        (["$1,234", "-$5", "$-6", "7"], [1234, -5, -6, 7]),
-        (["1,50 €", "2 €", "3,25-"], [1.5, 2, -3.25]),
-        (["7%", "12.5 %", "0"], [0.07, 0.125, 0]),
-        (["1.5D+03", ".5", "5.", "１２"], [1500, 0.5, 5, 12]),
-        (["34 ℃", "-2.5 °C"], [34, -2.5]),
-        (["NA", "n/a", "?", " ", "-", "#DIV/0!", "None", "2.5"], [*[np.nan] * 7, 2.5]),
-        (["1.2×10^3", "2 × 10⁻³", "10²"], [1200, 0.002, np.inf]),
-        (["1:00:30", "00:00:01.250"], [3630, 1.25]),
-        (["1 day", "2 days"], [1, 2]),
-        (["TRUE", "false"], [1, 0]),
-        (["950", "1.2k", "300.5"], [950, np.inf, 300.5]),
-        (["3 kg", "4 kg", "5 lb"], [3, 4, np.inf]),
-        (["1.5", "2.5", "3,5"], [1.5, 2.5, np.inf]),
-    ],
-)
+@pytest.mark.parametrize(("cells", "values"), NUMBERS)
 def test_numbers(cells, values):
     assert_array_equal(column(*cells).numbers, values)
 
@@ -62,13 +40,7 @@ def test_digits_are_kept():
     assert list(found.groups("c")) == ["007", "07", "7"]
 
 
-@pytest.mark.parametrize(
-    "cell",
-    [
-        *("2024-01-31", "2024/1/31", "31/01/2024", "1/31/2024", "31.01.24", "31 Jan 2024", "31-Jan-24"),
-        *("January 31, 2024", "Wed, 31 Jan 2024 00:00:00 GMT", "2024-01-31T05:30+05:30", "1/31/2024 12:00 AM"),
-    ],
-)
+@pytest.mark.parametrize("cell", JANUARY_31)
 def test_dates(cell):
     found = column(cell)
     assert (found.holds, found.days[0]) == ("date", (np.datetime64("2024-01-31") - np.datetime64(0, "D")).astype(int))
@@ -92,18 +64,7 @@ def test_the_order_of_day_and_month_is_never_guessed():
     assert table("a,b\n01/02/1970,25/12/1970\n").column("a").days[0] == 31
 
 
-@pytest.mark.parametrize(
-    ("cells", "names", "blanks"),
-    [
-        (["K", "NA", "CL"], {"K", "NA", "CL"}, 0),
-        (["male", "NA", "female", "?"], {"male", "female"}, 2),
-        (["M", "F", "NA"], {"M", "F"}, 1),
-        (["YES", "NO", "NA"], {"YES", "NO"}, 1),
-        (["None", "Some", "Na"], {"None", "Some", "Na"}, 0),
-        (["Yes", " yes", "Yes ", "YES.", "ｙｅｓ", "No"], {"Yes", "No"}, 0),
-        (["café", "cafe\u0301", "café"], {"café"}, 0),
-    ],
-)
+@pytest.mark.parametrize(("cells", "names", "blanks"), LABELS)
 def test_labels(cells, names, blanks):
     labels = column(*cells).labels
     assert (set(labels.names), np.count_nonzero(labels.codes < 0)) == (names, blanks)

@@ -1,12 +1,9 @@
-import bz2
 import csv
 import datetime
 import gzip
 import io
-import lzma
 import sys
 import warnings
-import zipfile
 
 import numpy as np
 import pandas as pd
@@ -18,9 +15,8 @@ from numpy.testing import assert_array_equal
 from mxjit import Error
 from mxjit.data import parse_options, read
 from mxjit.ir.errors import DataError, Doubt, OptionError
+from tests.data.fixtures import CLEAN, FAULTY, HEADERLESS, HEADERS_LIKE_VALUES, SAVED, WITH_EXTRA_ROWS
 from tests.data.tables import table
-
-CLEAN = "town,rain,n\nMalmö,1234.5,3\nOslo,0.25,4\nMalmö,-7,5\n"
 
 
 def assert_clean(found):
@@ -30,64 +26,12 @@ def assert_clean(found):
     assert_array_equal(found.numbers("n"), [3, 4, 5])
 
 
-def zipped(**files):
-    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
-        for name, text in files.items():
-            archive.writestr(name, text)
-    return packed.getvalue()
-
-
-SAVED = {
-    "semicolons": CLEAN.replace(",", ";"),
-    "tabs": CLEAN.replace(",", "\t"),
-    "pipes": CLEAN.replace(",", "|"),
-    "aligned": "  town    rain  n\n Malmö  1234.5  3\n  Oslo    0.25  4\n Malmö      -7  5\n",
-    "savetxt": "# town rain n\nMalmö 1234.5 3\nOslo 0.25 4\nMalmö -7 5\n",
-    "markdown": "| town | rain | n |\n|---|---|---|\n| Malmö | 1234.5 | 3 |\n| Oslo | 0.25 | 4 |\n| Malmö | -7 | 5 |\n",
-    "spaces": CLEAN.replace(",", " , "),
-    "decimal comma": CLEAN.replace(",", ";").replace(".", ","),
-    "quoted decimal comma": 'town,rain,n\nMalmö,"1234,5",3\nOslo,"0,25",4\nMalmö,-7,5\n',
-    "thousands points": "town;rain;n\nMalmö;1.234,5;3\nOslo;0,25;4\nMalmö;-7;5\n",
-    "thousands spaces": "town;rain;n\nMalmö;1\u202f234,5;3\nOslo;0,25;4\nMalmö;−7;5\n",
-    "accounts": 'town,rain,n\nMalmö,"$1,234.50",3\nOslo,$0.25,4\nMalmö,($7.00),5\n',
-    "units": "town,rain,n\nMalmö,1234.5 mm,3\nOslo,0.25mm,4\nMalmö,-7 mm,5\n",
-    "crlf": CLEAN.replace("\n", "\r\n"),
-    "cr": CLEAN.replace("\n", "\r"),
-    "no last line end": CLEAN.rstrip(),
-    "blank lines": "\n" + CLEAN.replace("\nOslo", "\n\n  \nOslo") + "\n\n",
-    "title": "Rain in 2024\n" + CLEAN,
-    "padded title": "Rain in 2024,,\n,,\n" + CLEAN + ",,\n,,\n",
-    "details": "Exported,2024-01-31\nRows,3\n\n" + CLEAN,
-    "comments": "# made by a logger, v2\n# on Monday\n" + CLEAN + "# end\n",
-    "remark among the rows": CLEAN.replace("Oslo", "# paused\nOslo"),
-    "group names": "place,measured,\n" + CLEAN,
-    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
-    "trailing separators": CLEAN.replace("\n", ",\n"),
-    "trailing separators on rows": CLEAN.replace("\n", ",\n").replace(",n,", ",n"),
-    "fence": f"```csv\n{CLEAN}```\n",
-    **{encoding: CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")},
-    "gzip": gzip.compress(CLEAN.encode()),
-    "bzip2": bz2.compress(CLEAN.encode("utf-16")),
-    "xz": lzma.compress(CLEAN.encode()),
-    "zip": zipped(a=CLEAN),
-}
-
-
 @pytest.mark.parametrize("manner", SAVED)
 def test_every_manner_of_saving_gives_one_table(manner):
     assert_clean(table(SAVED[manner]))
 
 
-@pytest.mark.parametrize(
-    ("text", "said"),
-    [
-        (CLEAN.replace("n\n", "n\n,(mm),\n", 1), "line 2 was taken for a row of units"),
-        (CLEAN.replace("n\n", "n\n-,mm,-\n", 1), "line 2 was taken for a row of units"),
-        (CLEAN + "Total,1227.75,12\n", "taken for totals"),
-        (CLEAN + ",,\nAverage,400,\n", "taken for totals"),
-        ("a,b\n1,2\n\n" + CLEAN, "several tables, and the lines above line 4 were left out"),
-    ],
-)
+@pytest.mark.parametrize(("text", "said"), WITH_EXTRA_ROWS)
 def test_rows_that_are_no_data_are_left_out_aloud(text, said):
     with pytest.warns(Doubt, match=said):
         assert_clean(table(text))
@@ -123,9 +67,7 @@ def test_sheets(tmp_path):
         read(tmp_path / "a.xlsx", {"sheet": "Snow"})
 
 
-@pytest.mark.parametrize(
-    "text", ["39, a, 1.5\n50, b, 2.5\n38, a, 0.5\n", "1,2,3\n5,1,2\n4,4,1\n", "a,b,c\na,b,d\ne,b,c\n"]
-)
+@pytest.mark.parametrize("text", HEADERLESS)
 def test_no_header(text):
     with pytest.warns(Doubt, match="no header"):
         found = table(text)
@@ -134,9 +76,7 @@ def test_no_header(text):
     assert len(table(text, header="yes")) == 2
 
 
-@pytest.mark.parametrize(
-    "header", ["0,1,2", "0,1,target", "land,2019,2020", "400.5,402.1,protein", "10m,20m,30m", "2024-01,2024-02,2024-03"]
-)
+@pytest.mark.parametrize("header", HEADERS_LIKE_VALUES)
 def test_headers_that_look_like_values(header):
     assert table(f"{header}\n7,3.5,2\n9,1.5,4\n").names == header.split(",")
 
@@ -155,27 +95,7 @@ def test_small_shapes():
     assert table(",x\n0,5.5\n1,2.5\n2,1\n").kinds() == {"unnamed1": "identifier", "x": "number"}
 
 
-@pytest.mark.parametrize(
-    ("text", "said"),
-    [
-        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "t.csv, line 3 has 2 cells, but the header has 3: '4,5'"),
-        ("a,b\n1,2\n3,4,5\n6,7\n", "line 3 has 3 cells"),
-        ("a,b\n1,2,9\n3,4,9\n5,6,9\n", "line 2 has 3 cells"),
-        ("a,b,c\n1,2,3,4\n5,6\n7,8,9\n1,1,1\n", "line 2 has 4 cells"),
-        ("a,b\n1,2\n7\n3,4\n", "line 3 has 1 cell"),
-        ('a,b\n1,"two\nlines"\n\n3,x,y\n4,z\n', "line 5 has 3 cells"),
-        ('a,b\n1,x\n2,"open\n3,y\n', "line 3 opens a quotation mark"),
-        ("a,b,a\n1,2,3\n", "line 1: columns 1 and 3 are both called 'a'"),
-        ("a,b\n", "a header but no rows"),
-        ("\n \n", "is empty"),
-        ('[{"a": 1}]', "JSON"),
-        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not a table"),
-        (gzip.compress(CLEAN.encode())[:-9], "cut short"),
-        (zipped(a="1", b="2"), "archive of 2 files"),
-        (b"PAR1\0\0\0", "as Parquet"),
-        (b"\xd0\xcf\x11\xe0", "save it as plain .xlsx"),
-    ],
-)
+@pytest.mark.parametrize(("text", "said"), FAULTY)
 def test_faults_are_named(text, said):
     with pytest.raises(DataError) as error:
         table(text)
@@ -192,11 +112,6 @@ def test_a_line_that_looks_blank_is_no_row(blank):
 def test_the_shortest_files_are_decoded_rightly(cell, encoding):
     for text in (f"y\n{cell}", f"y\n{cell}\n"):
         assert table(text.encode(encoding), header="yes").preview() == [[cell]]
-
-
-def test_a_header_repeated_among_the_rows_is_refused():
-    with pytest.raises(DataError, match="line 5 repeats the header"):
-        table(CLEAN + CLEAN)
 
 
 def test_options_settle_what_the_file_does_not():

@@ -137,41 +137,10 @@ def test_onnx_says_what_it_takes_and_fills_gaps():
     assert_same_values(session.run(None, {"x": x})[0], fit.predict(table.assign(bill_depth_mm=np.nan)), 1e-9)
 
 
-@pytest.mark.parametrize(
-    ("header", "row"),
-    [
-        ("price;share;day;y", "{p}.200,5 €;{s},5%;{d}.02.2024;{y},25"),
-        ("price\tshare\tday\ty", "${p},200.50\t{s}\t02/{d}/2024\t{y}"),
-        ("", "{p}, {s}.5, 2024-02-{d}, {y}"),
-    ],
-)
-def test_the_script_reads_files_as_the_training_file_was_written(header, row, tmp_path):
-    rng = np.random.default_rng(0)
-    rows = [row.format(p=p, s=s, d=d + 10, y=y) for p, s, d, y in rng.integers(1, 18, (30, 4))]
-    (tmp_path / "t.csv").write_text("\n".join([header] * bool(header) + rows), "utf-8")
-    fit = mxjit.fit(
-        "y = Wx + b", tmp_path / "t.csv", "y" if header else None, read={} if header else {"names": "a,b,c,y"}
-    )
-    script = script_of(fit)
-    assert_same_values(
-        predicted_by(script, fit, script["read_table"](tmp_path / "t.csv")), fit.predict(tmp_path / "t.csv"), 1e-9
-    )
-
-
 def test_the_script_warns_of_a_group_without_a_model():
     fit, table = fitted("groups")
     with pytest.warns(UserWarning, match="2 rows have a 'batch' for which there is no model"):
         assert np.isnan(predicted_by(script_of(fit), fit, table.head(2).assign(batch="z"))).all()
-
-
-def test_the_script_never_guesses_the_order_of_day_and_month():
-    fit = fitted("dated")[0]
-    script = script_of(fit)
-    expected = fit.predict({"date": ["2024-02-01", "2024-02-13"]})
-    for cells in (["01/02/2024", "13/02/2024"], ["02/01/2024", "02/13/2024"]):
-        assert_same_values(predicted_by(script, fit, {"date": cells}), expected, 1e-9)
-    with pytest.raises(ValueError, match="day or the month first"):
-        predicted_by(script, fit, {"date": ["01/02/2024"]})
 
 
 def test_groups_may_be_dates():

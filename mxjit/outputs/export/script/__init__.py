@@ -18,7 +18,7 @@ from mxjit.ir.types import Array, Type
 from mxjit.outputs.export.model import Model, data_inputs
 from mxjit.outputs.export.script import settings
 from mxjit.outputs.export.script.columns import prepare_function
-from mxjit.outputs.export.script.copying import Written, import_lines, needed, source_of
+from mxjit.outputs.export.script.copying import Source, Written, import_lines, needed, source_of
 from mxjit.outputs.export.script.names import laid_out
 from mxjit.outputs.export.script.network import argument_names, attribute_names, function_of, model_class
 from mxjit.outputs.export.script.weights import weights_table
@@ -82,18 +82,21 @@ def _assembled(
     constants, declared, *copied = sources
     assignments = {name: _assignment(name, values.get(name), text) for name, text in constants.definitions.items()}
     written = {name: Written(text) for name, text in (assignments | code | arrays).items()}
-    used = needed({name: text for each in sources for name, text in each.definitions.items()} | written, roots, values)
+    # A stand-in comes before what it stands in for.
+    owners = {name: each for each in reversed(sources) for name in each.definitions}
+    used = needed({name: owner.definitions[name] for name, owner in owners.items()} | written, roots, values)
     used |= {name: _VARIANTS.sub(r"\1", text) for name, text in used.items() if name not in written}
 
-    def section(names: Iterable[str]) -> str:
-        return _spaced([used[name] for name in names if name in used])
+    def section(source: Source) -> str:
+        own = (name for name in source.definitions if owners[name] is source and name not in arrays)
+        return _spaced([used[name] for name in own if name in used])
 
     imports = import_lines(line for each in sources for name, line in each.imports.items() if name in used)
     sections = [
-        "\n\n".join([about, *imports, section(constants.definitions)]),
-        section(name for name in declared.definitions if name not in arrays),
-        *(f"# ---- {each.about}\n\n\n{text}" for each in copied if (text := section(each.definitions))),
-        section(arrays),
+        "\n\n".join([about, *imports, section(constants)]),
+        section(declared),
+        *(f"# ---- {each.about}\n\n\n{text}" for each in copied if (text := section(each))),
+        *(text for name, text in arrays.items() if name in used),
     ]
     return "\n\n\n".join(sections) + "\n"
 

@@ -99,6 +99,9 @@ def _edits(source: str, settings: Mapping[str, object]) -> Iterator[str]:
         for block in (getattr(node, "body", []), getattr(node, "orelse", [])):
             for branch in block if isinstance(block, list) else ():
                 if isinstance(branch, ast.If) and (holds := _truth(branch.test, settings)) is not None:
+                    assert not any(
+                        lines[each.lineno - 1].lstrip().startswith("elif") for each in (branch, *branch.orelse)
+                    )
                     yield "\n".join(_with_branch(lines, block, branch, holds))
 
 
