@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from mxjit.ir.types import Array
+from mxjit.portable.schedules import rate_share
 from mxjit.portable.splits import Split as SplitRule
 
 # In place of a header, which is never empty: the values came as an array, and are not kept.
 AN_ARRAY = ""
-WARMUP_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -41,12 +40,7 @@ class Schedule:
 
     def rate(self, start: float, end: float) -> float:
         """The rate for the stretch of a run between these shares of it."""
-        if self.kind == "constant":
-            return self.peak
-        if self.kind == "linear":
-            return self.peak * (1 - start)
-        warmed = min(1.0, end / WARMUP_SHARE) if self.kind == "warmup-cosine" else 1.0
-        return self.peak * warmed * (1 + math.cos(math.pi * start)) / 2
+        return self.peak * rate_share(self.kind, start, end)
 
 
 @dataclass(frozen=True)

@@ -76,12 +76,12 @@ class Delimited:
 
         if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):
             more["float_precision"] = "round_trip"  # the default loses the last digits
+        more["na_values"] = dict.fromkeys(numeric, absent)
         return pd.read_csv(
             stream,
             sep=self.layout.sep,
             decimal=decimal if decimal and numeric else ".",
             header=None,
-            na_values=dict.fromkeys(numeric, absent),
             keep_default_na=False,
             skip_blank_lines=self.layout.width > 1,
             low_memory=False,

@@ -179,13 +179,13 @@ def places(table: Table, column: str, known: Sequence[Label]) -> Array:
     """Each row's place among labels learnt earlier, or BLANK or UNKNOWN."""
     are_numbers = not any(isinstance(label, str | bool) for label in known)
     codes, names = distinct_labels(marked_numbers(table, column) if are_numbers else values_of(table, column))
-    return places_among(known, names, TRAINED.missing)[codes]
+    return places_among(known, names, TRAINED.missing).take(codes)
 
 
 def label_codes(table: Table, column: str) -> Array:
     """A number for each row, which the rows with one label share."""
     codes, names = distinct_labels(values_of(table, column))
-    return pd.factorize(np.array([*map(label_key, names), ""], object))[0][codes]
+    return pd.factorize(np.array([*map(label_key, names), ""], object))[0].take(codes)
 
 
 def one_hot(
@@ -198,7 +198,7 @@ def one_hot(
         example = quoted(values_of(table, column)[unknown[0]])
         doubt(f"{quoted(column)} has new levels, such as {example}, which count as {quoted(new)}")
     found = np.select([found == UNKNOWN, found == BLANK], [known.index(new), known.index(blank)], found)
-    return np.eye(len(known), len(levels))[found]
+    return np.eye(len(known), len(levels)).take(found, axis=0)
 
 
 def windows(features: Array, table: Table) -> Array:
@@ -222,7 +222,7 @@ def padded(values: Array, sequences: Sequences, steps: int, padding: float | lis
 
 def parsed_columns(table: Table) -> dict[str, Array]:
     """With numbers and dates read from all the rows, since those of one group may not show how they are written."""
-    columns = {header: np.asarray(table[header]) for header in table}
+    columns: dict[Any, Array] = {header: np.asarray(values) for header, values in table.items()}
     for column in NUMBER_COLUMNS:
         if (header := header_of(table, column)) is not None:
             columns[header] = numbers(table, column, math.nan)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import onnx
@@ -16,12 +16,10 @@ from mxjit.ir.errors import OptionError
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
 from mxjit.ir.types import NUMPY_DTYPES, Array, DType, N, Shape
+from mxjit.model.fitted import FittedModel
 from mxjit.outputs.export.model import Model, data_inputs
 from mxjit.outputs.export.onnx.writer import Writer, value_info
 from mxjit.passes.graphs import forward_graph
-
-if TYPE_CHECKING:
-    from mxjit.model.fitted import FittedModel
 
 OPSET, IR_VERSION = 18, 8
 # Protocol buffers hold no more.

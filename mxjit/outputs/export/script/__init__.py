@@ -8,13 +8,13 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mxjit.ir import ops, reserved
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array, Type
+from mxjit.model.fitted import FittedModel
 from mxjit.outputs.export.model import Model, data_inputs
 from mxjit.outputs.export.script import settings
 from mxjit.outputs.export.script.columns import prepare_function
@@ -23,9 +23,6 @@ from mxjit.outputs.export.script.names import laid_out
 from mxjit.outputs.export.script.network import argument_names, attribute_names, function_of, model_class
 from mxjit.outputs.export.script.weights import weights_table
 from mxjit.passes.objective import linked
-
-if TYPE_CHECKING:
-    from mxjit.fitting import Fit
 
 # In the order of a script: what its reader came for, and then how tables are read.
 MODULES = (
@@ -53,7 +50,7 @@ train has the fit's loss, weights, bounds, split and settings, which are the con
 _SCALING = 'self.scaling = {}  # (shift, scale) for an input or the "target", where the weights expect it scaled'
 
 
-def script(exported: Fit | Model) -> str:
+def script(exported: FittedModel | Model) -> str:
     if isinstance(exported, Model):
         values = {"FORMULA": exported.program.formula, "FLOAT64": exported.dtype == "f64"}
         code, arrays = {"Model": model_class(exported)}, _arrays(exported, WEIGHTS=exported.params)
@@ -121,7 +118,7 @@ def _arrays(model: Model, **tables: Mapping[str, Array]) -> dict[str, str]:
     }
 
 
-def _losses(fit: Fit) -> str:
+def _losses(fit: FittedModel) -> str:
     loss, shape, head = fit.loss, fit.program.result_shape, settings.head_in_loss(fit)
     first = ops.declare("logits" if head else "prediction", "data", Type("f64", shape))
     others = ["target", "delta"] if loss.family.has_threshold else ["target"]
@@ -131,7 +128,7 @@ def _losses(fit: Fit) -> str:
     return function_of("losses", f"Each sample's loss: {loss.family.description}.", graph, list(graph.named_inputs()))
 
 
-def _transforms(fit: Fit) -> dict[str, str]:
+def _transforms(fit: FittedModel) -> dict[str, str]:
     if fit.transform is None:
         return {}
     forward, inverse = "The formula's left side, from the target.", "The target, from the formula's left side."

@@ -5,28 +5,23 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mxjit.data import Preparation
 from mxjit.data.features import Date, Number
-from mxjit.fitting.folding import Scaling
-from mxjit.fitting.options import Options
-from mxjit.fitting.recipe import AN_ARRAY, AdamRecipe, Recipe
-from mxjit.fitting.schedule import NETWORK_RATE, Schedule
-from mxjit.fitting.task import VALIDATION_SHARE
 from mxjit.ir.types import Array
+from mxjit.model.fitted import FittedModel
+from mxjit.model.recipe import AN_ARRAY, AdamRecipe, Recipe, Scaling, Schedule
 from mxjit.passes.objective import Head, head_of
 from mxjit.portable.cells import find_header
 from mxjit.portable.splits import Split
 
-if TYPE_CHECKING:
-    from mxjit.fitting import Fit
+MOST_NEWTON_STEPS = 200
 
 
-def recipe_for(fit: Fit) -> Recipe:
-    """The fit's own or, where its file holds none, the defaults."""
+def recipe_for(fit: FittedModel) -> Recipe:
+    """The fit's own or, where its file holds none, a plain one."""
     if fit.recipe is not None:
         return fit.recipe
     preparation = fit.preparation
@@ -34,17 +29,17 @@ def recipe_for(fit: Fit) -> Recipe:
     if fit.solver != "adam":
         return Recipe(split)
     inputs = {} if vector is None else {vector: Scaling(preparation.shift, preparation.scale)}
-    adam = AdamRecipe(Options.epochs, Options.batch_size, Schedule("constant", NETWORK_RATE), None, 1.0, 0.0, inputs)
-    return Recipe(split, VALIDATION_SHARE, adam=adam)
+    adam = AdamRecipe(200, 32, Schedule("constant", 1e-3), patience=None, clip=1.0, weight_decay=0.0, inputs=inputs)
+    return Recipe(split, validation=0.2, adam=adam)
 
 
-def head_in_loss(fit: Fit) -> Head | None:
+def head_in_loss(fit: FittedModel) -> Head | None:
     """The formula's last sigmoid or softmax, if the loss is the one that goes with it and so starts from its logits."""
     head = head_of(fit.program.graph)
     return head if head == fit.loss.family.link else None
 
 
-def of_model(fit: Fit, arguments: Mapping[str, str]) -> dict[str, object]:
+def of_model(fit: FittedModel, arguments: Mapping[str, str]) -> dict[str, object]:
     """`arguments` has the script's name for each of the model's inputs."""
     preparation, request, shape = fit.preparation, fit.preparation.request, fit.program.result_shape
     vector, members = arguments.get(request.vector or ""), [each.preparation for each in fit.groups.values()]
@@ -95,7 +90,7 @@ def _of_columns(preparation: Preparation) -> dict[str, object]:
 
 
 def of_training(
-    fit: Fit, recipe: Recipe, arguments: Mapping[str, str], attributes: Mapping[str, str]
+    fit: FittedModel, recipe: Recipe, arguments: Mapping[str, str], attributes: Mapping[str, str]
 ) -> dict[str, object]:
     """`arguments` and `attributes` have the script's names for inputs and parameters."""
     family, adam = fit.loss.family, recipe.adam
@@ -122,7 +117,7 @@ def of_training(
         "OPEN_THRESHOLD": recipe.open_threshold,
         "HUBER_DELTA": np.median([each.loss.delta for each in fit.groups.values() or [fit]]),
         "ADAM": adam is not None,
-        "EPOCHS": adam.epochs if adam else Options.epochs,
+        "EPOCHS": adam.epochs if adam else MOST_NEWTON_STEPS,
     }
     if adam is None:
         return found
@@ -141,13 +136,13 @@ def of_training(
     }
 
 
-def start(fit: Fit) -> Mapping[str, Array]:
+def start(fit: FittedModel) -> Mapping[str, Array]:
     """The starting values that the user gave, in the units of training; with groups, along a first axis."""
     inits = [each.init for each in _adam_recipes(fit)] or [{}]
     return {name: np.stack([each[name] for each in inits]) for name in inits[0]} if fit.groups else inits[0]
 
 
-def _adam_recipes(fit: Fit) -> list[AdamRecipe]:
+def _adam_recipes(fit: FittedModel) -> list[AdamRecipe]:
     return [adam for each in fit.groups.values() or [fit] if (adam := recipe_for(each).adam)]
 
 
@@ -156,7 +151,7 @@ def _scaling(adam: AdamRecipe, arguments: Mapping[str, str]) -> dict[str, tuple[
     return {name: (each.shift, each.scale) for name, each in scalings.items() if each}
 
 
-def caveats(fit: Fit, recipe: Recipe) -> Iterator[str]:
+def caveats(fit: FittedModel, recipe: Recipe) -> Iterator[str]:
     """Where `train` departs from the fit. They go into a docstring, so they hold no text of the user's."""
     if fit.recipe is None:
         yield "The model file does not record the fit's options: weights, sigma, bounds and the split are not applied."
@@ -174,7 +169,7 @@ def caveats(fit: Fit, recipe: Recipe) -> Iterator[str]:
             yield f"The fit took {option} from an array. Put those values in the column that {option.upper()} names."
 
 
-def _header(fit: Fit, wanted: str) -> str:
+def _header(fit: FittedModel, wanted: str) -> str:
     """A name for a column that the table lacks so far."""
     while find_header(wanted, fit.preparation.conventions.headers):
         wanted = f"fit_{wanted}"
