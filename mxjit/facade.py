@@ -52,8 +52,9 @@ class Fit(FittedModel):
 
     @staticmethod
     def of(model: FittedModel) -> Fit:
-        groups = {label: Fit.of(each) for label, each in model.groups.items()}
-        return Fit(**{each.name: getattr(model, each.name) for each in fields(model)} | {"groups": groups})
+        own = {each.name: getattr(model, each.name) for each in fields(model)}
+        own["groups"] = {label: Fit.of(each) for label, each in model.groups.items()}
+        return Fit(**own)
 
     @property
     def table(self) -> pd.DataFrame:

@@ -54,7 +54,7 @@ class _FormulaEstimator(BaseEstimator):  # type: ignore[misc]
     ) -> None:
         for name in options.keys() - _OPTIONS:
             raise TypeError(f"{type(self).__name__}() got an unexpected keyword argument {name!r}")
-        vars(self).update(_OPTIONS | options, formula=formula, random_state=random_state)
+        self.__dict__.update(_OPTIONS | options, formula=formula, random_state=random_state)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """An estimator may have been pickled before an option existed."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -67,12 +67,14 @@ def _offering_one_column(reading: Reading, shapes: Mapping[str, tuple[int, ...]]
 
 
 def _head(reading: Reading, shapes: Mapping[str, tuple[int, ...]], options: FitOptions) -> Head | None:
-    """The target is not settled yet, so this takes any result that the formula can give: two classes, or one number."""
-    try:
+    """The ending decides whether the target is classes, so it is found with no regard to the target.
+
+    A free result gets two entries, which is enough for a softmax to show. One that the formula fixes stays as it is.
+    """
+    with suppress(ShapeError):
         return head_of(reading.specialize(shapes, hidden=options.hidden, outputs=2).graph)
-    except ShapeError:
-        with _offering_one_column(reading, shapes):
-            return head_of(reading.specialize(shapes, hidden=options.hidden, outputs=1, result_shape=()).graph)
+    with _offering_one_column(reading, shapes):
+        return head_of(reading.specialize(shapes, hidden=options.hidden).graph)
 
 
 def _kind_of_target(

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from mxjit import data, stages
 from mxjit.data import Table
 from mxjit.fitting.options import FitOptions
-from mxjit.fitting.task import Task, pose, read_formula
+from mxjit.fitting.roles import read_formula
+from mxjit.fitting.task import Task, pose
 from mxjit.ir.errors import Error, collecting_doubts
 from mxjit.model.program import Program
 from mxjit.portable.indices import spread

@@ -253,3 +253,18 @@ THREE_CLASSES = measurements() | {"y": np.resize(["a", "b", "c"], 200)}
 def test_a_mistake_is_named(formula, table, options, said):
     with pytest.raises(mxjit.Error, match=said):
         quick_fit(formula, table, **options)
+
+
+def test_a_result_of_any_fixed_size_fits_as_many_targets():
+    table = {"x": X, "u": 3 * X + 1, "v": 5 * X + 1, "w": 2 * X + 1}
+    fit = quick_fit("y = [a*x + d, b*x + d, c*x + d]", table, ["u", "v", "w"])
+    assert {name: float(value) for name, value in fit.params.items()} == pytest.approx({"a": 3, "b": 5, "c": 2, "d": 1})
+
+
+@pytest.mark.parametrize("labels", [["a", "b", "c"], [10, 20, 30]])
+def test_a_softmax_of_a_fixed_size_fits_as_many_classes(labels):
+    """With no input that tells the classes apart, the log odds are those of their counts."""
+    table = {"x": np.tile([-1.0, 1.0], 14), "y": np.repeat(labels, [4, 8, 16])}
+    fit = quick_fit("y = softmax([0, a + b x, c + d x])", table)
+    assert fit.classes == labels
+    np.testing.assert_allclose([fit.params[name] for name in "abcd"], [np.log(2), 0, np.log(4), 0], atol=1e-6)

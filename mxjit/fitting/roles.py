@@ -1,0 +1,131 @@
+"""Read a formula beside a table, and settle the part that each column plays."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from mxjit import data
+from mxjit.data import Request, Table
+from mxjit.fitting.kinds import names
+from mxjit.fitting.options import FitOptions
+from mxjit.ir.errors import DataError, OptionError, doubt
+from mxjit.portable.cells import listing
+from mxjit.portable.splits import parse_split
+from mxjit.reading import Reading, UnknownInputError, read
+
+
+def read_formula(formula: str, table: Table | None, options: FitOptions) -> Reading:
+    """The reading of a formula beside these columns, if there are any."""
+    given = options.owned_by("reading")
+    if table is None:
+        return read(formula, **given)
+    target = next(map(table.find, names(options.target)), None)
+    given |= {"headers": table.names, "aliases": table.aliases(formula), "target": target}
+    reading = read(formula, **given) if options.sequence is None else _read_with_steps(formula, table, given)
+    return reading.through_link() if _is_beyond_link(reading, table) else reading
+
+
+def _read_with_steps(formula: str, table: Table, given: Mapping[str, Any]) -> Reading:
+    """In a long table a column has steps, so `v_T` and `v[-1]` are its last value and not names of their own."""
+
+    def stepped(symbols: Iterable[str]) -> dict[str, str]:
+        stems = (match[1] for name in symbols if (match := re.fullmatch(r"(.+)_(?:T|minus\d+)", name)))
+        return {stem: stem for stem in stems if stem in table.names and given["inputs"] is None}
+
+    try:
+        reading = read(formula, **given)
+        if not (steps := stepped(reading.parameters)):
+            return reading
+    except UnknownInputError as error:
+        if not (steps := stepped(error.candidates)):
+            raise
+    return read(formula, **{**given, "columns": {**steps, **(given["columns"] or {})}})
+
+
+def _is_beyond_link(reading: Reading, table: Table) -> bool:
+    """Whether the target has two labels under `logit(p)`, or counts of zero under `log(μ)`."""
+    if reading.link is None or reading.target is None:
+        return False
+    column = table.column(reading.target)
+    if reading.link == "mean":
+        return column.holds == "number" and bool((column.numbers == 0).any())
+    labels = column.labels.names
+    return len(labels) == 2 and not all(isinstance(label, float) and 0 < label < 1 for label in labels)
+
+
+def with_past(reading: Reading, options: FitOptions) -> FitOptions:
+    """The past in `y_t = c + φ y_{t-1}` is the target's own earlier rows, unless `features` says what it is."""
+    past = next((each for each in reading.inputs if each.is_past), None)
+    if past is None or options.features is not None or options.sequence is not None:
+        return options
+    window = past.longest_lag if options.window is None else options.window
+    if window is None:
+        raise OptionError(
+            f"the formula does not say how far back it reads {past.name}", help="give the rows with window (--window)"
+        )
+    return replace(options, window=window, features=names(options.target) or names(reading.target))
+
+
+def request_of(reading: Reading, table: Table, options: FitOptions) -> Request:
+    targets = names(options.target) or names(reading.target)
+    if not targets:
+        raise DataError(
+            f"{table.name} has no column called {reading.result}, and no target was given",
+            help=f"name the column to predict with target (--target): one of {listing(table.names)}",
+        )
+    for each in reading.inputs:
+        if each.column is None and not each.all_features:
+            raise DataError(
+                f"the input {each.name} matches no column of {table.name}",
+                help=f"map it with columns (--column {each.name}=HEADER) to one of {listing(table.names)}",
+            )
+        if each.column and each.sequence and options.sequence is None and not table.column(each.column).shape:
+            raise DataError(
+                f"the formula reads {each.name} at several steps, but a row of {table.name} holds one value of it",
+                help="to predict from earlier rows, write an x that names no column, as in y = Wx + b, and give window"
+                " (--window); for a long table of many series, give sequence (--sequence)",
+            )
+    vector = next((each for each in reading.inputs if each.all_features), None)
+    for option in ("features", "window"):
+        if vector is None and getattr(options, option) is not None:
+            raise OptionError(
+                f"{option} describes the vector of features, but each input of this formula names a column",
+                help="write the formula in an x that names no column",
+            )
+    others = (options.sample_weight, options.sigma, options.by, data.split_column(options.split))
+    if vector is None and not options.columns and options.inputs is None:
+        _doubt_lone_column(reading, table, named={*targets, *(each for each in others if isinstance(each, str))})
+    sequence = names(options.sequence)
+    return Request(
+        targets=targets,
+        task="auto",
+        inputs={each.name: each.column for each in reading.inputs if each.column is not None},
+        vector=None if vector is None else vector.name,
+        features=None if options.features is None else names(options.features),
+        reserved=tuple(header for header in others if isinstance(header, str)),
+        steps=vector is not None and vector.sequence,
+        window=options.window,
+        series=_series(options) if options.window else None,
+        sequence=(sequence[0], sequence[1]) if sequence else None,
+    )
+
+
+def _series(options: FitOptions) -> str | None:
+    """A window stays within a group. Across those of a split, it would train on held-out targets."""
+    split = parse_split(options.split or "time")
+    return options.by or (split.column if split.kind == "group" else None)
+
+
+def _doubt_lone_column(reading: Reading, table: Table, named: set[str]) -> None:
+    """The `x` of `Wx` usually means every feature, but a column that happens to be called x takes the name."""
+    if len(reading.inputs) != 1 or len(table.names) <= len(named) + 1:
+        return
+    (only,) = reading.inputs
+    if only.name in ("x", "X") and only.least_rank and only.column and not table.column(only.column).shape:
+        doubt(
+            f"{only.name} is only the column {only.column}, so the other columns are unused;"
+            " rename it to use them all, or confirm it with columns (--column)"
+        )
