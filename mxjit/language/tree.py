@@ -231,6 +231,8 @@ class Formula(Node):
     # Remarks such as `x > 0` or `i = 1, …, n`, which state a domain and compute nothing.
     conditions: tuple[Expr, ...] = ()
     text: str = field(default="", compare=False, repr=False)
+    # Symbols that are given a distribution or a set such as ℝ₊, each with the span of that remark.
+    described: tuple[Symbol, ...] = field(default=(), compare=False, repr=False)
 
 
 Expr = (

@@ -26,6 +26,7 @@ from mxjit.reading.meaning.inverses import is_log_odds
 from mxjit.reading.meaning.lowered import lower
 from mxjit.reading.meaning.plan import by_rows, plan_formula
 from mxjit.reading.meaning.references import stem
+from mxjit.reading.meaning.remarks import remark_on_parameter
 from mxjit.reading.meaning.rows import LAST_STEP, longest_lag, refuse_group_effects
 from mxjit.reading.meaning.scripts import INDEX_LETTERS
 from mxjit.reading.meaning.targets import left_side, transform_of
@@ -78,6 +79,7 @@ class Reading:
             self._within = [] if options.headers else [lower(each, options) for each in plans]
             self.transform = transform_of(plan, options)
             roles.check_dots(self._lowered.graph, plan.uses, options)
+            remark_on_parameter(self.parsed, self._lowered.graph.named_inputs("param").keys(), plan.inputs)
         # Untyped, with the single output `result`.
         self.graph = self._lowered.graph
         symbols = {*self.graph.named_inputs(), *plan.uses, *plan.definitions}

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from mxjit.ir.errors import Error, FormulaError, Span, pointing_into
-from mxjit.language.tree import Declaration, Equation, Expr, Formula, Node, children
+from mxjit.language.tree import Declaration, Equation, Expr, Formula, Node, Symbol, children
 from mxjit.language.vocabulary import GREEK
 from mxjit.reading.rules import keep, recording
 from mxjit.reading.syntax.labels import label_of
@@ -31,6 +31,8 @@ from mxjit.reading.syntax.text.scanner import refusal, scan
 _NUMBERED = re.compile(r"([A-Za-z]+)_?([0-9]+)")
 # Names that the usual rules read as a symbol with at most one subscript.
 _REGULAR = re.compile(rf"[A-Za-z]+(_[0-9]+)?|([A-Za-z]|{'|'.join(GREEK)})_[A-Za-z]+[0-9]*")
+# R's read.csv makes `Salt.Conc.` of `Salt Conc.` and `Dose..mg.` of `Dose (mg)`.
+_HEADER = re.compile(r"[\w. ]*\w(\.*| [(\[].+[)\]])")
 
 
 def parse(text: str, names: Iterable[str] = ()) -> Formula:
@@ -58,7 +60,7 @@ def parse(text: str, names: Iterable[str] = ()) -> Formula:
 
 def _structured(pieces: list[Piece], source: Source) -> list[Piece]:
     nested = Markup(source).read(nest(pieces, source))
-    settle_limits(nested)
+    settle_limits(nested, source)
     return nested
 
 
@@ -107,11 +109,7 @@ def canonical_name(name: str) -> str:
 
 
 def _is_irregular(name: str) -> bool:
-    return (
-        name[:1].isalpha()
-        and not _REGULAR.fullmatch(name)
-        and re.fullmatch(r"[\w. ]*\w( [(\[].+[)\]])?", name) is not None
-    )
+    return name[:1].isalpha() and not _REGULAR.fullmatch(name) and _HEADER.fullmatch(name) is not None
 
 
 def _formula(statements: list[Statement], source: Source) -> Formula:
@@ -131,7 +129,8 @@ def _formula(statements: list[Statement], source: Source) -> Formula:
             remarks.append(parsed[0])
     equations, conditions = merge_branches(guarded)
     span = Span(0, len(source.text))
-    return Formula(tuple(equations), tuple(declarations), (*conditions, *remarks), source.text, span=span)
+    described = tuple(Symbol(name, span=place) for name, place in source.described)
+    return Formula(tuple(equations), tuple(declarations), (*conditions, *remarks), source.text, described, span=span)
 
 
 def _check_depth(level: Iterable[Node]) -> None:

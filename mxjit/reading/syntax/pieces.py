@@ -96,17 +96,15 @@ class Source:
     latex: bool = False
     program: bool = False  # in a programming language
     code: bool = False  # a program, or plain text that multiplies with *
+    language: str = ""  # as library.formula calls it, if the text shows one
     batched: set[str] = field(default_factory=set)  # in a program: inputs, and what is computed
     unreadable: list[Piece] = field(default_factory=list)  # characters and commands that mean nothing
+    described: list[tuple[str, Span]] = field(default_factory=list)  # names, in remarks that have no effect
     remarks: list[Span] = field(default_factory=list)  # words that were left out
 
     def quote(self, span: Span) -> str:
         written = " ".join(printable(self.text[span.start : min(span.end, span.start + 200)]).split())
         return written if len(written) <= 40 else written[:39] + "…"
-
-    def leave_out(self, span: Span, what: str, alternative: str, *, warn: bool = False) -> None:
-        self.remarks.append(span)
-        self.guess(span, f"{what} and left out", alternative, warn=warn)
 
     def guess(self, span: Span, reading: str, alternative: str, *, warn: bool = False) -> None:
         rules.guess(f"{self.quote(span)} is read as {reading}", alternative, span, warn=warn)
@@ -138,10 +136,11 @@ def joined(parts: Sequence[list[Piece]], separator: str, span: Span) -> list[Pie
     return [piece for part in parts for piece in (Piece("op", separator, span), *part)][1:]
 
 
-def split(pieces: Sequence[Piece], is_separator: Callable[[Piece], bool]) -> list[list[Piece]]:
+def split(pieces: Sequence[Piece], separator: str | Callable[[Piece], bool]) -> list[list[Piece]]:
+    """At one operator, or at each piece that passes a test."""
     parts: list[list[Piece]] = [[]]
     for piece in pieces:
-        if is_separator(piece):
+        if piece.is_op(separator) if isinstance(separator, str) else separator(piece):
             parts.append([])
         else:
             parts[-1].append(piece)
@@ -170,6 +169,11 @@ def levels(pieces: list[Piece]) -> Iterator[list[Piece]]:
         level = stack.pop()
         yield level
         stack.extend(piece.items for piece in level if piece.items and piece.kind != "sub")
+
+
+def within(pieces: list[Piece]) -> list[Piece]:
+    """The pieces of all `levels`."""
+    return [piece for level in levels(pieces) for piece in level]
 
 
 def too_deep(span: Span) -> FormulaError:

@@ -9,6 +9,7 @@ from mxjit.ir.errors import FormulaError, Span
 from mxjit.language import tree
 from mxjit.language.tree import Call, Comparison, Concat, Expr, Group, Number, Power, Range, Subscript, Sum, Symbol
 from mxjit.language.vocabulary import CALLABLES, INVERSES, LAYERS, MANY
+from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.library import usage, written_out
 from mxjit.reading.syntax.parsing.conditions import as_condition, as_value
 from mxjit.reading.syntax.pieces import Piece, Source
@@ -77,13 +78,11 @@ def scripted(base: Expr, scripts: list[Script], source: Source) -> Expr:
         mark, span = script.mark, base.span | script.mark.span
         if mark.kind == "sub":
             if base in (Number(0), Number(1)) and all(isinstance(each, Symbol) for each in script.values()):
-                source.guess(span, "a number that fills its array", "leave the subscript out")
-                continue
+                continue  # the size of 0_d follows from its use
             if isinstance(base, Number):
                 raise FormulaError("a number cannot have a subscript", at=span)
-            base = Subscript(
-                base, mark.text or None, script.values(), mark.written == ",", mark.closer == "]", span=span
-            )
+            has_commas, is_bracketed = mark.written == ",", mark.closer == "]"
+            base = Subscript(base, mark.text or None, script.values(), has_commas, is_bracketed, span=span)
         elif script.content:
             base = Power(base, _exponent(base, script.content.expression(), source), span=span)
         elif mark.text == "!":
@@ -158,9 +157,8 @@ def _checked(call: Call, function: Piece, source: Source) -> Call:
         raise FormulaError(f"these arguments do not fit {name}", at=call.span, help=f"write {usage(name)}")
     if name in ("concat", "max", "min") and len(arguments) == 1 and isinstance(arguments[0], Concat):
         arguments = arguments[0].items  # cat([a, b])
-    if name == "log" and [isinstance(each, Number) for each in arguments] == [True, False] and _in_order(*arguments):
-        source.guess(call.span, "having its base first, as in Julia", "write log(a)/log(b) for the other", warn=True)
-        arguments = arguments[::-1]
+    if name == "log" and len(arguments) == 2:
+        arguments = _base_of_logarithm(arguments[0], arguments[1], call.span, source)
     if name in ("indicator", "where") and arguments:
         arguments = (as_condition(arguments[0]), *map(as_value, arguments[1:]))
     else:
@@ -174,11 +172,16 @@ def _checked(call: Call, function: Piece, source: Source) -> Call:
     return replace(call, arguments=arguments)
 
 
-def _in_order(first: Expr, second: Expr) -> bool:
-    return first.span.end <= second.span.start
+@rule(SPELLING, "y = log(2, x)", "y = log(x, 2)", leaves="y = log(x, b)")
+def _base_of_logarithm(first: Expr, second: Expr, span: Span, source: Source) -> tuple[Expr, Expr]:
+    """The base of `log(x, b)` comes second, unless only the first argument is a number."""
+    if not isinstance(first, Number) or isinstance(second, Number) or second.span.start < first.span.end:
+        return first, second
+    source.guess(span, "having its base first, as in Julia", "write log(a)/log(b) for the other", warn=True)
+    return second, first
 
 
-def reduce(sign: Piece, scripts: list[Script], body: Expr, source: Source) -> Expr:
+def reduce(sign: Piece, scripts: list[Script], body: Expr) -> Expr:
     ranges: list[Range] = []
     conditions: list[Expr] = []
     upper: Expr | None = None

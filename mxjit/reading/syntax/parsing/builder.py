@@ -10,6 +10,7 @@ from typing import Any, cast
 from mxjit.ir.errors import FormulaError
 from mxjit.language import tree
 from mxjit.language.tree import Expr
+from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.parsing.applications import Bracket, Script, apply, reduce, scripted
 from mxjit.reading.syntax.parsing.conditions import as_condition, as_value, membership
 from mxjit.reading.syntax.parsing.products import Run, chain, juxtaposed, negated
@@ -81,20 +82,17 @@ class Builder:
 
     def run(self, factors: Run) -> Run:
         for left, right in pairwise(factors):
-            if isinstance(left, tree.Number) and isinstance(right, tree.Number):
-                advice = "put an operator between them, or remove the space"
-                raise FormulaError("two numbers stand side by side", at=left.span | right.span, help=advice)
-            if isinstance(left, tree.Number) and left.value.is_integer() and _is_proper_fraction(right):
-                self.source.guess(left.span | right.span, "a product", "put + between them for a sum", warn=True)
-            if isinstance(left, tree.Symbol) and isinstance(right, tree.Number) and right is factors[-1]:
-                alternative = "write ^ before the number for a power, or _ for a subscript"
-                self.source.guess(left.span | right.span, "a product", alternative, warn=True)
+            if isinstance(left, tree.Number) or isinstance(right, tree.Number):
+                _number_as_factor(left, right, right is factors[-1], self.source)
         return factors
 
     def reduction(self, parts: list[Any]) -> Expr:
-        return reduce(parts[0], parts[1], parts[2], self.source)
+        sign, scripts, *signs, body = parts
+        return reduce(sign, scripts, negated(body, signs))
 
-    def bare(self, parts: list[Any]) -> Expr:
+    @rule(SPELLING, "y = sin 2 x", "y = sin(2 x)", leaves="y = sin x cos x")
+    def argument_without_brackets(self, parts: list[Any]) -> Expr:
+        """A function without brackets takes the factors after it, up to the next function or operator."""
         function, scripts, *factors = parts
         argument = juxtaposed(factors)
         if len(factors) > 1:
@@ -175,9 +173,16 @@ class Builder:
         return tree.Keyword(name.text, value, span=name.span | value.span)
 
 
-def _is_proper_fraction(node: Expr) -> bool:
-    """Such as the ½ of the mixed number 1½."""
-    match node:
-        case tree.Product(("/",), (tree.Number(top), tree.Number(bottom))):
-            return top < bottom
-    return False
+@rule(SPELLING, "y = 1½ x", "y = 1 * ½ x", leaves="y = 1.5 x")
+def _number_as_factor(left: Expr, right: Expr, is_last: bool, source: Source) -> None:
+    """`1½` and a closing `x 2` are products, and neither a mixed number nor a script that has dropped."""
+    span = left.span | right.span
+    match left, right:
+        case tree.Number(), tree.Number():
+            advice = "put an operator between them, or remove the space"
+            raise FormulaError("two numbers stand side by side", at=span, help=advice)
+        case tree.Number(whole), tree.Product(("/",), (tree.Number(top), tree.Number(bottom))):
+            if whole.is_integer() and top < bottom:
+                source.guess(span, "a product", "put + between them for a sum", warn=True)
+        case tree.Symbol(), tree.Number() if is_last:
+            source.guess(span, "a product", "write ^ before the number for a power, or _ for a subscript", warn=True)

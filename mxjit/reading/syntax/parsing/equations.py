@@ -3,23 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import pairwise
 
 from mxjit.ir.errors import FormulaError
-from mxjit.language.tree import (
-    Call,
-    Cases,
-    Equation,
-    Expr,
-    Group,
-    Product,
-    Signature,
-    Subscript,
-    Sum,
-    Symbol,
-    name_of,
-    walk,
-)
+from mxjit.language import tree
+from mxjit.language.tree import Call, Cases, Equation, Expr, Group, Product, Signature, Sum, Symbol, name_of, walk
 from mxjit.language.vocabulary import TRANSFORMS
+from mxjit.reading.rules import ROLE, SPELLING, rule
 from mxjit.reading.syntax.parsing.conditions import as_condition, as_value
 from mxjit.reading.syntax.pieces import Source
 
@@ -31,41 +21,58 @@ def equation(sides: list[Expr], source: Source) -> Equation:
         if as_value(sides[0]) is not sides[0]:
             raise FormulaError("this is a comparison, not an equation", at=span, help="write the result as in y = …")
         return Equation(None, sides[0], span=span)
-    if len(sides) == 2 and _is_reversed(*sides):
-        source.guess(sides[1].span, "the result", "write the result on the left")
-        sides = sides[::-1]
+    sides = _result_on_the_right(*sides, source=source) if len(sides) == 2 else sides
     count = 1
     while count < len(sides) - 1 and (isinstance(sides[count], Signature) or name_of(sides[count])):
         count += 1
-    expressions = sides[count:]
-    chosen = expressions.pop(len(expressions) > 1 and _only_names(*expressions[:2]))
-    right = as_value(chosen)
-    if right is not chosen and not source.code:
-        source.guess(
-            chosen.span, "1 where it holds and 0 elsewhere", "remove the comparison if it is a remark", warn=True
-        )
-    for other in expressions:
-        advice = "put ; between equations that are separate"
-        source.guess(other.span, "another way to write the same, and left out", advice, warn=True)
+    right = _comparison_as_value(_member_of_chain(sides[0], sides[count:], source), source)
     left, *aliases = (_left(side, right) for side in sides[:count])
     return Equation(left, right, tuple(aliases), span=span)
 
 
-def _is_reversed(left: Expr, right: Expr) -> bool:
-    """`ax + b = y`."""
-    symbols = {node.name for node in walk(left) if isinstance(node, Symbol)}
-    return (
-        name_of(right) in {"y", "Y", "y_hat"} - symbols and isinstance(left, Sum | Product | Call) and len(symbols) > 1
-    )
+@rule(ROLE, "a x + b = y", "y = a x + b", leaves="log(y) = x")
+def _result_on_the_right(left: Expr, right: Expr, *, source: Source) -> list[Expr]:
+    """An equation with an expression on its left and a lone y on its right defines y."""
+    if name_of(right) not in ("y", "Y", "y_hat") or not isinstance(left, Sum | Product | Call):
+        return [left, right]
+    if len(symbols := _symbols(left)) < 2 or name_of(right) in symbols:
+        return [left, right]
+    source.guess(right.span, "the result", "write the result on the left")
+    return [right, left]
 
 
-def _only_names(side: Expr, following: Expr) -> bool:
-    """Whether a side such as `g(θᵀx)` or `p/(1 - p)` hangs on symbols that the next does without."""
-    own, later = ({node for node in walk(each) if isinstance(node, Symbol)} for each in (side, following))
-    match side:
-        case Product((" ",), (Symbol() as function, Group())):
+@rule(SPELLING, "y = a x^2 ≥ 0", "y = 1[a x^2 ≥ 0]", leaves="y = a*x^2 >= 0")
+def _comparison_as_value(right: Expr, source: Source) -> Expr:
+    """A right side that is a comparison is 1 where it holds and 0 elsewhere."""
+    if (value := as_value(right)) is not right and not source.code:
+        advice = "remove the comparison if it is a remark"
+        source.guess(right.span, "1 where it holds and 0 elsewhere", advice, warn=True)
+    return value
+
+
+@rule(SPELLING, "f(x) = p/q = a x = x a", "f(x) = a x", leaves="y = f(x) = a x")
+def _member_of_chain(left: Expr | Signature, members: list[Expr], source: Source) -> Expr:
+    """Of `y = a = b`, the first member is read that does more than name what the next spells out."""
+    chosen = next((each for each, later in pairwise(members) if not _only_names(each, later, left)), members[-1])
+    for other in (each for each in members if each is not chosen):
+        advice = "put ; between equations that are separate"
+        source.guess(other.span, "another way to write the same, and left out", advice, warn=True)
+    return chosen
+
+
+def _only_names(member: Expr, following: Expr, left: Expr | Signature) -> bool:
+    """Whether it hangs on other symbols than the next, as `g(θᵀx)` may, or does without the left side's arguments."""
+    own, later = _symbols(member), _symbols(following)
+    arguments = {name_of(each) for each in left.arguments} if isinstance(left, Signature) else set()
+    lacks_arguments = arguments.isdisjoint(own) and not arguments.isdisjoint(later)
+    match member:
+        case Product((" ",), (Symbol(function), Group())):
             own = {function}
-    return bool(own and later) and own.isdisjoint(later) and not name_of(following)
+    return bool(own and later) and (lacks_arguments or own.isdisjoint(later)) and not name_of(following)
+
+
+def _symbols(side: Expr) -> set[str]:
+    return {node.name for node in walk(side) if isinstance(node, Symbol)}
 
 
 def _left(side: Expr | Signature, right: Expr) -> Expr | Signature:
@@ -79,7 +86,7 @@ def _left(side: Expr | Signature, right: Expr) -> Expr | Signature:
 
 def _uses(right: Expr, name: str, without_subscript: bool = False) -> bool:
     nodes = list(walk(right))
-    scripted = sum(isinstance(node, Subscript) and node.base == Symbol(name) for node in nodes)
+    scripted = sum(isinstance(node, tree.Subscript) and node.base == Symbol(name) for node in nodes)
     return nodes.count(Symbol(name)) > scripted * without_subscript
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import cast
 
 from mxjit.language.tree import Call, Expr, Group, Number, Operator, Power, Product, Reduction, Sum
+from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.pieces import Piece, Source
 
 Run = list[Expr]  # factors side by side
@@ -33,8 +34,8 @@ def chain(operators: list[Piece], runs: list[Run], source: Source) -> Expr:
             tight, factors = [], [juxtaposed(run)]
             continue
         if operator.text == "/":
-            _doubt_bare_numerator(factors[-1], run, source)
-        end = _end_of_denominator(factors[-1], run, source) if operator.text == "/" else len(run)
+            _slash_after_argument(factors[-1], run, source)
+        end = _product_under_slash(factors[-1], run, source) if operator.text == "/" and run[1:] else len(run)
         tight.append(operator.text)
         factors.append(juxtaposed(run[:end]))
         if run[end:]:
@@ -49,16 +50,14 @@ def _product(operators: list[str], factors: list[Expr]) -> Expr:
     return Product(cast(tuple[Operator, ...], tuple(operators)), tuple(factors), span=span)
 
 
-def _end_of_denominator(numerator: Expr, run: Run, source: Source) -> int:
-    """All of `RT` in `E/RT`; but a space ends the denominator in `1/2 m v²`, `1/(2π) e^x` and `1/n Σ x_i`."""
-    if len(run) == 1:
-        return 1
+@rule(SPELLING, "y = a x/RT", "y = a x/(R*T)", leaves="y = a x/R*T")
+def _product_under_slash(numerator: Expr, run: Run, source: Source) -> int:
+    """Factors side by side after a slash all divide, but a space ends the divisor of `1/2 m v²` and `1/n Σ x_i`."""
     first, span = run[0], numerator.span | run[-1].span
     gap = source.text[first.span.end : run[1].span.start]
     complete = isinstance(first, Group | Call) or (isinstance(first, Number) and isinstance(numerator, Number))
-    complete = complete or (
-        isinstance(run[1].base if isinstance(run[1], Power) else run[1], Group) and numerator == Number(1)
-    )
+    second = run[1].base if isinstance(run[1], Power) else run[1]
+    complete = complete or (isinstance(second, Group) and numerator == Number(1))
     norms = all(isinstance(factor, Call) and factor.function == "norm" for factor in run)
     end = len(run)
     if complete and not norms and any(char.isspace() or char in ",;" for char in gap):
@@ -75,8 +74,9 @@ def _end_of_denominator(numerator: Expr, run: Run, source: Source) -> int:
     return end
 
 
-def _doubt_bare_numerator(numerator: Expr, run: Run, source: Source) -> None:
-    """`sin x/2` is (sin x)/2."""
+@rule(SPELLING, "y = sin x/2", "y = sin(x)/2", leaves="y = sin x/cos x")
+def _slash_after_argument(numerator: Expr, run: Run, source: Source) -> None:
+    """A slash ends an argument that has no brackets: `sin x/2` is `sin(x)/2`."""
     last = numerator.factors[-1] if isinstance(numerator, Product) else numerator
     if isinstance(last, Call) and not isinstance(run[0], Call):
         argument = last.arguments[0].span

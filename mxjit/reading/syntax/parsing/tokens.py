@@ -96,9 +96,9 @@ def _is_option(pieces: list[Piece], index: int) -> bool:
 
 
 def _group(group: Piece, before: Piece, callee: str) -> Iterator[Terminal]:
-    if group.text == "cases" or (
-        group.text in ("{", r"\{") and (_has_rows(group.items) or group.closer == "." or _lists_cases(group, before))
-    ):
+    is_braced = group.text in ("{", r"\{")
+    has_cases = is_braced and (_has_rows(group.items) or group.closer == "." or _lists_cases(group, before))
+    if has_cases or group.text == "cases":
         return _cases(group)
     if group.text == "layout":
         return _bracket(replace(group, text=""))

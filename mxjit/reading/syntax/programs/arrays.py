@@ -6,7 +6,8 @@ import re
 from copy import deepcopy
 
 from mxjit.ir.errors import FormulaError, Span
-from mxjit.reading.syntax.pieces import Piece, Source, at, extent, grouped, has_op, joined, levels, split
+from mxjit.reading.rules import STRUCTURE, rule
+from mxjit.reading.syntax.pieces import Piece, Source, at, extent, grouped, has_op, joined, levels, split, within
 
 Arguments = list[list[Piece]]
 
@@ -16,7 +17,7 @@ _MAX_ENTRIES = 50
 
 
 def without_array_calls(pieces: list[Piece], source: Source) -> list[Piece]:
-    if source.latex or not any(piece.text in _CALLS for level in levels(pieces) for piece in level):
+    if source.latex or not any(piece.text in _USAGE for piece in within(pieces)):
         return pieces
     return _Writer(pieces, source).lines(pieces)
 
@@ -24,7 +25,7 @@ def without_array_calls(pieces: list[Piece], source: Source) -> list[Piece]:
 class _Writer:
     def __init__(self, pieces: list[Piece], source: Source) -> None:
         self.source = source
-        taken = {piece.text for level in levels(pieces) for piece in level}
+        taken = {piece.text for piece in within(pieces)}
         self.indices = [letter for letter in _INDICES if letter not in taken]
         self.own = {  # the formula's own definition wins
             piece.text
@@ -47,9 +48,9 @@ class _Writer:
         for piece in pieces:
             piece.items = piece.items and self._level(piece.items)
             name = at(done, len(done) - 1)
-            if piece.is_group("(") and name.is_letters and name.text in _CALLS.keys() - self.own:
+            if piece.is_group("(") and name.is_letters and name.text in _USAGE.keys() - self.own:
                 span = name.span | piece.span
-                value = _CALLS[name.text](self, _listed(piece.items), span)
+                value = getattr(self, name.text)(_listed(piece.items), span)
                 if value is None:
                     raise FormulaError(f"these arguments do not fit {name.text}", at=span, help=_USAGE[name.text])
                 done[-1] = grouped("", value, span, name.spaced)
@@ -64,12 +65,9 @@ class _Writer:
         conditions, values = _entries(arguments[1]) or [arguments[1]], _entries(arguments[2])
         for value in values:
             if value[0].text == "lambda":
-                head, *body = split(value[1:], lambda piece: piece.is_op(":"))
-                if (
-                    len(body) != 1
-                    or not body[0]
-                    or [each.text for each in head] != [each.text for each in arguments[0]]
-                ):
+                head, *body = split(value[1:], ":")
+                is_same = [each.text for each in head] == [each.text for each in arguments[0]]
+                if len(body) != 1 or not body[0] or not is_same:
                     return None
                 value[:] = body[0]
         if len(values) - len(conditions) not in (0, 1):
@@ -78,7 +76,7 @@ class _Writer:
 
     def select(self, arguments: Arguments, span: Span) -> list[Piece] | None:
         conditions, values = (_entries(each) for each in [*arguments, [], []][:2])
-        default = [split(each, lambda piece: piece.is_op("="))[-1] for each in arguments[2:]]
+        default = [split(each, "=")[-1] for each in arguments[2:]]
         fits = len(conditions) == len(values) > 0 and len(default) < 2 and all(default)
         return _choice(conditions, values, default, span) if fits else None
 
@@ -101,7 +99,7 @@ class _Writer:
         specification = at(text, 0).text.replace(" ", "")
         if not _SPECIFICATION.fullmatch(specification) or specification.count("->") != 1:
             return None
-        *axes, result = self._per_sample(re.split(",|->", specification), span)
+        *axes, result = self._batch_of_einsum(re.split(",|->", specification), span)
         letters = list(dict.fromkeys("".join(axes)))
         if len(axes) != len(operands) or len(letters) > len(self.indices) or not set(result) <= set(letters):
             return None
@@ -118,17 +116,13 @@ class _Writer:
             return value
         self.count += 1
         name = "einsum" + "_next" * (self.count - 1)
-        self.needed += [
-            Piece("name", name, span),
-            *below(result),
-            Piece("op", "=", span),
-            *value,
-            Piece("break", "\n", span),
-        ]
+        left = [Piece("name", name, span), *below(result)]
+        self.needed += [*left, Piece("op", "=", span), *value, Piece("break", "\n", span)]
         return [Piece("name", name, span)]
 
-    def _per_sample(self, axes: list[str], span: Span) -> list[str]:
-        """Without the batch: `...`, or a `b` that comes first in the result and wherever else it stands."""
+    @rule(STRUCTURE, "y = einsum('bi,bi->b', x, x)", "y = sum(x*x)", leaves="y = dot(x, x)", data={"x": (3,)})
+    def _batch_of_einsum(self, axes: list[str], span: Span) -> list[str]:
+        """The batch of an `einsum` is `...`, or a `b` that comes first in the result and wherever else it stands."""
         axes = [each.removeprefix("...") for each in axes]
         first = axes[-1][:1]
         is_batch = first in ("b", "B") and all(first not in each[1:] for each in axes)
@@ -139,7 +133,7 @@ class _Writer:
 
 def _listed(pieces: list[Piece]) -> Arguments:
     solid = [piece for piece in pieces if piece.kind != "break" or piece.text == "&"]
-    return [each for each in split(solid, lambda piece: piece.is_op(",")) if each]
+    return [each for each in split(solid, ",") if each]
 
 
 def _entries(argument: list[Piece]) -> Arguments:
@@ -158,12 +152,7 @@ def _choice(conditions: Arguments, values: Arguments, default: Arguments, span: 
     return [*done, _whole(default[0]) if default else Piece("number", "0", span)]
 
 
-_CALLS = {
-    "piecewise": _Writer.piecewise,
-    "select": _Writer.select,
-    "polyval": _Writer.polyval,
-    "einsum": _Writer.einsum,
-}
+# Each is written out by the method of its name.
 _USAGE = {
     "piecewise": "write np.piecewise(x, [x < c], [lambda x: a*x, b]), with the same name after lambda",
     "select": "write np.select([x < 0, x < 1], [a, b], c)",

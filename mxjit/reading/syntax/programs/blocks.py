@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 
 from mxjit.ir.errors import FormulaError
+from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.pieces import (
     MAX_NESTING,
     RELATIONS,
@@ -22,20 +23,14 @@ from mxjit.reading.syntax.pieces import (
     levels,
     split,
     too_deep,
+    within,
 )
 from mxjit.reading.syntax.programs.heads import head_of, without_types
+from mxjit.reading.syntax.programs.lines import BRANCHES, Line, lines_of, with_choices
 from mxjit.reading.syntax.sentences.chunks import is_equation, is_open
 
 _UPDATES = ("+=", "-=", "*=", "/=")
 _SIGNS_OF_PROGRAMS = frozenset(("def", "function", "lambda", "return", "if", "@", "→", *_UPDATES))
-_BRANCHES = ("elif", "elseif", "else")
-_DEEPER = 1000  # what a pair of braces adds to a line's indentation
-
-
-@dataclass(slots=True)
-class _Line:
-    indent: int
-    pieces: list[Piece]
 
 
 @dataclass(slots=True)
@@ -45,15 +40,15 @@ class _Block:
 
 
 def as_equations(pieces: list[Piece], source: Source) -> list[Piece]:
-    pieces = _with_choices(pieces)
+    pieces = with_choices(pieces)
     if not source.code and not any(piece.text in _SIGNS_OF_PROGRAMS for piece in pieces):
         return pieces
-    lines = list(_lines(pieces, 0, source))
-    if sum(line.pieces[0].text in ("if", "def", "function", *_BRANCHES) for line in lines) > MAX_NESTING:
+    lines = list(lines_of(pieces, 0, source))
+    if sum(line.pieces[0].text in ("if", "def", "function", *BRANCHES) for line in lines) > MAX_NESTING:
         raise too_deep(extent(pieces))
     reader = _Reader(lines, source)
     last = lines[-1].pieces if lines else []
-    reads = any(piece.text in reader.assigned for level in levels(last) for piece in level if piece.is_letters)
+    reads = any(piece.text in reader.assigned for piece in within(last) if piece.is_letters)
     computes = source.code and has_op(last, "*", "/", "@") and not has_op(last, "∈", "~", *RELATIONS)
     block = reader.block(lines, gives_last=reads and computes and not is_open(lines[-2].pieces if lines[1:] else []))
     statements = block.equations
@@ -63,121 +58,8 @@ def as_equations(pieces: list[Piece], source: Source) -> list[Piece]:
     return [piece for each in statements for piece in (*each, Piece("break", "\n", each[-1].span))]
 
 
-def _with_choices(pieces: list[Piece]) -> list[Piece]:
-    """C's `c ? a : b`, R's `if (c) a else b` and `if c then a else b` become `a if c else b`."""
-    done: list[Piece] = []
-    conditions: list[list[Piece]] = []
-    for index, piece in enumerate(pieces):
-        piece.items = piece.items and _with_choices(piece.items)
-        before = at(done, len(done) - 1)
-        if piece.is_op("?") and has_op(pieces[index : index + 200], ":"):
-            count = len(list(takewhile(lambda each: not _starts_value(each), reversed(done))))
-            conditions.append(done[len(done) - count :])
-            del done[len(done) - count :]
-            if len(conditions) > 1:
-                raise FormulaError("a choice inside a choice needs brackets", at=piece.span)
-        elif before.is_keyword("if") and piece.is_group("(") and _is_inline_choice(pieces, index):
-            done.pop()
-            _check_starts_value(done, before)
-            conditions.append([piece])
-        elif piece.text == "then" and (count := _length_of_condition(done)):
-            conditions.append(done[-count:])
-            del done[-count - 1 :]
-        elif conditions and (piece.is_op(":") or piece.is_keyword("else")):
-            done += [Piece("keyword", "if", piece.span), *conditions.pop(), Piece("keyword", "else", piece.span)]
-        else:
-            done.append(piece)
-    if conditions:
-        raise FormulaError("this choice has no second value", at=extent(pieces), help="write a if x > 0 else b")
-    return done
-
-
-def _check_starts_value(done: list[Piece], choice: Piece) -> None:
-    before = at(done, len(done) - 1)
-    if before.kind == "op" and not _starts_value(before):
-        advice = "write c + (if (x > 0) a else b)"
-        raise FormulaError("a choice after an operator needs brackets", at=choice.span, help=advice)
-
-
-def _starts_value(piece: Piece) -> bool:
-    return piece.is_op("=", ",", ";", "→") or piece.is_keyword("else") or piece.text in ("return", "\n")
-
-
-def _length_of_condition(done: list[Piece]) -> int:
-    """How many pieces stand between `= if` and a `then`, or 0."""
-    count = len(list(takewhile(lambda piece: not piece.is_keyword("if"), reversed(done[-200:]))))
-    before = at(done, len(done) - count - 2)
-    return (
-        count
-        if at(done, len(done) - count - 1).is_keyword("if") and _starts_value(before) and before.text != "\n"
-        else 0
-    )
-
-
-def _is_inline_choice(pieces: list[Piece], index: int) -> bool:
-    """Whether the bracket at `index` is the condition of an `if` that stands before its values."""
-    value = list(takewhile(lambda piece: not _starts_value(piece), pieces[index + 1 : index + 200]))
-    leads = not at(pieces, index - 2).ends_operand or at(pieces, index - 3).text == "function"
-    plain = bool(value) and not any(piece.text == "then" or piece.is_group("{") or piece.is_op(":") for piece in value)
-    return leads and plain and at(pieces, index + 1 + len(value)).is_keyword("else")
-
-
-def _lines(pieces: list[Piece], depth: int, source: Source) -> Iterator[_Line]:
-    """One statement each. What braces hold counts as indented."""
-    for row in _rows(pieces):
-        indent = depth + _indentation(source.text, row[0].span.start - len(row[0].module))
-        is_program = depth or any(piece.text in ("return", "function") or piece.is_op("@") for piece in row)
-        for part in (
-            split(row, lambda piece: piece.is_op(";"))
-            if is_program and source.code
-            else [row[: -1 if row[-1].is_op(";") else None]]
-        ):
-            line: list[Piece] = []
-            for piece in part:
-                if piece.is_group("{") and source.code and _opens_block(line):
-                    yield from [_Line(indent, line)] * bool(line)
-                    yield from _lines(piece.items, indent + _DEEPER, source)
-                    line = []
-                else:
-                    line.append(piece)
-            if line and not (len(line) == 1 and line[0].text in ("end", "endif", "endfunction")):
-                yield _Line(indent, line)
-
-
-def _indentation(text: str, position: int) -> int:
-    """Of the line that holds the position. A prompt counts as space."""
-    start = text.rfind("\n", max(0, position - _DEEPER), position) + 1
-    line = text[start : min(position, start + _DEEPER)].expandtabs()
-    return len(line) - len(line.lstrip(" >.#%"))
-
-
-def _rows(pieces: list[Piece]) -> list[list[Piece]]:
-    """The lines, with those joined that an operator carries over."""
-    rows: list[list[Piece]] = []
-    for row in filter(None, split(pieces, lambda piece: (piece.kind, piece.text) == ("break", "\n"))):
-        above = rows[-1] if rows else []
-        hangs = is_open(above) and above[-1].kind == "op" and not above[-1].is_op(":", ";", ",", ".")
-        goes_on = bool(above) and row[0].is_op("+", "-", "*", "/") and not _is_header(above)
-        if (hangs or goes_on) and not is_equation(row):
-            rows[-1] += row
-        else:
-            rows.append(row)
-    return rows
-
-
-def _is_header(line: list[Piece]) -> bool:
-    return line[0].text in ("if", *_BRANCHES) or line[-1].is_op(":")
-
-
-def _opens_block(before: list[Piece]) -> bool:
-    if not before or before[-1].is_keyword("else") or before[-1].is_op("→"):
-        return True
-    named = not has_op(before, "=") and len(before) > 2
-    return before[-1].is_group("(") and (named or at(before, len(before) - 2).text in ("if", "function"))
-
-
 class _Reader:
-    def __init__(self, lines: list[_Line], source: Source) -> None:
+    def __init__(self, lines: list[Line], source: Source) -> None:
         self.source = source
         self.assigned = Counter(_left(each) for line in lines if is_equation(each := _updated(line.pieces)))
         self.indexed = {
@@ -188,7 +70,7 @@ class _Reader:
             if bracket.is_group("(", "[") and [item.text.isdigit() for item in bracket.items] == [True]
         }
 
-    def block(self, lines: list[_Line], gives_last: bool = False) -> _Block:
+    def block(self, lines: list[Line], gives_last: bool = False) -> _Block:
         """With `gives_last`, a last line that is no equation is the value, as in R."""
         equations: list[list[Piece]] = []
         index = 0
@@ -199,7 +81,7 @@ class _Reader:
                 self.assigned.update(item.text for item in head.left[-1].items)
                 self.source.batched.update(item.text for item in head.left[-1].items[:1])
                 inner = self.block(body, gives_last=True)
-                value = inner.value or head.result or self._last_assigned(inner)
+                value = inner.value or head.result or self._last_assignment_returns(inner)
                 if value is None:
                     raise FormulaError("this function returns nothing", at=extent(head.left), help="end it with return")
                 equations += [*inner.equations, [*head.left, Piece("op", "=", value[0].span), *value]]
@@ -213,9 +95,8 @@ class _Reader:
                 raise FormulaError("a loop cannot be read", at=extent(pieces), help=advice)
             elif pieces[0].text == "return" and pieces[1:]:
                 equations += self._after_return(lines[index + 1 :])
-                return _Block(
-                    equations, pieces[1].items if len(pieces) == 2 and pieces[1].is_group("(") else pieces[1:]
-                )
+                is_called = len(pieces) == 2 and pieces[1].is_group("(")
+                return _Block(equations, pieces[1].items if is_called else pieces[1:])
             elif gives_last and index + 1 == len(lines) and not is_equation(_updated(pieces)):
                 return _Block(equations, pieces)
             else:
@@ -224,36 +105,37 @@ class _Reader:
                 index += 1
         return _Block(equations)
 
-    def _last_assigned(self, body: _Block) -> list[Piece] | None:
-        """What a function of R or Julia gives if it ends with an assignment."""
+    @rule(SPELLING, "f <- function(x) y = a*x", "f <- function(x) a*x", leaves="f(x) = a*x")
+    def _last_assignment_returns(self, body: _Block) -> list[Piece] | None:
+        """A function that ends with an assignment gives that value, as in R and Julia."""
         name = _sides(body.equations[-1])[0] if body.equations and "def " not in self.source.text else []
         if not is_symbol(name):
             return None
         self.source.guess(extent(name), "what the function returns", "end it with return for another value")
         return deepcopy(name)
 
-    def _after_return(self, lines: list[_Line]) -> list[list[Piece]]:
+    def _after_return(self, lines: list[Line]) -> list[list[Piece]]:
         """Only a function may follow, which seems indented when the first line was copied without its spaces."""
         if lines and lines[0].pieces[0].text != "def":
             span = lines[0].pieces[0].span | lines[-1].pieces[-1].span
             raise FormulaError("this comes after the return", at=span, help="remove it, or move it before the return")
         return self.block(lines).equations
 
-    def _is_branch(self, lines: list[_Line], index: int) -> bool:
+    def _is_branch(self, lines: list[Line], index: int) -> bool:
         """Whether an `if` governs statements, rather than the value on the line before it."""
         _, rest = _condition(lines[index].pieces)
         body, _ = _body(lines, index, rest)
         first = body[0].pieces if body else []
         return bool(first) and (self.source.code or is_equation(first))
 
-    def _choice(self, lines: list[_Line], index: int, gives_last: bool) -> tuple[_Block, int]:
+    def _choice(self, lines: list[Line], index: int, gives_last: bool) -> tuple[_Block, int]:
         """The `if` at `index` with its branches, and the index of the line after them."""
         line = lines[index]
         condition, rest = _condition(line.pieces)
         body, index = _body(lines, index, rest)
         first = self.block(body, gives_last and not any(each.indent <= line.indent for each in _after(lines, index)))
         following = at(lines[index].pieces, 0) if index < len(lines) else None
-        if following and following.text in _BRANCHES and lines[index].indent >= line.indent:
+        if following and following.text in BRANCHES and lines[index].indent >= line.indent:
             chained = lines[index].pieces[1:]
             if following.text != "else" or at(chained, 0).is_keyword("if"):
                 lines[index].pieces = chained if following.text == "else" else [line.pieces[0], *chained]
@@ -285,8 +167,8 @@ class _Reader:
         return _Block([*equations, [*name, Piece("op", "=", span), *value]]) if name else _Block(equations, value)
 
 
-def _after(lines: list[_Line], index: int) -> Iterator[_Line]:
-    return (line for line in lines[index:] if line.pieces[0].text not in _BRANCHES)
+def _after(lines: list[Line], index: int) -> Iterator[Line]:
+    return (line for line in lines[index:] if line.pieces[0].text not in BRANCHES)
 
 
 def _condition(line: list[Piece]) -> tuple[list[Piece], list[Piece]]:
@@ -299,10 +181,10 @@ def _condition(line: list[Piece]) -> tuple[list[Piece], list[Piece]]:
     return line[1:] or line, []
 
 
-def _body(lines: list[_Line], index: int, rest: list[Piece], whole: bool = False) -> tuple[list[_Line], int]:
+def _body(lines: list[Line], index: int, rest: list[Piece], whole: bool = False) -> tuple[list[Line], int]:
     """What the line at `index` governs, and the index of the next. A `whole` function may lack its indentation."""
     if rest:
-        return [_Line(lines[index].indent + 1, rest)], index + 1
+        return [Line(lines[index].indent + 1, rest)], index + 1
     body = list(takewhile(lambda line: line.indent > lines[index].indent, lines[index + 1 :]))
     if whole and not body:
         body = list(takewhile(lambda line: line.pieces[0].text not in ("def", "function"), lines[index + 1 :]))
@@ -310,7 +192,7 @@ def _body(lines: list[_Line], index: int, rest: list[Piece], whole: bool = False
 
 
 def _sides(equation: list[Piece]) -> list[list[Piece]]:
-    return split(equation, lambda piece: piece.is_op("="))
+    return split(equation, "=")
 
 
 def _left(equation: list[Piece]) -> str:

@@ -5,7 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from mxjit.language.vocabulary import word_set
-from mxjit.reading.syntax.pieces import Piece, Source, at, extent, grouped, has_op, is_symbol, joined, levels, split
+from mxjit.reading.rules import ROLE, rule
+from mxjit.reading.syntax.pieces import (
+    Piece,
+    Source,
+    at,
+    extent,
+    grouped,
+    has_op,
+    is_symbol,
+    joined,
+    split,
+    within,
+)
 
 _TYPES = word_set("double float real int auto const let var local static inline public private export")
 # Which argument takes the data, when it is not the first.
@@ -30,7 +42,7 @@ def without_types(pieces: list[Piece], source: Source) -> list[Piece]:
 def head_of(line: list[Piece], indexed: set[str], source: Source) -> Head | None:
     """`indexed` are the names whose entries the program takes, as of `p` in `p[0]`."""
     head = _opening(line, source)
-    return head and replace(head, left=[*head.left[:-1], _sorted(head.left[-1], indexed, source)])
+    return head and replace(head, left=[*head.left[:-1], _input_among_arguments(head.left[-1], indexed, source)])
 
 
 def _opening(line: list[Piece], source: Source) -> Head | None:
@@ -45,7 +57,7 @@ def _opening(line: list[Piece], source: Source) -> Head | None:
 def _declared(line: list[Piece], source: Source) -> Head | None:
     """`f(x, a):` after `def`, and MATLAB's `y = f(x, a)` after `function`."""
     bracket = next((place for place, piece in enumerate(line) if piece.is_group("(")), 0)
-    *result, name = split(line[:bracket], lambda piece: piece.is_op("="))
+    *result, name = split(line[:bracket], "=")
     if not name or not name[0].starts_operand:
         return None
     rest = line[bracket + 1 :]
@@ -73,15 +85,16 @@ def _assigned(line: list[Piece], source: Source) -> Head | None:
 
 def _uses(body: list[Piece], arguments: list[Piece], source: Source) -> bool:
     """`x → a x` maps, but `t → ∞` tends."""
-    names = [piece.text for level in levels(arguments) for piece in level if piece.is_letters]
-    found = (piece.text for level in levels(body) for piece in level if piece.is_letters)
+    names = [piece.text for piece in within(arguments) if piece.is_letters]
+    found = (piece.text for piece in within(body) if piece.is_letters)
     return (source.code and not body) or any(name in word for word in found for name in names)
 
 
-def _sorted(bracket: Piece, indexed: set[str], source: Source) -> Piece:
-    """One argument is the input, as for `curve_fit`, and the others are parameters."""
+@rule(ROLE, "lambda x, a, b: a*x + b", "f(x; a, b) = a*x + b", leaves="lambda x: a*x + b")
+def _input_among_arguments(bracket: Piece, indexed: set[str], source: Source) -> Piece:
+    """One argument of a program's function is the input, as for `curve_fit`, and the others are parameters."""
     items, span = bracket.items, bracket.span
-    arguments = [without_types(each, source) for each in split(items, lambda piece: piece.is_op(",")) if each]
+    arguments = [without_types(each, source) for each in split(items, ",") if each]
     if len(arguments) < 2 or not all(each[0].is_letters for each in arguments):
         return grouped("(", joined(arguments, ",", span), span)
     names = [source.quote(extent(each)) for each in arguments]

@@ -9,6 +9,7 @@ from itertools import groupby, pairwise
 
 from mxjit.ir.errors import FormulaError, Span
 from mxjit.language.vocabulary import FUNCTIONS, function_named
+from mxjit.reading.rules import ROLE, STRUCTURE, rule
 from mxjit.reading.syntax.labels import key_at
 from mxjit.reading.syntax.pieces import Piece, Source, applied, at, extent, has_op, is_symbol, joined, split
 from mxjit.reading.syntax.programs.arrays import without_array_calls
@@ -47,7 +48,7 @@ def _on_lines(statements: list[list[Piece]], span: Span) -> list[Piece]:
 
 
 def _assignments(line: list[Piece], source: Source) -> list[list[Piece]]:
-    sides = [split(side, lambda piece: piece.is_op(",")) for side in split(line, lambda piece: piece.is_op("="))]
+    sides = [split(side, ",") for side in split(line, "=")]
     if len(sides) != 2 or len(sides[0]) < 2 or not all(map(is_symbol, sides[0])) or has_op(line, "...", ";"):
         return [line]
     (names, values), span = sides, extent(line)
@@ -57,27 +58,35 @@ def _assignments(line: list[Piece], source: Source) -> list[list[Piece]]:
         at_once = any(source.quote(extent(name)) in reads for name in names)  # as in a, b = b, a + b
         return [line] if at_once else [[*name, equals, *value] for name, value in zip(names, values, strict=True)]
     count, *places = (Piece("number", str(number), span) for number in (len(names), *range(len(names))))
-    if len(values) == 1 and (whole := _chunked(values[0], len(names), source)):
+    if len(values) == 1 and (whole := _axis_of_chunk(values[0], len(names), source)):
         both = Piece("name", "_".join(source.quote(extent(name)) for name in names), span)
         parts = (applied("chunk", [[replace(both)], [place], [count]], span) for place in places)
         return [[both, equals, *whole], *([*name, equals, part] for name, part in zip(names, parts, strict=True))]
     if len(values) > 1 or source.latex or not is_symbol(values[0]):
         return [line]
-    given = [key_at([replace(name[0], kind="name"), *name[1:]], 0) in source.names for name in names]
-    if any(given):
-        source.guess(span, "a list of the inputs, found by name", "rename them to go by position", warn=not all(given))
+    if _unpacked_inputs(names, span, source):
         return []
     space = [Piece("op", "∈", span), Piece("name", "R", span), Piece("sup", "", span, items=[count])]
     entries = (applied("entry", [deepcopy(values[0]), [place]], span) for place in places)
     return [[*values[0], *space], *([*name, equals, entry] for name, entry in zip(names, entries, strict=True))]
 
 
-def _chunked(value: list[Piece], count: int, source: Source) -> list[Piece] | None:
-    """What `h.chunk(2, dim=-1)` or `np.split(h, 2, axis=-1)` cuts into `count` equal parts."""
+@rule(ROLE, "t, T = X\ny = a*t + b/T", "y = a*t + b/T", leaves="u, v = t\ny = u*v + T", inputs=["t", "T"])
+def _unpacked_inputs(names: list[list[Piece]], span: Span, source: Source) -> bool:
+    """`t, T = X` only lists the inputs if they are known by those names. Otherwise it takes the entries of X."""
+    given = [key_at([replace(name[0], kind="name"), *name[1:]], 0) in source.names for name in names]
+    if any(given):
+        source.guess(span, "a list of the inputs, found by name", "rename them to go by position", warn=not all(given))
+    return any(given)
+
+
+@rule(STRUCTURE, "u, v = x.chunk(2)\ny = u*v", "y = x[:2]*x[2:]", leaves="u, v = 1, x\ny = u*v", data={"x": (4,)})
+def _axis_of_chunk(value: list[Piece], count: int, source: Source) -> list[Piece] | None:
+    """`chunk` and `np.split` cut the last axis into equal parts."""
     name, bracket = at(value, len(value) - 2), at(value, len(value) - 1)
     if name.text != "chunk" and not (name.text == "split" and name.module and "torch" not in name.module):
         return None
-    arguments = split(bracket.items, lambda piece: piece.is_op(","))
+    arguments = split(bracket.items, ",")
     whole, *options = arguments if name.module else [value[:-3], *arguments]
     stated = ["".join(piece.text for piece in option).rpartition("=")[2] for option in options]
     if not whole or stated[:1] != [str(count)] or stated[1:] not in ([], ["1"], ["-1"]):
@@ -94,24 +103,23 @@ def _with_layers(pieces: list[Piece], defined: set[str], source: Source) -> list
         piece.items = piece.items and _with_layers(piece.items, defined, source)
         if piece.text == "chunk" and (piece.module or at(done, len(done) - 1).is_op(".")):
             raise FormulaError("each part of a chunk needs a name", at=piece.span, help=_UNPACK)
-        if (
-            piece.is_group("(")
-            and (function := at(done, len(done) - 1)).text in _NORMS
-            and function.module.endswith(("F.", "functional."))
-        ):
-            value, *rest = split(piece.items, lambda item: item.is_op(","))  # the shape is taken to be the last axis
+        function = at(done, len(done) - 1)
+        if piece.is_group("(") and function.text in _NORMS and function.module.endswith(("F.", "functional.")):
+            value, *rest = split(piece.items, ",")  # the shape is taken to be the last axis
             function.text, piece.items = _NORMS[function.text], joined([value, *rest[1:]], ",", piece.span)
         start = len(done) - 1
         while piece.is_group("(") and at(done, start).kind in ("sub", "number"):
             start -= 1
         if piece.is_group("(") and at(done, start).module == "self." and done[start].text not in defined:
-            done[start:] = _layer(done[start:], piece, source)
+            done[start:] = _layer_by_name(done[start:], piece, source)
         else:
             done.append(piece)
     return done
 
 
-def _layer(attribute: list[Piece], bracket: Piece, source: Source) -> list[Piece]:
+@rule(STRUCTURE, "y = self.ln(x)", "y = LayerNorm(x)", leaves="y = self.tanh(x)")
+def _layer_by_name(attribute: list[Piece], bracket: Piece, source: Source) -> list[Piece]:
+    """In a module's `forward`, `self.fc1` is a linear layer, `self.ln` is LayerNorm and `self.drop` is Dropout."""
     name, span = source.quote(extent(attribute)), attribute[0].span | bracket.span
     define = f"define it, as in {name}(z) = …, and call it without self."
     if _LINEAR.fullmatch(name) and not has_op(bracket.items, ","):
@@ -123,6 +131,7 @@ def _layer(attribute: list[Piece], bracket: Piece, source: Source) -> list[Piece
         labels = (piece for piece in attribute if piece.kind == "sub")
         return [replace(attribute[0], kind="function", text="LayerNorm"), *labels, bracket]
     if _DROPOUT.fullmatch(name):
+        source.guess(span, "Dropout at its default rate", "write Dropout(x, p) for another")
         return [replace(attribute[0], kind="function", text="Dropout"), bracket]
     if function_named(attribute[0].text) is None:
         raise FormulaError(f"it is not clear what self.{name} computes", at=extent(attribute), help=define)

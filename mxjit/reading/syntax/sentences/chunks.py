@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from mxjit.reading.syntax.pieces import POSTFIX, RELATIONS, Piece, Source, at, has_op
+from mxjit.reading.syntax import omissions
+from mxjit.reading.syntax.pieces import POSTFIX, RELATIONS, Piece, Source, at, has_op, split
+
+_CELL_ENDS = (",", ":", "if", "for", "where")
 
 
 @dataclass(slots=True)
@@ -51,6 +54,9 @@ def _unwrapped(pieces: list[Piece]) -> Iterator[Piece]:
 
 
 def _holds_equation(group: Piece) -> bool:
+    if group.text == "cases":  # the = of a condition comes after the first cell
+        cells = split(_without_alignment(group.items), lambda each: each.kind == "break" or each.text in _CELL_ENDS)
+        return is_equation(next(filter(None, cells), []))
     if any(piece.is_group("layout") for piece in group.items) or (group.text == "{" and has_op(group.items, "∈")):
         return True
     return is_equation(group.items) and not any(piece.is_keyword("if", "otherwise") for piece in group.items[:5])
@@ -65,17 +71,15 @@ def _is_proviso(pieces: list[Piece], index: int) -> bool:
 
 
 def _without_alignment(pieces: list[Piece]) -> list[Piece]:
-    """Drops the `&` and wide spaces before an equals sign, and the equals sign that starts a spreadsheet formula."""
+    """Drops the layout around an equals sign or before a relation, and the sign that starts a spreadsheet formula."""
     kept: list[Piece] = []
     for piece in pieces:
         if piece.is_op("=", "∈", *RELATIONS):
-            while (
-                kept
-                and kept[-1].kind == "break"
-                and kept[-1].text in ("&", "quad", " ", *("\n", "$") * piece.is_op("="))
-            ):
+            layout = ("&", "quad", " ", "\n", "$") if piece.is_op("=") else ("&", "quad", " ")
+            while kept and kept[-1].kind == "break" and kept[-1].text in layout:
                 kept.pop()
-        kept.append(piece)
+        if piece.kind != "break" or not has_op(kept[-1:], "=") or piece.text in ("remark", "$"):
+            kept.append(piece)
     return kept[1:] if len(kept) > 1 and kept[0].is_op("=") else kept
 
 
@@ -99,10 +103,16 @@ def _with_ranges(pieces: list[Piece]) -> list[Piece]:
     return done
 
 
-def _is_factor(piece: Piece) -> bool:
-    if piece.kind == "group":
-        return [item.kind for item in piece.items] != ["number"]  # an equation's number
-    return piece.starts_operand and not (piece.is_letters and len(piece.text) > 2 and piece.text.istitle())
+def _may_end(piece: Piece, before: list[Piece], after: Piece, source: Source) -> bool:
+    if piece.is_op(".", ":"):
+        is_title = after.is_letters and len(after.text) > 2 and after.text.istitle()
+        is_factor = after.starts_operand and not is_title and [item.kind for item in after.items] != ["number"]
+        is_product = piece.text == "." and piece.spaced and is_factor  # a . x
+        is_r_model = has_op(before, "~") and not source.latex  # y ~ . and a : b
+        return (after.spaced or after.kind == "break") and not is_product and not is_r_model
+    if piece.is_op("⇒"):
+        return not before or is_equation(before)
+    return piece.kind == "break" or piece.is_op(",", ";") or piece.is_keyword("where", "for")
 
 
 def _cut(pieces: list[Piece], source: Source) -> list[Chunk]:
@@ -110,23 +120,11 @@ def _cut(pieces: list[Piece], source: Source) -> list[Chunk]:
     in_condition = False
     for index, piece in enumerate(pieces):
         in_condition = piece.is_keyword("if") or (in_condition and not piece.is_keyword("else"))
-        full_stop = piece.is_op(".", ":") and (at(pieces, index + 1).spaced or at(pieces, index + 1).kind == "break")
-        full_stop = full_stop and not (
-            piece.text == "." and piece.spaced and _is_factor(at(pieces, index + 1))
-        )  # a . x
-        full_stop = full_stop and not (has_op(chunks[-1].pieces, "~") and not source.latex)  # y ~ . and a : b in R
-        conjunction = piece.is_keyword("and") and not in_condition
-        if (
-            piece.kind == "break"
-            or piece.is_op(",", ";")
-            or piece.is_keyword("where", "for")
-            or full_stop
-            or conjunction
-            or (piece.is_op("⇒") and (not chunks[-1].pieces or is_equation(chunks[-1].pieces)))
-        ):
+        is_conjunction = piece.is_keyword("and") and not in_condition
+        if is_conjunction or _may_end(piece, chunks[-1].pieces, at(pieces, index + 1), source):
             if chunks[-1].pieces:
                 if piece.text == "remark":
-                    source.guess(piece.span, "a remark and left out", "remove \\text if it is a factor", warn=True)
+                    omissions.caption(piece.span, "a remark", source, warn=True)
                 chunks.append(Chunk([], []))
             chunks[-1].before.append(piece)
             in_condition = in_condition and piece.kind == "break" and piece.text in ("quad", " ", "$", "&")

@@ -9,9 +9,24 @@ from collections import Counter
 
 from mxjit.ir.errors import FormulaError
 from mxjit.language.vocabulary import ACTIVATIONS, FUNCTION_LETTERS, GREEK, fold, function_named, is_wordlike, word_set
-from mxjit.reading.syntax.pieces import RELATIONS, Piece, Source, at, extent, has_op, is_symbol, levels, past_scripts
-from mxjit.reading.syntax.sentences.captions import drop_caption, drop_units, may_compute, words_of
+from mxjit.reading.rules import SPELLING, rule
+from mxjit.reading.syntax import omissions
+from mxjit.reading.syntax.pieces import (
+    RELATIONS,
+    Piece,
+    Source,
+    at,
+    extent,
+    has_op,
+    is_symbol,
+    past_scripts,
+    split,
+    within,
+)
+from mxjit.reading.syntax.sentences.captions import drop_caption
 from mxjit.reading.syntax.sentences.chunks import Chunk, is_equation, is_open
+from mxjit.reading.syntax.sentences.units import drop_units
+from mxjit.reading.syntax.sentences.words import may_compute, words_of
 
 _VERBS = word_set("is are was were denotes denote represents represent being stands refers means equals")
 # No formula has these as names.
@@ -23,23 +38,18 @@ _FILLERS = word_set("the a an logistic standard element wise elementwise activat
 _LINKING = word_set("given by defined as equal to for")
 _SPELT_OUT = {"hyperbolictangent": "tanh", "rectifiedlinear": "relu", "rectifier": "relu", "": "sigmoid"}
 _ARITHMETIC = ("+", "*", "/", "·", "×", "=", "@")
-_AS_EQUATION = "if it says how to compute something, write it as an equation"
 
 
-def without_prose(chunks: list[Chunk], source: Source) -> list[Chunk]:
-    return _Reader(chunks, source).read()
-
-
-class _Reader:
+class Prose:
     def __init__(self, chunks: list[Chunk], source: Source) -> None:
         self.source = source
-        self.counts = Counter(piece.text for chunk in chunks for level in levels(chunk.pieces) for piece in level)
+        self.counts = Counter(piece.text for chunk in chunks for piece in within(chunk.pieces))
         self.chunks = self._with_whole_sentences(chunks)
         self.lefts = {chunk.pieces[0].text for chunk in chunks if at(chunk.pieces, 1).is_op("=")}
         self.kept: list[Chunk] = []
         self.in_sentence = False
 
-    def read(self) -> list[Chunk]:
+    def left_out(self) -> list[Chunk]:
         for chunk, following in zip(self.chunks, [*self.chunks[1:], Chunk([], [])], strict=False):
             is_apart = not self.kept or not is_open(self.kept[-1].pieces) or is_equation(chunk.pieces)
             self._drop_proviso(chunk)
@@ -93,7 +103,7 @@ class _Reader:
 
     def _leave_out(self, chunk: Chunk, start: int = 0, doubtful: bool = False) -> None:
         gone = chunk.pieces[start:]
-        self.source.leave_out(extent(gone), "a remark", _AS_EQUATION, warn=doubtful or may_compute(gone))
+        omissions.remark(extent(gone), "a remark", self.source, warn=doubtful or may_compute(gone))
         del chunk.pieces[start:]
         self.in_sentence = True
 
@@ -109,18 +119,16 @@ class _Reader:
     # Equations.
 
     def _trim(self, chunk: Chunk) -> None:
-        """Takes `The model is` off before an equation, and `is the rate` after it."""
+        """Takes `The model is` off before an equation and `is the rate` after it; `k = rate constant` goes whole."""
         self.in_sentence = False
         equals = next(place for place, piece in enumerate(chunk.pieces) if piece.is_op("="))
         if start := self._length_of_lead(chunk.pieces[:equals]):
             lead, chunk.pieces, equals = chunk.pieces[:start], chunk.pieces[start:], equals - start
-            doubtful = not self._is_sentence(lead) or may_compute(lead)
-            self.source.leave_out(extent(lead), "words before the equation", _AS_EQUATION, warn=doubtful)
+            doubtful = not (self._is_sentence(lead) or lead[-1].is_op("→")) or may_compute(lead)
+            omissions.remark(extent(lead), "words before the equation", self.source, warn=doubtful)
         right = chunk.pieces[equals + 1 :]
         has_arguments = at(chunk.pieces, equals - 1).is_group("(") and len(right) > 1
-        if (
-            self.kept and is_symbol(chunk.pieces[: equals - has_arguments]) and self._is_phrase(right)
-        ):  # a = rate constant
+        if self.kept and is_symbol(chunk.pieces[: equals - has_arguments]) and self._is_phrase(right):
             symbol = chunk.pieces[0]
             is_new = self.counts[symbol.text] == 1 and symbol.text not in self.source.text[: symbol.span.start]
             self._leave_out(chunk, doubtful=is_new)
@@ -128,7 +136,10 @@ class _Reader:
             self._leave_out(chunk, equals + 1 + end, doubtful=end > 1)
 
     def _length_of_lead(self, left: list[Piece]) -> int:
-        """How many pieces are words before the left side: all up to a verb, or those before a lone letter."""
+        """How many pieces are words before the left side: all up to a verb, those before a lone letter, or `x ↦`."""
+        argument, *mapped = split(left, "→")
+        if len(mapped) == 1 and mapped[0] and is_symbol(argument) and self.counts[argument[0].text] > 1:
+            return len(argument) + 1
         verbs = [place for place in self._places(left[:-1], _VERBS) if words_of(left[place], self.source)[0] in _PROSE]
         start = verbs[-1] + 1 if verbs else 0
         end = start
@@ -166,12 +177,8 @@ class _Reader:
         if len(words) == 1:
             return bool(strange) and not self.source.code
         starts_as_prose = len(words[0].text) > 2 or _is_hyphen(pieces, 1)
-        return (
-            starts_as_prose
-            and not function_named(words[0].text)
-            and 2 * len(strange) >= len(words) - 1
-            and bool(strange)
-        )
+        is_mostly_strange = bool(strange) and 2 * len(strange) >= len(words) - 1
+        return starts_as_prose and is_mostly_strange and not function_named(words[0].text)
 
     def _is_used_as_symbol(self, word: Piece) -> bool:
         is_letter = (len(word.text) == 1 and word.text != "a") or word.text in GREEK
@@ -190,7 +197,7 @@ class _Reader:
         elif verb is not None or (not states and self._is_remark(chunk, following)):
             while len(self.kept) > 1 and is_symbol(self.kept[-1].pieces):  # a, b and c are …
                 chunk.pieces = [*self.kept.pop().pieces, *chunk.pieces]
-            self._read_remark(chunk)
+            self._definition_in_words(chunk)
 
     def _is_remark(self, chunk: Chunk, following: Chunk) -> bool:
         pieces = chunk.pieces
@@ -210,8 +217,9 @@ class _Reader:
         computes = has_op(pieces, *_ARITHMETIC) or pieces[0].kind == "op"
         return self._has_strange_word(pieces) and not computes and not (carries_on and not chunk.follows("$"))
 
-    def _read_remark(self, chunk: Chunk) -> None:
-        """`g is the ReLU function` and `u is given by x^2` are equations. Anything else is left out."""
+    @rule(SPELLING, "y = a z, where z is k x", "y = a z; z = k x", leaves="y = a z, where z is the dose")
+    def _definition_in_words(self, chunk: Chunk) -> None:
+        """`g is the ReLU function` and `u is given by x^2` are equations."""
         pieces = chunk.pieces
         end = past_scripts(pieces, 1)
         symbol, said = pieces[:end], pieces[end + at(pieces, end).is_group("(") :]
@@ -228,13 +236,8 @@ class _Reader:
             self.source.guess(extent(pieces), "an equation", "remove it if it only describes the symbol")
             chunk.pieces = [*pieces[: len(pieces) - len(said)], Piece("op", "=", said[0].span), *value]
         else:
-            is_lone = (
-                len(pieces) == 1
-                and len(pieces[0].text) > 2
-                and pieces[0].written != " "
-                and bool(self.kept)
-                and not chunk.follows(":", ",")
-            )
+            is_word = len(pieces) == 1 and len(pieces[0].text) > 2 and pieces[0].written != " "
+            is_lone = is_word and bool(self.kept) and not chunk.follows(":", ",")
             self._leave_out(chunk, doubtful=is_lone or (has_subject and symbol[0].text in FUNCTION_LETTERS))
 
     def _value(self, said: list[Piece]) -> list[Piece]:
@@ -243,13 +246,11 @@ class _Reader:
         while start < len(said) and {*(words_of(said[start], self.source) or [""])} <= _VERBS | _LINKING:
             start += 1
         value = said[start:]
-        inside = [piece for level in levels(value) for piece in level]
-        has_words = any(
-            self._is_plain_word(piece) or piece.kind == "keyword" or piece.text in RELATIONS for piece in inside
-        )
+        inside = within(value)
+        has_words = any(self._is_plain_word(each) or each.kind == "keyword" for each in inside)
         computes = any(piece.kind in ("number", "sup", "group") or piece.is_op(*_ARITHMETIC, "-") for piece in value)
         computes = computes or sum(piece.is_letters for piece in value) > 1
-        return value if start and computes and not has_words else []
+        return value if start and computes and not has_words and not has_op(inside, *RELATIONS) else []
 
 
 def _stands_free(pieces: list[Piece], place: int) -> bool:
@@ -261,6 +262,5 @@ def _stands_free(pieces: list[Piece], place: int) -> bool:
 def _is_hyphen(pieces: list[Piece], place: int) -> bool:
     """As in `y-intercept`, but not in `dose-mean`, which may be a difference."""
     before, sign, after = (at(pieces, place + offset) for offset in (-1, 0, 1))
-    return (
-        sign.is_op("-") and not sign.spaced and not after.spaced and before.text in ("y", "x") and len(after.text) > 7
-    )
+    is_tight = not sign.spaced and not after.spaced
+    return sign.is_op("-") and is_tight and before.text in ("y", "x") and len(after.text) > 7

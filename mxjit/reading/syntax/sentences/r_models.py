@@ -1,31 +1,100 @@
-"""The right side of R's `y ~ …`, which is arithmetic for `nls` and a list of terms for `lm`."""
+"""R's `y ~ …`, whose right side is arithmetic for `nls` and a list of terms for `lm`."""
 
 from __future__ import annotations
 
 import re
 from copy import deepcopy
+from dataclasses import replace
 from itertools import combinations
 
 from mxjit.ir.errors import FormulaError, Span
 from mxjit.language.vocabulary import GREEK, function_named
+from mxjit.reading.rules import STRUCTURE, rule
+from mxjit.reading.syntax import omissions
 from mxjit.reading.syntax.labels import label_of
-from mxjit.reading.syntax.pieces import Piece, Source, at, extent, grouped, has_op, is_symbol, joined, levels, split
+from mxjit.reading.syntax.pieces import (
+    Piece,
+    Source,
+    applied,
+    at,
+    extent,
+    grouped,
+    has_op,
+    is_symbol,
+    joined,
+    levels,
+    split,
+    within,
+)
 
 Term = list[list[Piece]]  # variables that multiply
 
 _COEFFICIENT = re.compile(f"(?:[a-sA-Su-wU-W]|{'|'.join(GREEK)})(?:_.*)?")
 _MAX_CROSSED = 6
+_LINKS = {"logit": "sigmoid", "probit": "normal_cdf", "cloglog": "inv_cloglog", "log": "exp", "identity": ""}
+_FAMILIES = {"binomial": "sigmoid", "quasibinomial": "sigmoid", "poisson": "exp", "quasipoisson": "exp", "gaussian": ""}
+_FITTERS = ("lm", "nls", "nlsLM", "nlxb", "gnls", "formula")
 
 
-def right_side(right: list[Piece], source: Source) -> list[Piece]:
-    """`nls` writes arithmetic and names its coefficients. `lm` lists variables, and its operators are no arithmetic."""
+def model_in_call(pieces: list[Piece], source: Source) -> list[Piece]:
+    """The model of `fit <- nls(y ~ …, data = d)`, or the formula in `model <- y ~ …`."""
+    name, bracket = at(pieces, len(pieces) - 2), pieces[-1]
+    if not (bracket.is_group("(") and has_op(bracket.items, "~")):
+        return pieces[2:] if source.quote(at(pieces, 1).span) == "<-" and has_op(pieces, "~") else pieces
+    if not name.is_letters:
+        return bracket.items
+    span = name.span | bracket.span
+    arguments = split([piece for piece in bracket.items if piece.kind != "break"], ",")
+    formula = next(each for each in arguments if has_op(each, "~"))
+    others = [each for each in arguments if each and each is not formula]
+    link = _inverse_link(_family(others)) if name.text == "glm" else "" if name.text in _FITTERS else None
+    if link is None or any(each[0].text == "offset" for each in others):
+        advice = "write the prediction with =, as in y = sigmoid(a*x + b)"
+        raise FormulaError("this call's model cannot be read", at=span, help=advice)
+    source.remarks += map(extent, others)
+    omissions.model_in_call(span, source)
+    is_named = at(formula, 1).is_op("=") and formula[0].is_letters
+    left, value = split(as_equation(formula[2:] if is_named else formula, source), "=")
+    return [*left, Piece("op", "=", span), *([applied(link, [value], span)] if link else value)]
+
+
+def _family(arguments: list[list[Piece]]) -> set[str]:
+    """The words of the argument that is named `family`, or else of the first that has no name."""
+    named = [each for each in arguments if each[0].text == "family"]
+    chosen = named or [each for each in arguments if not at(each, 1).is_op("=")]
+    return {piece.text for each in chosen[:1] for piece in within(each)}
+
+
+def _inverse_link(words: set[str]) -> str | None:
+    """The function that `glm` applies to its terms; "" for none, and None if it is not known."""
+    chosen = "link" in words or not words.isdisjoint(_LINKS)
+    table = _LINKS if chosen else _FAMILIES
+    default = None if chosen or words & {"family", "Gamma", "inverse"} else ""
+    return next((table[word] for word in table if word in words), default)
+
+
+def as_equation(pieces: list[Piece], source: Source) -> list[Piece]:
+    left, right, *more = split(pieces, "~")
+    sign = pieces[len(left)]
+    is_call = len(right) == 2 and right[1].is_group("(")
+    is_distribution = is_call and right[0].text[:1].isupper() and not right[0].text.startswith(("SS", "I"))
+    if source.quote(sign.span) != "~" or not right or more or has_op(pieces, "=") or is_distribution:
+        advice = "write the prediction with = and name every coefficient, as in y = a*x + b"
+        problem = f"{source.quote(sign.span)} states a distribution or a trend, not a value"
+        raise FormulaError(problem, at=sign.span, help=advice)
+    source.code = True
+    return [*(left or [Piece("name", "y", sign.span)]), replace(sign, text="="), *_terms_or_arithmetic(right, source)]
+
+
+@rule(STRUCTURE, "y ~ age", "y = β_0 + β_1 age", leaves="y = b*age", inputs=["age"])
+def _terms_or_arithmetic(right: list[Piece], source: Source) -> list[Piece]:
+    """After R's `~` comes arithmetic if it names coefficients, as for `nls`, and otherwise the terms of `lm`."""
     span, symbols = extent(right), _symbols(right)
-    known, everything = symbols & source.names, [piece for level in levels(right) for piece in level]
+    known, everything = symbols & source.names, within(right)
     lettered = {name for name in symbols if _COEFFICIENT.fullmatch(name) and (has_op(right, "*") or not known)}
     are_columns = symbols == known == lettered
-    coefficients = (
-        set() if are_columns or has_op(everything, ":", "|") else lettered | (symbols - known if known else set())
-    )
+    unknown = symbols - known if known else set()
+    coefficients = set() if are_columns or has_op(everything, ":", "|") else lettered | unknown
     terms = _terms(right)
     _keep_words_whole(right)
     if terms is not None and not coefficients:
@@ -69,13 +138,13 @@ def _terms(right: list[Piece]) -> list[Term] | None:
     if len(right) == 1 and right[0].is_op("."):
         return [[], [[Piece("name", "x", right[0].span)]]]
     no_intercept = [piece.text for piece in right[-2:]] == ["-", "1"]
-    parts = split(right[:-2] if no_intercept else right, lambda piece: piece.is_op("+"))
+    parts = split(right[:-2] if no_intercept else right, "+")
     numbers = [part[0].text for part in parts if len(part) == 1 and part[0].text in ("0", "1")]
     terms: dict[frozenset[str], Term] = {} if no_intercept or "0" in numbers else {frozenset(): []}
     for part in parts:
         if len(part) == 1 and part[0].text in numbers:
             continue
-        crossed = [split(each, lambda piece: piece.is_op(":")) for each in split(part, lambda piece: piece.is_op("*"))]
+        crossed = [split(each, ":") for each in split(part, "*")]
         if len(crossed) > _MAX_CROSSED or not all(_is_variable(each) for factor in crossed for each in factor):
             return None
         for count in range(1, len(crossed) + 1):

@@ -8,9 +8,11 @@ from typing import Literal
 
 from mxjit.ir.errors import FormulaError
 from mxjit.language.vocabulary import ACTIVATIONS, function_named
+from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.pieces import RELATIONS, Piece, Source, extent, grouped, has_op, is_symbol, joined, split
 from mxjit.reading.syntax.sentences.chunks import Chunk, chunks_of, is_equation, is_open
-from mxjit.reading.syntax.sentences.prose import without_prose
+from mxjit.reading.syntax.sentences.distributions import describe
+from mxjit.reading.syntax.sentences.prose import Prose
 from mxjit.reading.syntax.sentences.relations import with_equals_signs
 
 _INDEX_SETS = ("R", "N", "Z")
@@ -26,7 +28,7 @@ def split_statements(pieces: list[Piece], source: Source) -> list[Statement]:
     statements: list[Statement] = []
     listed: list[Piece] = []  # symbols that wait for their declaration, as in `W, U ∈ R^{3×5}`
     branching = False
-    chunks = with_equals_signs(without_prose(chunks_of(pieces, source), source), source)
+    chunks = with_equals_signs(Prose(chunks_of(pieces, source), source).left_out(), source)
     chunks = _with_branches(_with_sets_apart(chunks))
     for index, chunk in enumerate(chunks):
         current = statements[-1].pieces if statements and not listed else None
@@ -35,6 +37,8 @@ def split_statements(pieces: list[Piece], source: Source) -> list[Statement]:
             current += [*chunk.before, *chunk.pieces] if branching else chunk.pieces[repeated:]
         elif any(map(_is_in, chunk.pieces)) and (declaration := _declaration([*listed, *chunk.pieces])):
             statements.append(declaration)
+            if _restricts(split(chunk.pieces, _is_in)[-1]):
+                describe(declaration.pieces[0].items, extent([*listed, *chunk.pieces]), source)
             listed, branching = [], False
         elif is_symbol(chunk.pieces) and index + 1 < len(chunks) and chunks[index + 1].follows(",", "and"):
             listed += [*chunk.pieces, Piece("op", ",", chunk.pieces[-1].span)]
@@ -44,14 +48,10 @@ def split_statements(pieces: list[Piece], source: Source) -> list[Statement]:
             if has_op(chunk.pieces, *RELATIONS, "∈"):
                 statements.append(Statement("condition", chunk.pieces))
             elif not (chunk.follows("for") and is_symbol(chunk.pieces)):
-                _extend(current, chunk, source)
+                _part_after_wide_space(current, chunk, source)
         else:
-            if (
-                current
-                and statements[-1].role == "equation"
-                and not has_op(current, "=")
-                and not chunk.follows(*_JOINS)
-            ):
+            is_bare = current and statements[-1].role == "equation" and not has_op(current, "=")
+            if current and is_bare and not chunk.follows(",", ";", "where"):
                 raise _stray(current, source)
             statements.append(Statement("condition" if chunk.follows("for") else "equation", chunk.pieces))
             branching = False
@@ -64,19 +64,16 @@ def split_statements(pieces: list[Piece], source: Source) -> list[Statement]:
     return statements
 
 
-_JOINS = (",", ";", "where")
-
-
 def _with_sets_apart(chunks: list[Chunk]) -> list[Chunk]:
     """`h = Wx ∈ ℝ^d` is an equation and a declaration, and `p = σ(z) ∈ (0, 1)` an equation and a remark."""
     done = []
     for chunk in chunks:
         done.append(chunk)
-        value, *sets = split(chunk.pieces, lambda piece: piece.is_op("∈"))
+        value, *sets = split(chunk.pieces, "∈")
         if len(sets) == 1 and is_equation(value) and not any(piece.kind == "keyword" for piece in chunk.pieces):
-            left, sign = split(value, lambda piece: piece.is_op("="))[0], chunk.pieces[len(value)]
+            left, sign = split(value, "=")[0], chunk.pieces[len(value)]
             chunk.pieces, stated = value, [*deepcopy(left), sign, *sets[0]]
-            done += [Chunk([replace(sign, text=";")], stated)] * bool(is_symbol(left) and _declaration(stated))
+            done += [Chunk([replace(sign, text=";")], stated)] if is_symbol(left) and _declaration(stated) else []
     return done
 
 
@@ -92,11 +89,8 @@ def _with_branches(chunks: list[Chunk]) -> list[Chunk]:
                 if each.follows("for"):
                     each.before, each.pieces = [], [Piece("keyword", "if", each.before[-1].span), *each.pieces]
     guarded = [each.pieces for each in chunks if is_equation(each.pieces) and _is_proviso(each.pieces)]
-    if (
-        len(guarded) > 1
-        and len({pieces[0].text for pieces in guarded}) == 1
-        and all(each[1].kind != "sub" for each in guarded)
-    ):
+    names = {pieces[0].text for pieces in guarded}
+    if len(guarded) > 1 and len(names) == 1 and all(pieces[1].kind != "sub" for pieces in guarded):
         for pieces in guarded:
             pieces[-1:] = [Piece("keyword", "if", pieces[-1].span), *pieces[-1].items]
     return chunks
@@ -133,8 +127,9 @@ def _carries_on(current: list[Piece], chunk: Chunk, branching: bool) -> bool:
     return first.kind == "op" and not (first.is_op("-") and has_op(chunk.pieces, *RELATIONS, "="))
 
 
-def _extend(current: list[Piece], chunk: Chunk, source: Source) -> None:
-    """Joins a chunk that is no statement to the one before, if only space parts them."""
+@rule(SPELLING, r"y = a x + b \quad c", "y = a x + b c", leaves=r"y = a x + b \quad c = 2")
+def _part_after_wide_space(current: list[Piece], chunk: Chunk, source: Source) -> None:
+    """What follows a wide space and is no statement belongs to the equation before it."""
     spaces = ("quad", " ", "&", "\n", "\\\\") if source.latex else (" ",)
     if chunk.follows(",") and current[-1].kind == chunk.pieces[0].kind == "number":
         span = current[-1].span | chunk.pieces[0].span
@@ -157,6 +152,12 @@ def _stray(pieces: list[Piece], source: Source) -> FormulaError:
 
 def _is_in(piece: Piece) -> bool:
     return piece.is_op("∈") or (piece.kind == "word" and piece.text == "in")
+
+
+def _restricts(space: list[Piece]) -> bool:
+    """Whether a set says more than a shape, as `ℝ_+`, `ℕ` and `[0, 1]^d` do."""
+    signs = [script for script in space if script.kind == "sub" or [each.text for each in script.items] == ["+"]]
+    return space[0].text != "R" or bool(signs)
 
 
 def _declaration(pieces: list[Piece]) -> Statement | None:

@@ -34,10 +34,8 @@ def nest(pieces: list[Piece], source: Source) -> list[Piece]:
             level.append(piece)
     if len(stack) == 1 and _opens_cases(*stack[0], level):
         opener, outer = stack.pop()
-        level = [
-            *outer,
-            Piece("group", r"\{", opener.span | level[-1].span, opener.spaced, _pair_bars(level, ""), closer="."),
-        ]
+        cases = Piece("group", r"\{", opener.span | level[-1].span, opener.spaced, _pair_bars(level, ""), closer=".")
+        level = [*outer, cases]
     if stack:
         opener = stack[-1][0]
         message = f"this {source.quote(opener.span)} is never closed"
@@ -53,7 +51,7 @@ def _opens_cases(opener: Piece, before: list[Piece], inside: list[Piece]) -> boo
 
 def _with_alternatives(level: list[Piece]) -> list[Piece]:
     """In code, bars between comparisons are "or"."""
-    parts = [part for part in split(level, lambda piece: piece.is_op("|")) if part]
+    parts = [part for part in split(level, "|") if part]
     sides = (
         [item for piece in (part[0], part[-1]) if piece.is_group("(") for item in piece.items] + part for part in parts
     )
@@ -104,13 +102,10 @@ def _with_angle_brackets(level: list[Piece]) -> list[Piece]:
         before = at(done, len(done) - 1)
         if piece.is_op("<") and (not done or before.is_op("=", "+", "-", "*", "·", "/")):
             start = len(done)
-        elif piece.is_op(">") and start is not None and has_op(done[start:], ","):
-            done[start:], start = (
-                [grouped("⟨", done[start + 1 :], done[start].span | piece.span, done[start].spaced)],
-                None,
-            )
-            continue
         elif piece.is_op(">"):
+            if start is not None and has_op(done[start:], ","):
+                piece = grouped("⟨", done[start + 1 :], done[start].span | piece.span, done[start].spaced)
+                del done[start:]
             start = None
         done.append(piece)
     return done

@@ -6,7 +6,8 @@ from collections import deque
 from itertools import islice
 
 from mxjit.ir.errors import FormulaError, Span
-from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, levels, peek
+from mxjit.reading.rules import ROLE, rule
+from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, peek, within
 
 _LOOK_AHEAD = 500
 
@@ -21,17 +22,22 @@ def check_derivative(top: list[Piece], bottom: list[Piece], span: Span, source: 
         )
 
 
-def rate_name(top: list[Piece], bottom: list[Piece], rest: deque[Piece], source: Source) -> str | None:
+@rule(ROLE, r"\frac{dP}{dt} = a x", "v = a x", leaves=r"y = \frac{d P}{x}")
+def rate_as_result(
+    top: list[Piece], bottom: list[Piece], span: Span, rest: deque[Piece], source: Source
+) -> Piece | None:
     """On the left of an equation whose right side lacks P, `dP/dt` only names the result."""
     if not peek(rest).is_op("=") or not _is_derivative(top, bottom, source):
         return None
     above, below = ("".join(_letters(part)) for part in (top, bottom))
-    right = _letters(list(islice(rest, _LOOK_AHEAD)))
-    return None if len(above) < 2 or any(above[1:] in word for word in right) else f"{above}_{below}"
+    if len(above) < 2 or any(above[1:] in word for word in _letters(list(islice(rest, _LOOK_AHEAD)))):
+        return None
+    source.guess(span, "the name of the result", "nothing is integrated", warn=True)
+    return Piece("name", f"{above}_{below}", span)
 
 
 def _letters(pieces: list[Piece]) -> list[str]:
-    return [piece.text for level in levels(pieces) for piece in level if piece.is_letters]
+    return [piece.text for piece in within(pieces) if piece.is_letters]
 
 
 def _is_derivative(top: list[Piece], bottom: list[Piece], source: Source) -> bool:

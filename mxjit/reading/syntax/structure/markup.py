@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from mxjit.ir.errors import FormulaError, Span
 from mxjit.language.vocabulary import ACCENTS, GREEK, KEYWORDS, function_named, is_wordlike
+from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.pieces import (
     MAX_NESTING,
     RELATIONS,
@@ -19,12 +20,12 @@ from mxjit.reading.syntax.pieces import (
     has_op,
     is_symbol,
     joined,
-    levels,
     peek,
     split,
     too_deep,
+    within,
 )
-from mxjit.reading.syntax.structure.derivatives import check_derivative, rate_name
+from mxjit.reading.syntax.structure.derivatives import check_derivative, rate_as_result
 from mxjit.reading.syntax.structure.scripts import attach_digits, attach_star, read_script
 from mxjit.reading.syntax.text import commands
 
@@ -61,12 +62,7 @@ class Markup:
         elif piece.kind == "word" and piece.text in KEYWORDS and piece.text not in self.source.names:
             called = piece.text == "where" and peek(rest).is_group("(") and has_op(peek(rest).items, ",")
             done.append(piece if called else replace(piece, kind="keyword", text=KEYWORDS[piece.text]))
-        elif (
-            piece.kind == "word"
-            and piece.text in ACCENTS
-            and not piece.text.endswith("dot")
-            and _encloses_letter(peek(rest))
-        ):
+        elif piece.kind == "word" and piece.text in ACCENTS and _is_spelt_accent(piece, peek(rest)):
             done += _spaced_like(piece, self._accent(piece, self.read(rest.popleft().items), piece.span))
         elif piece.is_op("*"):
             attach_star(piece, rest, done)
@@ -112,12 +108,10 @@ class Markup:
         if name in commands.FRACTIONS or name in commands.BINOMIALS:
             top, bottom = self._filled(command, rest), self._filled(command, rest)
             span = command.span | bottom.span
-            if name in commands.FRACTIONS and (rate := rate_name(top.items, bottom.items, rest, self.source)):
-                self.source.guess(span, "the name of the result", "nothing is integrated", warn=True)
-                return [Piece("name", rate, span)]
-            return [self._fraction(top, bottom, span, name in commands.BINOMIALS)]
+            rate = name in commands.FRACTIONS and rate_as_result(top.items, bottom.items, span, rest, self.source)
+            return [rate or self._fraction(top, bottom, span, name in commands.BINOMIALS)]
         if name in commands.ENCLOSING:
-            return [self._enclosing(command, rest)]
+            return [self._reach_of_root(command, rest)]
         if name == "intertext" and rest:
             return [Piece("break", "\\\\", command.span | rest.popleft().span)]
         if name == "rm":
@@ -172,7 +166,9 @@ class Markup:
         top, bottom = (grouped("", part, extent(part)) for part in parts)
         return [self._fraction(top, bottom, extent(pieces), has_op(pieces, "choose"))]
 
-    def _enclosing(self, command: Piece, rest: deque[Piece]) -> Piece:
+    @rule(SPELLING, "y = √2x", "y = sqrt(2) x", leaves="y = √(2x)")
+    def _reach_of_root(self, command: Piece, rest: deque[Piece]) -> Piece:
+        """A root without brackets covers one number or symbol."""
         degree = None
         if command.text == "sqrt" and peek(rest).is_group("[") and len(rest) > 1 and rest[1].starts_operand:
             degree = self.read(rest.popleft().items)
@@ -243,11 +239,12 @@ class Markup:
         if bracket == "{" and len(items) < 2 and not is_argument:
             return [_single(item, group.span) for item in items]
         if bracket == "{" and not is_argument and self.source.latex and _raises(rest):
-            return self._braced_base(replace(group, items=items))
+            return self._power_of_braces(replace(group, items=items))
         return [replace(group, items=items)]
 
-    def _braced_base(self, group: Piece) -> list[Piece]:
-        r"""Braces are not drawn, so `{2\sigma}^2` shows as 2σ², though `{a + b}^2` can only be meant whole."""
+    @rule(SPELLING, r"y = {2\sigma}^2 x", r"y = 2\sigma^2 x", leaves=r"y = (2\sigma)^2 x")
+    def _power_of_braces(self, group: Piece) -> list[Piece]:
+        r"""Braces are not drawn, so `{2\sigma}^2` is 2σ², but `{a + b}^2` is raised whole."""
         if sum(item.starts_operand for item in group.items) < 2 or group.items[0].text == "Delta":
             return [group]
         is_product = all(item.kind in ("number", "name", "word") or item.is_script for item in group.items)
@@ -292,7 +289,7 @@ def is_remark(piece: Piece) -> bool:
 def _raises(rest: deque[Piece]) -> bool:
     """Whether a power follows, other than a transpose."""
     exponent = at(rest, 1)
-    marks = {piece.text for level in levels([exponent]) for piece in level} if peek(rest).is_op("^") else {"T"}
+    marks = {piece.text for piece in within([exponent])} if peek(rest).is_op("^") else {"T"}
     return marks.isdisjoint(("T", "ᵀ"))
 
 
@@ -301,17 +298,10 @@ def _phrase(items: list[Piece]) -> list[str] | None:
     words = [item for item in items if not item.is_op(".") and not (item.is_op("-") and not item.spaced)]
     if len(words) < 2 or not all(word.kind in ("word", "keyword") for word in words) or items[0].kind == "op":
         return None
-    has_keyword = any(word.kind == "keyword" for word in words)
-    if has_keyword and (
-        items[0].spaced or "keyword" in (words[0].kind, words[-1].kind) or "where" in [each.text for each in words]
-    ):
-        return None
-    is_difference = has_op(items, "-") and min(len(word.text) for word in words) < 3
-    return (
-        None
-        if is_difference and not function_named("".join(word.text for word in words))
-        else [word.text for word in words]
-    )
+    texts, keywords = [word.text for word in words], [word for word in words if word.kind == "keyword"]
+    is_clause = keywords and (items[0].spaced or words[0] in keywords or words[-1] in keywords or "where" in texts)
+    is_difference = has_op(items, "-") and min(map(len, texts)) < 3 and not function_named("".join(texts))
+    return None if is_clause or is_difference else texts
 
 
 def _without_cell_braces(items: list[Piece]) -> list[Piece]:
@@ -335,8 +325,10 @@ def _single(piece: Piece, span: Span) -> Piece:
     return piece if piece.kind == "word" and len(piece.text) > 1 else replace(piece, span=span | piece.span)
 
 
-def _encloses_letter(piece: Piece) -> bool:
-    return piece.is_group("(", "{") and len(piece.items) == 1 and piece.items[0].is_letters
+def _is_spelt_accent(word: Piece, bracket: Piece) -> bool:
+    """`hat(y)`, but not the product `dot(x)`."""
+    holds_letter = bracket.is_group("(", "{") and len(bracket.items) == 1 and bracket.items[0].is_letters
+    return holds_letter and not word.text.endswith("dot")
 
 
 def _spaced_like(original: Piece, pieces: list[Piece]) -> list[Piece]:

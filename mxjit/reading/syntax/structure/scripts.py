@@ -9,10 +9,12 @@ from typing import Protocol
 
 from mxjit.ir.errors import FormulaError
 from mxjit.language.vocabulary import ACCENTS, GREEK, function_named, is_wordlike
+from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.pieces import Piece, Source, at, extent, grouped, has_op, peek
 
 # Nobody raises to the power (1), or defines a power, so such a text numbers its layers or steps this way.
 _NUMBERS_BY_SUPERSCRIPT = re.compile(r"\^\(1\)|\w\^\([\w+-]{1,5}\) *=")
+_BEFORE_ARGUMENT = ("sin", "cos", "tan", "tanh", "log", "ln", "exp", "sqrt")  # as in cos2x
 _SHORT_LABELS = ("out", "off", "env", "ref", "eff", "obs", "sat", "tot")
 
 
@@ -36,28 +38,23 @@ def attach_digits(number: Piece, done: list[Piece], source: Source) -> None:
     before = at(done, len(done) - 1)
     touches = before.is_letters and not number.spaced and before.span.end == number.span.start
     typed = before.kind == "word" or before.span.end - before.span.start <= len(before.text)
-    if (
-        touches
-        and typed
-        and (number.text.rstrip(".").isdigit() or number.text == "∞")
-        and not _ends_in_function(before.text)
-    ):
-        done.append(Piece("sub", "digits", number.span, items=[number]))
-    elif before.is_letters and (name := f"{before.text}_{number.text}") in source.names and name not in source.text:
-        source.guess(before.span | number.span, name, "put · between them for a product", warn=True)
-        done.append(Piece("sub", "digits", number.span, items=[number]))
-    else:
-        done.append(number)
+    is_whole = number.text.rstrip(".").isdigit() or number.text == "∞"
+    is_subscript = touches and typed and is_whole and not before.text.endswith(_BEFORE_ARGUMENT)
+    is_subscript = is_subscript or (before.is_letters and _number_apart_from_name(before, number, source))
+    done.append(Piece("sub", "digits", number.span, items=[number]) if is_subscript else number)
 
 
-def _ends_in_function(letters: str) -> bool:
-    return letters.endswith(("sin", "cos", "tan", "tanh", "log", "ln", "exp", "sqrt"))
+@rule(SPELLING, "y = a x 1", "y = a x_1", leaves="y = a x_1 + x 1", inputs=["x_1"])
+def _number_apart_from_name(letters: Piece, number: Piece, source: Source) -> bool:
+    """`x 1` is `x_1` if that is a given name and is not written anywhere."""
+    if is_name := (name := f"{letters.text}_{number.text}") in source.names and name not in source.text:
+        source.guess(letters.span | number.span, name, "put · between them for a product", warn=True)
+    return is_name
 
 
 def read_script(mark: Piece, rest: deque[Piece], done: list[Piece], reader: Reader) -> None:
     source, first = reader.source, peek(rest)
     if mark.text == "^" and first.is_op("=") and not source.program and _rename(done, "hat", mark):
-        source.guess(done[-1].span | mark.span, "a name with a hat", "write the exponent if it is a power")
         return
     if first.is_group("{"):
         items = reader.read(_with_round_brackets(rest.popleft().items) if mark.text == "^" else rest.popleft().items)
@@ -81,12 +78,20 @@ def read_script(mark: Piece, rest: deque[Piece], done: list[Piece], reader: Read
         _add_subscript(Piece("sub", "", span, items=items), done)
     else:
         _add_superscript(Piece("sup", "", span, items=items), done, source)
-    # Plain text stacks powers to the right.
     if mark.text != "_" and peek(rest).is_op("^", "**") and done[-1].kind == "sup" and not first.is_group("{"):
-        if first.is_group("("):
-            done[-1].items = [grouped("", done[-1].items, first.span)]
-        reader.step(rest, done[-1].items)
-        done[-1].span |= extent(done[-1].items)
+        _stacked_powers(done[-1], first.is_group("("), rest, reader)
+
+
+@rule(SPELLING, "y = x^a^2", "y = x^(a^2)", leaves="y = x**a**2")
+def _stacked_powers(power: Piece, is_bracketed: bool, rest: deque[Piece], reader: Reader) -> None:
+    """`x^a^b` is `x^(a^b)`, with a warning in MATLAB and spreadsheets, which raise from the left."""
+    mark, source = rest[0], reader.source
+    power.items = [grouped("", power.items, power.span)] if is_bracketed else power.items
+    reader.step(rest, power.items)
+    power.span |= extent(power.items)
+    if mark.text == "^":
+        warn = source.language in ("MATLAB", "Excel")
+        source.guess(power.span, "one exponent", "write (x^a)^b to raise from the left", warn=warn)
 
 
 def _with_round_brackets(raised: list[Piece]) -> list[Piece]:
@@ -133,16 +138,22 @@ def _add_superscript(script: Piece, done: list[Piece], source: Source) -> None:
     elif len(items) == 2 and only.kind == "number" and items[1].is_op("+", "-") and _has_named_base(done):
         done.append(replace(script, kind="sub", text="raised"))  # Ca^{2+}
     elif len(items) == 1 and _is_state(only, done):
-        source.guess(done[-1].span | script.span, "a symbol with a label", "leave the superscript out if it is a power")
-        done.append(replace(script, kind="sub", items=[Piece("number", "0", only.span) if only.is_op("⊙") else only]))
+        done.append(_chemical_state(done[-1], script, source))
     elif len(items) == 1 and _is_label(only) and only.text not in source.names and _has_named_base(done):
         done.append(replace(script, kind="sub", text="raised"))  # W^{\text{enc}}, y^{\max}
     else:
         done.append(script)
 
 
+@rule(SPELLING, "y = E^0 - a x", "y = E_0 - a x", leaves="y = E x^0")
+def _chemical_state(letter: Piece, script: Piece, source: Source) -> Piece:
+    """On a capital, a raised 0, ∘, + or - is a label, as in `E^0` and `H^+`."""
+    source.guess(letter.span | script.span, "a symbol with a label", "leave the superscript out if it is a power")
+    items = [Piece("number", "0", script.items[0].span)] if has_op(script.items, "⊙") else script.items
+    return replace(script, kind="sub", items=items)
+
+
 def _is_state(mark: Piece, done: list[Piece]) -> bool:
-    """The chemist's `E^0`, `G^∘` and `H^+`."""
     base = at(done, len(done) - 1)
     capital = base.is_letters and base.text[-1].isupper() and base.text[-1] not in "XT"
     return capital and (mark.is_op("+", "-", "⊙") or mark.text == "0")
@@ -181,26 +192,28 @@ def _subscript(mark: Piece, rest: deque[Piece], done: list[Piece], reader: Reade
         raise _missing(mark, source)
     named = f"{base.text}_{first.text}" in source.names or f"{base.text[-1:]}_{first.text}" in source.names
     if not named:
-        _limit(mark, rest, source)
+        _reach_of_script(mark, rest, source)
     items: list[Piece] = []
     reader.step(rest, items)
-    if not source.latex and first.kind == "word":
-        after = peek(rest)
-        if after.kind == "number" and not after.spaced:  # W_h1
+    if not source.latex and first.kind == "word" and not peek(rest).spaced:
+        if rest[0].kind == "number":  # W_h1
             items.append(rest.popleft())
-        elif first.text in ("t", "n") and after.is_op("-") and not after.spaced and _is_tight_one(rest):
-            span = base.span | rest[1].span
-            alternative = f"write {base.text}_{{{first.text}-1}} for the step before"
-            source.guess(span, f"({base.text}_{first.text}) - 1", alternative, warn=True)
+        elif first.text in ("t", "n"):
+            _minus_after_subscript(base, first.text, rest, source)
     return items
 
 
-def _is_tight_one(rest: deque[Piece]) -> bool:
-    return len(rest) > 1 and rest[1].text == "1" and not rest[1].spaced
+@rule(SPELLING, "y = a_n-1 + x", "y = a_n - 1 + x", leaves="y = a_n+1 + x")
+def _minus_after_subscript(base: Piece, step: str, rest: deque[Piece], source: Source) -> None:
+    """`x_t-1` is `x_t` less one, and not the step before."""
+    if rest[0].is_op("-") and at(rest, 1).text == "1" and not rest[1].spaced:
+        alternative = f"write {base.text}_{{{step}-1}} for the step before"
+        source.guess(base.span | rest[1].span, f"({base.text}_{step}) - 1", alternative, warn=True)
 
 
-def _limit(mark: Piece, rest: deque[Piece], source: Source) -> None:
-    """Cuts the first character off the next word or number, if the script is only that."""
+@rule(SPELLING, r"y = \alpha k_BT x", r"y = \alpha k_B T x", leaves="y = k_BT x")
+def _reach_of_script(mark: Piece, rest: deque[Piece], source: Source) -> None:
+    """A script without braces is one character in LaTeX, and a whole word or number in plain text."""
     first = rest[0]
     text = first.text.rstrip(".")
     if first.kind not in ("word", "number") or len(text) < 2 or mark.text == "**" or "." in text:
@@ -211,9 +224,8 @@ def _limit(mark: Piece, rest: deque[Piece], source: Source) -> None:
     next_has_script = first.kind == "word" and len(text) == 2 and len(rest) > 1 and rest[1].is_op("_", mark.text)
     transposed = mark.text == "^" and len(text) == 2 and text[0] == "T"
     leaves_zero = text[1] == "0"  # x^10 is never x times 0
-    whole = (
-        is_wordlike(text) or text in _SHORT_LABELS or leaves_zero or not (source.latex or next_has_script or transposed)
-    )
+    is_cut = source.latex or next_has_script or transposed
+    whole = is_wordlike(text) or text in _SHORT_LABELS or leaves_zero or not is_cut
     span = mark.span | first.span
     if whole:
         if source.latex or (first.kind == "word" and (mark.text == "^" or text[-1] == "x") and len(text) == 2):
@@ -237,13 +249,26 @@ def _superscript(mark: Piece, rest: deque[Piece], done: list[Piece], reader: Rea
             return items
         raise _missing(mark, source)
     if not signed:
-        _limit(mark, rest, source)
+        _reach_of_script(mark, rest, source)
     reader.step(rest, items)
-    if items and (signed or mark.text == "**" or not source.latex):
-        _rest_of_word(mark, rest, items, reader)
-    if items and mark.text == "^":
-        _doubt_exponent(mark, items, rest, at(done, len(done) - 1), source)
+    if items:
+        _reach_of_exponent(at(done, len(done) - 1), mark, items, rest, reader)
     return items
+
+
+@rule(SPELLING, "y = e^-x/2", "y = e^(-x)/2", leaves="y = e^-x / 2")
+def _reach_of_exponent(base: Piece, mark: Piece, items: list[Piece], rest: deque[Piece], reader: Reader) -> None:
+    """An exponent without brackets ends at the next operator, with a warning for `e^-x/2`, `e^2x` and `x^1/2`."""
+    source = reader.source
+    if items[0].is_op("+", "-") or mark.text == "**" or not source.latex:
+        _rest_of_word(mark, rest, items, reader)
+    after = peek(rest)
+    exponential = base.text == "e" and (items[0].is_op("-") or items[0].kind == "number")
+    goes_on = exponential and (after.starts_operand or after.is_op("/", "*", "·"))
+    is_fraction = items[-1].text == "1" and len(items) == 1 and after.is_op("/")
+    if mark.text == "^" and not after.spaced and (goes_on or is_fraction):
+        reading = f"a power whose exponent is {source.quote(extent(items))} alone"
+        source.guess(base.span | mark.span | after.span, reading, "bracket the whole exponent", warn=True)
 
 
 def _rest_of_word(mark: Piece, rest: deque[Piece], items: list[Piece], reader: Reader) -> None:
@@ -264,15 +289,3 @@ def _rest_of_word(mark: Piece, rest: deque[Piece], items: list[Piece], reader: R
         if not (after.kind in ("number", "accent") or after.is_op("_") or letter or index):
             return
         reader.step(rest, items)
-
-
-def _doubt_exponent(mark: Piece, items: list[Piece], rest: deque[Piece], base: Piece, source: Source) -> None:
-    """Warns of `e^-x/2`, `e^2x` and `x^1/2`, whose writers often mean more to be raised."""
-    after = peek(rest)
-    if after.spaced:
-        return
-    exponential = base.text == "e" and (items[0].is_op("-") or items[0].kind == "number")
-    goes_on = after.starts_operand or after.is_op("/", "*", "·")
-    if (exponential and goes_on) or (items[-1].text == "1" and len(items) == 1 and after.is_op("/")):
-        reading = f"a power whose exponent is {source.quote(extent(items))} alone"
-        source.guess(base.span | mark.span | after.span, reading, "bracket the whole exponent", warn=True)

@@ -5,18 +5,20 @@ from __future__ import annotations
 from dataclasses import replace
 
 from mxjit.ir.errors import FormulaError, Span
-from mxjit.reading.syntax.pieces import Piece, at, extent, grouped, has_op, is_symbol, levels, split
+from mxjit.reading.names import COUNTERS
+from mxjit.reading.rules import STRUCTURE, rule
+from mxjit.reading.syntax.pieces import Piece, Source, at, extent, grouped, has_op, is_symbol, levels, split, within
 
 _SIGNS = {"sum": "sum", "Sum": "sum", "Sigma": "sum", "prod": "prod", "Product": "prod", "Pi": "prod"}
-_COUNTERS = ("i", "j", "k", "n", "m", "l", "t")
 
 
-def settle_limits(pieces: list[Piece]) -> None:
+def settle_limits(pieces: list[Piece], source: Source) -> None:
     for level in levels(pieces):
         for index in reversed([index for index, piece in enumerate(level) if piece.text in _SIGNS]):
             sign = replace(level[index], kind="reduction", text=_SIGNS[level[index].text])
             after = at(level, index + 1)
             if after.kind == "sub":
+                _sum_over_named_set(after, source)
                 _in_subscript(level, index, sign)
             elif after.is_group("(", "[") and (limits := _range(after.items)):  # Σ(i=1 to n) x_i
                 level[index : index + 2] = [sign, *limits]
@@ -38,10 +40,21 @@ def _range(items: list[Piece]) -> list[Piece] | None:
     parts = split(items[2:], lambda piece: piece.is_op("...", ":", "→") or (piece.is_letters and piece.text == "to"))
     if len(parts) != 2:
         return None
-    lower, upper = ([each for each in split(part, lambda piece: piece.is_op(",")) if each] for part in parts)
+    lower, upper = ([each for each in split(part, ",") if each] for part in parts)
     steps = [each[0].text for each in lower]
     counts_up = len(lower) == 1 or steps in (["0", "1"], ["1", "2"], ["0", "1", "2"], ["1", "2", "3"])
     return _scripts(items[:1], lower[0], upper[0], extent(items)) if counts_up and len(upper) == 1 else None
+
+
+@rule(STRUCTURE, "y = ∑_{i ∈ S} x_i", "y = ∑_i x_i", leaves="y = ∑_{i=1}^2 x_i", data={"x": (3,)})
+def _sum_over_named_set(script: Piece, source: Source) -> None:
+    """A set that is only a letter holds every value of its index. `ℕ`, `ℤ` and `N(i)` are refused."""
+    indices, *sets = split(script.items, "∈")
+    name = sets[0][0].text if len(sets) == 1 and len(sets[0]) == 1 and sets[0][0].is_letters else ""
+    if indices and name and name not in ("N", "Z", "R", indices[0].text.upper(), *source.names):
+        advice = "multiply by a mask to leave some out"
+        source.guess(extent(script.items), f"every {source.quote(extent(indices))}", advice, warn=True)
+        script.items = indices
 
 
 def _in_subscript(level: list[Piece], index: int, sign: Piece) -> None:
@@ -51,8 +64,8 @@ def _in_subscript(level: list[Piece], index: int, sign: Piece) -> None:
     if limits := _range(script.items):
         level[index : index + 2] = [sign, *limits]
     elif [item.kind for item in script.items] == ["number"] and at(level, index + 2).kind == "sup":  # ∑_1^n x_i
-        scripts = (piece for each in levels(level[index + 3 : index + 30]) for piece in each if piece.kind == "sub")
-        counters = {item.text: item for script in scripts for item in script.items if item.text in _COUNTERS}
+        scripts = (piece for piece in within(level[index + 3 : index + 30]) if piece.kind == "sub")
+        counters = {item.text: item for script in scripts for item in script.items if item.text in COUNTERS}
         if len(counters) == 1 and level[index].kind == "reduction":
             level[index + 1 : index + 2] = _scripts(list(counters.values()), script.items, [], script.span)
 
@@ -60,13 +73,8 @@ def _in_subscript(level: list[Piece], index: int, sign: Piece) -> None:
 def _on_the_line(level: list[Piece], index: int, sign: Piece) -> None:
     """A PDF gives `∑ni=1` or `∑i=1n`, and a chat `∑ i=1 to n`."""
     letters, equals, lower, after = (at(level, index + offset) for offset in range(1, 5))
-    if (
-        letters.kind != "word"
-        or len(letters.text) > 2
-        or not equals.is_op("=")
-        or lower.kind != "number"
-        or equals.spaced
-    ):
+    is_limit = letters.kind == "word" and len(letters.text) <= 2 and equals.is_op("=") and not equals.spaced
+    if not is_limit or lower.kind != "number":
         return
     upper, counter = letters.cut(len(letters.text) - 1)
     end, top = index + 4, [upper] * bool(upper.text)
@@ -80,10 +88,10 @@ def _on_the_line(level: list[Piece], index: int, sign: Piece) -> None:
 
 def _last_argument(bracket: Piece) -> list[Piece] | None:
     """`sum(a_i x_i, i = 1..n)`, and `(…, (i, 1, n))` or `[…, {i, 1, n}]` from computer algebra."""
-    body, *rest = split(bracket.items, lambda piece: piece.is_op(","))
+    body, *rest = split(bracket.items, ",")
     if len(rest) != 1 or not body:
         return None
-    parts = split(rest[0][0].items, lambda piece: piece.is_op(",")) if len(rest[0]) == 1 else []
+    parts = split(rest[0][0].items, ",") if len(rest[0]) == 1 else []
     is_triple = len(parts) == 3 and all(parts) and is_symbol(parts[0])
     limits = _scripts(parts[0], parts[1], parts[2], rest[0][0].span) if is_triple else _range(rest[0])
     return limits and [*limits, grouped("", body, extent(body))]
@@ -95,12 +103,11 @@ def _generator(bracket: Piece) -> list[Piece] | None:
     if len(items) < 6 or [items[-5].text, items[-3].text, items[-2].text] != ["for", "in", "range"]:
         return None
     body, span = items[:-5], items[-1].span
-    *start, stop = split(items[-1].items, lambda piece: piece.is_op(","))
-    picks = any(piece.is_group("[") for level in levels(body) for piece in level)
+    *start, stop = split(items[-1].items, ",")
+    picks = any(piece.is_group("[") for piece in within(body))
     if len(start) > 1 or not stop or has_op(body, ",") or (start and (picks or not start[0])):
         raise FormulaError("only range(n) can pick entries, and no range can have a step", at=span)
-    last = (
-        [] if stop[0].text == "len" and len(stop) == 2 else [*stop, Piece("op", "-", span), Piece("number", "1", span)]
-    )
+    is_length = stop[0].text == "len" and len(stop) == 2
+    last = [] if is_length else [*stop, Piece("op", "-", span), Piece("number", "1", span)]
     first = start[0] if start else [Piece("number", "0", span)]
     return [*_scripts([items[-4]], first, last, span), grouped("", body, extent(body))]

@@ -12,8 +12,8 @@ from mxjit.language.vocabulary import ABSENT, CALLABLES, GREEK, fold, function_n
 from mxjit.reading.syntax.labels import label_of
 from mxjit.reading.syntax.library import library_name
 from mxjit.reading.syntax.pieces import NOTHING, Piece, Source, at, has_op, joined, levels, past_scripts, split
-from mxjit.reading.syntax.sentences.captions import without_row_words
 from mxjit.reading.syntax.sentences.statements import Statement
+from mxjit.reading.syntax.sentences.words import words_in_cases
 from mxjit.reading.syntax.structure.derivatives import check_derivative
 from mxjit.reading.syntax.symbols.wholes import settle_wholes
 
@@ -121,7 +121,7 @@ class Splitter:
     def _rows(self, cases: Piece) -> list[Piece]:
         rows = split(cases.items, lambda piece: piece.text == "\\\\")
         end = Piece("break", "\\\\", cases.span)
-        return [piece for row in rows for piece in (*without_row_words(row, self.source), end)][:-1]
+        return [piece for row in rows for piece in (*words_in_cases(row, self.source), end)][:-1]
 
     def _inside(self, bracket: Piece) -> list[Piece]:
         """Breaks mean nothing inside brackets, except that code writes & for "and"."""

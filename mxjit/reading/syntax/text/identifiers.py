@@ -18,21 +18,12 @@ _SHORT_MODULES = r"(?:sp|sym|cp|xp|mx|pt|pm|tt|ops|F(?!\.(?:exp|sin|cos|ln|log|s
 MODULE = rf"(?:(?:{_MODULES}|{_SHORT_MODULES})(?:\.|::)(?=_*[A-Za-z])(?!T\b))+"
 
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9]*(?:(?:\\?_|-(?=ReLU|odds))[A-Za-z0-9]+)*")
-_LONG_IDENTIFIER = re.compile(r"(?<!\w)[A-Za-z]\w{0,40}?[0-9]_?([A-Za-z]\w{0,40})")
 _SNAKE_CASE = re.compile(r"([A-Za-z]{3,})_(?![ijkl]+\b)([A-Za-z]{2,})\w*|\w+\\_[\w\\]+")
 _BRACKET_NEXT = re.compile(r"\s*(?:[(\[}]|\\left)|\.\(")
 _WITHIN_NAME = re.compile(r"[A-Za-z_][0-9]*\Z")
 _NORMAL = re.compile(r"norm\.([cp]df)\b")
 # Words that mean one thing only in torch.nn.functional.
 _FUNCTIONAL = {"linear": "affine", "normalize": "l2_normalize"}
-
-
-def long_name(text: str, start: int, factors: set[str]) -> str | None:
-    """Code writes its products out, so `B0p` is one name, unless it ends in one of the `factors`, as `b1x` may."""
-    found = _LONG_IDENTIFIER.match(text, start)
-    if found and factors and (found[1] in factors or found[1][-1].isdigit() or function_named(found[1])):
-        return None
-    return found[0] if found else None
 
 
 def read_word(text: str, start: int, end: int, latex: bool, module: str) -> tuple[Kind, str, int]:

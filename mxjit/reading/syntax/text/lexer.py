@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from mxjit.ir.errors import Span
+from mxjit.language.vocabulary import function_named
+from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.pieces import Kind, Piece, Source
 from mxjit.reading.syntax.text.characters import normalise
-from mxjit.reading.syntax.text.identifiers import MODULE, long_name, read_word
-from mxjit.reading.syntax.text.numbers import NUMBER, read_number
+from mxjit.reading.syntax.text.identifiers import MODULE, read_word
+from mxjit.reading.syntax.text.numbers import NUMBER, mark_on_number
 
 
 def _any(*patterns: str) -> str:
@@ -25,7 +27,7 @@ _FOREIGN = _any(
     r"(?<=[A-Za-z][aeioun])[\u0302\u0303\u0308](?=[a-z])",  # and the others inside a word
 )
 _COMMENT = _any(r"#(?![1-9])[^\n]*", r'r?""".*?"""', r"(?<!\S)r?'{3}.*?'{3}", r"/\*(?:(?!/\*).)*?\*/")
-# Each kind of lexeme is read by the method of its name. The first that matches wins.
+# The first that matches wins. Each kind of lexeme is in `_FIXED`, or is read by the method of its name.
 _PATTERNS = {
     "newline": r"\r\n?|\n",
     "quad": r"(?:\\[,;: ] ?){4,40}(?=\\text|\\mathrm|\()",
@@ -57,6 +59,13 @@ _PATTERNS = {
     "command": r"\\(?:operatorname|tag|hspace|DeclareMathOperator|newcommand|abs|norm)\*|\\not=|\\[A-Za-z]+|\\.",
     "operator": r"#[1-9]|%\*%|%%|\*\*|\.[*/^]|(?<= )\.[-+<>](?= )|[<>=!~:+*/]=|-=|<-(?=\s)|<>|->|=>|//|&&|\$\$|.",
 }
+_FIXED: dict[str | None, tuple[Kind | None, str]] = {
+    "newline": ("break", "\n"),
+    "row": ("break", "\\\\"),
+    "quad": ("command", "quad"),
+    "space": (None, ""),
+    "dots": ("op", "..."),
+}
 _LEXEME = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _PATTERNS.items()), re.DOTALL)
 
 _SIGNS_OF_LATEX = re.compile(r"\\[A-Za-z,;(\[]|\$")
@@ -66,6 +75,7 @@ _SIGNS_OF_PROGRAM = re.compile(
 _SIGNS_OF_CODE = re.compile(r"(?<![\^_{\\])\*|~(?! ?(?:N|iid)\b)|\?.{1,200}:")
 # In R, a dot is part of a name.
 _DOTTED = re.compile(r"\b(?!(?:df|data|dat)\.)[A-Za-z]\w{0,40}(?:\.\w{1,40}){1,5}\b(?![(.])")
+_LONG_IDENTIFIER = re.compile(r"(?<!\w)[A-Za-z]\w{0,40}?[0-9]_?([A-Za-z]\w{0,40})")
 _WORDY = re.compile(r"% {1,5}[A-Za-z]\w\w|(?<= )// ?[A-Za-z]{4}")
 _LONE_OPERAND = re.compile(r"(?:%|//) *([\w.]+|\(.*) *(?:[-+*/)$]|$)", re.MULTILINE)
 _RIGHT_SIDE = re.compile(r"(?:=|<-)[^\n;,{]*\Z")
@@ -87,8 +97,7 @@ class Lexer:
         source.latex = _SIGNS_OF_LATEX.search(spoken) is not None
         source.program = not source.latex and _SIGNS_OF_PROGRAM.search(spoken) is not None
         source.code = source.program or (not source.latex and _SIGNS_OF_CODE.search(spoken) is not None)
-        # What may be glued to the end of a name: in a program, nothing.
-        self.factors = set() if source.program else {*re.findall(r"\b[A-Za-z]+\b", spoken), *source.names, *"xXte"}
+        self.factors = {*re.findall(r"\b[A-Za-z]+\b", spoken), *source.names, *"xXte"}
         dotted = _DOTTED.findall(spoken) if source.code and re.search("~|<- ", spoken) else []
         self.wholes = {name: name.replace(".", "_") for name in dotted}
         self.wholes |= {folded: name for name in whole_names if (folded := normalise(name)[0]) in self.text}
@@ -100,6 +109,8 @@ class Lexer:
         while match := _LEXEME.match(self.text, position):
             if self.wholes and (name := whole.match(self.text, position)):
                 found = _Found("name", self.wholes[name[0]], name.end())
+            elif match.lastgroup in _FIXED:
+                found = _Found(*_FIXED[match.lastgroup], match.end())
             else:
                 found = getattr(self, f"_{match.lastgroup}")(match)
             if found.kind:
@@ -114,23 +125,8 @@ class Lexer:
         span = self._span(*match.span())
         return self.source.text[span.start : span.end]
 
-    def _newline(self, match: re.Match[str]) -> _Found:
-        return _Found("break", "\n", match.end())
-
-    def _row(self, match: re.Match[str]) -> _Found:
-        return _Found("break", "\\\\", match.end())
-
-    def _quad(self, match: re.Match[str]) -> _Found:
-        return _Found("command", "quad", match.end())
-
-    def _space(self, match: re.Match[str]) -> _Found:
-        return _Found(None, "", match.end())
-
     def _module(self, match: re.Match[str]) -> _Found:
         return _Found(None, match[0], match.end())
-
-    def _dots(self, match: re.Match[str]) -> _Found:
-        return _Found("op", "...", match.end())
 
     def _quoted(self, match: re.Match[str]) -> _Found:
         """`` `dose (mg)` ``, the value in `activation='relu'`, and the key of `df["dose"]`."""
@@ -147,16 +143,18 @@ class Lexer:
         source, start = self.source, match.start()
         found = _Found(*read_word(self.text, start, match.end(), source.latex, self.module))
         is_free = source.code and found.kind != "function" and self.module != "self."
-        name = long_name(self.text, start, self.factors) if is_free else None
-        if name and not source.program:
-            source.guess(self._span(start, start + len(name)), "one name", "put * in it for a product")
-        return _Found("name", name, start + len(name)) if name else found
+        long = _LONG_IDENTIFIER.match(self.text, start) if is_free else None
+        return _Found("name", long[0], long.end()) if long and (source.program or self._digit_in_name(long)) else found
+
+    @rule(SPELLING, "y = B0p*x", "y = `B0p`*x", leaves="y = 2*b1x")
+    def _digit_in_name(self, name: re.Match[str]) -> bool:
+        """Where products are written with `*`, `B0p` is one name, unless it ends in another symbol, as `b1x` does."""
+        if is_whole := not (name[1] in self.factors or name[1][-1].isdigit() or function_named(name[1])):
+            self.source.guess(self._span(*name.span()), "one name", "put * in it for a product")
+        return is_whole
 
     def _number(self, match: re.Match[str]) -> _Found:
-        number = read_number(self.text, *match.span(), self.source)
-        if number.reading:
-            self.source.guess(self._span(match.start(), number.end), number.reading, number.alternative, warn=True)
-        return _Found("number", number.digits, number.end)
+        return _Found("number", *mark_on_number(match, self._span, self.source))
 
     def _environment(self, match: re.Match[str]) -> _Found:
         """Without the layout of its columns."""
@@ -171,12 +169,11 @@ class Lexer:
             return _Found(None, "", start + 1)
         if sign == "<-" and _RIGHT_SIDE.search(self.text, max(0, start - 200), start):
             return _Found("op", "<", start + 1)  # only a statement's first arrow assigns
-        return self._comment(sign, start) or _Found("op", sign, match.end())
+        return (sign in ("%", "//") and self._comment_or_division(sign, start)) or _Found("op", sign, match.end())
 
-    def _comment(self, sign: str, start: int) -> _Found | None:
-        """`%` and `//` start a comment or divide. A single operand after them leaves it in doubt."""
-        if sign not in ("%", "//"):
-            return None
+    @rule(SPELLING, "y = a*x % period", "y = a*x", leaves="y = a*x % 2")
+    def _comment_or_division(self, sign: str, start: int) -> _Found | None:
+        """`%` and `//` before a word start a comment, unless the word is a known name."""
         text, latex = self.text, self.source.latex
         before = text[max(0, start - 80) : start].rpartition("\n")[2]
         begins = before.strip()[-1:] in ";{"

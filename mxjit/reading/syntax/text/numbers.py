@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
 
+from mxjit.ir.errors import Span
+from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.pieces import Source
 
 NUMBER = (
@@ -21,32 +23,34 @@ _DEGREES = re.compile(rf"{_SPACE}(?:°|\^\\circ|\^\{{\\circ\}}|\\degree)(?:{_SPA
 _PERCENT = re.compile(rf"(?:{_SPACE}\\)?%(?! ?[\w(%*])")
 
 
-@dataclass(frozen=True, slots=True)
-class Literal:
-    digits: str  # as Python's float reads them
-    end: int
-    reading: str = ""  # if it is a guess, with the way to write the other
-    alternative: str = ""
+@rule(SPELLING, "y = 5% + a x", "y = 0.05 + a x", leaves="y = 5 + a x")
+def mark_on_number(number: re.Match[str], place: Callable[[int, int], Span], source: Source) -> tuple[str, int]:
+    """`5%`, `30°`, `1{,}000` and `0.5f` are each one number.
 
+    Gives its digits as Python's float reads them, and its end. `place` finds a stretch in the user's text.
+    """
+    text, (start, end), digits = number.string, number.span(), re.sub(r"_|\\,", "", number[0])
 
-def read_number(text: str, start: int, end: int, source: Source) -> Literal:
-    """`NUMBER` has matched from `start` to `end`."""
-    digits = re.sub(r"_|\\,", "", text[start:end])
+    def guessed(value: str, mark: re.Match[str], alternative: str, reading: str = "") -> tuple[str, int]:
+        source.guess(place(start, mark.end()), reading or value, alternative, warn=True)
+        return value, mark.end()
+
     if source.code and "." in digits and (precision := _PRECISION.match(text, end)) and "e" not in digits.lower():
-        digits += f"e{precision[1]}" * bool(precision[1])
-        could_be_factor = not source.program and precision[0][0] != "_"
-        return Literal(digits, precision.end(), f"the number {digits}" * could_be_factor, "put * in it for a product")
+        digits += f"e{precision[1]}" if precision[1] else ""
+        if source.program or precision[0][0] == "_":
+            return digits, precision.end()
+        return guessed(digits, precision, "put * in it for a product", f"the number {digits}")
     if digits.isdigit() and (mark := _BRACED_MARK.match(text, end)):
         if mark[1] == "," and len(mark[2]) == 3 and int(digits[:4]):
-            return Literal(digits + mark[2], mark.end(), digits + mark[2], "write decimals with a point")
+            return guessed(digits + mark[2], mark, "write decimals with a point")
         digits, end = f"{digits}.{mark[2]}", mark.end()
     if text[start - 1 : start].isalpha() or text[start - 1 : start] in ("_", "^"):
-        return Literal(digits, end)
+        return digits, end
     if degrees := _DEGREES.match(text, end):
         if degrees[1]:
-            return Literal(digits, degrees.end(), digits, "units are not converted")
-        return Literal(repr(math.radians(float(digits))), degrees.end(), "an angle in radians", "angles are in radians")
+            return guessed(digits, degrees, "units are not converted")
+        return guessed(repr(math.radians(float(digits))), degrees, "angles are in radians", "an angle in radians")
     if percent := _PERCENT.match(text, end):
         value = digits if digits == "100" else repr(float(digits) / 100)
-        return Literal(value, percent.end(), value, "write the number that is meant without %")
-    return Literal(digits, end)
+        return guessed(value, percent, "write the number that is meant without %")
+    return digits, end

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator
 
 from mxjit.ir.errors import FormulaError, Span, nearest
 from mxjit.language.vocabulary import ACCENTS, FUNCTIONS, GREEK, function_named
+from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.pieces import Kind, Piece, Source, at
 from mxjit.reading.syntax.text import commands
+from mxjit.reading.syntax.text.annotations import without_annotations
 from mxjit.reading.syntax.text.lexer import Lexer
 from mxjit.reading.syntax.text.macros import expand_macros
-from mxjit.reading.syntax.text.plumbing import without_plumbing
 from mxjit.reading.syntax.text.wrappers import unwrap
 
 _ACCENT_NAMES = {mark: name for name, mark in ACCENTS.items()}
@@ -23,14 +24,15 @@ _ESCAPED = re.compile("([\a\b\f\v\t\r\n])([A-Za-z]*)(?=([^\n]{0,40}))")
 def scan(source: Source, whole_names: Iterable[str] = ()) -> list[Piece]:
     """`whole_names` are those that the usual rules would cut up, such as `Sepal.Length`."""
     _check_backslashes(source.text)
-    text = without_plumbing(unwrap(source), source)
+    text = without_annotations(unwrap(source), source)
     pieces = list(_interpret(expand_macros(list(Lexer(text, source, whole_names).pieces())), source))
-    _warn_of_merged_letters(pieces, source)
+    _shapes_of_one_letter(pieces, source)
     return pieces
 
 
-def _warn_of_merged_letters(pieces: list[Piece], source: Source) -> None:
-    """A writer who uses both shapes of a Greek letter may mean two symbols."""
+@rule(SPELLING, "y = φ x + ϕ", "y = φ x + φ", leaves="y = ϕ x + ϕ")
+def _shapes_of_one_letter(pieces: list[Piece], source: Source) -> None:
+    """Both shapes of a Greek letter are one symbol."""
     written = {source.quote(piece.span): piece for piece in pieces if piece.text in GREEK}
     for spelling, piece in written.items():
         usual = unicodedata.normalize("NFKC", spelling).replace("\\var", "\\")
@@ -64,8 +66,7 @@ def _interpret(pieces: list[Piece], source: Source) -> Iterator[Piece]:
     spaced, side = False, None
     for index, piece in enumerate(pieces):
         if piece.kind == "command":
-            if piece.text == "%" and _begins_name(pieces, index):
-                source.guess(piece.span, "part of a name, and left out", "write mod(a, b) for a remainder")
+            if piece.text == "%" and _percent_before_name(pieces, index, source):
                 continue
             if piece.text in commands.SPACES or piece.text in commands.IGNORED or piece.text in commands.SIZES:
                 spaced = spaced or piece.spaced or (piece.text in commands.SPACES and piece.text != "!")
@@ -85,10 +86,13 @@ def _interpret(pieces: list[Piece], source: Source) -> Iterator[Piece]:
         yield meant
 
 
-def _begins_name(pieces: list[Piece], index: int) -> bool:
-    r"""As in `\% inhibition` and `\%\Delta P`."""
+@rule(SPELLING, r"\% y = a x", "y = a x", leaves=r"y = x + 5\%")
+def _percent_before_name(pieces: list[Piece], index: int, source: Source) -> bool:
+    r"""The sign that starts a name such as `\% inhibition` is left out."""
     before, after = at(pieces, index - 1), at(pieces, index + 1)
-    return after.text == "Delta" or not (before.ends_operand or before.is_op(")", "}", "]"))
+    if begins := after.text == "Delta" or not (before.ends_operand or before.is_op(")", "}", "]")):
+        source.guess(pieces[index].span, "part of a name, and left out", "write mod(a, b) for a remainder")
+    return begins
 
 
 def _delimiter(side: Piece, piece: Piece) -> Piece:

@@ -9,6 +9,8 @@ import re
 from html import unescape
 
 from mxjit.ir.errors import Span
+from mxjit.reading.rules import SPELLING, rule
+from mxjit.reading.syntax import omissions
 from mxjit.reading.syntax.pieces import Source
 from mxjit.reading.syntax.text import commands
 
@@ -70,7 +72,7 @@ _MEMBER = re.compile(r"(?<=\w\w)\$(?=[A-Za-z])")
 
 
 def unwrap(source: Source) -> str:
-    text = _uncommented(_unquoted(_without_call(_without_rendering(source), source)))
+    text = _uncommented(_unquoted(_without_call(_drawn_copy(source), source)))
     if text.lstrip().startswith(">>>"):
         text = _SECOND_PROMPT.sub(blank, text)
     text = _without_html(_FRAMES.sub(blank, _with_single_backslashes(text)))
@@ -79,7 +81,7 @@ def unwrap(source: Source) -> str:
     text = _LONE_BRACKET.sub(lambda match: f"{_FILLER}{match[1]}{_FILLER}", _without_units(text, source))
     if _SPACED_OUT.search(text):
         text = _SPACED_DIGITS.sub(lambda number: _over(number, number[0].replace(" ", "")), text)
-    return _without_references(_without_emphasis(_without_numbering(_without_bullets(text, source), source)))
+    return _without_references(_without_emphasis(_without_numbering(_list_bullet(text, source), source)))
 
 
 def blank(match: re.Match[str]) -> str:
@@ -90,8 +92,9 @@ def _over(match: re.Match[str], text: str) -> str:
     return text.ljust(len(match[0]), _FILLER)
 
 
-def _without_rendering(source: Source) -> str:
-    """A formula copied from Wikipedia comes twice: as it was drawn, then as LaTeX."""
+@rule(SPELLING, r"y = a x 2 {\displaystyle y=ax^{2}}", "y = a x^2", leaves=r"{\displaystyle y=ax^{2}}")
+def _drawn_copy(source: Source) -> str:
+    """Of a formula from Wikipedia, which comes as it was drawn and then as LaTeX, the LaTeX is read."""
     drawn, marker, latex = source.text.partition("{\\displaystyle")
     left = drawn.partition("=")[0]
     same_left = set(filter(str.isalpha, left.encode("ascii", "ignore").decode())) <= set(latex.partition("=")[0])
@@ -105,7 +108,7 @@ def _without_rendering(source: Source) -> str:
 def _without_call(text: str, source: Source) -> str:
     if (found := _MODEL_IN_CALL.fullmatch(text)) is None:
         return text
-    source.guess(Span(0, len(text)), "its model alone", "pass its inputs, constants and starts as options", warn=True)
+    omissions.model_in_call(Span(0, len(text)), source)
     return _body_alone(found)
 
 
@@ -145,8 +148,9 @@ def _without_html(text: str) -> str:
     return _ENTITY.sub(lambda entity: _over(entity, unescape(entity[0])), _TAG.sub(meant, text))
 
 
-def _without_bullets(text: str, source: Source) -> str:
-    """A dash and a space before an equation, unless it stands alone and its left side is like `- ln(1 - p)`."""
+@rule(SPELLING, "- y = a x", "y = a x", leaves="- ln(1 - y) = a x")
+def _list_bullet(text: str, source: Source) -> str:
+    """A dash and a space before an equation are a bullet, unless it stands alone and is like `- ln(1 - p) = …`."""
     bullets = list(_BULLET.finditer(text))
     if len(bullets) == 1 and re.search(r"[-+/]|ln|log|frac", re.sub(r"\{[^{}]*\}", "", bullets[0][2])):
         return text
@@ -158,7 +162,7 @@ def _without_bullets(text: str, source: Source) -> str:
 
 def _without_numbering(text: str, source: Source) -> str:
     def left_out(match: re.Match[str]) -> str:
-        source.guess(Span(*match.span(1)), "numbering and left out", "put · beside it if it is a factor")
+        omissions.caption(Span(*match.span(1)), "numbering", source)
         return blank(match)
 
     return _NUMBER_AFTER.sub(left_out, _NUMBER_BEFORE.sub(left_out, text))
@@ -167,7 +171,7 @@ def _without_numbering(text: str, source: Source) -> str:
 def _without_units(text: str, source: Source) -> str:
     r"""The siunitx package's `\SI{3}{\metre}`."""
     for quantity in _QUANTITY.finditer(text):
-        source.guess(Span(*quantity.span()), "having no unit", "units are not converted")
+        omissions.unit(Span(*quantity.span()), source, warn=False)
     return _QUANTITY.sub(lambda quantity: _over(quantity, " " + (quantity[1] or "")), text)
 
 
