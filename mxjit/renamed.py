@@ -15,7 +15,7 @@ MOVED = {
     "data.options.Conventions": "portable.conventions.Conventions",
     "data.splits.Split": "portable.splits.Split",
     "lowering.options.Options": "reading.options.Options",
-    "lowering.reading.Reading": "reading.reading.Reading",
+    "lowering.reading.Reading": "reading.pasted.PastedReading",
     "lowering.targets.Transform": "model.program.Transform",
     "passes.objective.Loss": "model.family.Loss",
     "program.Init": "model.program.Init",

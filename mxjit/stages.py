@@ -47,7 +47,7 @@ class Stage:
     """The program after one step of the compiler. Its lines are made when they are first read."""
 
     name: str
-    language: Literal["tree", "ir", "python", "c"]
+    language: Literal["tree", "formula", "ir", "python", "c"]
     make_lines: Callable[[], Sequence[Line]]
     # Each rule's name, once per firing.
     fired: Sequence[str] = ()
@@ -87,7 +87,8 @@ def shape_stages(
     pipeline = Pipeline(log=[])
     program = reading.specialize(shapes, hidden=hidden, outputs=outputs, pipeline=pipeline)
     typed = [stage for stage in _logged(pipeline) if stage.name != "lower"] or [_ir_stage("shapes", program.graph)]
-    return [*reading_stages(reading), *typed], program
+    syntax, lowered = reading_stages(reading)
+    return [syntax, Stage("explicit", "formula", lambda: _plain(str(program.explicit))), lowered, *typed], program
 
 
 def program_stages(

@@ -18,7 +18,7 @@ from mxjit.fitting.task import Task, pose
 from mxjit.ir.errors import Error, OptionError
 from mxjit.language import tree
 from mxjit.model.initial import resolve_seed
-from mxjit.reading import syntax
+from mxjit.reading import parse, syntax
 
 Grid: TypeAlias = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Iterable[Any]]]
 Setting: TypeAlias = Mapping[str, Any]
@@ -102,7 +102,7 @@ def _keys(option: object) -> list[str]:
 
 def _symbols(formula: str, names: Sequence[str]) -> set[str]:
     with suppress(Error):
-        return {name for node in tree.walk(syntax.parse(formula, names=names)) if (name := tree.name_of(node))}
+        return {name for node in tree.walk(parse(formula, names=names)) if (name := tree.name_of(node))}
     return set()
 
 

@@ -6,7 +6,7 @@ spellings of one formula give equal trees. Depth is bounded by the parser, so wa
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
@@ -267,6 +267,15 @@ def walk(node: Node) -> Iterator[Node]:
         yield node
         if type(node) is not Symbol and type(node) is not Number:
             stack += reversed(children(node))
+
+
+def deeper_than(limit: int, roots: Iterable[Node]) -> Node | None:
+    """A node that lies more than so many levels down."""
+    nodes = list(roots)
+    for _ in range(limit):
+        if not (nodes := [child for node in nodes for child in children(node)]):
+            return None
+    return nodes[0]
 
 
 def map_children(node: AnyNode, change: Callable[[Any], Node]) -> AnyNode:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Literal
 
 import numpy as np
 
@@ -27,6 +28,19 @@ class Init:
     value: float = 0.0
 
 
+class Deferred:
+    """Text that is written when it is first needed. It pickles as a string."""
+
+    def __init__(self, write: Callable[[], str]) -> None:
+        self._write = cache(write)
+
+    def __str__(self) -> str:
+        return self._write()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+
 @dataclass(frozen=True)
 class Program:
     """Plain data and IR only, so that a stored model does not depend on the reading rules."""
@@ -39,6 +53,8 @@ class Program:
     explanation: str
     # The whole right side is a layer with a linear head, so the target decides between a number and class logits.
     open_head: bool = False
+    # The same model in the core language. A model file does not keep it.
+    explicit: Deferred | str | None = field(default=None, compare=False)
 
     def shapes(self, role: Role) -> dict[str, tuple[int, ...]]:
         """The per-sample shape of each of the formula's own symbols with this role."""

@@ -36,6 +36,7 @@ def compile(
     device: torch.device | str | None = None,
     seed: int | None = None,
     stabilize: bool = True,
+    strict: bool = False,
 ) -> FormulaModule:
     """Compile a formula, written for one sample, to a module that takes batches.
 
@@ -52,9 +53,10 @@ def compile(
         device: Where the parameters live. By default, those made by the first call join its inputs.
         seed: For the starting values. By default it is drawn from torch's generator.
         stabilize: Whether to rewrite numerically unstable expressions.
+        strict: Whether to refuse a formula that needs a guess. The text of `explicit()` needs none.
     """
     options = Options(backend, stabilize)
-    reading = read(formula, inputs=inputs, shapes=shapes, constants=constants)
+    reading = read(formula, inputs=inputs, shapes=shapes, constants=constants, strict=strict)
     checked_sizes("hidden", hidden)
     if outputs is not None:
         checked_sizes("outputs", outputs)

@@ -104,6 +104,13 @@ class FormulaModule(LazyParameters):
         """How the formula was read: fully bracketed, with each symbol's role and shape, and each guess."""
         return self._source.explanation if self._shapes is None else self._program(self._shapes).explanation
 
+    def explicit(self) -> str:
+        """The model in the core language, which leaves nothing to guess and is read alike by every later release."""
+        text = self._sized_program().explicit
+        if text is None:
+            raise OptionError("a model file keeps no explicit text", help="compile or fit its formula to get one")
+        return str(text)
+
     def dump(self, stage: str | None = None, *, diff: bool = False, training: bool = False) -> str:
         """The text of one stage of compilation, or of all. With `training`, of a whole training step."""
         if self._shapes is None:
@@ -121,11 +128,10 @@ class FormulaModule(LazyParameters):
         """Write the module with its present weights as standalone PyTorch source (`.py`) or as ONNX (`.onnx`)."""
         from mxjit.outputs.export import Model, export
 
-        if self._shapes is None:
-            raise OptionError("the sizes are not known yet", help="call the module once, or give shapes={...}")
+        program = self._sized_program()
         values = [value.detach().double().cpu().numpy() for value in self._values()]
         params, dtype = dict(zip(self._names, values, strict=True)), ir_dtype(self._placement()[0])
-        export(Model(self._program(self._shapes), params, self._source.constants, dtype, self._inputs), path)
+        export(Model(program, params, self._source.constants, dtype, self._inputs), path)
 
     @property
     def traces(self) -> list[TraceRecord]:
@@ -230,6 +236,11 @@ class FormulaModule(LazyParameters):
             self._cache.programs[shapes] = program
             self._shapes = self._shapes or shapes
         return self._cache.programs[shapes]
+
+    def _sized_program(self) -> Program:
+        if self._shapes is None:
+            raise OptionError("the sizes are not known yet", help="call the module once, or give shapes={...}")
+        return self._program(self._shapes)
 
     def _check_parameters(self, program: Program, shapes: Mapping[str, Sizes]) -> None:
         needed = program.shapes("param")

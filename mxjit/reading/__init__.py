@@ -6,7 +6,8 @@ two, and `Reading.specialize` the last, once the inputs have shapes.
 
 from mxjit.reading.losses import read_loss
 from mxjit.reading.meaning.columns import UnknownInputError
-from mxjit.reading.reading import Input, Reading, Symbol, read
+from mxjit.reading.reader import parse, read
+from mxjit.reading.reading import Input, Reading, Symbol
 from mxjit.reading.rules import Guess
 
-__all__ = ["Guess", "Input", "Reading", "Symbol", "UnknownInputError", "read", "read_loss"]
+__all__ = ["Guess", "Input", "Reading", "Symbol", "UnknownInputError", "parse", "read", "read_loss"]

@@ -13,8 +13,8 @@ from mxjit.reading.algebra import Task, infer_shapes
 from mxjit.reading.meaning.lowered import lower
 from mxjit.reading.meaning.plan import plan_formula
 from mxjit.reading.options import Options
-from mxjit.reading.reading import reporting, warn_of
-from mxjit.reading.rules import recording
+from mxjit.reading.reading import announce, reporting
+from mxjit.reading.rules import keep, recording
 
 _ARGUMENTS = {"y_hat": "prediction", "y": "target"}
 _HELP = "write the loss of one sample in y, the target, and ŷ, the prediction, as in |y - ŷ|"
@@ -30,7 +30,8 @@ def read_loss(formula: str, result_shape: Sequence[int] = ()) -> Graph:
         parsed = syntax.parse(formula, names=options.spellings)
         if not any(tree.name_of(node) == "y_hat" for node in tree.walk(parsed)):
             raise FormulaError("the loss does not depend on the prediction", help=_HELP)
-        lowered = lower(plan_formula(parsed, options), options)
+        lowered = lower(plan_formula(parsed, options), options, ())
+        keep(*lowered.guesses)
         symbols = lowered.graph.named_inputs()
         if unknown := [name for name in symbols if name not in _ARGUMENTS]:
             message = f"the loss has the symbol {unknown[0]}, which has no value"
@@ -39,5 +40,5 @@ def read_loss(formula: str, result_shape: Sequence[int] = ()) -> Graph:
         (result,) = lowered.graph.inline([arguments[name] for name in symbols])
         graph = Graph(tuple(arguments.values()), {reserved.RESULT: result})
         typed = infer_shapes(graph, dict.fromkeys(_ARGUMENTS.values(), result_shape), Task()).typed
-    warn_of([*guesses, *lowered.guesses])
+    announce(guesses)
     return typed

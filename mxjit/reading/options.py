@@ -27,6 +27,7 @@ class Options:
     spellings: tuple[str, ...] = ()
     # A left side such as `logit(p)` is solved for its symbol, and does not transform the target.
     through_link: bool = False
+    strict: bool = False
 
     @property
     def all_shapes(self) -> dict[str, tuple[int, ...]]:

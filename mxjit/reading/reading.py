@@ -1,37 +1,29 @@
-"""What a formula says before any size is known."""
+"""What a formula says before any size is known, whether it was pasted or is an explicit text."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
-
-from numpy.typing import ArrayLike
+from typing import Any, Literal, TypeAlias
 
 from mxjit.ir import reserved
 from mxjit.ir.errors import FormulaError, OptionError, ShapeError, Span, doubt, pointing_into
 from mxjit.ir.graph import Graph
-from mxjit.ir.types import concrete
-from mxjit.language.vocabulary import function_named
-from mxjit.model.program import Program
+from mxjit.ir.types import Array, concrete
+from mxjit.language import core, tree
+from mxjit.language.printers.printing import dump
+from mxjit.model.program import Deferred, Init, Program, Transform
 from mxjit.passes.pipeline import Pipeline
-from mxjit.reading import syntax
-from mxjit.reading.algebra import Task, choose_inits, infer_shapes, known_shapes
+from mxjit.passes.shapes import Inference
+from mxjit.reading.algebra import Task
 from mxjit.reading.explanation import explain
-from mxjit.reading.meaning import layers, roles
-from mxjit.reading.meaning.evidence import FEATURES
-from mxjit.reading.meaning.inverses import is_log_odds
-from mxjit.reading.meaning.lowered import lower
-from mxjit.reading.meaning.plan import by_rows, plan_formula
-from mxjit.reading.meaning.references import stem
-from mxjit.reading.meaning.remarks import remark_on_parameter
-from mxjit.reading.meaning.rows import LAST_STEP, longest_lag, refuse_group_effects
-from mxjit.reading.meaning.scripts import INDEX_LETTERS
-from mxjit.reading.meaning.targets import left_side, transform_of
-from mxjit.reading.options import Options, checked_options, checked_shape, checked_sizes
-from mxjit.reading.rules import Guess, keep, recording
+from mxjit.reading.options import Options, checked_shape, checked_sizes
+from mxjit.reading.rules import Guess, keep, ranked, recording
+
+Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -62,91 +54,86 @@ class Symbol:
     spans: tuple[Span, ...] = ()
 
 
-class Reading:
+class Reading(ABC):
     """Names and roles. It pickles and copies by being read again, without repeating its warnings."""
+
+    parsed: tree.Formula
+    # Untyped, with the single output `result`.
+    graph: Graph
+    inputs: tuple[Input, ...]
+    # The values of the graph's inputs with the role "constant". Scalar constants are folded in.
+    constants: Mapping[str, Array]
+    # The name of what is predicted, and of the formula's value, which differ under a `transform`: y and log(y).
+    result: str
+    left_side: str
+    transform: Transform | None
+    # The header that the left side names, or `target` if that was given.
+    target: str | None
+    # As `Program.open_head`.
+    open_head = False
 
     def __init__(self, formula: str, options: Options) -> None:
         self.formula = formula
         self._options = options
         with reporting(formula), recording() as guesses:
-            self.parsed = syntax.parse(formula, names=options.spellings)
-            plans = [plan_formula(self.parsed, options)]
-            while fewer := by_rows(plans[-1], options):
-                plans.append(fewer)
-            self._plan = plan = plans.pop()
-            self._lowered = lower(plan, options)
-            # In a table, every index of `y_{it}` numbers the rows. Elsewhere, only those that have no axis.
-            self._within = [] if options.headers else [lower(each, options) for each in plans]
-            self.transform = transform_of(plan, options)
-            roles.check_dots(self._lowered.graph, plan.uses, options)
-            remark_on_parameter(self.parsed, self._lowered.graph.named_inputs("param").keys(), plan.inputs)
-        # Untyped, with the single output `result`.
-        self.graph = self._lowered.graph
-        symbols = {*self.graph.named_inputs(), *plan.uses, *plan.definitions}
-        roles.check_names("shapes", options.shapes.keys(), symbols, set())
-        self.inputs = tuple(map(self._input, plan.inputs))
-        self.parameters = tuple(self.graph.named_inputs("param"))
-        # The values of the graph's inputs with the role "constant". Scalar constants are folded in.
-        self.constants = {name: options.constants[name] for name in self.graph.named_inputs("constant")}
-        self.result = plan.result.name
-        # The header that the left side names, or `target` if that was given.
-        self.target = plan.target
-        # As `Program.open_head`.
-        self.open_head = layers.takes_head(plan.result.right)
-        self.guesses = tuple(dict.fromkeys([*guesses, *self._lowered.guesses]))
-        self._before_lowering = guesses
-        self._warned = set(self.guesses)
+            self._read()
+        self.guesses = self._allowed(guesses)
+        self._announced = set(self.guesses)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Reading, (self.formula, self._options)
+        return type(self), (self.formula, self._options)
+
+    @abstractmethod
+    def _read(self) -> None:
+        """Set the attributes above."""
+
+    @abstractmethod
+    def _infer(self, shapes: Shapes, task: Task, pipeline: Pipeline) -> tuple[Inference, Mapping[str, Init]]: ...
+
+    @abstractmethod
+    def _places(self) -> Mapping[str, Sequence[Span]]:
+        """Everywhere that each name is written."""
+
+    @abstractmethod
+    def _is_defined(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def known_shapes(self) -> dict[str, tuple[int, ...]]:
+        """The per-sample shapes of those inputs that `shapes`, declarations and what follows from them settle."""
 
     @property
     def link(self) -> Literal["probability", "mean"] | None:
         """What the left side is a function of, if that need not be the target itself: `logit(p)`, `log(μ)`."""
-        result, transform = self._plan.result, self.transform
-        if is_log_odds(result) or (transform is not None and transform.takes_probability):
-            return "probability"
-        is_mean = (
-            stem(result.name) in ("mu", "lambda") and result.name not in self._plan.headers
-        ) or "E" in result.aliases
-        return "mean" if transform is not None and is_mean else None
+        return None
 
     def through_link(self) -> Reading:
         """The reading whose result is that probability or mean, for a target on which the `link` has no value."""
-        return Reading(self.formula, replace(self._options, through_link=True))
+        return self
 
     @property
     def input_names(self) -> tuple[str, ...]:
         return tuple(each.name for each in self.inputs)
 
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(self.graph.named_inputs("param"))
+
     @property
     def tree(self) -> str:
         """The syntax tree as text, for dumps."""
-        return syntax.dump(self.parsed)
+        return dump(self.parsed)
 
     @cached_property
     def symbols(self) -> tuple[Symbol, ...]:
-        plan = self._plan
-        lefts = {name: [each.span] for name, each in plan.definitions.items()}
-        kinds: dict[str, Any] = dict.fromkeys(plan.uses, "constant") | dict.fromkeys(plan.definitions, "defined")
-        kinds |= dict.fromkeys(self.parameters, "parameter") | dict.fromkeys(self.input_names, "input")
-        places = {name: (*lefts.get(name, ()), *plan.uses.get(name, ())) for name in kinds}
-        return tuple(Symbol(name, kind, places[name]) for name, kind in kinds.items())
+        places = self._places()
+        roles: dict[str, Any] = {name: "defined" if self._is_defined(name) else "constant" for name in places}
+        roles |= dict.fromkeys(self.parameters, "parameter") | dict.fromkeys(self.input_names, "input")
+        return tuple(Symbol(name, role, tuple(places.get(name, ()))) for name, role in roles.items())
 
     @cached_property
     def explanation(self) -> str:
         """The text of `explain()` while sizes are open."""
-        return explain(self.graph, left_side(self._plan), self.guesses, self._options.all_shapes, self._notes())
-
-    def known_shapes(self) -> dict[str, tuple[int, ...]]:
-        """The per-sample shapes of those inputs that `shapes`, declarations and what follows from them settle."""
-        shapes = self._options.all_shapes
-        given = {name: shapes[name] for name in self.input_names if name in shapes}
-        if len(given) < len(self.inputs) and (shapes or self._plan.declared):
-            # A clash may come from a rank that is still a guess; a real one is raised again by `specialize`.
-            with suppress(ShapeError), reporting(self.formula):
-                return known_shapes(self.graph, shapes) | given
-        return given
+        return explain(self.graph, self.left_side, self.guesses, self._options.all_shapes, self._notes())
 
     def settled(self) -> bool:
         """Whether `specialize({})` needs no shape from data."""
@@ -169,42 +156,32 @@ class Reading:
         """
         classes = None if outputs is None else checked_sizes("outputs", outputs)[0]
         task = Task(checked_sizes("hidden", hidden), classes, None if result_shape is None else tuple(result_shape))
-        given = self._options.all_shapes | self._input_shapes(shapes)
-        lowered = next((each for each in self._within if each.accepts(given)), self._lowered)
-        (graph, adapted), pipeline = lowered.graph_for(given), pipeline or Pipeline()
-        if lowered is not self._lowered:
-            chosen = "the left side's index runs within each sample"
-            adapted.append(Guess(chosen, "leave it out if it numbers the samples", self._plan.result.span))
-        with reporting(self.formula), recording() as by_shapes:
-            if not any(given[name] for name in self.input_names):
-                refuse_group_effects(self._plan.definitions, self._plan.result, set(self.input_names))
-            if pipeline.log is not None:
-                pipeline.record("lower", graph, typed=False)
-            found = infer_shapes(graph, given, task)
-            typed = pipeline.record("shapes", found.typed)
-        guesses = list(
-            dict.fromkeys(
-                [*self._before_lowering, *lowered.guesses, *adapted, *by_shapes, *self._likely_entries(given, typed)]
-            )
-        )
-        warn_of(guess for guess in guesses if guess not in self._warned)
-        self._warned.update(guesses)
-
-        result = left_side(self._plan)
-        named = {**typed.named_inputs(), result: typed.outputs[reserved.RESULT]}
-        sizes = {name: f"size, {size}" for name, size in found.named_sizes.items() if name in self._plan.sizes}
+        given, pipeline = self._options.all_shapes | self._input_shapes(shapes), pipeline or Pipeline()
+        with reporting(self.formula), recording() as recorded:
+            inference, inits = self._infer(given, task, pipeline)
+            typed = pipeline.record("shapes", inference.typed)
+        guesses = self._allowed(recorded)
+        announce(each for each in guesses if each not in self._announced)
+        self._announced.update(guesses)
+        named = {**typed.named_inputs(), self.left_side: typed.outputs[reserved.RESULT]}
+        sizes = {name: f"size, {size}" for name, size in inference.named_sizes.items() if name in self._places()}
         solved = {name: concrete(node.shape) for name, node in named.items()}
-        explanation = explain(found.core, result, guesses, solved, self._notes() | sizes)
-        return Program(self.formula, typed, choose_inits(found), explanation, self.open_head)
+        explanation = explain(inference.core, self.left_side, guesses, solved, self._notes() | sizes)
+        explicit = Deferred(lambda: self._explicit(inference, inits))
+        return Program(self.formula, typed, inits, explanation, self.open_head, explicit)
 
-    def _likely_entries(self, shapes: Mapping[str, tuple[int, ...]], typed: Graph) -> Iterator[Guess]:
-        """Parameters such as `x_1` beside an input vector `x`."""
-        for name, node in typed.named_inputs("param").items():
-            base, _, label = name.rpartition("_")
-            is_position = int(label) > 0 if label.isdecimal() else len(label) == 1 and label not in INDEX_LETTERS
-            if is_position and base in self._plan.inputs and node.rank < len(shapes[base]):
-                chosen = f"{name} is a parameter, not an entry of {base}"
-                yield Guess(chosen, f"write ({base})_{label} for the entry", self._plan.uses[name][0], warn=True)
+    def _explicit(self, inference: Inference, inits: Mapping[str, Init]) -> str:
+        columns = {each.name: each.column for each in self.inputs if each.column}
+        transform = self.transform and (self.result, self.transform.forward, self.transform.inverse)
+        return core.explicit_text(inference, self.left_side, inits, self.constants, columns, transform)
+
+    def _allowed(self, guesses: Iterable[Guess]) -> tuple[Guess, ...]:
+        found = ranked(guesses)
+        for each in found if self._options.strict else ():
+            help = f"{each.otherwise}; or read the formula without strict, check explicit(), and keep that text"
+            with pointing_into(self.formula):
+                raise FormulaError(f"strict forbids the guess that {each.chosen}", at=each.span, help=help)
+        return found
 
     def _input_shapes(self, shapes: Mapping[str, Sequence[int]]) -> dict[str, tuple[int, ...]]:
         given = {name: checked_shape(name, shape) for name, shape in shapes.items()}
@@ -217,16 +194,6 @@ class Reading:
             raise OptionError(f"the shape of {missing[0]} is not known", help=f"pass shapes={{'{missing[0]}': (…)}}")
         return given
 
-    def _input(self, name: str) -> Input:
-        options, rank = self._options, self._lowered.least_ranks[name]
-        features = {symbol: header for symbol, header in self._plan.headers.items() if header != self._plan.target}
-        column = options.columns.get(name) or features.get(name)
-        only_reader = len(self._plan.inputs) == 1 and (len(set(features.values())) == 1 or rank > 0)
-        all_features = column is None and (name in FEATURES or only_reader)
-        if LAST_STEP in self._plan.sizes and name in self._plan.result.arguments:
-            return Input(name, None, True, True, rank, is_past=True, longest_lag=longest_lag(self._plan.result))
-        return Input(name, column, all_features, name in self._lowered.sequences, rank)
-
     def _notes(self) -> dict[str, str]:
         constants = self._options.constants.items()
         notes = {name: f"constant, {float(value):g}" for name, value in constants if not value.ndim}
@@ -236,35 +203,11 @@ class Reading:
         return notes
 
 
-def read(
-    formula: str,
-    *,
-    inputs: Sequence[str] | None = None,
-    shapes: Mapping[str, Any] | None = None,
-    constants: Mapping[str, ArrayLike] | None = None,
-    columns: Mapping[str, str] | None = None,
-    headers: Sequence[str] = (),
-    aliases: Mapping[str, str] | None = None,
-    target: str | None = None,
-) -> Reading:
-    """Read a formula. `headers` are the data's columns, the target's included; `columns` maps symbols to them.
-
-    `aliases` are other names for headers, which count as if the columns were called so, unless they name a function.
-    """
-    if not isinstance(formula, str):
-        raise OptionError(f"the formula must be text, not {type(formula).__name__}")
-    known = {name: header for name, header in (aliases or {}).items() if function_named(name) is None}
-    known |= {header: header for header in headers}
-    reading = Reading(formula, checked_options(inputs, shapes, constants, columns, known, target))
-    warn_of(reading.guesses)
-    return reading
-
-
-def warn_of(guesses: Iterable[Guess]) -> None:
-    for guess in guesses:
-        keep(guess)
-        if guess.warn:
-            doubt(f"{guess.chosen}; {guess.otherwise}")
+def announce(guesses: Iterable[Guess]) -> None:
+    for each in guesses:
+        keep(each)
+        if each.warn:
+            doubt(str(each))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -105,6 +105,11 @@ def keep(*guesses: Guess) -> None:
     """Pass on guesses from an inner `recording` whose reading has been taken."""
     if (recorded := _recorded.get()) is not None:
         recorded += guesses
+
+
+def ranked(guesses: Iterable[Guess]) -> tuple[Guess, ...]:
+    """Each once, by what is at stake, and otherwise in the order made."""
+    return tuple(sorted(dict.fromkeys(guesses), key=lambda each: each.rule.stake if each.rule else ROLE))
 
 
 @contextmanager

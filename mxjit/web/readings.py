@@ -9,7 +9,7 @@ from html.parser import HTMLParser
 from mxjit.ir.errors import Error
 from mxjit.ir.types import concrete
 from mxjit.language.tree import Node
-from mxjit.reading import Reading, UnknownInputError, syntax
+from mxjit.reading import Reading, UnknownInputError, parse, syntax
 from mxjit.reading.meaning.rows import LAST_STEP
 from mxjit.web.dry_runs import DryRun, dry_run, runnable
 from mxjit.web.limits import Limits
@@ -55,7 +55,7 @@ def math_of(tree: Node) -> Json:
 
 def _typeset(formula: str, reading: Reading | None) -> Json | None:
     with suppress(Error):
-        return math_of(reading.parsed if reading else syntax.parse(formula))
+        return math_of(reading.parsed if reading else parse(formula))
     return None
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from mxjit.ir import notation, ops
@@ -20,12 +20,12 @@ MAX_AXES = 12
 
 
 @dataclass
-class _Loop:
+class OpenLoop:
     """A recurrence whose body is being built."""
 
     node: Node
     # Indices from outside, which every state carries as leading axes.
-    outer: dict[Hashable, int]
+    outer: dict[Node, int]
     earlier: dict[tuple[str, int], Value] = field(default_factory=dict)
     steps: dict[Node, Node] = field(default_factory=dict)
     stepped: dict[Node, Value] = field(default_factory=dict)
@@ -40,9 +40,9 @@ class Emitter:
         self.padded: list[Node] = []
         self._free = _free_indices(self.graph.nodes)
         self._randomness = Randomness()
-        self._loops: dict[Node, _Loop] = {}
+        self.loops: dict[Node, OpenLoop] = {}
         # The nodes that need an earlier step of a state, with the time index of their loop.
-        self._inside: dict[Node, Node] = {}
+        self.inside: dict[Node, Node] = {}
         self._histories: dict[tuple[Node, str], Value] = {}
         self._finals: dict[tuple[Node, str], Value] = {}
         for node in self.graph.nodes:
@@ -78,24 +78,24 @@ class Emitter:
         if node.op is notation.recurrence:
             self._close(node)
             return
-        times = {self._inside[arg] for arg in node.args if arg in self._inside}
+        times = {self.inside[arg] for arg in node.args if arg in self.inside}
         if len(times) > 1:
             raise FormulaError("a recurrence cannot run inside the step of another")
         if times or node.op is notation.previous:
-            self._inside[node] = times.pop() if times else node.args[0]
+            self.inside[node] = times.pop() if times else node.args[0]
         self.values[node] = self._value(node)
         if self.values[node].node.rank > MAX_AXES:
             raise ShapeError(f"this value has more than {MAX_AXES} indices and axes")
 
     def _operand(self, arg: Node, user: Node) -> Value:
         """An operand as its user sees it: within a loop, only the current step."""
-        value, time = self.values[arg], self._inside.get(user)
+        value, time = self.values[arg], self.inside.get(user)
         return value if time is None else self._current(value, time)
 
     def _current(self, value: Value, time: Node) -> Value:
         if time not in value.indices:
             return value
-        loop = self._loops[time]
+        loop = self.loops[time]
         if value.node not in loop.stepped:
             sequence = ops.move_axis(value.node, value.indices.index(time), 0)
             step = ops.step_of(sequence)
@@ -150,7 +150,7 @@ class Emitter:
         value = self._operand(array, node)
         for axis in range(len(node.args) - 1):
             start, strides = self.position(node, axis)
-            if any(stride.index is self._inside.get(array) for stride in strides):
+            if any(stride.index is self.inside.get(array) for stride in strides):
                 raise FormulaError(f"within its recurrence, {self._name(node)} takes its step twice")
             length = self.shape(array)[axis]
             if axis == 0 and array.op is notation.history and not strides and self._is_final(array, start):
@@ -205,10 +205,10 @@ class Emitter:
         return Value(reduced(node.attrs["function"], value.node, range(kept, value.lead)), value.indices[:kept])
 
     def _earlier(self, time: Node, state: str, lag: int) -> Value:
-        if time not in self._loops:
+        if time not in self.loops:
             node = next(user for user in self.graph.users[time] if user.op is notation.recurrence)
-            self._loops[time] = _Loop(node, {index: self.count(index) for index in self._free[node]})
-        loop = self._loops[time]
+            self.loops[time] = OpenLoop(node, {index: self.count(index) for index in self._free[node]})
+        loop = self.loops[time]
         if (state, lag) not in loop.earlier:
             shape = (*loop.outer.values(), *map(self.solved, self.sizes.states[state]))
             loop.earlier[state, lag] = Value(ops.local(Type("f64", shape)), tuple(loop.outer))
@@ -216,13 +216,13 @@ class Emitter:
 
     def _close(self, node: Node) -> None:
         time, states = node.args[0], node.attrs["states"]
-        if any(self._inside.get(arg, time) is not time for arg in node.args):
+        if any(self.inside.get(arg, time) is not time for arg in node.args):
             raise FormulaError("a recurrence cannot run inside the step of another")
         starts = iter(node.args[1 + len(states) :])
         carries: list[ops.Carry] = []
         kept, newest = {}, {}
         for state, arg, lags in zip(states, node.args[1:], node.attrs["lags"], strict=False):
-            shape, loop = self._earlier(time, state, 1).shape, self._loops[time]
+            shape, loop = self._earlier(time, state, 1).shape, self.loops[time]
             following = spread(self._current(self.values[arg], time), loop.outer, shape).node
             if not lags or self._needs_every_step(node, state):
                 kept[state] = following

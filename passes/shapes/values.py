@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from mxjit.ir import ops
 from mxjit.ir.errors import FormulaError
@@ -58,7 +59,7 @@ def aligned(value: Value, indices: Sequence[Hashable], rank: int) -> Node:
     return ops.reshaped(node, [*(value.extents.get(index, 1) for index in needed), *padding, *value.shape])
 
 
-def spread(value: Value, extents: Mapping[Hashable, int], shape: Sequence[int] | None = None) -> Value:
+def spread(value: Value, extents: Mapping[Any, int], shape: Sequence[int] | None = None) -> Value:
     """The value with exactly these indices, repeated along those that it lacks."""
     shape = value.shape if shape is None else shape
     node = ops.broadcast_to(aligned(value, list(extents), len(shape)), (*extents.values(), *shape))

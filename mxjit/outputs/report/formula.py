@@ -10,7 +10,8 @@ import numpy as np
 from mxjit.ir.errors import FormulaError
 from mxjit.ir.types import Array
 from mxjit.model.solution import Solution
-from mxjit.reading.syntax import parse, substitute, to_latex, to_text
+from mxjit.reading import parse
+from mxjit.reading.syntax import substitute, to_latex, to_text
 
 FEWEST_DIGITS = 6
 MOST_DIGITS = 15

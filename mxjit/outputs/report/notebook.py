@@ -19,7 +19,8 @@ from mxjit.outputs.report.tables import (
     statistics_line,
 )
 from mxjit.portable.cells import counted
-from mxjit.reading.syntax import parse, to_mathml
+from mxjit.reading import parse
+from mxjit.reading.syntax import to_mathml
 
 Shapes = Mapping[str, Sequence[int] | None]
 

@@ -74,7 +74,9 @@ def _attempt(graph: Graph, given: Shapes, task: Task, coefficient_rank: int) -> 
 
 def _fitted(result: Node, shape: tuple[int, ...], task: Task, *, one_number: bool) -> Node:
     value, wanted = result, task.result_shape
-    if one_number or shape == (1,):
+    if shape == (1,):
+        value, shape = notation.element(value, ops.number(-1)), ()
+    elif one_number:
         value, shape = _reshaped(value, shape[:-1]), shape[:-1]
     if wanted is not None and len(shape) == len(wanted) + 1 and _runs_over_time(result):
         value, shape = _last_step(value), shape[1:]

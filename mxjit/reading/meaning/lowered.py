@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from mxjit.reading.meaning import layers
 from mxjit.reading.meaning.equations import Equations, Shared
 from mxjit.reading.meaning.plan import Plan
 from mxjit.reading.options import Options
-from mxjit.reading.rules import Guess, recording
+from mxjit.reading.rules import Guess, guess, keep, recording
 
 
 @dataclass(frozen=True)
@@ -33,20 +33,21 @@ class Lowered:
     def accepts(self, shapes: Mapping[str, tuple[int, ...]]) -> bool:
         return all(len(shapes[name]) >= rank for name, rank in self.least_ranks.items())
 
-    def graph_for(self, shapes: Mapping[str, tuple[int, ...]]) -> tuple[Graph, list[Guess]]:
+    def graph_for(self, shapes: Mapping[str, tuple[int, ...]]) -> Graph:
         """The graph, adapted to inputs that have an axis fewer or more than it speaks of."""
         inputs = self.graph.named_inputs()
         if narrow := [inputs[name] for name in self.narrow(shapes)]:
-            return _with_inputs(self.graph, {node: notation.steps(node) for node in narrow}), []
+            return _with_inputs(self.graph, {node: notation.steps(node) for node in narrow})
         stacks = [name for name in self.least_ranks if len(shapes[name]) > 1]
         if len(stacks) != 1 or not self._maps_vectors(name := stacks[0], shapes):
-            return self.graph, []
+            return self.graph
         with at(inputs[name].span):
             rows = [notation.index(name="row" + "'" * k, kind="free", first=1) for k in range(len(shapes[name]) - 1)]
             graph = _with_inputs(self.graph, {inputs[name]: notation.element(inputs[name], *rows)})
             graph = graph.returning({reserved.RESULT: notation.tabulate(graph.outputs[reserved.RESULT], *rows)})
         otherwise = "write it as a capital to sum over its rows"
-        return graph, [Guess(f"the formula applies to each row of {name}", otherwise, inputs[name].span)]
+        guess(f"the formula applies to each row of {name}", otherwise, inputs[name].span)
+        return graph
 
     def _maps_vectors(self, name: str, shapes: Mapping[str, tuple[int, ...]]) -> bool:
         """Whether the formula takes a vector to a vector by way of a sum over its entries, as a normalisation does."""
@@ -73,7 +74,19 @@ def _with_inputs(graph: Graph, values: Mapping[Node, Node]) -> Graph:
     return Graph(graph.inputs, changed.outputs, changed.names)
 
 
-def lower(plan: Plan, options: Options) -> Lowered:
+def lower(plan: Plan, options: Options, earlier: Sequence[Guess]) -> Lowered:
+    """`earlier` are the guesses that led to the plan."""
+    with recording() as guesses:
+        graph = _graph(plan, options)
+    steppers = [node for node in graph.nodes if node.op is notation.steps or node.attrs.get("dims") in (0, 1)]
+    stepped = set(walk(node.args[0] for node in steppers))
+    sequences = frozenset(
+        name for name in plan.inputs if name in plan.sequences or graph.named_inputs()[name] in stepped
+    )
+    return Lowered(graph, (*earlier, *guesses), _least_ranks(graph, options), sequences)
+
+
+def _graph(plan: Plan, options: Options) -> Graph:
     shared = Shared(options, layers.lower_layer)
     for name in plan.inputs:
         with at(next(iter(plan.uses.get(name, ())), None)):
@@ -86,12 +99,8 @@ def lower(plan: Plan, options: Options) -> Lowered:
     nodes = walk([result])
     used = {node.attrs["name"] for node in nodes if node.op is ops.input_}.union(plan.inputs)
     names = [name for name in dict.fromkeys([*plan.inputs, *plan.uses, *shared.symbols]) if name in used]
-    graph = Graph(tuple(shared.symbols[name] for name in names), {reserved.RESULT: result}, shared.names)
-
-    steppers = [node for node in nodes if node.op is notation.steps or node.attrs.get("dims") in (0, 1)]
-    stepped = set(walk(node.args[0] for node in steppers))
-    sequences = frozenset(name for name in plan.inputs if name in plan.sequences or shared.symbols[name] in stepped)
-    return Lowered(graph, (*plan.guesses, *shared.guesses), _least_ranks(graph, options), sequences)
+    keep(*plan.guesses, *shared.guesses)
+    return Graph(tuple(shared.symbols[name] for name in names), {reserved.RESULT: result}, shared.names)
 
 
 def _least_ranks(graph: Graph, options: Options) -> dict[str, int]:

@@ -1,0 +1,288 @@
+"""Lower the statements of an explicit text, from top to bottom, to a graph in the core's notation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mxjit.ir import notation, reserved
+from mxjit.ir.errors import FormulaError, Label, Span, suggestion
+from mxjit.ir.graph import Graph
+from mxjit.ir.node import Node, at
+from mxjit.ir.types import Array
+from mxjit.language import tree
+from mxjit.language.core.expressions import Expressions, Indices, first_of, literal
+from mxjit.language.core.statements import Declaration, Definition, Loop, Model, Target
+from mxjit.language.core.words import ROLES
+from mxjit.model.program import Init
+from mxjit.passes.shapes import Hint
+from mxjit.passes.shapes.indices import linear_form
+
+MAX_LAG = 512
+_CLAUSES = {"input": "from", "parameter": "starting", "constant": "equal"}
+
+
+@dataclass
+class Lowered:
+    graph: Graph = field(init=False)
+    hints: dict[str, Hint] = field(default_factory=dict)
+    # What the clauses of the declarations give.
+    inits: dict[str, Init] = field(default_factory=dict)
+    constants: dict[str, Array] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)
+    # Where each name is declared or defined, and then each place where it is used.
+    places: dict[str, list[Span]] = field(default_factory=dict)
+    defined: set[str] = field(default_factory=set)
+    # From the target to the result and back, each with the one input `value`.
+    transform: tuple[Graph, Graph] | None = None
+
+
+def default_init(shape: Sequence[int]) -> Init:
+    """A matrix starts as the weights of its last axis, and anything else between -1 and 1."""
+    return Init("weight", shape[-1], math.prod(shape[:-1])) if shape[1:] else Init("weight")
+
+
+def lower(model: Model) -> Lowered:
+    return _Statements().run(model)
+
+
+@dataclass
+class _Running:
+    """The loop whose body is being lowered."""
+
+    loop: Loop
+    time: Node
+    # Of each name that the body defines: its value at this step, once it has one, and at earlier ones by their lag.
+    current: dict[str, Node] = field(default_factory=dict)
+    earlier: dict[str, dict[int, Node]] = field(default_factory=dict)
+
+
+class _Statements(Expressions):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lowered = Lowered()
+        self.symbols: list[Node] = []
+        self.values: dict[str, Node] = {}
+        # The first position along each axis that a definition gives indices.
+        self.firsts: dict[str, tuple[int, ...]] = {}
+        # The sizes and the starting values of each state whose loop is still to end.
+        self.states: dict[str, list[Node]] = {}
+        self.starts: dict[str, list[Definition]] = {}
+        self.running: _Running | None = None
+
+    def run(self, model: Model) -> Lowered:
+        for statement in model.statements:
+            with at(statement.span):
+                if isinstance(statement, Declaration):
+                    self._declare(statement)
+                elif isinstance(statement, Loop):
+                    self._loop(statement)
+                elif statement.symbol.name in self.states:
+                    self.starts[statement.symbol.name].append(statement)
+                else:
+                    value = self._defined(statement, {}, statement.positions)
+                    self._introduce(statement.symbol)
+                    self.firsts[statement.symbol.name] = tuple(map(first_of, statement.ranges))
+                    self._bind(statement.symbol.name, value)
+        for name in self.states:
+            raise FormulaError(f"no loop defines the state {name}", at=self.lowered.places[name][0])
+        self.lowered.graph = Graph(tuple(self.symbols), {reserved.RESULT: self.value(model.result, {})}, self.names)
+        self.lowered.transform = model.target and _transform(model.target, model.result)
+        return self.lowered
+
+    def check_unused(self, name: str, place: Span) -> None:
+        if name in self.lowered.places:
+            first = Label(self.lowered.places[name][0], "first here")
+            help = "give each value and each index a name of its own"
+            raise FormulaError(f"{name} already has a meaning", at=Label(place, "again here"), also=[first], help=help)
+
+    def read(self, symbol: tree.Symbol, positions: Sequence[Node], *, padded: bool) -> Node:
+        name = symbol.name
+        if name not in self.lowered.places:
+            help = suggestion(name, list(self.lowered.places)[:40], "names so far")
+            raise FormulaError(f"{name} is not declared or defined above", at=symbol.span, help=help)
+        self.lowered.places[name].append(symbol.span)
+        if self.running and name in self.running.earlier:
+            step = self._step(self.running, symbol, positions)
+            return self.entries(step, positions[1:], self.firsts[name][1:], padded=padded)
+        if name not in self.values:
+            help = f"declare it as a state above its loop, and read it below: state {name} ∈ ℝ^{{…}}"
+            raise FormulaError(f"{name} is known only inside its loop", at=symbol.span, help=help)
+        return self.entries(self.values[name], positions, self.firsts.get(name, ()), padded=padded)
+
+    def _introduce(self, symbol: tree.Symbol) -> None:
+        self.check_unused(symbol.name, symbol.span)
+        self.lowered.places[symbol.name] = [symbol.span]
+
+    def _bind(self, name: str, value: Node) -> None:
+        self.values[name] = value
+        if value.op is not notation.shaped:
+            self.names.setdefault(value, name)
+        self.rank(value)
+
+    def _declare(self, declaration: Declaration) -> None:
+        name, role = declaration.symbol.name, declaration.role
+        for size in declaration.sizes if role == "input" else ():
+            if isinstance(size, tree.Symbol) and size.name not in self.lowered.places:
+                self._introduce(size)
+                self.values[size.name] = notation.size(name=size.name)
+        sizes = [self.value(size, {}) for size in declaration.sizes]
+        self._introduce(declaration.symbol)
+        for place, clause in enumerate(declaration.clauses):
+            if place or clause.name != _CLAUSES.get(role):
+                raise FormulaError(f"this clause does not belong to the {role} {name}", at=clause.span)
+        if role == "state":
+            self.states[name], self.starts[name] = sizes, []
+            return
+        if reserved.is_taken(name) or ("." in name and role != "input"):
+            raise FormulaError(f"mxjit keeps the name {name} for itself", at=declaration.symbol.span)
+        symbol = notation.symbol(name, ROLES[role])
+        self.symbols.append(symbol)
+        self.ranks[symbol] = len(sizes)
+        self.lowered.hints[name] = Hint(tuple(map(_fixed_size, sizes)), "as declared")
+        self._bind(name, notation.shaped(symbol, *sizes))
+        match declaration.clauses:
+            case (tree.Keyword("from", tree.Symbol(column)),):
+                self.lowered.columns[name] = column
+            case (tree.Keyword("starting", value),):
+                self.lowered.inits[name] = _init(value)
+            case (tree.Keyword("equal", value),):
+                self.lowered.constants[name] = _array(value)
+
+    def _defined(self, definition: Definition, indices: Indices, positions: Sequence[tree.Expr]) -> Node:
+        if list(positions) != [tree.Symbol(each.index) for each in definition.ranges]:
+            help = "write them as in u[i, j] = … for i = 1..3, j = 1..4"
+            problem = f"the indices of {definition.symbol.name} and their ranges do not match"
+            raise FormulaError(problem, at=definition.symbol.span, help=help)
+        own = self.bound(definition.ranges, indices, "free")
+        value, name = self.value(definition.value, {**indices, **own}), definition.symbol.name
+        self.lowered.defined.add(name)
+        if not own:
+            return value
+        array = notation.tabulate(value, *own.values())
+        # Only a value without indices is broadcast to its state's shape.
+        return notation.shaped(array, *self.states[name]) if name in self.states else array
+
+    def _loop(self, loop: Loop) -> None:
+        letter = loop.steps.index
+        indices = self.bound([loop.steps], {}, "time")
+        self.running = running = _Running(loop, indices[letter])
+        for each in loop.body:
+            name = each.symbol.name
+            if name not in self.states or name in running.earlier:
+                self._introduce(each.symbol)
+            if each.positions[:1] != (tree.Symbol(letter),):
+                help = f"write {name}[{letter}] = …"
+                raise FormulaError(f"in this loop, {name} needs the step {letter}", at=each.span, help=help)
+            running.earlier[name], self.firsts[name] = {}, tuple(map(first_of, (loop.steps, *each.ranges)))
+        for each in loop.body:
+            with at(each.span):
+                running.current[each.symbol.name] = value = self._defined(each, indices, each.positions[1:])
+            self.names.setdefault(value, f"{each.symbol.name}[{letter}]")
+            self.rank(value)
+        self.running = None
+        self._close(running)
+
+    def _step(self, running: _Running, symbol: tree.Symbol, positions: Sequence[Node]) -> Node:
+        name, letter, backwards = symbol.name, running.loop.steps.index, running.loop.backwards
+        form = linear_form(positions[0]) if positions else None
+        lag = (form.constant if backwards else -form.constant) if form and form.terms == {running.time: 1} else -1
+        if not 0 <= lag <= MAX_LAG or (not lag and name not in running.current):
+            help = f"read {name}[{letter}] below its equation, or up to {MAX_LAG} steps that have already run"
+            raise FormulaError(f"this step of {name} is not known yet", at=symbol.span, help=help)
+        if not lag:
+            return running.current[name]
+        if name not in self.states:
+            help = f"declare it above the loop, with its starting value: state {name} ∈ ℝ^{{…}}"
+            raise FormulaError(f"only a state keeps its earlier steps, and {name} is none", at=symbol.span, help=help)
+        if lag not in running.earlier[name]:
+            sizes = self.states[name]
+            earlier = notation.previous(running.time, state=name, lag=-lag if backwards else lag, rank=len(sizes))
+            self.ranks[earlier] = len(sizes)
+            running.earlier[name][lag] = notation.shaped(earlier, *sizes)
+        return running.earlier[name][lag]
+
+    def _close(self, running: _Running) -> None:
+        sizes = {name: self.states[name] for name in list(self.states) if name in running.current}
+        if not sizes:
+            raise FormulaError("this loop defines no state", at=running.loop.span, help="declare one above it")
+        lags = {name: max(running.earlier[name], default=0) for name in sizes}
+        values = [
+            running.current[name] if lag else notation.shaped(running.current[name], *sizes[name])
+            for name, lag in lags.items()
+        ]
+        starts = [start for name, lag in lags.items() for start in self._starts(running, name, lag)]
+        attrs = {"states": tuple(lags), "lags": tuple(lags.values()), "reverse": running.loop.backwards}
+        node = notation.recurrence(running.time, *values, *starts, **attrs)
+        self.rank(node)
+        for name in lags:
+            history = notation.history(node, state=name)
+            self.ranks[history] = 1 + len(sizes[name])
+            self._bind(name, history)
+            del self.states[name]
+
+    def _starts(self, running: _Running, name: str, lags: int) -> list[Node]:
+        """A state's values before the loop's first step, the nearest first."""
+        first, last = map(linear_form, running.time.args)
+        found: dict[int, Node] = {}
+        for each in self.starts.pop(name):
+            step = linear_form(self.value(each.positions[0], {})) if each.positions else first
+            lag = step - last if running.loop.backwards else first - step
+            if lag.terms or not 0 < lag.constant <= lags or lag.constant in found:
+                raise FormulaError(f"the loop never reads this value of {name}", at=each.span)
+            found[lag.constant] = self._defined(each, {}, each.positions[1:])
+        if len(found) < lags:
+            help = f"above the loop, give each step that it reads before its first, as in {name}[0] = 0"
+            raise FormulaError(f"the state {name} lacks a starting value", at=self.lowered.places[name][0], help=help)
+        return [found[lag] for lag in sorted(found)]
+
+
+def _fixed_size(size: Node) -> int | None:
+    form = linear_form(size)
+    if not form.terms and form.constant < 1:
+        raise FormulaError("a size must be a whole number from 1 up", at=size.span)
+    return None if form.terms else form.constant
+
+
+def _init(node: tree.Expr) -> Init:
+    numbers = [literal(each) or 0.0 for each in (node.arguments if isinstance(node, tree.Call) else ())]
+    fans = [int(each) for each in numbers if each >= 1 and each.is_integer()]
+    match node, len(numbers):
+        case tree.Call("weights", keywords=()), 2 if len(fans) == 2:
+            return Init("weight", fans[0], fans[1])
+        case tree.Call("bias", keywords=()), 1 if fans:
+            return Init("bias", fans[0])
+        case tree.Call("normal", keywords=()), 1 if 0 < numbers[0] < math.inf:
+            return Init("normal", value=numbers[0])
+    if (value := literal(node)) is None or not math.isfinite(value):
+        help = "start at a number, or as weights(inputs, outputs), bias(inputs) or normal(deviation)"
+        raise FormulaError("a parameter cannot start like this", at=node.span, help=help)
+    return Init("fill", value=value)
+
+
+def _array(node: tree.Expr) -> Array:
+    items = [_array(each) for each in node.items] if isinstance(node, tree.Concat) and node.separator == "," else []
+    value: Any = items if len({each.shape for each in items}) == 1 else literal(node)
+    if value is None or np.isnan(value).any():
+        help = "write a number, or rows of equal length, as in [[1, 2], [3, 4]]"
+        raise FormulaError("this is no array of numbers", at=node.span, help=help)
+    return np.array(value, np.float64)
+
+
+def _transform(target: Target, result: tree.Symbol) -> tuple[Graph, Graph]:
+    def function(of: tree.Symbol, body: tree.Expr) -> Graph:
+        statements = _Statements()
+        value = notation.symbol("value", "data")
+        statements.ranks[value] = 0
+        statements._introduce(of)
+        statements._bind(of.name, value)
+        graph = Graph((value,), {reserved.RESULT: statements.value(body, {})})
+        if not all(node.op.elementwise or not node.args for node in graph.nodes):
+            raise FormulaError(f"this must be a function of the one number {of.name}", at=body.span)
+        return graph
+
+    return function(target.symbol, target.forward), function(result, target.inverse)

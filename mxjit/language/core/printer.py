@@ -1,0 +1,325 @@
+"""Write a graph in the core's notation as the explicit text that lowers to it."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mxjit.ir import notation, ops, reserved
+from mxjit.ir.graph import Graph
+from mxjit.ir.node import Node
+from mxjit.ir.types import Array
+from mxjit.language.core.lowering import default_init
+from mxjit.language.core.pointwise import ATOM, Text, around, called, function_text, number, pointwise
+from mxjit.language.core.words import FUNCTIONS, REDUCTIONS, ROLES, named, spelt
+from mxjit.model.program import Init
+from mxjit.passes.shapes import Inference
+from mxjit.passes.shapes.axes import convolution_dims
+
+# A value gets an equation of its own where its text is used twice and longer than this, or is nested deeper.
+REPEAT_LENGTH, MAX_DEPTH = 40, 30
+# The values of a larger constant stay with the caller.
+MAX_WRITTEN = 1000
+_SPARE_INDICES = "ijklmn"
+_COUNTS = (notation.size, notation.length, notation.count)
+_CONDITIONS = (ops.lt, ops.le, ops.eq, ops.and_, ops.or_, ops.not_)
+# Their other operands are sizes, positions or indices.
+_OF_ONE_VALUE = (
+    notation.element, notation.reshaped, notation.sliced, notation.tabulate, notation.reduce, notation.along,
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class _Array:
+    """A value with a name: the indices that it is written with, and the first positions of the axes after them."""
+
+    name: str
+    indices: tuple[str, ...] = ()
+    firsts: tuple[int, ...] = ()
+
+    def text(self) -> Text:
+        return Text(f"{self.name}[{', '.join(self.indices)}]" if self.indices else self.name)
+
+
+def explicit_text(
+    inference: Inference,
+    result: str,
+    inits: Mapping[str, Init],
+    constants: Mapping[str, Array],
+    columns: Mapping[str, str],
+    transform: tuple[str, Graph, Graph] | None = None,
+) -> str:
+    """`transform` is the name of the target, and the functions from it to the result and back."""
+    declarations = []
+    for name, node in inference.core.named_inputs().items():
+        shape = inference.found.shape(node)
+        role = next(word for word, role in ROLES.items() if role == node.attrs["role"])
+        declarations.append(f"{role} {spelt(name)} ∈ {_space(shape)}")
+        if name in inits and inits[name] != default_init(shape):
+            declarations[-1] += f", starting {_start(inits[name])}"
+        elif name in constants and constants[name].size <= MAX_WRITTEN:
+            declarations[-1] += f", equal to {_listed(constants[name])}"
+        elif columns.get(name, name) != name and "`" not in columns[name] and columns[name].isprintable():
+            declarations[-1] += f", from `{columns[name]}`"
+    printer = _Printer(inference, result, transform[:1] if transform else ())
+    equations, ending = printer.equations(), f"return {spelt(printer.result)}"
+    if transform:
+        target, forward, inverse = transform
+        ending += f", which is {function_text(forward, target)}"
+        ending += f", so {spelt(target)} = {function_text(inverse, printer.result)}"
+    return "\n".join([*declarations, "", *equations, ending]) + "\n"
+
+
+def _space(shape: Sequence[int]) -> str:
+    return f"ℝ^{{{' × '.join(map(str, shape))}}}" if shape else "ℝ"
+
+
+def _start(init: Init) -> str:
+    value = number(init.value).text
+    starts = {"weight": f"as weights({init.fan_in}, {init.fan_out})", "bias": f"as bias({init.fan_in})"}
+    return {**starts, "normal": f"as normal({value})", "fill": f"at {value}"}[init.kind]
+
+
+def _listed(values: Array) -> str:
+    return f"[{', '.join(map(_listed, values))}]" if np.ndim(values) else number(float(values)).text
+
+
+class _Printer:
+    def __init__(self, inference: Inference, result: str, taken: Iterable[str]) -> None:
+        self.graph, self.found = inference.core, inference.found
+        self.output = self._source(self.graph.outputs[reserved.RESULT])
+        self.uses = Counter([self.output])
+        for node in reversed(self.graph.nodes):
+            self.uses.update(self._operands(node) if node in self.uses else ())
+        self.taken = {*self.graph.named_inputs(), *taken}
+        self.result = self._new_name(result)
+        self.names = self._names(result)
+        self.letters = self._letters()
+        self.texts: dict[Node, Text] = {}
+        self.arrays: dict[Node, _Array] = {}
+        self.lines: list[str] = []
+        # The lines of each loop, by its time index, and the state that a value of its body is.
+        self.bodies: dict[Node, list[str]] = {time: [] for time in self.found.loops}
+        self.states: dict[str, _Array] = {}
+        self.state_of: dict[Node, str] = {}
+        for time, loop in self.found.loops.items():
+            for state, value in zip(loop.node.attrs["states"], loop.node.args[1:], strict=False):
+                self._plan_state(state, self._source(value), time)
+
+    def equations(self) -> list[str]:
+        for node in (node for node in self.graph.nodes if node in self.uses):
+            if node.op is notation.recurrence:
+                self._close(node)
+            else:
+                self._write(node)
+        if self.texts[self.output].text != spelt(self.result):
+            self.lines.append(f"{spelt(self.result)} = {self.texts[self.output].text}")
+        return self.lines
+
+    def _source(self, node: Node) -> Node:
+        """The value behind ops that change nothing once shapes are known."""
+        while node.op is notation.shaped or (
+            node.op in (notation.steps, notation.transposed)
+            and (len(self.found.shape(node.args[0])) == 2) == (node.op is notation.steps)
+            and len(self.found.shape(node)) < 3
+        ):
+            node = node.args[0]
+        return node
+
+    def _operands(self, node: Node) -> list[Node]:
+        if node.op in (*_COUNTS, notation.index, notation.previous):
+            return []
+        node = node.args[0] if node.op is ops.not_ else node
+        args = node.args[:1] if node.op in _OF_ONE_VALUE else node.args
+        return list(map(self._source, args[1:] if node.op is notation.recurrence else args))
+
+    def _new_name(self, wanted: str) -> str:
+        is_plain = wanted.isprintable() and not re.search(r"[`()\[\]{}']", wanted)
+        stem = wanted if is_plain else named("_".join(re.findall(r"[^\W_]+", wanted.replace("'", " prime"))) or "u")
+        candidates = itertools.chain([stem], (f"{stem}_{count}" for count in itertools.count(2)))
+        self.taken.add(name := next(each for each in candidates if each not in self.taken))
+        return name
+
+    def _names(self, result: str) -> dict[Node | str, str]:
+        """Of the states and the values that the formula names. The result's name goes to the last value."""
+        states = (state for loop in self.found.loops.values() for state in loop.node.attrs["states"])
+        names: dict[Node | str, str] = {}
+        if self.output.op is notation.history:
+            names[self.output.attrs["state"]] = self.result
+        names |= {state: self._new_name(state) for state in states if state not in names}
+        for node, name in self.graph.names.items():
+            source, name = self._source(node), re.sub(r"\[\D+\]$", "", name)
+            if source in self.uses and source.op not in (ops.input_, notation.history) and name not in (result, *names):
+                names[source] = names.get(source) or self._new_name(name)
+        return names | {self.output: self.result}
+
+    def _indices(self, node: Node) -> list[Node]:
+        """Those that a value depends on, its loop's step first."""
+        time = [self.found.inside[node]] if node in self.found.inside else []
+        return [*time, *(index for index in self.found.values[node].indices if isinstance(index, Node))]
+
+    def _letters(self) -> dict[Node, str]:
+        """Indices keep their letters, unless a symbol or an index beside them has the same."""
+        beside: dict[Node, set[Node]] = {node: set() for node in self.graph.nodes if node.op is notation.index}
+        for node in (node for node in self.uses if node.op is not notation.recurrence):
+            binds = node.args[1:] if node.op in (notation.tabulate, notation.reduce) else ()
+            together = [*self._indices(node), *binds]
+            for index in together:
+                beside[index].update(together)
+        for time, loop in self.found.loops.items():
+            for index in loop.outer:
+                beside[time].add(index)
+                beside[index].update([time, *loop.outer])
+        letters: dict[Node, str] = {}
+        for index, others in beside.items():
+            own, used = index.attrs["name"].rstrip("'"), self.taken | {letters.get(other) for other in others}
+            spare = itertools.chain([own], _SPARE_INDICES, (f"{own}_{count}" for count in itertools.count(2)))
+            letters[index] = next(each for each in spare if each not in used)
+        self.taken.update(letters.values())
+        return {index: spelt(letter) for index, letter in letters.items()}
+
+    def _first(self, index: Node) -> int:
+        return self.found.sizes.ranges.of[index].first
+
+    def _last(self, index: Node) -> int:
+        return self._first(index) + self.found.count(index) - 1
+
+    def _ranges(self, indices: Iterable[Node]) -> str:
+        return ", ".join(f"{self.letters[index]} = {self._first(index)}..{self._last(index)}" for index in indices)
+
+    def _equation(self, name: str, leading: Sequence[str], ranged: Sequence[Node], value: Text) -> str:
+        left = _Array(name, (*leading, *map(self.letters.__getitem__, ranged))).text()
+        return f"{left.text} = {value.text}" + (f" for {self._ranges(ranged)}" if ranged else "")
+
+    def _plan_state(self, state: str, value: Node, time: Node) -> None:
+        """Where it can, the equation of a state is that of its value."""
+        outer = list(self.found.loops[time].outer)
+        is_own = self._indices(value) == [time, *outer] and value in self.found.inside and value not in self.state_of
+        if is_own and value.op is not notation.previous:
+            self.state_of[value] = state
+        own = value.args[1:] if self.state_of.get(value) == state and value.op is notation.tabulate else ()
+        letters = tuple(self.letters[index] for index in (time, *outer))
+        self.states[state] = _Array(spelt(self.names[state]), letters, tuple(map(self._first, own)))
+
+    def _write(self, node: Node) -> None:
+        operands = [self.texts[each] for each in self._operands(node) if each.op is not notation.recurrence]
+        if node.op is ops.input_:
+            self.arrays[node] = _Array(spelt(node.attrs["name"]))
+        elif node.op is notation.previous:
+            state, lag = self.states[node.attrs["state"]], node.attrs["lag"]
+            step = f"{state.indices[0]} {'-' if lag > 0 else '+'} {abs(lag)}"
+            self.arrays[node] = _Array(state.name, (step, *state.indices[1:]), state.firsts)
+        elif node.op is notation.history:
+            self.arrays[node] = self._history(node)
+        elif node.op is notation.tabulate:
+            self._define(node, operands[0], node.args[1:])
+        elif self._deserves_name(node, text := self._text(node, operands)):
+            self._define(node, text)
+        self.texts[node] = self.arrays[node].text() if node in self.arrays else text
+
+    def _deserves_name(self, node: Node, text: Text) -> bool:
+        # A sum contracts the factors that it sees, and a name would hide them.
+        most = REPEAT_LENGTH * (10 if node.op is ops.mul and self.found.values[node].indices else 1)
+        is_long = text.depth > MAX_DEPTH or (self.uses[node] > 1 and len(text.text) > most)
+        return node in self.names or node in self.state_of or (is_long and node.op not in _CONDITIONS)
+
+    def _define(self, node: Node, value: Text, own: Sequence[Node] = ()) -> None:
+        name = spelt(self.names.get(self.state_of.get(node, node)) or self._new_name("u"))
+        indices, time = self._indices(node), self.found.inside.get(node)
+        letters = tuple(self.letters[index] for index in indices)
+        self.arrays[node] = _Array(name, letters, tuple(map(self._first, own)))
+        if time is None:
+            self.lines.append(self._equation(name, (), [*indices, *own], value))
+        else:
+            self.bodies[time].append(self._equation(name, letters[:1], [*indices[1:], *own], value))
+
+    def _close(self, loop: Node) -> None:
+        time, backwards = loop.args[0], loop.attrs["reverse"]
+        outer, body, operands = list(self.found.loops[time].outer), self.bodies[time], self._operands(loop)
+        first, last, starts = self._first(time), self._last(time), iter(operands[len(loop.attrs["states"]) :])
+        for state, value, lags in zip(loop.attrs["states"], operands, loop.attrs["lags"], strict=False):
+            name, shape = self.states[state].name, tuple(map(self.found.solved, self.found.sizes.states[state]))
+            self.lines.append(f"state {name} ∈ {_space((*map(self.found.count, outer), *shape))}")
+            for lag in range(1, lags + 1):
+                step, start = str(last + lag if backwards else first - lag), next(starts)
+                self.lines.append(
+                    self._equation(name, [step], outer if self._indices(start) else (), self.texts[start])
+                )
+            if self.state_of.get(value) != state:
+                body.append(self._equation(name, [self.letters[time]], outer, self.texts[value]))
+        steps = f"{self.letters[time]} = {last} down to {first}" if backwards else self._ranges([time])
+        self.lines += [f"for {steps}", *(f"    {line}" for line in body), "end"]
+
+    def _history(self, node: Node) -> _Array:
+        """Every step of a state. In the text its step comes before any outer indices, and in the graph after them."""
+        state, time = self.states[node.attrs["state"]], node.args[0].args[0]
+        firsts = (self._first(time), *state.firsts)
+        if not (outer := list(self.found.loops[time].outer)):
+            return _Array(state.name, (), firsts)
+        name = spelt(self._new_name(f"{self.names[node.attrs['state']]}_steps"))
+        self.lines.append(self._equation(name, (), [*outer, time], state.text()))
+        return _Array(name, state.indices[1:], firsts[:1])
+
+    def _text(self, node: Node, operands: Sequence[Text]) -> Text:
+        found, attrs = self.found, dict(node.attrs)
+        if node.op.elementwise or node.op in (ops.const, notation.matmul):
+            return pointwise(node, operands)
+        if node.op in _COUNTS:
+            return number(found.solved(found.sizes.number(node)))
+        shape = found.shape(node)
+        match node.op:
+            case notation.index:
+                return Text(self.letters[node])
+            case notation.element:
+                return self._element(node, operands[0])
+            case notation.reduce:
+                sign = REDUCTIONS[attrs["function"]]
+                return around(f"{sign}_{{{self._ranges(node.args[1:])}}}({operands[0].text})", operands)
+            case notation.transposed:
+                return around(f"{operands[0].within(ATOM)}ᵀ", operands)
+            case notation.joined if not attrs["stack"]:
+                return around(f"[{(attrs['separator'] + ' ').join(each.text for each in operands)}]", operands)
+            case notation.reshaped | notation.steps:
+                return called("reshape", operands, *map(str, shape))
+            case notation.filled:
+                operands = [number(shape[0])]
+            case notation.sliced:
+                start = found.solved(found.sizes.bounds(node)[0])
+                operands = [*operands, number(start), number(start + shape[attrs["axis"]])]
+            case notation.along if node.args[1:]:
+                return called(attrs["function"], operands, f"over={self.letters[node.args[1]]}")
+            case notation.collapse if attrs["function"] == "norm":
+                attrs["function"] = "sum"
+            case notation.convolve:
+                attrs["dims"] = convolution_dims(node, len(found.shape(node.args[0])))
+        name, function = next(
+            pair for pair in FUNCTIONS.items() if pair[1].op is node.op and pair[1].fixed.items() <= attrs.items()
+        )
+        changed = (key for key, default in function.options.items() if attrs[key] != default)
+        return called(name, operands, *(f"{key}={number(attrs[key]).text}" for key in changed))
+
+    def _element(self, node: Node, whole: Text) -> Text:
+        array = self.arrays.get(self._operands(node)[0]) or _Array(whole.within(ATOM))
+        firsts, positions = array.firsts, []
+        for axis in range(len(node.args) - 1):
+            offset, strides = self.found.position(node, axis)
+            moved = {stride.index: stride.step for stride in strides if isinstance(stride.index, Node)}
+            offset += (firsts[axis] if axis < len(firsts) else 1) - sum(k * self._first(i) for i, k in moved.items())
+            terms = [(step, self.letters[index]) for index, step in moved.items()]
+            positions.append(_linear([*terms, *([(offset, "")] if offset or not terms else [])]))
+        name = f"padded({array.name})" if node in self.found.padded else array.name
+        return around(_Array(name, (*array.indices, *positions)).text().text, [whole])
+
+
+def _linear(terms: Sequence[tuple[int, str]]) -> str:
+    """`2 * i - k + 1` from its factors and letters."""
+    parts = []
+    for factor, letter in terms:
+        size = str(abs(factor))
+        parts += ["-" if factor < 0 else "+", f"{size} * {letter}" if letter and size != "1" else letter or size]
+    return ("-" if parts[0] == "-" else "") + " ".join(parts[1:])

@@ -1,0 +1,121 @@
+"""The reading of an explicit text, which only has to be matched to the caller's options and columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from mxjit.ir import notation, reserved
+from mxjit.ir.errors import FormulaError, OptionError, ShapeError, Span, doubt, suggestion
+from mxjit.ir.graph import Graph
+from mxjit.language import core
+from mxjit.language.core.lowering import default_init
+from mxjit.model.program import Init, Transform
+from mxjit.passes.pipeline import Pipeline
+from mxjit.passes.shapes import Hint, Inference, SizeConstraints, typed
+from mxjit.reading.algebra import Task
+from mxjit.reading.reading import Input, Reading, Shapes
+from mxjit.reading.syntax import canonical_name
+
+T = TypeVar("T")
+
+
+class ExplicitReading(Reading):
+    def _read(self) -> None:
+        model = core.parse(self.formula)
+        self._lowered = lowered = core.lower(model)
+        self.parsed, self.graph = model.as_formula(self.formula), lowered.graph
+        self.result = self.left_side = model.result.name
+        self.transform = None
+        if model.target and lowered.transform:
+            self.result = model.target.symbol.name
+            self.left_side = self.formula[model.target.forward.span.start : model.target.forward.span.end]
+            self.transform = Transform(self.left_side, *map(_of_one_number, lowered.transform))
+        given, symbols = self._options, self.graph.named_inputs
+        self._options = options = replace(
+            given,
+            shapes=_by_symbol("shapes", given.shapes, list(symbols())),
+            constants=_by_symbol("constants", given.constants, list(symbols("constant", "param"))),
+            columns=_by_symbol("columns", given.columns, [*symbols("data"), self.result]),
+        )
+        self.constants = lowered.constants | dict(options.constants)
+        self._fix_constants()
+        order = _by_symbol("inputs", dict.fromkeys(given.inputs or ()), list(symbols("data"))) or symbols("data")
+        if len(order) < len(symbols("data")):
+            raise OptionError(f"the text declares the inputs {', '.join(symbols('data'))}", help="leave inputs out")
+        self.target = options.target or self._column(self.result)
+        self.inputs = self._inputs(list(order))
+
+    def warn_of_unused(self) -> None:
+        for name in (name for name, places in self._lowered.places.items() if len(places) == 1):
+            if name in self.graph.named_inputs() or self._is_defined(name):
+                doubt(f"{name} is never used; check its spelling")
+
+    def known_shapes(self) -> dict[str, tuple[int, ...]]:
+        hints = self._hints(self._options.all_shapes)
+        sizes = {name: hints[name].sizes for name in self.input_names}
+        return {name: tuple(filter(None, shape)) for name, shape in sizes.items() if None not in shape}
+
+    def _fix_constants(self) -> None:
+        """`constants=` gives a declared constant its value, or holds a parameter at one."""
+        symbols = self.graph.named_inputs()
+        for name in self.graph.named_inputs("constant").keys() - self.constants.keys():
+            help = f"add the clause ', equal to …', or pass constants={{'{name}': …}}"
+            raise FormulaError(f"the constant {name} has no value", at=symbols[name].span, help=help)
+        held = {symbols[name]: notation.symbol(name, "constant") for name in self.constants}
+        self.graph = self.graph.rewrite(lambda node, _: held.get(node)) if held else self.graph
+
+    def _column(self, name: str) -> str | None:
+        headers = self._options.headers
+        return self._options.columns.get(name) or headers.get(canonical_name(self._lowered.columns.get(name, name)))
+
+    def _inputs(self, names: Sequence[str]) -> tuple[Input, ...]:
+        """The one input that finds no column stands for all features."""
+        columns = {name: None if (found := self._column(name)) == self.target else found for name in names}
+        unmatched = [name for name in names if columns[name] is None and name not in self._lowered.columns]
+        ranks = {name: len(self._lowered.hints[name].sizes) for name in names}
+        return tuple(Input(name, columns[name], unmatched == [name], ranks[name] > 1, ranks[name]) for name in names)
+
+    def _hints(self, shapes: Shapes) -> dict[str, Hint]:
+        hints = dict(self._lowered.hints)
+        for name, shape in {**shapes, **{name: value.shape for name, value in self.constants.items()}}.items():
+            declared = hints[name].sizes
+            if len(shape) != len(declared) or any(b not in (None, a) for a, b in zip(shape, declared, strict=True)):
+                place = self._lowered.places[name][0]
+                raise ShapeError(f"{name} has the shape {shape}, but is declared otherwise", at=place)
+            hints[name] = Hint(shape)
+        return hints
+
+    def _infer(self, shapes: Shapes, task: Task, pipeline: Pipeline) -> tuple[Inference, Mapping[str, Init]]:
+        if pipeline.log is not None:
+            pipeline.record("lower", self.graph, typed=False)
+        inference = typed(SizeConstraints(self.graph, self._hints(shapes)))
+        task.check(inference.typed.outputs[reserved.RESULT].shape, self.graph.outputs[reserved.RESULT].span)
+        learnt = self.graph.named_inputs("param").items()
+        return inference, {
+            name: self._lowered.inits.get(name) or default_init(inference.found.shape(node)) for name, node in learnt
+        }
+
+    def _explicit(self, inference: Inference, inits: Mapping[str, Init]) -> str:
+        is_whole = not self._options.constants and not self._options.columns
+        return self.formula if is_whole else super()._explicit(inference, inits)
+
+    def _places(self) -> Mapping[str, Sequence[Span]]:
+        return self._lowered.places
+
+    def _is_defined(self, name: str) -> bool:
+        return name in self._lowered.defined
+
+
+def _by_symbol(option: str, given: Mapping[str, T], symbols: Sequence[str]) -> dict[str, T]:
+    """Options spell names as pasted formulas do, and an explicit text keeps them as they are written."""
+    spelt = {canonical_name(name): name for name in symbols} | {name: name for name in symbols}
+    for name in given.keys() - spelt.keys():
+        help = suggestion(name, symbols, "symbols that it may name")
+        raise OptionError(f"{option} names {name}, which the text does not declare so", help=help)
+    return {spelt[name]: value for name, value in given.items()}
+
+
+def _of_one_number(function: Graph) -> Graph:
+    return typed(SizeConstraints(function, {"value": Hint(())})).typed

@@ -1,0 +1,123 @@
+"""The reading of a pasted formula, in which the rules may guess."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Literal
+
+from mxjit.ir.errors import ShapeError, Span
+from mxjit.ir.graph import Graph
+from mxjit.model.program import Init
+from mxjit.passes.pipeline import Pipeline
+from mxjit.passes.shapes import Inference
+from mxjit.reading import syntax
+from mxjit.reading.algebra import Task, choose_inits, infer_shapes, known_shapes
+from mxjit.reading.meaning import layers, roles
+from mxjit.reading.meaning.inverses import is_log_odds
+from mxjit.reading.meaning.lowered import Lowered, lower
+from mxjit.reading.meaning.plan import by_rows, plan_formula
+from mxjit.reading.meaning.references import stem
+from mxjit.reading.meaning.remarks import remark_on_parameter
+from mxjit.reading.meaning.rows import LAST_STEP, longest_lag, refuse_group_effects
+from mxjit.reading.meaning.targets import left_side, transform_of
+from mxjit.reading.names import FEATURES, INDEX_LETTERS
+from mxjit.reading.reading import Input, Reading, Shapes, reporting
+from mxjit.reading.rules import STRUCTURE, guess, keep, recording, rule
+
+
+class PastedReading(Reading):
+    def _read(self) -> None:
+        options = self._options
+        with recording() as guesses:
+            self.parsed = syntax.parse(self.formula, names=options.spellings)
+            self._plan = plan_formula(self.parsed, options)
+        # Each index of `y_{it}` may number the rows. In a table they all do; elsewhere, those that have no axis.
+        self._within: list[Lowered] = []
+        while True:
+            with recording() as of_rows:
+                fewer = by_rows(self._plan, options)
+            if fewer is None:
+                break
+            self._within += [] if options.headers else [lower(self._plan, options, guesses)]
+            self._plan, guesses = fewer, [*guesses, *of_rows]
+        plan, self._lowered = self._plan, lower(self._plan, options, guesses)
+        keep(*self._lowered.guesses)
+        remark_on_parameter(self.parsed, self._lowered.graph.named_inputs("param").keys(), plan.inputs)
+        self.graph, self.transform = self._lowered.graph, transform_of(plan, options)
+        roles.check_dots(self.graph, plan.uses, options)
+        symbols = {*self.graph.named_inputs(), *plan.uses, *plan.definitions}
+        roles.check_names("shapes", options.shapes.keys(), symbols, set())
+        self.inputs = tuple(map(self._input, plan.inputs))
+        self.constants = {name: options.constants[name] for name in self.graph.named_inputs("constant")}
+        self.result, self.left_side, self.target = plan.result.name, left_side(plan), plan.target
+        self.open_head = layers.takes_head(plan.result.right)
+
+    @property
+    def link(self) -> Literal["probability", "mean"] | None:
+        result, transform = self._plan.result, self.transform
+        if is_log_odds(result) or (transform is not None and transform.takes_probability):
+            return "probability"
+        is_mean = stem(result.name) in ("mu", "lambda") and result.name not in self._plan.headers
+        return "mean" if transform is not None and (is_mean or "E" in result.aliases) else None
+
+    def through_link(self) -> Reading:
+        return PastedReading(self.formula, replace(self._options, through_link=True))
+
+    def known_shapes(self) -> dict[str, tuple[int, ...]]:
+        shapes = self._options.all_shapes
+        given = {name: shapes[name] for name in self.input_names if name in shapes}
+        if len(given) < len(self.inputs) and (shapes or self._plan.declared):
+            # A clash may come from a rank that is still a guess; a real one is raised again by `specialize`.
+            with suppress(ShapeError), reporting(self.formula):
+                return known_shapes(self.graph, shapes) | given
+        return given
+
+    def _infer(self, shapes: Shapes, task: Task, pipeline: Pipeline) -> tuple[Inference, Mapping[str, Init]]:
+        lowered = self._index_within_samples(shapes) or self._lowered
+        keep(*lowered.guesses, *(each for each in self.guesses if each not in self._lowered.guesses))
+        graph = lowered.graph_for(shapes)
+        if not any(shapes[name] for name in self.input_names):
+            refuse_group_effects(self._plan.definitions, self._plan.result, set(self.input_names))
+        if pipeline.log is not None:
+            pipeline.record("lower", graph, typed=False)
+        inference = infer_shapes(graph, shapes, task)
+        self._numbered_like_an_entry(shapes, inference.typed)
+        return inference, choose_inits(inference)
+
+    @rule(STRUCTURE, "y_i = a x_i", "y = a x", leaves="y = a x + b", data={"x": (3,)})
+    def _index_within_samples(self, shapes: Shapes) -> Lowered | None:
+        """The index of a left side runs within each sample if the inputs have an axis for it."""
+        lowered = next((each for each in self._within if each.accepts(shapes)), None)
+        if lowered:
+            otherwise = "leave it out if it numbers the samples"
+            guess("the left side's index runs within each sample", otherwise, self._plan.result.span)
+        return lowered
+
+    @rule(STRUCTURE, "y = x - x_1", "y = x - x_1", leaves="y = x - x_0", data={"x": (3,)}, then={"shapes": {"x_1": ()}})
+    def _numbered_like_an_entry(self, shapes: Shapes, typed: Graph) -> None:
+        """Beside an input vector that is used whole, a symbol named like one of its entries is a parameter."""
+        for name, node in typed.named_inputs("param").items():
+            base, _, label = name.rpartition("_")
+            is_position = int(label) > 0 if label.isdecimal() else len(label) == 1 and label not in INDEX_LETTERS
+            if is_position and base in self._plan.inputs and node.rank < len(shapes[base]) and name not in shapes:
+                chosen = f"{name} is a parameter, not an entry of {base}"
+                guess(chosen, f"write ({base})_{label} for the entry", self._plan.uses[name][0], warn=True)
+
+    def _places(self) -> Mapping[str, Sequence[Span]]:
+        uses = self._plan.uses
+        return {**uses, **{name: (each.span, *uses.get(name, ())) for name, each in self._plan.definitions.items()}}
+
+    def _is_defined(self, name: str) -> bool:
+        return name in self._plan.definitions
+
+    def _input(self, name: str) -> Input:
+        options, rank = self._options, self._lowered.least_ranks[name]
+        features = {symbol: header for symbol, header in self._plan.headers.items() if header != self._plan.target}
+        column = options.columns.get(name) or features.get(name)
+        only_reader = len(self._plan.inputs) == 1 and (len(set(features.values())) == 1 or rank > 0)
+        all_features = column is None and (name in FEATURES or only_reader)
+        if LAST_STEP in self._plan.sizes and name in self._plan.result.arguments:
+            return Input(name, None, True, True, rank, is_past=True, longest_lag=longest_lag(self._plan.result))
+        return Input(name, column, all_features, name in self._lowered.sequences, rank)

@@ -1,0 +1,58 @@
+"""The two ways in: `read` for a model, and `parse` for text that is only to be shown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from mxjit.ir.errors import OptionError
+from mxjit.language import core, tree
+from mxjit.language.vocabulary import function_named
+from mxjit.reading import syntax
+from mxjit.reading.explicit import ExplicitReading
+from mxjit.reading.options import checked_options
+from mxjit.reading.pasted import PastedReading
+from mxjit.reading.reading import Reading, announce
+from mxjit.reading.rules import recording
+
+
+def read(
+    formula: str,
+    *,
+    inputs: Sequence[str] | None = None,
+    shapes: Mapping[str, Any] | None = None,
+    constants: Mapping[str, ArrayLike] | None = None,
+    columns: Mapping[str, str] | None = None,
+    headers: Sequence[str] = (),
+    aliases: Mapping[str, str] | None = None,
+    target: str | None = None,
+    strict: bool = False,
+) -> Reading:
+    """Read a formula. `headers` are the data's columns, the target's included; `columns` maps symbols to them.
+
+    `aliases` are other names for headers, which count as if the columns were called so, unless they name a function.
+    With `strict`, any guess is an error.
+    """
+    if not isinstance(formula, str):
+        raise OptionError(f"the formula must be text, not {type(formula).__name__}")
+    if not isinstance(strict, bool):
+        raise OptionError(f"strict must be True or False, not {strict!r}")
+    known = {name: header for name, header in (aliases or {}).items() if function_named(name) is None}
+    known |= {header: header for header in headers}
+    options = replace(checked_options(inputs, shapes, constants, columns, known, target), strict=strict)
+    if core.is_explicit(formula):
+        explicit = ExplicitReading(formula, options)
+        explicit.warn_of_unused()
+        return explicit
+    pasted = PastedReading(formula, options)
+    announce(pasted.guesses)
+    return pasted
+
+
+def parse(formula: str, names: Iterable[str] = ()) -> tree.Formula:
+    """The equations as they are written. Letters that spell one of `names` are not split."""
+    with recording():
+        return core.parse(formula).as_formula(formula) if core.is_explicit(formula) else syntax.parse(formula, names)
