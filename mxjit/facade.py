@@ -97,6 +97,10 @@ class Fit(FittedModel):
         """How the formula was read: fully bracketed, with each symbol's role and shape, and each guess."""
         return self.program.explanation
 
+    def explicit(self) -> str:
+        """The model in the core language, which leaves nothing to guess and is read alike by every later release."""
+        return self.program.explicit_text()
+
     def plot(self, data: Source | None = None) -> Figure:
         """A curve with its band and residuals, or learning curves and predictions; of the fit's own rows by default."""
         from mxjit.outputs.report.plotting import figure

@@ -88,7 +88,7 @@ def shape_stages(
     program = reading.specialize(shapes, hidden=hidden, outputs=outputs, pipeline=pipeline)
     typed = [stage for stage in _logged(pipeline) if stage.name != "lower"] or [_ir_stage("shapes", program.graph)]
     syntax, lowered = reading_stages(reading)
-    return [syntax, Stage("explicit", "formula", lambda: _plain(str(program.explicit))), lowered, *typed], program
+    return [syntax, Stage("explicit", "formula", lambda: _plain(program.explicit_text())), lowered, *typed], program
 
 
 def program_stages(
@@ -152,7 +152,8 @@ def _section(stages: Sequence[Stage], stage: Stage, diff: bool, among_others: bo
     fired = ", ".join(name + f" ×{count}" * (count > 1) for name, count in Counter(stage.fired).items())
     position = stages.index(stage)
     unchanged = stage.language == "ir" and position > 0 and stages[position - 1].text == stage.text
-    yield f"; {stage.name}" + (f": {fired}" if fired else ": no change" if unchanged else "")
+    remark = "#" if stage.language == "formula" else ";"  # so that the output compiles as it stands
+    yield f"{remark} {stage.name}" + (f": {fired}" if fired else ": no change" if unchanged else "")
     if unchanged and (diff or among_others):
         return
     changed = changes(stages, stage) if diff else None

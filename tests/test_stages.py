@@ -22,7 +22,7 @@ def test_stages_run_from_the_tree_to_code_and_typed_ones_parse_back(formula, tra
     found = stages_of(formula, training=training)
     names = [stage.name for stage in found]
     code = ["fx", "native", "triton"] if training else ["fx", "native"]
-    assert (names[:2], names[-len(code) :]) == (["syntax", "lower"], code)
+    assert (names[:3], names[-len(code) :]) == (["syntax", "explicit", "lower"], code)
     assert len(set(names)) == len(names)
     assert ("differentiate" in names) == training
     for stage in found[2 : -len(code)]:

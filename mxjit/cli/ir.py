@@ -18,7 +18,7 @@ from mxjit.ir.errors import printable
 if TYPE_CHECKING:
     from mxjit.stages import Stage
 
-COLORS = {"+": "green", "-": "red", ";": "cyan"}
+COLORS = {"+": "green", "-": "red", ";": "cyan", "#": "cyan"}
 
 
 @with_flags([*FORMULA_FLAGS, FLAGS["dtype"]])
@@ -55,7 +55,7 @@ def _chosen(found: Sequence[Stage], names: Sequence[str] | None) -> Sequence[Sta
     from mxjit.stages import find
 
     if not names:
-        return [stage for stage in found if stage.language in ("tree", "ir")]
+        return [stage for stage in found if stage.language in ("tree", "formula", "ir")]
     return found if "all" in names else [find(found, name) for name in names]
 
 

@@ -150,6 +150,7 @@ class FitOptions:
         None, kinds.pairs("NAME=VALUE", kinds.read_numbers), "reading", "Fix a symbol.",
         example='{"g": 9.81}', spellings=("--constant",), by_symbol=True,
     )
+    strict: bool = option(False, kinds.SWITCH, "reading", "Refuse a formula that needs a guess.")
 
     hidden: int | Sequence[int] = option(64, kinds.SIZES, "model", "Free inner sizes.")
     outputs: int | None = option(None, kinds.COUNT, "model", "The size of a free result.")

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from mxjit.ir import reserved
+from mxjit.ir.errors import OptionError
 from mxjit.ir.graph import Graph, Role
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.types import concrete
@@ -55,6 +56,11 @@ class Program:
     open_head: bool = False
     # The same model in the core language. A model file does not keep it.
     explicit: Deferred | str | None = field(default=None, compare=False)
+
+    def explicit_text(self) -> str:
+        if self.explicit is None:
+            raise OptionError("a model file keeps no explicit text", help="compile or fit its formula to get one")
+        return str(self.explicit)
 
     def shapes(self, role: Role) -> dict[str, tuple[int, ...]]:
         """The per-sample shape of each of the formula's own symbols with this role."""

@@ -106,10 +106,7 @@ class FormulaModule(LazyParameters):
 
     def explicit(self) -> str:
         """The model in the core language, which leaves nothing to guess and is read alike by every later release."""
-        text = self._sized_program().explicit
-        if text is None:
-            raise OptionError("a model file keeps no explicit text", help="compile or fit its formula to get one")
-        return str(text)
+        return self._sized_program().explicit_text()
 
     def dump(self, stage: str | None = None, *, diff: bool = False, training: bool = False) -> str:
         """The text of one stage of compilation, or of all. With `training`, of a whole training step."""

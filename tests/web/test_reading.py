@@ -108,7 +108,7 @@ def test_a_stage_has_its_rules_its_diff_and_its_graph(client):
     formula = "y = 1/(1 + exp(-a x))"
     found = stages(client, formula, ["canonicalize", "fx", "native"])
     stage = found["canonicalize"]
-    assert list(found)[:3] == ["syntax", "lower", "shapes"] and "lines" not in found["shapes"]
+    assert list(found)[:4] == ["syntax", "explicit", "lower", "shapes"] and "lines" not in found["shapes"]
     assert stage["fired"]["sigmoid_from_reciprocal"] == 1
     (gone,) = [line for line in stage["changes"] if line["change"] == "-" and "= exp" in line["text"]]
     assert formula[slice(*gone["span"])] == "exp(-a x)"

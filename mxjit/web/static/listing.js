@@ -6,6 +6,7 @@ import { point, spanOf, spanned } from "./pointing.js";
 const NUMBER = String.raw`(?<number>(?<![\w.])\d+(?:\.\d*)?(?:e[-+]?\d+)?f?)`;
 const TOKENS = {
   tree: String.raw`(?<op>(?<=^\s*)\w+)|${NUMBER}`,
+  formula: String.raw`(?<comment>#.*)|(?<keyword>\b(?:input|parameter|constant|state|for|end|return)\b)|(?<op>\w+(?=\())|${NUMBER}`,
   ir: String.raw`(?<value>%(?:"[^"]*"|[\w.+-]+))|(?<op>(?<= = )[\w.]+)|(?<type>(?<=: )(?:\?|\w+\[[^\]]*\]))|(?<comment>\{.+\})|(?<keyword>\b(?:graph|body|return|data|param|state|hyper|constant|local)(?=[ (]|$))|${NUMBER}`,
   python: String.raw`(?<comment>#.*)|(?<keyword>\b(?:def|return|for|in|None|True|False)\b)|(?<op>[\w.]+(?=\())|${NUMBER}`,
   c: String.raw`(?<comment>//.*|/\*.*?(?:\*/|$))|(?<keyword>#\w+|\b(?:static|inline|const|void|for|if|else|return|while|restrict|struct|typedef)\b)|(?<type>\b(?:float|double|int|char|long|\w+_t)\b)|(?<op>\b[A-Za-z_]\w*(?=\())|${NUMBER}`,

@@ -59,14 +59,18 @@ function chip({ name, role, shape: sizes, column, spans }) {
   return h("li", { "data-role": role, ...pointing }, h("b", name), facts.filter(Boolean).join(" · "));
 }
 
-function notes({ error, guesses = [], explanation }) {
+function notes({ error, guesses = [], explanation, explicit }) {
   const isHere = error && (!concernsData(error) || state.view === "inspect");
-  const wasOpen = $("formula-notes").querySelector("details")?.open;
   const quiet = guesses.filter((guess) => !guess.warn).length;
   const summary = `How it is read${quiet ? `, with ${quiet} ${quiet > 1 ? "guesses" : "guess"}` : ""}`;
   return [
     isHere && errorNotice(error),
     guesses.filter((guess) => guess.warn).map((guess) => warning(guess.text)),
-    explanation && h("details.fold", { open: wasOpen }, h("summary", summary), h("pre", { tabindex: 0 }, explanation)),
+    explanation && fold("explanation", summary, explanation),
+    explicit && fold("explicit", "As explicit text, which needs no guess", explicit),
   ];
+}
+
+function fold(id, summary, text) {
+  return h("details.fold", { id, open: $(id)?.open }, h("summary", summary), h("pre", { tabindex: 0 }, text));
 }
