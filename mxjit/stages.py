@@ -75,9 +75,10 @@ def _example_shape(symbol: Input) -> tuple[int, ...]:
     return (STEPS if symbol.sequence else FEATURES, *(FEATURES,) * (symbol.least_rank - 1))
 
 
-def reading_stages(reading: Reading) -> list[Stage]:
-    """The stages that need no shapes."""
-    return [Stage("syntax", "tree", lambda: _plain(reading.tree)), _ir_stage("lower", reading.graph)]
+def reading_stages(reading: Reading, program: Program | None = None) -> list[Stage]:
+    """The stages before shape inference. The explicit text has the sizes of a `program`."""
+    explicit = [Stage("explicit", "formula", lambda: _plain(program.explicit_text()))] if program else []
+    return [Stage("syntax", "tree", lambda: _plain(reading.tree)), *explicit, _ir_stage("lower", reading.graph)]
 
 
 def shape_stages(
@@ -87,8 +88,7 @@ def shape_stages(
     pipeline = Pipeline(log=[])
     program = reading.specialize(shapes, hidden=hidden, outputs=outputs, pipeline=pipeline)
     typed = [stage for stage in _logged(pipeline) if stage.name != "lower"] or [_ir_stage("shapes", program.graph)]
-    syntax, lowered = reading_stages(reading)
-    return [syntax, Stage("explicit", "formula", lambda: _plain(program.explicit_text())), lowered, *typed], program
+    return [*reading_stages(reading, program), *typed], program
 
 
 def program_stages(

@@ -14,7 +14,7 @@ from mxjit.fitting.options import FitOptions
 from mxjit.ir.errors import DataError, OptionError, ShapeError
 from mxjit.model.family import Loss
 from mxjit.model.program import Program
-from mxjit.passes.objective import Head, head_of, with_head
+from mxjit.passes.objective import Head, head_of
 from mxjit.portable.cells import listing
 from mxjit.reading import Reading
 
@@ -45,11 +45,10 @@ def specialized(
     if options.outputs not in (None, outputs):
         raise OptionError(f"outputs is {options.outputs}, but {name} calls for {outputs}", help="leave outputs out")
     with _offering_one_column(reading, shapes):
-        program = reading.specialize(shapes, hidden=options.hidden, outputs=outputs, result_shape=shape)
+        added = head if reading.open_head else None
+        program = reading.specialize(shapes, hidden=options.hidden, outputs=outputs, result_shape=shape, head=added)
     if math.prod(program.result_shape) != math.prod(shape):
         raise ShapeError(f"the formula's result has the shape {program.result_shape}, but {name} needs {shape}")
-    if reading.open_head and head is not None:
-        return replace(program, graph=with_head(program.graph, head), open_head=False)
     return program
 
 

@@ -16,6 +16,7 @@ from mxjit.ir.types import Array, concrete
 from mxjit.language import core, tree
 from mxjit.language.printers.printing import dump
 from mxjit.model.program import Deferred, Init, Program, Transform
+from mxjit.passes.objective import Head
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.shapes import Inference
 from mxjit.reading.algebra import Task
@@ -146,16 +147,19 @@ class Reading(ABC):
         hidden: int | Sequence[int] = 64,
         outputs: int | None = None,
         result_shape: Sequence[int] | None = None,
+        head: Head | None = None,
         pipeline: Pipeline | None = None,
     ) -> Program:
         """The Program for inputs of these per-sample shapes.
 
         `outputs` is the size of a free last axis of the result: the classes under softmax, or else 1 for one number.
         A free result of one number has the shape (). `result_shape=()` insists on one number, as a target column
-        does: coefficients of vectors become vectors, and a ShapeError says so if that is not enough.
+        does: coefficients of vectors become vectors, and a ShapeError says so if that is not enough. With a `head`, the
+        result is taken for its logits.
         """
         classes = None if outputs is None else checked_sizes("outputs", outputs)[0]
-        task = Task(checked_sizes("hidden", hidden), classes, None if result_shape is None else tuple(result_shape))
+        wanted = None if result_shape is None else tuple(result_shape)
+        task = Task(checked_sizes("hidden", hidden), classes, wanted, head)
         given, pipeline = self._options.all_shapes | self._input_shapes(shapes), pipeline or Pipeline()
         with reporting(self.formula), recording() as recorded:
             inference, inits = self._infer(given, task, pipeline)
@@ -168,7 +172,7 @@ class Reading(ABC):
         solved = {name: concrete(node.shape) for name, node in named.items()}
         explanation = explain(inference.core, self.left_side, guesses, solved, self._notes() | sizes)
         explicit = Deferred(lambda: self._explicit(inference, inits))
-        return Program(self.formula, typed, inits, explanation, self.open_head, explicit)
+        return Program(self.formula, typed, inits, explanation, self.open_head and not head, explicit)
 
     def _explicit(self, inference: Inference, inits: Mapping[str, Init]) -> str:
         columns = {each.name: each.column for each in self.inputs if each.column}

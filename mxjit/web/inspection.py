@@ -55,7 +55,7 @@ def _compiled(order: Order, training: bool, stabilize: bool) -> list[Stage]:
     dtype = (task.options if task else FitOptions()).precision
     loss = with_threshold(task.loss, task.observed.target, task.samples.rows) if task else None
     later = stages.program_stages(dry.program, training=training, loss=loss, dtype=dtype, stabilize=stabilize)
-    return [*stages.reading_stages(dry.reading), *later]
+    return [*stages.reading_stages(dry.reading, dry.program), *later]
 
 
 def _outline(stage: Stage, before: Stage | None) -> Json:

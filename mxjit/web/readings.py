@@ -36,6 +36,7 @@ def reading_of(order: Order, limits: Limits) -> Json:
         "candidates": error.candidates if isinstance(error, UnknownInputError) else [],
         "guesses": notes + [{"text": text, "span": None, "warn": True} for text in dry.doubts if text not in guesses],
         "explanation": program.explanation if program else reading and reading.explanation,
+        "explicit": program and program.explicit_text(),
         "parameters": dry.parameters if program else None,
         "assumed": dict(dry.assumed),
         "fates": dict(dry.fates),

@@ -10,6 +10,7 @@ from mxjit.ir.errors import OptionError, ShapeError, Span
 from mxjit.ir.graph import dependents
 from mxjit.ir.node import Node
 from mxjit.ir.types import Shape
+from mxjit.passes.objective import Head
 from mxjit.passes.shapes.linear import Linear, Size
 from mxjit.passes.shapes.sizes import SizeConstraints
 from mxjit.passes.shapes.spelling import brief
@@ -25,6 +26,8 @@ class Task:
     hidden: Sequence[int] = (64,)
     outputs: int | None = None
     result_shape: tuple[int, ...] | None = None
+    # What turns the formula's value into probabilities.
+    head: Head | None = None
 
     def check(self, shape: Shape, place: Span | None) -> None:
         gives, wanted = f"the formula gives {_amount(shape)}", self.result_shape

@@ -81,8 +81,10 @@ def _fitted(result: Node, shape: tuple[int, ...], task: Task, *, one_number: boo
     if wanted is not None and len(shape) == len(wanted) + 1 and _runs_over_time(result):
         value, shape = _last_step(value), shape[1:]
     if wanted is not None and shape != wanted and math.prod(shape) == math.prod(wanted) == 1:
-        return _reshaped(value, wanted)
-    return value
+        value = _reshaped(value, wanted)
+    if task.head == "softmax":
+        return notation.along(value, function="softmax", axis=-1)
+    return ops.sigmoid(value) if task.head else value
 
 
 def _reshaped(value: Node, shape: Sequence[int]) -> Node:
