@@ -89,12 +89,11 @@ def _sinc(x: Node) -> Node:
     return ops.select(at_zero, 1.0, ops.sin(x) / ops.select(at_zero, 1.0, x))
 
 
-def _binomial(n: Node, k: Node) -> Node:
-    return ops.exp(ops.lgamma(n + 1.0) - ops.lgamma(k + 1.0) - ops.lgamma(n - k + 1.0))
-
-
-def _beta(a: Node, b: Node) -> Node:
-    return ops.exp(ops.lgamma(a) + ops.lgamma(b) - ops.lgamma(a + b))
+def _ratio_of_gammas(above: list[Node], below: list[Node]) -> Node:
+    """lgamma loses the sign of Γ, which alternates between the negative whole numbers."""
+    logarithm = reduce(ops.sub, map(ops.lgamma, below), reduce(ops.add, map(ops.lgamma, above)))
+    changes = reduce(ops.add, (ops.minimum(ops.floor(each), 0.0) for each in (*above, *below)))
+    return ops.exp(logarithm) * (1.0 - 2.0 * BUILT_IN["mod"](changes, 2.0))
 
 
 def _normal_pdf(x: Node, mean: Node | None = None, deviation: Node | None = None) -> Node:
@@ -186,10 +185,10 @@ BUILT_IN: dict[str, Callable[..., Node]] = {
     "sinc": _sinc,
     "normal_cdf": _normal_cdf,
     "normal_pdf": _normal_pdf,
-    "beta_function": _beta,
+    "beta_function": lambda a, b: _ratio_of_gammas([a, b], [a + b]),
     "silu": lambda x, slope=None: ops.silu(x) if slope is None else x * ops.sigmoid(slope * x),
     "factorial": lambda n: ops.gamma(n + 1.0),
-    "binomial": _binomial,
+    "binomial": lambda n, k: _ratio_of_gammas([n + 1.0], [k + 1.0, n - k + 1.0]),
     "logit": lambda p: ops.log(p) - ops.log1p(-p),
     "log_sigmoid": lambda x: -ops.softplus(-x),
     "relu6": lambda x: _clip(x, 0.0, 6.0),

@@ -12,11 +12,12 @@ from typing import Any, cast
 
 from mxjit.ir.errors import FormulaError, Span
 from mxjit.language.tree import Call, Expr, Subscript, Symbol, map_children, walk
-from mxjit.reading.rules import recording
+from mxjit.reading.rules import SPELLING, recording, rule
+from mxjit.reading.syntax.languages import language_of_module
 from mxjit.reading.syntax.parsing.conditions import as_value
-from mxjit.reading.syntax.pieces import MAX_LENGTH, Source
+from mxjit.reading.syntax.pieces import MAX_LENGTH, Piece, Source
 
-_LINE = re.compile(r"^([\w ]+) \((.*?)\) = (.*?)(?: +\? (.*))?$", re.MULTILINE)
+_LINE = re.compile(r"^([\w. ]+) \((.*?)\)(?: = (.*?))?(?: +\? (.*))?$", re.MULTILINE)
 _PARAMETER = re.compile(r"(\w+)([=:]?)([^,]*)")
 
 
@@ -45,17 +46,32 @@ def usage(name: str) -> str:
     return f"{name}({_definitions()[name][0].parameters})"
 
 
-def written_out(call: Call, source: Source) -> Expr | None:
-    """The call's meaning, if the library has a line that it fits."""
-    for definition in _definitions().get(call.function, ()):
-        if values := _bound(call, definition):
-            meaning = _read(definition.meaning, *values)
-            _check_size(meaning, values, call.span)
-            if definition.doubt:
-                reading, _, alternative = definition.doubt.partition("; ")
-                source.guess(call.span, reading, alternative, warn=True)
-            return cast(Expr, _filled(meaning, values, call.span))
+def written_out(call: Call, function: Piece, is_built_in: bool, source: Source) -> Expr | None:
+    """The call's meaning, if the library has a line that it fits. The lines of the call's own language come first."""
+    language = language_of_module(function.module) or source.language
+    spellings = source.text[function.span.start : function.span.end], call.function
+    anywhere = "method" if function.span == call.span else "any"
+    names = [f"{owner}.{spelling}" for owner in (language, anywhere) for spelling in spellings]
+    for name in names if is_built_in else [*names, call.function]:
+        for definition in _definitions().get(name, ()):
+            if values := _bound(call, definition):
+                _convention_of_call(definition, "" if function.module else name, call.span, source)
+                if not definition.meaning:
+                    return None
+                meaning = _read(definition.meaning, *values)
+                _check_size(meaning, values, call.span)
+                return cast(Expr, _filled(meaning, values, call.span))
     return None
+
+
+@rule(SPELLING, "y <- var(x)", "y = var(x, ddof=1)", leaves="y = torch.var(x)")
+def _convention_of_call(definition: _Definition, name: str, span: Span, source: Source) -> None:
+    """A call means what it does in the language that the text shows, and warns where that does not settle it."""
+    if definition.doubt:
+        reading, _, alternative = definition.doubt.partition("; ")
+        source.guess(span, reading, alternative, warn=not source.latex)
+    elif name.startswith(f"{source.language}."):
+        source.guess(span, f"in {source.language}", "write out another language's meaning")
 
 
 def _bound(call: Call, definition: _Definition) -> dict[str, Expr] | None:

@@ -128,7 +128,7 @@ def apply(function: Piece, scripts: list[Script], bracket: Bracket, source: Sour
             powers.append(script)
     if call.defined:
         return scripted(call, powers, source)
-    from_library = None if _is_built_in(call) or call.label else written_out(call, source)
+    from_library = None if call.label else written_out(call, function, _is_built_in(call), source)
     return scripted(from_library or _checked(call, function, source), powers, source)
 
 

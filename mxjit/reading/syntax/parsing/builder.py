@@ -66,6 +66,8 @@ class Builder:
                 signs.append("-" if negative else "+")
                 terms.append(part)
                 negative = False
+        if self.source.language == "Excel" and signs[0] == "-":
+            _minus_before_power(terms[0], self.source)
         return terms[0] if signs == ["+"] else tree.Sum(tuple(signs), tuple(terms), span=parts[0].span | parts[-1].span)
 
     def term(self, parts: list[Piece | Run]) -> Expr:
@@ -186,3 +188,10 @@ def _number_as_factor(left: Expr, right: Expr, is_last: bool, source: Source) ->
                 source.guess(span, "a product", "put + between them for a sum", warn=True)
         case tree.Symbol(), tree.Number() if is_last:
             source.guess(span, "a product", "write ^ before the number for a power, or _ for a subscript", warn=True)
+
+
+@rule(SPELLING, "=a*EXP(-x^2)", "=a*EXP(-(x^2))", leaves="y = a*exp(-x^2)")
+def _minus_before_power(term: Expr, source: Source) -> None:
+    """`-x^2` is `-(x^2)`, with a warning in a spreadsheet, which squares `-x`."""
+    if isinstance(power := term.factors[0] if isinstance(term, tree.Product) else term, tree.Power):
+        source.guess(power.span, "raised before it is negated", "write (-x)^2 for what a spreadsheet does", warn=True)

@@ -18,12 +18,6 @@ from mxjit.reading.syntax.symbols.lost_superscripts import restore_powers
 from mxjit.reading.syntax.symbols.positions import read_cells, read_entries, read_steps
 
 _FOR_A_PRODUCT = "put · before the bracket for a product"
-# Spellings that mean something else in some language: the reading, and how to write the other.
-_DOUBTFUL = {
-    "LOG": ("the natural logarithm", "write log10 for a spreadsheet's LOG"),
-    "ATAN2": ("atan2(y, x)", "swap the arguments of a spreadsheet's ATAN2"),
-    "sinc": ("sin(x)/x", "write sinc(pi x) for NumPy's sinc"),
-}
 
 
 class Calls:
@@ -151,8 +145,6 @@ class Calls:
         if piece.text == "LN" and not (self.has_layers or piece.upright):
             self.source.guess(piece.span, "the natural logarithm", "write LayerNorm for the layer")
             return "log"
-        if piece.text in _DOUBTFUL:
-            self.source.guess(piece.span, *_DOUBTFUL[piece.text], warn=not self.source.latex)
         return function_named(piece.text) or library_name(piece.text) or piece.text
 
     def _check_factor(self, pieces: list[Piece], index: int, end: int) -> None:

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 from mxjit.ir.errors import FormulaError
 from mxjit.language.vocabulary import FUNCTIONS, GREEK, function_named, word_set
+from mxjit.reading.syntax.languages import OF_ARRAYS, language_of_module
 from mxjit.reading.syntax.pieces import MAX_NESTING, Piece, Source, applied, at, extent, has_op, joined, split, too_deep
 
-_AXIS_ONLY_BY_NAME = word_set("norm l2_normalize cosine_similarity")
+_AXIS_ONLY_BY_NAME = word_set("norm normalize_along cosine_similarity")
 _ALONG_AN_AXIS = _AXIS_ONLY_BY_NAME | word_set(
     "sum prod max min mean var std softmax log_softmax softmin logsumexp cumsum concat "
-    "reduce_sum reduce_mean reduce_max"
+    "l2_normalize reduce_sum reduce_mean reduce_max"
 )
 _OF_TWO = word_set("maximum minimum fmax fmin")
-_ARRAY_MODULES = ("np.", "numpy.", "torch.", "F.", "functional.", "tf.", "nn.")
 
 
 def is_method(pieces: list[Piece], index: int) -> bool:
@@ -67,7 +67,7 @@ def read_dot(pieces: list[Piece], index: int, done: list[Piece], source: Source)
 def read_axis(function: Piece, bracket: Piece, source: Source) -> None:
     """The 1 of `x.sum(1)` and `torch.cat([a, b], dim=1)` counts the batch as axis 0, which a formula leaves out."""
     name = function_named(function.text) or function.text
-    is_qualified = function.module.endswith(_ARRAY_MODULES)
+    is_qualified = language_of_module(function.module) in OF_ARRAYS
     if name not in _ALONG_AN_AXIS or function.text in _OF_TWO or (function.module and not is_qualified):
         return
     parts = split(bracket.items, lambda piece: piece.is_op(","))

@@ -64,7 +64,8 @@ def _value_of(symbol: list[Piece], bracket: Piece, used: set[str]) -> list[Piece
         span = head.span | bracket.span
         return [grouped("(", [Piece("number", "1", span), Piece("op", "-", span), *symbol], span)]
     arguments = split(bracket.items, lambda piece: piece.is_op(","))
-    plain = all(is_symbol(each) and key_at(each, 0) in used for each in arguments) and not bracket.spaced
+    plain = all(is_symbol(each) and (arguments[1:] or key_at(each, 0) in used) for each in arguments)
+    plain = plain and not bracket.spaced
     return symbol if head.kind == "name" and (plain or given or has_op(outcome, "=")) else None
 
 

@@ -23,7 +23,7 @@ _BRACKET_NEXT = re.compile(r"\s*(?:[(\[}]|\\left)|\.\(")
 _WITHIN_NAME = re.compile(r"[A-Za-z_][0-9]*\Z")
 _NORMAL = re.compile(r"norm\.([cp]df)\b")
 # Words that mean one thing only in torch.nn.functional.
-_FUNCTIONAL = {"linear": "affine", "normalize": "l2_normalize"}
+_FUNCTIONAL = {"linear": "affine", "normalize": "normalize_along"}
 
 
 def read_word(text: str, start: int, end: int, latex: bool, module: str) -> tuple[Kind, str, int]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mxjit.ir.errors import Span
 from mxjit.language.vocabulary import function_named
 from mxjit.reading.rules import SPELLING, rule
+from mxjit.reading.syntax.languages import language_of
 from mxjit.reading.syntax.pieces import Kind, Piece, Source
 from mxjit.reading.syntax.text.characters import normalise
 from mxjit.reading.syntax.text.identifiers import MODULE, read_word
@@ -97,6 +98,7 @@ class Lexer:
         source.latex = _SIGNS_OF_LATEX.search(spoken) is not None
         source.program = not source.latex and _SIGNS_OF_PROGRAM.search(spoken) is not None
         source.code = source.program or (not source.latex and _SIGNS_OF_CODE.search(spoken) is not None)
+        source.language = "" if source.latex else language_of(spoken)
         self.factors = {*re.findall(r"\b[A-Za-z]+\b", spoken), *source.names, *"xXte"}
         dotted = _DOTTED.findall(spoken) if source.code and re.search("~|<- ", spoken) else []
         self.wholes = {name: name.replace(".", "_") for name in dotted}
