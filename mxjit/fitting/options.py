@@ -122,7 +122,7 @@ class FitOptions:
         example='{"sep": ";"}', fixed=True,
     )
     sample_weight: Any = option(
-        None, Kind("COLUMN"), "table", "Each row's weight.", example="an array", fixed=True
+        None, Kind("COLUMN"), "table", "Each row's weight.", example="also an array", fixed=True
     )
     class_weight: str | Mapping[Any, float] | None = option(
         None, kinds.word_or_pairs("LABEL=WEIGHT", "balanced"), "table",
@@ -130,7 +130,7 @@ class FitOptions:
     )
     sigma: Any = option(
         None, kinds.COLUMN_OR_NUMBER, "table", "Each point's standard deviation, as a column or one number.",
-        example="an array", fixed=True,
+        example="also an array", fixed=True,
     )
     test: Any = option(
         None, kinds.SHARE_OR_TABLE, "table", "A table, or a share of the rows, that nothing is tuned on.", fixed=True
@@ -147,12 +147,15 @@ class FitOptions:
         example='{"W": (3, 4)}', spellings=("--shape",), by_symbol=True,
     )
     constants: Mapping[str, Any] | None = option(
-        None, kinds.pairs("NAME=VALUE", kinds.read_numbers), "reading", "Fix a symbol.",
+        None, kinds.pairs("NAME=VALUE", kinds.read_numbers), "reading",
+        "The value of a symbol that is not to be learnt.",
         example='{"g": 9.81}', spellings=("--constant",), by_symbol=True,
     )
     strict: bool = option(False, kinds.SWITCH, "reading", "Refuse a formula that needs a guess.")
 
-    hidden: int | Sequence[int] = option(64, kinds.SIZES, "model", "Free inner sizes.")
+    hidden: int | Sequence[int] = option(
+        64, kinds.SIZES, "model", "The size of each inner axis that the formula leaves free."
+    )
     outputs: int | None = option(None, kinds.COUNT, "model", "The size of a free result.")
     init: InitOption = option(
         None, kinds.word_or_pairs("NAME=VALUE", "kaiming", "xavier"), "model",
@@ -168,14 +171,16 @@ class FitOptions:
     )
 
     solver: str = option(
-        "auto", kinds.one_of("auto", "adam", "lstsq", "lbfgs", "lm"), "solver", "lstsq, lbfgs, lm or adam."
+        "auto", kinds.one_of("auto", "adam", "lstsq", "lbfgs", "lm"), "solver",
+        "What finds the parameters: lstsq, lbfgs, lm or adam."
     )
     validation: float | Literal["auto"] = option(
         "auto", kinds.SHARE_OR_AUTO, "solver", "The share of rows held out.",
         meaning_of_default="0.2 for Adam, five folds for an exact solver",
     )
     backend: str = option(
-        "auto", kinds.one_of("auto", "eager", "inductor", "native"), "solver", "native, inductor or eager."
+        "auto", kinds.one_of("auto", "eager", "inductor", "native"), "solver",
+        "What runs Adam's steps: native, inductor or eager."
     )
     dtype: Any = option(
         "float32", kinds.one_of(*PRECISIONS, name_of=kinds.dtype_name), "solver", "float32 or float64, for Adam."
@@ -209,7 +214,9 @@ class FitOptions:
     checkpoint: str | os.PathLike[str] | None = option(
         None, kinds.PATH, "adam", "Save the run here as it goes, and resume from it.", fixed=True, warns_if_ignored=True
     )
-    device: Any = option(None, kinds.DEVICE, "adam", "cpu, cuda or auto.", meaning_of_default="cpu", fixed=True)
+    device: Any = option(
+        None, kinds.DEVICE, "adam", "Where Adam runs: cpu, cuda or auto.", meaning_of_default="cpu", fixed=True
+    )
     matmul_precision: str = option(
         "float32", kinds.one_of("float32", "tf32", "bf16"), "adam",
         "float32, or tf32 or bf16 to let a large model round its matrix products.",

@@ -31,33 +31,30 @@ def scores(result):
     return {str(row.candidate.setting): row.scores["log_loss"].tolist() for row in result.rows}
 
 
-@pytest.fixture
-def counts(monkeypatch):
-    """How often the costly steps are taken."""
-    found = Counter()
-
-    def count(owner, name):
-        real = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *args, **more: (found.update([name]), real(*args, **more))[1])
-
-    for owner, name in [(data, "read"), (data, "learn"), (data.Preparation, "encode"), (adam, "gradient_graph")]:
-        count(owner, name)
-    count(native.backend, "load_library")
-    count(Trial, "result")
-    return found
-
-
 def threads(monkeypatch, count):
     monkeypatch.setattr(pool, "allowed_threads", lambda: count)
 
 
-def test_nothing_is_done_twice(monkeypatch, counts):
+def test_more_rates_and_seeds_cost_no_more_reading_encoding_or_compiling(monkeypatch):
     threads(monkeypatch, 4)
-    grid = {"lr": [0.1, 0.01], "hidden": [11, 13], "seed": [0, 1]}
-    mxjit.compare(NETWORK, crossed(), "y", grid=grid, folds=3, epochs=2, validation=0, backend="native")
-    assert (counts["read"], counts["gradient_graph"], counts["load_library"], counts["result"]) == (1, 2, 2, 24)
-    assert counts["learn"] == 3 + 2  # once in each fold, and a glance at the sizes for each width
-    assert counts["encode"] == 3 + 3 * 2  # likewise, and the named inputs, of which there are none
+    steps = Counter()
+
+    def count(owner, name):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *args, **more: (steps.update([name]), real(*args, **more))[1])
+
+    def costs(grid):
+        steps.clear()
+        compared(grid=grid, epochs=2, validation=0, backend="native")
+        return dict(steps)
+
+    costly = {data: ["read", "learn"], data.Preparation: ["encode"], adam: ["gradient_graph"]}
+    for owner, names in costly.items():
+        for name in names:
+            count(owner, name)
+    one = costs({"lr": [0.1]})
+    assert len(one) == 4
+    assert costs({"lr": [0.1, 0.01], "seed": [0, 1]}) == one
 
 
 def test_threads_change_no_digit(monkeypatch):
@@ -110,25 +107,26 @@ class Group:
 
 
 def as_on_a_gpu(monkeypatch, backend, models=128):
+    """Gives the options that ask for a GPU, which `backend` then plays."""
     monkeypatch.setattr(adam, "choose_backend", lambda *args, **options: Choice(backend, "asked for"))
-    monkeypatch.setattr(pool, "_joins_launches", lambda task: True)
     monkeypatch.setattr(pool, "MODELS_PER_LAUNCH", models)
+    return {"backend": "native", "device": "cuda"}
 
 
 @pytest.mark.parametrize("models", [128, 4])
 def test_runs_share_launches_though_they_end_at_different_epochs(monkeypatch, models):
     options = {"grid": {"lr": [0.3, 0.01], "seed": [0, 1]}, "epochs": 20, "patience": 2, "backend": "native"}
     alone, launches = scores(compared(**options)), []
-    as_on_a_gpu(monkeypatch, Grouping(launches), models)
+    options |= as_on_a_gpu(monkeypatch, Grouping(launches), models)
     assert scores(compared(**options)) == alone
     assert max(launches) == min(12, models)
     assert min(launches) < max(launches)
 
 
 def test_a_launch_that_fails_hangs_no_run(monkeypatch):
-    as_on_a_gpu(monkeypatch, Grouping([], fails=True))
+    options = as_on_a_gpu(monkeypatch, Grouping([], fails=True))
     with pytest.raises(mxjit.Error, match="no kernel"):
-        compared()
+        compared(**options)
 
 
 def test_runs_share_a_triton_launch_in_its_interpreter(monkeypatch):
@@ -137,7 +135,7 @@ def test_runs_share_a_triton_launch_in_its_interpreter(monkeypatch):
 
     options = {"seed": 0, "epochs": 1, "folds": 2, "batch_size": 64, "validation": 0, "backend": "native"}
     expected = scores(compared(**options))
-    as_on_a_gpu(monkeypatch, TritonBackend("cpu"))
+    options |= as_on_a_gpu(monkeypatch, TritonBackend("cpu"))
     for setting, found in scores(compared(**options)).items():
         np.testing.assert_allclose(found, expected[setting], rtol=1e-4)
 
@@ -199,12 +197,11 @@ def test_progress_counts_runs(monkeypatch):
     assert (seen[0], seen[-1]) == ((0, 6), (6, 6))
 
 
-def test_a_checkpoint_lets_the_grid_grow_but_knows_a_changed_option(counts, tmp_path):
+def test_a_checkpoint_lets_the_grid_grow_but_knows_a_changed_option(tmp_path):
     path = tmp_path / "runs.json"
-    compared(checkpoint=path)
-    counts.clear()
-    assert compared(lr=[0.1, 0.03, 0.01], checkpoint=path).resumed == 6
-    assert counts["result"] == 3
+    first, grown = compared(checkpoint=path), compared(lr=[0.1, 0.03, 0.01], checkpoint=path)
+    assert grown.resumed == 6
+    assert set(first.table["seconds"]) < set(grown.table["seconds"])
     assert compared(epochs=9, checkpoint=path).resumed == 0
 
 

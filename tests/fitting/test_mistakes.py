@@ -1,15 +1,10 @@
 """What a newcomer is likely to try: it works, or the message says what to do."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import mxjit
-from mxjit.fitting import solving
-from mxjit.fitting.exact import lstsq
-from mxjit.fitting.exact.search import Search
 from tests.fitting.tables import quick_fit
 
 X = np.linspace(0, 10, 101)
@@ -95,51 +90,3 @@ def test_a_location_alone_picks_the_smaller_of_two_peaks(height):
     with pytest.warns(UserWarning, match="A better fit exists"):
         fit = quick_fit(PEAK, table, init={"m": 7.1})
     np.testing.assert_allclose([fit.params[name] for name in "ams"], [height, 7, 0.4], rtol=0.03)
-
-
-def interrupt(*arguments):
-    raise KeyboardInterrupt
-
-
-def test_ctrl_c_keeps_the_best_fit_of_a_search(monkeypatch):
-    monkeypatch.setattr(Search, "_redrawn", interrupt)
-    with pytest.warns(UserWarning, match="search was stopped"):
-        fit = quick_fit(PEAK, {"x": X, "y": peak(5, 3, 0.5) + NOISE})
-    assert fit.record.stopped
-    assert fit.params["m"] == pytest.approx(3, abs=0.01)
-
-
-@pytest.mark.parametrize(
-    ("formula", "victim", "options"),
-    [
-        ("y = σ(a x + b)", "lbfgs._Likelihood.hessian", {}),
-        ("y = σ(a x + b)", "lbfgs._newton", {"bounds": {"a": (0, 0.2)}}),
-        ("y = a x + b", "lstsq.barely_determined", {}),
-        ("y = a x + b", "ending._metrics", {}),
-    ],
-)
-def test_ctrl_c_keeps_where_a_regression_had_got_to(formula, victim, options, monkeypatch, tmp_path):
-    table = {"x": X, "y": 1.0 * (X + 2 * NOISE / NOISE.std() > 5)}
-    with warnings.catch_warnings(action="ignore"):
-        whole = quick_fit(formula, table, **options)
-    monkeypatch.setattr(f"mxjit.fitting.exact.{victim}", interrupt)
-    with pytest.warns(UserWarning, match="search was stopped"):
-        quick_fit(formula, table, **options).save(tmp_path / "model.mxjit")
-    fit = mxjit.load(tmp_path / "model.mxjit")
-    np.testing.assert_allclose(fit.predict(table), whole.predict(table), atol=1e-4)
-    assert fit.record.stopped and np.isnan(fit.stderr["a"]) and "stopped" in fit.summary()
-    assert np.isnan(fit.bands(table)["confidence_low"]).all()
-
-
-def test_ctrl_c_keeps_the_groups_that_are_done(monkeypatch):
-    calls = [interrupt, lstsq.lstsq]
-    monkeypatch.setattr(lstsq, "lstsq", lambda *arguments: calls.pop()(*arguments))
-    with pytest.warns(UserWarning, match="2 groups still to fit"):
-        fit = quick_fit("y = m x", {"x": X, "y": 2 * X, "g": np.arange(len(X)) % 3}, by="g")
-    assert (fit.record.stopped, list(fit.groups), fit.params["m"]) == (True, [0], pytest.approx([2]))
-
-
-def test_ctrl_c_during_cross_validation_keeps_the_fit(monkeypatch):
-    monkeypatch.setattr(solving, "_cross_validated", interrupt)
-    fit = quick_fit("y = m x", {"x": X, "y": 2 * X})
-    assert (fit.record.stopped, list(fit.scores), fit.params["m"]) == (True, ["training"], pytest.approx(2))

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from mxjit.cli import main
 from mxjit.web import dry_runs
 from mxjit.web.app import routes
 from mxjit.web.examples import EXAMPLES
+from mxjit.web.limits import MEGABYTE, Limits
 from tests.web.serving import line_csv, message, start, upload
 
 
@@ -140,3 +142,10 @@ def test_the_manual_lists_every_route():
     manual = (Path(__file__).parents[2] / "docs" / "page.md").read_text()
     listed = set(re.findall(r"`(GET|POST|DELETE) (/[^`?]*)", manual))
     assert listed == {(method, route.path) for route in routes.routes for method in route.methods}
+
+
+def test_the_manual_states_every_limit():
+    manual = (Path(__file__).parents[2] / "docs" / "page.md").read_text()
+    stated = set(re.findall(r"^\| [^|]+ \| ([\d,]+(?: MB)?)", manual, re.MULTILINE))
+    limits = asdict(Limits()).items()
+    assert {f"{value // MEGABYTE} MB" if "bytes" in name else f"{value:,}" for name, value in limits} <= stated
