@@ -11,7 +11,7 @@ from mxjit.ir.errors import ShapeError
 from mxjit.ir.node import Node
 from mxjit.ir.types import Type
 from mxjit.passes.shapes.axes import convolution_dims
-from mxjit.passes.shapes.values import Value, contracted, diagonal, joint_extents, matmul, spread, window
+from mxjit.passes.shapes.values import Value, aligned, contracted, diagonal, joint_extents, matmul, spread, window
 
 
 def reduced(function: str, x: Node, axes: Sequence[int]) -> Node:
@@ -143,8 +143,10 @@ def _convolve(node: Node, x: Value, kernel: Value, bias: Value, shape: tuple[int
         copies.append(copy)
     channels = x.lead + (dims == 1)
     patches = x.holding(ops.concat(*copies, axis=channels))
-    taps = ops.move_axis(kernel.node, 1, dims + 1)
-    weights = Value(ops.reshaped(taps, (kernel.shape[0], math.prod(kernel.shape[1:]))))
+    taps = kernel.holding(ops.move_axis(kernel.node, kernel.lead + 1, kernel.lead + dims + 1))
+    weights = taps.reshaped((kernel.shape[0], math.prod(kernel.shape[1:])))
     if dims == 1:
-        return x.holding(contracted(patches, "tc", weights, "oc", "to").node + bias.node)
-    return x.holding(contracted(weights, "oc", patches, "chw", "ohw").node + bias.reshaped((*bias.shape, 1, 1)).node)
+        sums = contracted(patches, "tc", weights, "oc", "to")
+    else:
+        sums, bias = contracted(weights, "oc", patches, "chw", "ohw"), bias.reshaped((*bias.shape, 1, 1))
+    return sums.holding(sums.node + aligned(bias, sums.indices, len(shape)))

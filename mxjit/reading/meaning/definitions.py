@@ -12,21 +12,24 @@ from mxjit.reading import syntax
 from mxjit.reading.meaning.conventions import with_counts
 from mxjit.reading.meaning.evidence import is_word
 from mxjit.reading.meaning.inverses import solved
-from mxjit.reading.meaning.left_indices import Survey, indexed_part, label_names, left_indices, survey
-from mxjit.reading.meaning.quantities import Quantity, as_name, solve_for_column, solve_for_step
+from mxjit.reading.meaning.left_indices import Survey, indexed_part, left_indices, survey
+from mxjit.reading.meaning.quantities import Quantity, left_side_as_name, solve_for_column, solve_for_step
 from mxjit.reading.meaning.references import (
     Definition,
     Index,
     Reference,
+    has_weights,
     references,
     shifted,
     stem,
     ungrouped,
     whole_number,
 )
-from mxjit.reading.meaning.scripts import INDEX_LETTERS, Resolver
+from mxjit.reading.meaning.resolver import Resolver
+from mxjit.reading.meaning.scripts import label_names
+from mxjit.reading.names import FEATURES, INDEX_LETTERS, LAST_LETTERS
 from mxjit.reading.options import Options
-from mxjit.reading.rules import Guess
+from mxjit.reading.rules import ROLE, STRUCTURE, Guess, guess, keep, recording, rule
 
 UNNAMED = "result"
 _CLASS_LETTERS = ("c", "l", "m")
@@ -41,7 +44,6 @@ class Resolved:
     # The n of a remark `i = 1, …, n`.
     lasts: dict[str, tree.Node]
     sizes: set[str]
-    guesses: list[Guess]
 
 
 def resolve_formula(formula: tree.Formula, options: Options) -> Resolved:
@@ -54,26 +56,30 @@ def resolve_formula(formula: tree.Formula, options: Options) -> Resolved:
         for each, found in zip(formula.equations, surveys, strict=True)
     ]
     surveys = [survey(each) if old.reductions else old for each, old in zip(equations, surveys, strict=True)]
+    keep(*guesses)
     domains = _domains(formula)
     bound = left_indices(surveys, known, domains.keys(), data)
     domains = {letter: last for letter, last in domains.items() if any(letter in indices for indices in bound)}
     resolver = _resolver(formula, surveys, bound, domains.values(), known, values, data)
-    resolver.found = _whole_arrays(formula, surveys, data)
+    resolver.found = numbered_entries(formula, surveys, data)
     pairs = list(zip(equations, bound, strict=True))
     # A first run finds the arrays. Without any, it is also the last.
-    definitions = [_define(equation, indices, resolver, options) for equation, indices in pairs]
-    states = {_left_reference(each.left, indices, resolver).name for each, indices in pairs if indices}
+    with recording() as first:
+        definitions = [_define(equation, indices, resolver, options) for equation, indices in pairs]
+        states = {_left_reference(each.left, indices, resolver).name for each, indices in pairs if indices}
     if states or resolver.found:
         entries = {each.name: array for each in surveys if each.name and (array := _array_of(each.name, states))}
         # h_0 is an entry of h where an equation gives it, and otherwise a symbol of its own.
         resolver.arrays = resolver.found | dict.fromkeys(states, 1) | dict.fromkeys(entries.values(), 0)
         resolver.known, resolver.states = resolver.known - (entries.keys() - known), states
-        resolver.guesses.clear()
+        resolver.sizes.update(*(letter_of_last_entry(name, surveys, resolver) for name in sorted(states)))
         definitions = [_define(equation, indices, resolver, options) for equation, indices in pairs]
+    else:
+        keep(*first)
     _refuse_twins(definitions)
     lasts = {letter: resolver.resolve(last, {}) for letter, last in domains.items()}
     declared = _declarations(formula, resolver)
-    return Resolved(definitions, declared, lasts, resolver.sizes, guesses + resolver.guesses)
+    return Resolved(definitions, declared, lasts, resolver.sizes)
 
 
 def _domains(formula: tree.Formula) -> dict[str, tree.Node]:
@@ -120,18 +126,34 @@ def _resolver(
         index_letters=index_letters,
         sizes={name for limit in limits for name in label_names(limit)} - index_letters,
         t_is_a_value=tree.Symbol("T") in nodes and any(_uses_as_value(each.right, "T") for each in formula.equations),
-        counted_from_zero=set(_names(zeroth)) & {"x", "X"},
+        counted_from_zero=set(_names(zeroth)) & set(FEATURES),
     )
 
 
-def _whole_arrays(formula: tree.Formula, surveys: Sequence[Survey], whole: Set[str]) -> dict[str, int]:
-    """Inputs and definitions that are read only as `z_1`, `z_2`…, which are then their entries."""
+@rule(STRUCTURE, "z = W x; y = z_1 z_2", "z = W x; y = (z)_1 (z)_2", leaves="z = W x; y = z_1 z")
+def numbered_entries(formula: tree.Formula, surveys: Sequence[Survey], whole: Set[str]) -> dict[str, int]:
+    """An input or a definition that is read only as z_1, z_2… is an array, and those are its entries."""
     used = {name for each in surveys for name in each.reads}
     declared = {name for each in formula.declarations if each.sizes for name in _names(each.symbols)}
     ends = [each for each in surveys if each.name and each.name not in used]
     inner = {each.name for each in ends if each.name and each.name != "y" and ends[1:]}
     numbered = {base for name in used for base, _, label in [name.rpartition("_")] if label.isdecimal() and int(label)}
+    for name in sorted(inner & numbered):
+        guess(f"the numbered {name} are entries of {name}", "give them another letter to learn them")
     return dict.fromkeys(inner & numbered, 1) | dict.fromkeys((whole | declared) - used, 0)
+
+
+@rule(STRUCTURE, "h_t = sin(x_t); y = h_S", "h_t = sin(x_t); y = h_T", leaves="h_t = sin(x_t); y = h_S h_T")
+def letter_of_last_entry(array: str, surveys: Sequence[Survey], resolver: Resolver) -> set[str]:
+    """Any capital or constant numbers an array's last entry, as T does, if the array is read in no other way."""
+    inner = {name for each in surveys if each.indices for name in each.reads}
+    outside = (each for each in surveys if not each.indices and each.name not in inner)
+    labels = {name.partition("_")[2] for each in outside for name in each.reads - resolver.known if stem(name) == array}
+    last = labels.pop() if len(labels) == 1 else ""
+    if len(last) != 1 or not (last.isupper() or last in resolver.values) or last in {*LAST_LETTERS, *resolver.sizes}:
+        return set()
+    guess(f"{array}_{last} is the last entry of {array}", f"name {array}_{last} in shapes=… to learn it")
+    return {last}
 
 
 def _array_of(name: str, states: Set[str]) -> str | None:
@@ -160,8 +182,9 @@ def _left_reference(left: Any, indices: Sequence[str], resolver: Resolver) -> Re
 def _define(equation: tree.Equation, indices: Sequence[str], resolver: Resolver, options: Options) -> Definition:
     resolver.free = {}
     bound = dict.fromkeys(indices, 1)
-    if isinstance(equation.left, tree.Signature) and equation.left.name[-2:-1] == "_":
-        bound |= dict.fromkeys(resolver.index_letters & {equation.left.name[-1]}, 1)  # the k of f_k(x)
+    name = equation.left.name if isinstance(equation.left, tree.Signature) else ""
+    if name[-2:-1] == "_" and (name[-1] in resolver.index_letters or f"{name}()" in resolver.arrays):
+        bound[name[-1]] = 1  # the k of f_k(x)
     right = resolver.resolve(equation.right, bound)
     if resolver.free:
         bound |= dict.fromkeys(resolver.free, 1)
@@ -175,6 +198,8 @@ def _define(equation: tree.Equation, indices: Sequence[str], resolver: Resolver,
         implies_indices=bool(resolver.free) and not indices,
     )
     for side in reversed(sides):
+        if has_weights(side) and not side.defined:
+            side = tree.Signature(side.function, side.arguments, span=side.span)
         named = (
             _signature(definition, side, resolver)
             if isinstance(side, tree.Signature)
@@ -197,7 +222,7 @@ def _signature(definition: Definition, left: tree.Signature, resolver: Resolver)
         arguments = names(left.outcome.operands[1:])  # the k of P(X = k)
     if not left.semicolon:
         # After the bar of `h(t | x)` stand both coefficients and covariates.
-        arguments += tuple(name for name in coefficients if name in ("x", "X"))
+        arguments += tuple(name for name in coefficients if name in FEATURES)
         coefficients = tuple(name for name in coefficients if name not in arguments)
     return replace(
         definition,
@@ -209,7 +234,7 @@ def _signature(definition: Definition, left: tree.Signature, resolver: Resolver)
 
 
 def _reads_features(definition: Definition) -> bool:
-    return any(stem(read.name) in ("x", "X") for read in definition.references)
+    return any(stem(read.name) in FEATURES for read in definition.references)
 
 
 def _left(
@@ -217,11 +242,7 @@ def _left(
 ) -> Definition:
     if isinstance(written, tree.Subscript) and isinstance(written.base, tree.Call | tree.Group | tree.Product):
         return definition  # softmax(z)_i only names the result
-    if isinstance(written, tree.Subscript) and written.label is None and not indices and _is_horizon(written):
-        name = syntax.to_text(written)
-        resolver.guesses.append(
-            Guess(f"{name} only names the result", "write a plain index to set entries", written.span)
-        )
+    if isinstance(written, tree.Subscript) and not indices and (name := _horizon_names_result(written)):
         return replace(definition, name=name, aliases=tuple(_names([written.base])))
     if (column := _column_in_phrase(written, options.possible_targets)) is not None:
         written = column
@@ -231,9 +252,9 @@ def _left(
     if symbol is None or solved(left, left) is None:
         quantity = Quantity(written, left)
         found = solve_for_step(definition, quantity)
-        found = found or solve_for_column(definition, quantity, options.possible_targets, resolver.guesses)
+        found = found or solve_for_column(definition, quantity, options.possible_targets)
         if found is None:
-            return as_name(definition, quantity, bool(options.headers), resolver.guesses)
+            return left_side_as_name(definition, quantity, bool(options.headers))
         definition, left = found
         symbol = left
     definition = replace(definition, name=symbol.name, function_of=None if symbol is left else left)
@@ -259,9 +280,13 @@ def _column_in_phrase(left: tree.Node, columns: Set[str]) -> tree.Node | None:
     return found[0] if len(names) == len(words) and len(found) == 1 else None
 
 
-def _is_horizon(left: tree.Subscript) -> bool:
-    """Whether a subscript is neither a step nor a number, as in `ŷ_{t+h}`."""
-    return not all(shifted(part) or whole_number(part) is not None for part in left.indices)
+@rule(ROLE, "y_{t+h} = a x", "y = a x", leaves="y_t = a x_t")
+def _horizon_names_result(left: tree.Subscript) -> str | None:
+    """A left side whose subscript is neither a label, a step nor a number only names the result."""
+    if left.label is not None or all(shifted(part) or whole_number(part) is not None for part in left.indices):
+        return None
+    guess(f"{syntax.to_text(left)} only names the result", "write a plain index to set entries", left.span)
+    return syntax.to_text(left)
 
 
 def _diagonal(definition: Definition) -> Definition:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Mapping, Sequence
+import operator
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from mxjit.ir import notation, ops
 from mxjit.ir.errors import FormulaError, Span
@@ -17,12 +19,20 @@ from mxjit.reading.meaning.desugaring.one_layer import LAYER_LETTERS
 from mxjit.reading.meaning.expressions import Expressions, Scope
 from mxjit.reading.meaning.inverses import solved
 from mxjit.reading.meaning.plan import Plan
-from mxjit.reading.meaning.recurrences import Recurrence
-from mxjit.reading.meaning.references import Definition, Index, Reference, shifted, ungrouped, whole_number
+from mxjit.reading.meaning.recurrences import Recurrence, highest_read
+from mxjit.reading.meaning.references import Definition, Index, IndexedCall, Reference, shifted, ungrouped, whole_number
 from mxjit.reading.options import Options
-from mxjit.reading.rules import Guess
+from mxjit.reading.rules import ROLE, STRUCTURE, guess, rule
 
 _ONE_LESS_PI = tree.Sum(("+", "-"), (tree.Number(1.0), Reference("pi")))  # type: ignore[arg-type]
+
+
+class Copy(NamedTuple):
+    """Whose weights are meant inside calls with subscripts. A label gives them a name, and an index an axis."""
+
+    functions: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    positions: tuple[Node, ...] = ()
 
 
 @dataclass
@@ -33,18 +43,35 @@ class Shared:
     layer: Callable[[Equations, tree.Call, Scope], Node]
     symbols: dict[str, Node] = field(default_factory=dict)
     names: dict[Node, str] = field(default_factory=dict)
-    guesses: list[Guess] = field(default_factory=list)
     # The name of the layer at each call, and how many have been written out.
     instances: dict[tuple[str, Span], str] = field(default_factory=dict)
     layers: int = 0
     # Every dropout draws from a stream of its own.
     streams: int = 0
     states: set[str] = field(default_factory=set)
+    copy: Copy = field(default_factory=Copy)
+    # For each parameter, its name as written and the functions whose copy it is.
+    owners: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def symbol(self, name: str, role: Role) -> Node:
         if name not in self.symbols:
             self.symbols[name] = notation.symbol(name, role)
         return self.symbols[name]
+
+    @contextmanager
+    def within(self, inner: Copy) -> Iterator[None]:
+        outer = self.copy
+        self.copy = Copy(*map(operator.add, outer, inner))
+        yield
+        self.copy = outer
+
+    def parameter(self, written: str) -> Node:
+        functions, labels, positions = self.copy
+        name, owner = "_".join([written, *labels]), (written, *functions)
+        if self.owners.setdefault(name, owner) != owner:
+            name = "_".join([name, *(functions or ["plain"])])
+        symbol = self.symbol(name, "param")
+        return notation.element(symbol, *positions, copy=True) if positions else symbol
 
     def new_state(self, name: str) -> str:
         while name in self.states:
@@ -68,8 +95,10 @@ class Equations(Expressions):
         self.shared = shared
         self.prefix = prefix
         self.span = span
-        self.guesses = [] if prefix else shared.guesses
         self.values: dict[str, Node] = dict(given or {})
+        self._symbols: dict[tuple[str, Copy], Node] = {}
+        outside = (each for name, each in plan.definitions.items() if plan.functions and name not in plan.functions)
+        shared.owners |= {read.name: (read.name,) for each in outside for read in each.references}
         # For `σ² = …`: the left side, and its value.
         self._written: dict[tree.Node, Node] = {}
         # The values given for single steps of an array, by their position among the steps that it computes.
@@ -86,13 +115,22 @@ class Equations(Expressions):
                 self._recurrence(definitions)
             elif group[0] not in self.plan.functions:
                 self._define(definitions[0])
-        result = self.plan.result
+        return self._result_is_last_layer(self.plan.result)
+
+    @rule(
+        STRUCTURE,
+        "h_0 = x; h_l = sin(a h_{l-1}), l = 1, …, 3",
+        "h_0 = x; h_l = sin(a h_{l-1}), l = 1, …, 3; y = h_3",
+        leaves="h_t = a h_{t-1} + x_t",
+    )
+    def _result_is_last_layer(self, result: Definition) -> Node:
+        """Of a recurrence over layers l that reads no sequence, the result is the last layer."""
         is_layered = result.name in self.shared.states and not set(LAYER_LETTERS).isdisjoint(result.indices[:1])
-        if is_layered and self.plan.sequences.isdisjoint(self.plan.inputs):
-            self.guesses.append(Guess("the result is the last layer", "name another, as in y = h_2", result.span))
-            with at(result.span):
-                return notation.element(self.values[result.name], ops.number(-1))
-        return self.values[result.name]
+        if not is_layered or not self.plan.sequences.isdisjoint(self.plan.inputs):
+            return self.values[result.name]
+        guess("the result is the last layer", "name another, as in y = h_2", result.span)
+        with at(result.span):
+            return notation.element(self.values[result.name], ops.number(-1))
 
     def place(self, node: tree.Node | Definition) -> Span:
         return self.span or node.span
@@ -115,10 +153,20 @@ class Equations(Expressions):
             given = f"{len(node.arguments)} argument" + "s" * (len(node.arguments) != 1)
             raise FormulaError(f"{usage} is given {given}", at=self.place(node), help="pass one value for each name")
         arguments = {name: self.lower(each, scope) for name, each in zip(names, node.arguments, strict=False)}
-        # In `Σ_k f_k(x)`, the k of f_k's own equation is that of the sum.
-        own = self._indices(function, without=scope.indices)
-        value = self.lower(function.right, Scope({**scope.indices, **own}, arguments))
+        copy = Copy((function.name,), (node.label,) if node.label else (), self.positions(node, scope))
+        indices = dict(scope.indices)
+        # `f_k(x) = a_k x + b` says itself which of its weights depend on k.
+        if Index(letter := function.name.partition("_")[2]) in function.nodes and (node.label or copy.positions):
+            if node.label or copy.positions[1:]:
+                raise FormulaError(f"{function.name} takes one index or number as its subscript", at=self.place(node))
+            indices[letter], copy = copy.positions[0], Copy()
+        own = self._indices(function, without=[*indices, *([letter] if copy.positions else [])])
+        with self.shared.within(copy if copy.labels or copy.positions else Copy()):
+            value = self.lower(function.right, Scope(indices | own, arguments))
         return self._tabulated(value, list(own.values()))
+
+    def positions(self, call: tree.Call, scope: Scope) -> tuple[Node, ...]:
+        return tuple(self.lower(each, scope) for each in call.positions) if isinstance(call, IndexedCall) else ()
 
     def reference(self, node: Reference, scope: Scope) -> Node:
         if node.name in scope.arguments:
@@ -130,11 +178,13 @@ class Equations(Expressions):
             if scope.indices.get(loop.letter) is not time:
                 raise FormulaError(f"the other steps of {node.name} are not known yet", at=self.place(node))
             return self._element(loop.read(node, time, scope.indices), node.positions[1:], scope)
-        if node.name not in self.values:
-            self.values[node.name] = self._declared(node.name, self._symbol(node))
-        if node.name in self.plan.definitions and node.positions:
-            return self._defined_element(node, scope)
-        return self._element(self.values[node.name], node.positions, scope)
+        if node.name in self.values:
+            if node.name in self.plan.definitions and node.positions:
+                return self._defined_element(node, scope)
+            return self._element(self.values[node.name], node.positions, scope)
+        if (key := (node.name, self.shared.copy)) not in self._symbols:
+            self._symbols[key] = self._declared(node.name, self._symbol(node))
+        return self._element(self._symbols[key], node.positions, scope)
 
     def _element(self, array: Node, positions: Sequence[tree.Node], scope: Scope) -> Node:
         return notation.element(array, *(self.lower(each, scope) for each in positions)) if positions else array
@@ -165,19 +215,21 @@ class Equations(Expressions):
         if name in self.plan.sizes:
             return notation.size(name=self.prefix + name)
         if self.prefix:
-            return self.shared.symbol(self.prefix + name, "param")
+            return self.shared.parameter(self.prefix + name)
         if name in options.constants:
             value = options.constants[name]
             return self.shared.symbol(name, "constant") if value.ndim else ops.number(float(value))
         if name in self.plan.inputs:
             return self.shared.symbol(name, "data")
-        if name == "pi" and not node.positions and name not in options.named and name not in self.plan.declared:
-            if not any(_ONE_LESS_PI in each.nodes for each in self.plan.definitions.values()):
-                return ops.number(math.pi)
-            self.guesses.append(
-                Guess("π is a parameter, since it stands in 1 - π", "write 3.14159… for the number", node.span)
-            )
-        return self.shared.symbol(name, "param")
+        is_plain_pi = name == "pi" and not node.positions and name not in {*options.named, *self.plan.declared}
+        return ops.number(math.pi) if is_plain_pi and not self._pi_as_share(node) else self.shared.parameter(name)
+
+    @rule(ROLE, "y = π x + (1 - π)", "y = π x + (1 - π)", leaves="y = π x", then={"shapes": {"pi": ()}})
+    def _pi_as_share(self, node: Reference) -> bool:
+        """π is the number, unless the formula has 1 - π."""
+        if is_share := any(_ONE_LESS_PI in each.nodes for each in self.plan.definitions.values()):
+            guess("π is a parameter, since it stands in 1 - π", "write 3.14159… for the number", node.span)
+        return is_share
 
     def _declared(self, name: str, value: Node) -> Node:
         if name in self.plan.declared:
@@ -189,14 +241,27 @@ class Equations(Expressions):
                 for axis, size in written
             ]
             value = notation.shaped(value, *sizes)
-        if name in self.plan.definitions and not self.prefix and name in self.shared.options.shapes:
+        is_derived = name in self.plan.definitions or self.shared.copy.labels
+        if is_derived and not self.prefix and name in self.shared.options.shapes:
             value = notation.shaped(value, *map(ops.number, self.shared.options.shapes[name]))
         return value
 
     def _indices(self, definition: Definition, without: Container[str] = ()) -> dict[str, Node]:
         letters = [letter for letter in definition.indices if letter not in without]
+        lasts = dict(self.plan.lasts)
+        if letters and letters[0] == definition.indices[0] not in lasts and self._is_unbounded(definition):
+            lasts[letters[0]] = highest_read(self.plan, [definition.name])
         with at(self.place(definition)):
-            return {letter: self._index_to(self.plan.lasts.get(letter), letter, "free") for letter in letters}
+            return {letter: self._index_to(lasts.get(letter), letter, "free") for letter in letters}
+
+    def _is_unbounded(self, definition: Definition) -> bool:
+        """Whether only its own weights have its index, and only single entries of it are read."""
+        plan, own = self.plan, [read.name for read in definition.references if read.positions]
+        sized = {*plan.inputs, *plan.definitions, *plan.declared, *self.shared.options.named}
+        reads = (read for each in plan.definitions.values() for read in each.references if read.name == definition.name)
+        return all(name not in sized and len(plan.uses.get(name, ())) == own.count(name) for name in own) and all(
+            read.positions and isinstance(read.positions[0], tree.Number) for read in reads
+        )
 
     def _index_to(self, count: tree.Node | None, letter: str, kind: str) -> Node:
         first = self._firsts.get(letter, 1)

@@ -13,10 +13,10 @@ from typing import Any
 from mxjit.ir import notation, ops
 from mxjit.ir.errors import FormulaError, Span
 from mxjit.ir.node import Node, at
-from mxjit.language import tree, vocabulary
+from mxjit.language import tree
 from mxjit.reading.meaning import functions
-from mxjit.reading.meaning.references import Index, Reference, is_softmax, ungrouped, whole_number
-from mxjit.reading.rules import Guess
+from mxjit.reading.meaning.references import Index, Reference, has_weights, is_softmax, ungrouped, whole_number
+from mxjit.reading.rules import SPELLING, STRUCTURE, guess, rule
 
 _NEUTRAL = {"sum": 0.0, "mean": 0.0, "prod": 1.0, "max": -math.inf, "min": math.inf}
 
@@ -32,8 +32,6 @@ class Scope:
 
 class Expressions(ABC):
     """The part of lowering that needs no knowledge of names."""
-
-    guesses: list[Guess]
 
     @abstractmethod
     def place(self, node: tree.Node) -> Span:
@@ -66,10 +64,8 @@ class Expressions(ABC):
                 return self.lower(inner, scope)
             case tree.Power():
                 return self._power(node, scope)
-            case tree.Call(function, defined=defined):
-                return (
-                    self.call(node, scope) if defined or function in vocabulary.LAYERS else self._built_in(node, scope)
-                )
+            case tree.Call():
+                return self.call(node, scope) if has_weights(node) else self._built_in(node, scope)
             case tree.Transpose(operand):
                 return self._transposed(operand, scope)
             case tree.Subscript(base, _, positions):
@@ -101,14 +97,8 @@ class Expressions(ABC):
             written = node.factors[done : done + len(list(run))]
             factors, done = [self.lower(factor, scope) for factor in written], done + len(written)
             with at(self.place(node.factors[0]) | self.place(written[-1])):
-                if sign == "/":
-                    total = reduce(ops.div, factors, total)
-                else:
-                    total = notation.product(total, *factors, sign="⊙" if sign == "⊗" else sign)
-            if sign == "⊗":
-                self.guesses.append(
-                    Guess("⊗ multiplies entry by entry", "write outer(a, b) for the outer product", self.place(node))
-                )
+                kind = _circled_times(self.place(node)) if sign == "⊗" else sign
+                total = reduce(ops.div, factors, total) if sign == "/" else notation.product(total, *factors, sign=kind)
         return total
 
     def _power(self, node: tree.Power, scope: Scope) -> Node:
@@ -135,15 +125,13 @@ class Expressions(ABC):
             return _compared("!=", self.lower(node, scope), ops.number(0))
 
     def _cases(self, node: tree.Cases, scope: Scope) -> Node:
-        """Where no case holds the value is NaN, unless the last case is the opposite of the one before."""
         branches = list(zip(node.conditions, node.values, strict=True))
         if node.otherwise is not None:
             value = self.lower(node.otherwise, scope)
         elif len(branches) > 1 and _are_opposite(*node.conditions[-2:]):
             value = self.lower(branches.pop()[1], scope)
         else:
-            value = ops.number(math.nan)
-            self.guesses.append(Guess("the value is NaN where no case holds", "add an otherwise", self.place(node)))
+            value = _no_case_holds(self.place(node))
         for condition, then in reversed(branches):
             value = ops.select(self._condition(condition, scope), self.lower(then, scope), value)
         return value
@@ -200,10 +188,7 @@ class Expressions(ABC):
         arguments = [self.lower(each, scope) for each in node.arguments]
         axis = self._keywords(node, arguments, scope)
         if name in ("var", "std") and len(arguments) == 1:
-            as_torch = any(keyword.name in ("dim", "keepdim") for keyword in node.keywords)
-            arguments.append(ops.number(int(as_torch)))
-            chosen = f"{name} divides by {'n - 1, as in PyTorch' if as_torch else 'n'}"
-            self.guesses.append(Guess(chosen, f"write ddof={int(not as_torch)} for the other", place))
+            arguments.append(_divisor_of_variance(node, place))
         if node.label is not None and (not is_softmax(node) or node.label not in scope.indices):
             raise FormulaError(f"the subscript {node.label} on {name} is not an index here", at=place)
         if is_softmax(node) and axis is None:
@@ -229,6 +214,29 @@ class Expressions(ABC):
             else:
                 raise FormulaError(f"{node.function} has no such option: {keyword.name}", at=self.place(keyword))
         return None if axis is None else functions.Axis(axis, keep)
+
+
+@rule(SPELLING, "y = a ⊗ x", "y = a ⊙ x", leaves="y = outer(a, x)")
+def _circled_times(span: Span) -> str:
+    """⊗ multiplies entry by entry."""
+    guess("⊗ multiplies entry by entry", "write outer(a, b) for the outer product", span)
+    return "⊙"
+
+
+@rule(STRUCTURE, "y = {x if x > 0; 1 if x < -1}", "y = x if x > 0 else 1", leaves="y = {x if x > 0; 1 if x ≤ 0}")
+def _no_case_holds(span: Span) -> Node:
+    """Where no case holds the value is NaN, unless the last case is the opposite of the one before."""
+    guess("the value is NaN where no case holds", "add an otherwise", span)
+    return ops.number(math.nan)
+
+
+@rule(STRUCTURE, "y = var(x)", "y = var(x, ddof=0)", leaves="y = var(x, ddof=1)")
+def _divisor_of_variance(call: tree.Call, span: Span) -> Node:
+    """var and std divide by n, but by n - 1 if they have PyTorch's dim or keepdim."""
+    as_torch = any(keyword.name in ("dim", "keepdim") for keyword in call.keywords)
+    chosen = f"{call.function} divides by {'n - 1, as in PyTorch' if as_torch else 'n'}"
+    guess(chosen, f"write ddof={int(not as_torch)} for the other", span)
+    return ops.number(int(as_torch))
 
 
 def _last_position(node: tree.Node, scope: Scope) -> Node | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from mxjit.language import tree
 from mxjit.reading.meaning.references import Definition, Reference, references, ungrouped
+from mxjit.reading.rules import guess
 
 _PAIRS = {"log": "exp", "log1p": "expm1", "logit": "sigmoid", "sqrt": "square", "tanh": "arctanh", "sinh": "arcsinh"}
 _INVERSES = _PAIRS | {b: a for a, b in _PAIRS.items()} | {"arcsin": "sin", "arctan": "tan", "arccos": "cos"}
@@ -33,6 +34,8 @@ def is_log_odds(definition: Definition) -> bool:
 
 
 def through_link(definition: Definition) -> Definition:
+    chosen = f"the equation is solved for {definition.name}, since its left side has no value for this target"
+    guess(chosen, "write the target's own name there to transform it", definition.span)
     right: Any = definition.right
     if is_log_odds(definition):
         return replace(definition, right=tree.Call("sigmoid", (right,), span=right.span), function_of=None)

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from mxjit.language import tree
-from mxjit.reading.meaning.references import is_softmax, shifted
-from mxjit.reading.meaning.scripts import INDEX_LETTERS, Script, letters, scripts_in, split
+from mxjit.reading.meaning.evidence import is_word
+from mxjit.reading.meaning.references import is_softmax
+from mxjit.reading.meaning.scripts import Script, label_names, letters, script_of, split
+from mxjit.reading.names import COEFFICIENTS, COUNTERS, FEATURES, INDEX_LETTERS
+from mxjit.reading.rules import STRUCTURE, guess, rule
 
-# In `W_{xi}` or `W_{hk}`, these name a layer's side even though the other letter may be summed over.
-_LABEL_LETTERS = frozenset("hoxy")
-_FEATURE_LETTERS = frozenset("xXhz")
 
-
-@dataclass
+@dataclass(eq=False)
 class Survey:
     """What one equation holds, before its scripts are resolved."""
 
@@ -24,14 +24,27 @@ class Survey:
     name: str | None
     reads: set[str]
     left_scripts: list[Script]
-    scripts: list[Script]
+    # Each script on the right, with the name of what it stands on.
+    scripts: list[tuple[str | None, Script]]
     reductions: list[tree.Reduction]
     summed: set[str]
-    # The names that arrays which are read at another step have at this one: h_t for `h_{t-1}`.
-    lagged: set[str]
     # The right side is a quotient, such as a softmax.
     is_share: bool
     indices: list[str] = field(default_factory=list)
+
+    @cached_property
+    def left_letters(self) -> set[str]:
+        found = (letter for script in self.left_scripts for letter in script.letters)
+        return {letter for letter in found if letter.islower() and not is_word(letter)}
+
+    @cached_property
+    def script_letters(self) -> set[str]:
+        return {letter for _, script in self.scripts for letter in script.letters}
+
+    @property
+    def own_letters(self) -> set[str]:
+        """Those of the left side that recur on the right."""
+        return self.left_letters & (self.script_letters | self.reads)
 
     def may_bind(self, indices: Sequence[str]) -> bool:
         """An index need not be named by a bare Σ, nor in `p = e^{z_k} / Σ_j e^{z_j}`."""
@@ -48,42 +61,37 @@ def survey(equation: tree.Equation) -> Survey:
     parts = left and split(indexed_part(left))
     name, reads = tree.name_of(left) if left else None, label_names(equation.right)
     is_share = isinstance(equation.right, tree.Product) and equation.right.operators == ("/",)
-    steps = (
-        (node.base, shifted(node.indices[0])) for node in nodes if isinstance(node, tree.Subscript) and node.indices
-    )
-    lagged = {f"{tree.name_of(base)}_{step[0]}" for base, step in steps if step and step[1]}
-    scripts = list(scripts_in(nodes))
-    return Survey(left, name, reads, parts[1] if parts else [], scripts, reductions, summed, lagged, is_share)
+    scripts = [(tree.name_of(getattr(node, "base", node)), each) for node in nodes if (each := script_of(node))]
+    return Survey(left, name, reads, parts[1] if parts else [], scripts, reductions, summed, is_share)
 
 
 def left_indices(equations: Sequence[Survey], known: Set[str], ranged: Set[str], data: Set[str]) -> list[list[str]]:
     """`ranged` are the letters of remarks such as `k = 1, …, n`."""
-    scripts = [script for each in equations for script in each.scripts]
-    steps = [[step for part in script.parts if (step := shifted(part))] for script in scripts]
-    stepped = {letter for found in steps for letter, shift in found if shift and letter.islower()}
+    if not any(each.left_scripts for each in equations):
+        return [[] for _ in equations]
+    scripts = [pair for each in equations for pair in each.scripts]
+    reads = {name for each in equations for name in each.reads}
     summed = {letter for each in equations for letter in each.summed}
-    lagged = (letters(part) for script in scripts for part in script.parts if isinstance(part, tree.Sum))
-    stepped |= {letter for found in lagged if found & summed for letter in found - summed if letter in "mn"}
-    pairs = ({letter for letter, _ in found} for found in steps if len(found) == 2)
-    beside_summed = {letter for pair in pairs if pair & summed for letter in pair if letter.islower()}
-    evident = stepped | summed | set(ranged) | INDEX_LETTERS | (beside_summed - _LABEL_LETTERS)
-    evident |= _of_whole_arrays(equations, known, data) | {
-        letter for each in equations for letter in _like_summed(each)
-    }
+    # The h and t of `h_{t-1}`.
+    lags = {(base, letter) for base, script in scripts for letter, shift in script.steps if shift}
+    stepped = {letter for _, letter in lags if letter.islower()}
+    lagged = (letters(part) for _, script in scripts for part in script.parts if isinstance(part, tree.Sum))
+    stepped |= {letter for found in lagged if found & summed for letter in found - summed if letter in COUNTERS}
     # Beside a column called M_i, the i is a label wherever nothing runs over it.
-    given = {name.rpartition("_")[2] for each in equations for name in each.reads & known if "_" in name}
-    given |= _only_on_noise(equations) if "epsilon" not in known else set()
-    evident -= {letter for label in given if set(label) <= INDEX_LETTERS for letter in label} - stepped - summed
-    lagged_arrays = {name for each in equations for name in each.lagged}
-    for each in equations:
-        if candidates := _candidates(each, evident):
-            used = {letter for script in each.scripts for part in script.parts for letter in letters(part)}
-            used |= each.reads & set(ranged)
-            used |= stepped if each.name in lagged_arrays else set()
-            used |= INDEX_LETTERS & {name for reduction in each.reductions for name in _limiting(reduction)}
-            is_known = each.left is not None and tree.name_of(indexed_part(each.left)) in known
-            each.indices = [name for name, shift in candidates if shift or (name in used and not is_known)]
-    _demote(equations, stepped)
+    given = {name.rpartition("_")[2] for name in reads & known if "_" in name}
+    given |= _only_on_noise(scripts, reads) if "epsilon" not in known else set()
+    labels = {letter for label in given if set(label) <= INDEX_LETTERS for letter in label}
+    evident = stepped | summed | ((ranged | INDEX_LETTERS) - labels)
+    unread = [each for each in equations if _is_read_otherwise(each, equations, evident, known)]
+    evident |= (_by_structure(equations, known, data) | {a for each in unread for a in each.own_letters}) - labels
+    for each in (each for each in equations if _candidates(each, evident)):
+        used = each.script_letters | (each.reads & ranged)
+        used |= stepped if any(each.name == f"{base}_{letter}" for base, letter in lags) else set()
+        used |= INDEX_LETTERS & {name for reduction in each.reductions for name in _limiting(reduction)}
+        used |= each.own_letters if each in unread else set()
+        is_known = each.left is not None and tree.name_of(indexed_part(each.left)) in known
+        each.indices = [name for name, shift in _candidates(each, evident) if shift or (name in used and not is_known)]
+    label_where_nothing_binds(equations, stepped)
     # `ω_k = 2πk` has an index, though no script on its right does, if another equation runs over k.
     running = {name for each in equations if each.summed or each.indices for name in each.reads}
     for each in equations:
@@ -92,34 +100,45 @@ def left_indices(equations: Sequence[Survey], known: Set[str], ranged: Set[str],
     return [each.indices for each in equations]
 
 
-def _only_on_noise(equations: Sequence[Survey]) -> set[str]:
+def _only_on_noise(scripts: Sequence[tuple[str | None, Script]], reads: Set[str]) -> set[str]:
     """The t of `y_t = a + b t + ε_t`, which is a value and picks no entry."""
-    reads = {name for each in equations for name in each.reads}
-    used = Counter(
-        letter for each in equations for script in each.scripts for part in script.parts for letter in letters(part)
-    )
+    used = Counter(letter for _, script in scripts for letter in script.letters)
     return {letter for letter in reads if f"epsilon_{letter}" in reads and used[letter] == 1}
 
 
-def _of_whole_arrays(equations: Sequence[Survey], known: Set[str], data: Set[str]) -> set[str]:
-    """The c of `z_c = …` where the others read `z` and never `z_c`, and of `y_c = s_c …` where s is what is given."""
-    reads = {name for each in equations for name in each.reads}
-    defined = {each.name for each in equations}
-    unread = (each.name.rpartition("_") for each in equations if each.name and each.name not in reads)
-    found = {label for array, _, label in unread if array in reads - defined and equations[1:]}
-    wholes = (defined | data) - reads
-    for each in (each for each in equations if each.name):
-        entries = (name.rpartition("_") for name in each.reads - defined - known)
-        found |= {label for array, _, label in entries if array in wholes and f"{each.name}".endswith(f"_{label}")}
-    return {label for label in found if len(label) == 1 and label.islower()}
+def _by_structure(equations: Sequence[Survey], known: Set[str], data: Set[str]) -> set[str]:
+    """The letters of left sides that stand beside an index, as in `Σ_i x_{c,i}`, or on what is an array elsewhere."""
+    defined = {each.name: each for each in equations}
+    summed = {letter for each in equations for letter in each.summed}
+    wholes = {*defined, *data}.difference(*(each.reads for each in equations))
+    in_sums = {base for each in equations for base, script in each.scripts if script.label in summed}
+    found, labels = set(), set()
+    for each in equations:
+        own, arrays = each.left_letters | each.summed, wholes | (in_sums if each.is_share else in_sums - COEFFICIENTS)
+        for base, script in each.scripts:
+            name, is_listed = f"{base}_{script.label}", script.separate and len(script.parts) > 1
+            is_beside = script.letters & summed and (is_listed or script.letters <= own)
+            is_beside = is_beside or (is_listed and base in FEATURES and "t" not in script.letters)
+            if name not in known and (is_beside or base in arrays):
+                found |= script.letters & each.left_letters
+            # Nothing runs over the f of `y_t = h_{f,t} + h_{b,t}`.
+            if name in defined and not (each.is_share and each.summed):
+                labels |= script.letters - own
+    return found - labels
 
 
-def _like_summed(equation: Survey) -> set[str]:
-    """The v of `h_v = x_v + Σ_u x_u` or of `p_v = a_v / Σ_u a_u`, which stands on an array that is summed over."""
-    reads = [name.rpartition("_") for name in equation.reads]
-    arrays = {array for array, _, label in reads if label in equation.summed}
-    arrays &= arrays if equation.is_share else _FEATURE_LETTERS
-    return {label for array, _, label in reads if array in arrays and len(label) == 1 and label.islower()}
+def _is_read_otherwise(equation: Survey, equations: Sequence[Survey], evident: Set[str], known: Set[str]) -> bool:
+    """Whether the M of `M_{ij} = …` is read as a whole, or at other indices. With labels, M would be a parameter."""
+    array, taken = (equation.name or "").rpartition("_")[0], {*known, *(each.name for each in equations)}
+    if not equation.own_letters or array in taken:
+        return False
+    for each in (each for each in equations if (each.name or "").rpartition("_")[0] != array):
+        scripts = [script for base, script in each.scripts if base == array and f"{base}_{script.label}" not in taken]
+        bound = (script.letters for script in scripts if script.letters <= {*evident, *each.left_letters})
+        is_whole = array in each.reads and all(script.label for script in scripts)
+        if is_whole or any(found - equation.left_letters for found in bound):
+            return True
+    return False
 
 
 def _limiting(reduction: tree.Reduction) -> set[str]:
@@ -127,14 +146,16 @@ def _limiting(reduction: tree.Reduction) -> set[str]:
     return set().union(*map(letters, filter(None, [*reduction.ranges, reduction.condition])))
 
 
-def _demote(equations: Sequence[Survey], stepped: Set[str]) -> None:
-    """`z_k = W_k x` has a label if some equation writes z_k with nothing to bind k."""
+@rule(STRUCTURE, "z_k = a_k x; y = z_k^2", "z = a_k x; y = z^2", leaves="z_k = a_k x; y = Σ_{k=1}^3 z_k^2")
+def label_where_nothing_binds(equations: Sequence[Survey], stepped: Set[str]) -> None:
+    """A subscript of a left side is a label if another equation writes it with nothing to run over it."""
     defining = {each.name: each for each in equations}
     pending = list(equations)
     while pending:
         reader = pending.pop()
-        for used in (defining[name] for name in reader.reads if name in defining):
-            if used.indices and not stepped & set(used.indices) and not reader.may_bind(used.indices):
+        for used in (defining[name] for name in sorted(reader.reads) if name in defining):
+            if used.left and used.indices and not stepped & set(used.indices) and not reader.may_bind(used.indices):
+                guess(f"{used.name} is a name, not an entry", "sum over its index for an array", used.left.span)
                 used.indices = []
                 pending.append(used)
 
@@ -143,9 +164,8 @@ def _candidates(equation: Survey, evident: Set[str]) -> list[tuple[str, int]]:
     """The letters on a left side that could be indices, each with its shift."""
 
     def of(script: Script) -> list[tuple[str, int]]:
-        steps = [step for part in script.parts if (step := shifted(part))]
-        indices = [(letter, shift) for letter, shift in steps if shift or letter in evident]
-        return indices if script.separate or len(indices) == len(steps) else []
+        indices = [(letter, shift) for letter, shift in script.steps if shift or letter in evident]
+        return indices if script.separate or indices == script.steps else []
 
     return [each for script in equation.left_scripts for each in of(script)]
 
@@ -155,9 +175,3 @@ def indexed_part(left: tree.Node) -> tree.Node:
     if isinstance(left, tree.Signature):
         return left
     return next((each for each in tree.walk(left) if split(each)), left)
-
-
-def label_names(node: tree.Node) -> set[str]:
-    """The names that an expression has if every script is a label."""
-    name = tree.name_of(node)
-    return {name} if name else set().union(*map(label_names, tree.children(node)))

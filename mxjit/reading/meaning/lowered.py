@@ -15,7 +15,7 @@ from mxjit.reading.meaning import layers
 from mxjit.reading.meaning.equations import Equations, Shared
 from mxjit.reading.meaning.plan import Plan
 from mxjit.reading.options import Options
-from mxjit.reading.rules import Guess, guess, keep, recording
+from mxjit.reading.rules import Guess, guess, recording
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,6 @@ def _graph(plan: Plan, options: Options) -> Graph:
     nodes = walk([result])
     used = {node.attrs["name"] for node in nodes if node.op is ops.input_}.union(plan.inputs)
     names = [name for name in dict.fromkeys([*plan.inputs, *plan.uses, *shared.symbols]) if name in used]
-    keep(*plan.guesses, *shared.guesses)
     return Graph(tuple(shared.symbols[name] for name in names), {reserved.RESULT: result}, shared.names)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from mxjit.ir.errors import FormulaError, Label
 from mxjit.language import tree
 from mxjit.reading.meaning.references import Definition, Reference, ungrouped
-from mxjit.reading.rules import Guess
+from mxjit.reading.rules import STRUCTURE, guess, rule
 
 # Syntax nodes, after every call of the user's own functions has been written out.
 MAX_UNROLLED = 60_000
@@ -115,13 +115,14 @@ def circular(group: Sequence[Definition]) -> FormulaError:
     return FormulaError(message, at=group[0].span, also=[Label(each.span) for each in group[1:6]], help=help)
 
 
+@rule(STRUCTURE, "y = a x; z = b x", "y = a x", leaves="z = b x; y = a z")
 def choose_result(
     definitions: Mapping[str, Definition],
     needs: Mapping[str, Sequence[str]],
     groups: Sequence[Sequence[str]],
     likely: Set[str],
-) -> tuple[Definition, list[Guess]]:
-    """The definition that no other uses. Among several, only one with a `likely` name will do."""
+) -> Definition:
+    """The result is what no other equation uses: among several, y or the target, and in a recurrence h or the last."""
     group_of = {name: place for place, group in enumerate(groups) for name in group}
     used = {group_of[other] for name, others in needs.items() for other in others if group_of[other] != group_of[name]}
     ends = [
@@ -130,22 +131,17 @@ def choose_result(
         if place not in used
     ]
     ends = [each for each in ends if not isinstance(each.right, tree.Number)] or ends
-    if len(ends) == 1:
-        return ends[0], []
-    chosen = [each for each in ends if each.name in likely]
+    chosen = [each for each in ends if each.name in likely] if ends[1:] else ends
     if len(chosen) != 1:
-        names = ", ".join(each.name for each in ends[:6])
+        message = f"the formula has several results: {', '.join(each.name for each in ends[:6])}"
         help = "the result is the one value that no other equation uses: check the spelling, or add y = …"
-        raise FormulaError(
-            f"the formula has several results: {names}",
-            at=ends[0].span,
-            also=[Label(each.span) for each in ends[1:6]],
-            help=help,
-        )
-    unused = [each for each in ends if each is not chosen[0]]
-    return chosen[0], [
-        Guess(f"{each.name} is defined but never used", "check its spelling", each.span, warn=True) for each in unused
-    ]
+        raise FormulaError(message, at=ends[0].span, also=[Label(each.span) for each in ends[1:6]], help=help)
+    result = chosen[0]
+    for unused in (each for each in ends if each is not result):
+        guess(f"{unused.name} is defined but never used", "check its spelling", unused.span, warn=True)
+    if groups[group_of[result.name]][1:] and result.name not in likely:
+        guess(f"of the recurrence's values, {result.name} is the result", "add y = … for another", result.span)
+    return result
 
 
 def check_unrolled_size(

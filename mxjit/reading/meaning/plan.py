@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
+from typing import Any
 
 from mxjit.ir.errors import FormulaError, Span
 from mxjit.language import tree
@@ -11,10 +12,11 @@ from mxjit.reading.meaning import columns, conventions, doubts, order, roles
 from mxjit.reading.meaning.definitions import Resolved, resolve_formula
 from mxjit.reading.meaning.desugaring import desugared
 from mxjit.reading.meaning.inverses import through_link
-from mxjit.reading.meaning.references import Definition, Index, Reference
-from mxjit.reading.meaning.rows import LAST_STEP, as_forecast, sample_index, without_index
+from mxjit.reading.meaning.references import Definition, Index, Reference, rewritten
+from mxjit.reading.meaning.rows import LAST_STEP, forecast_from_past, sample_index, without_index
+from mxjit.reading.names import INDEX_LETTERS
 from mxjit.reading.options import Options
-from mxjit.reading.rules import Guess
+from mxjit.reading.rules import STRUCTURE, Guess, guess, keep, rule
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,6 @@ class Plan:
     declared: Mapping[str, tuple[tree.Node, ...]]
     # The last value of each index that a remark such as `i = 1, …, n` bounds.
     lasts: Mapping[str, tree.Node]
-    guesses: Sequence[Guess]
 
 
 def plan_formula(formula: tree.Formula, options: Options) -> Plan:
@@ -45,7 +46,7 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     options = columns.with_other_spellings(options, formula)
     formula = desugared(formula, options)
     resolved = resolve_formula(formula, options)
-    guesses = list(resolved.guesses)
+    guesses: list[Guess] = []
     definitions = _by_convention(resolved, options, guesses)
 
     functions = order.called_functions(definitions.values())
@@ -53,7 +54,7 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     order.check_arguments_stay_inside(definitions, needs, functions)
     groups = order.components(needs)
     likely = {"y", "y_hat", "Y", *(name for name, header in options.headers.items() if header == options.target)}
-    result, unused = order.choose_result(definitions, needs, groups, likely)
+    result = order.choose_result(definitions, needs, groups, likely)
     needed = order.needed_by(result.name, needs)
     definitions = {name: each for name, each in definitions.items() if name in needed}
     groups = [group for group in groups if group[0] in needed]
@@ -75,10 +76,10 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     definitions = conventions.without_means_of_numbers(definitions, unmentioned.keys())
     guesses += doubts.about_parameters(unmentioned, definitions.values(), inputs)
     guesses += doubts.about_sums(definitions.values())
+    parameter_beside_definition(unmentioned, definitions)
     if options.through_link:
         definitions[result.name] = through_link(definitions[result.name])
-        chosen = f"the equation is solved for {result.name}, since its left side has no value for this target"
-        guesses.append(Guess(chosen, "write the target's own name there to transform it", result.span))
+    keep(*guesses)
     return Plan(
         definitions=definitions,
         groups=groups,
@@ -93,7 +94,6 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
         sizes=sizes,
         declared=resolved.declared,
         lasts=resolved.lasts,
-        guesses=guesses + unused,
     )
 
 
@@ -101,8 +101,8 @@ def _by_convention(resolved: Resolved, options: Options, guesses: list[Guess]) -
     mentioned = options.named | resolved.declared.keys()
     taken = mentioned | options.headers.keys() | resolved.sizes
     taken |= {name for each in resolved.definitions for name in (each.name, *each.arguments, *each.coefficients)}
-    settled = conventions.settle(resolved.definitions, taken, guesses)
-    if len(settled) == 1 and (forecast := as_forecast(settled[0], options, guesses)):
+    settled = conventions.settle(state_apart_from_start(resolved.definitions), taken, guesses)
+    if len(settled) == 1 and (forecast := forecast_from_past(settled[0], options)):
         resolved.sizes.add(LAST_STEP)
         settled = [forecast]
     definitions = {each.name: each for each in settled}
@@ -124,7 +124,6 @@ def by_rows(plan: Plan, options: Options) -> Plan | None:
     definitions = {name: without_index(each, letter) for name, each in plan.definitions.items()}
     uses = _uses(definitions, plan.functions)
     rows = {name for name, sizes in plan.declared.items() if sizes[:1] == (tree.Dots(),) and name in plan.inputs}
-    otherwise = "give the inputs an axis for it to run within each"
     return replace(
         plan,
         definitions=definitions,
@@ -133,8 +132,45 @@ def by_rows(plan: Plan, options: Options) -> Plan | None:
         uses=uses,
         sequences=set(),
         declared={name: sizes[name in rows :] for name, sizes in plan.declared.items()},
-        guesses=[*plan.guesses, Guess(f"{letter} numbers the samples", otherwise, plan.result.span)],
     )
+
+
+@rule(
+    STRUCTURE,
+    "x^{(0)} = x; x^{(k)} = a x^{(k-1)} + x; y = x^{(3)}",
+    "h^{(0)} = x; h^{(k)} = a h^{(k-1)} + x; y = h^{(3)}",
+    leaves="x^{(0)} = t; x^{(k)} = a x^{(k-1)}; y = x^{(3)}",
+)
+def state_apart_from_start(definitions: Sequence[Definition]) -> Sequence[Definition]:
+    """Where a state starts at a symbol of its own name, that symbol without an index is another value."""
+    for start in definitions:
+        if start.entry and Reference(name := start.entry[0]) in start.references:
+            guess(f"{name} without an index is not the state", "give the state another letter", start.span)
+            definitions = [_with_array_renamed(each, name, f"{name}_state") for each in definitions]
+    return definitions
+
+
+def _with_array_renamed(definition: Definition, old: str, new: str) -> Definition:
+    def change(node: Any) -> Any:
+        return replace(node, name=new) if isinstance(node, Reference) and node.name == old and node.positions else node
+
+    if definition.entry and definition.entry[0] == old:
+        definition = replace(definition, name=f"{new}[{definition.entry[1]}]", entry=(new, definition.entry[1]))
+    name = new if definition.name == old else definition.name
+    return replace(definition, name=name, right=rewritten(definition.right, change))
+
+
+@rule(STRUCTURE, "a_c = w_c x; y = a_c Σ_j a_j", "b = w_c x; y = b Σ_j a_j", leaves="a_0 = w x; y = a_0 Σ_j a_j")
+def parameter_beside_definition(parameters: Mapping[str, Span], definitions: Mapping[str, Definition]) -> None:
+    """A definition whose subscript is a label sets no entry of the array of that name, which is a parameter."""
+    for name, each in definitions.items():
+        array, _, label = name.rpartition("_")
+        recurs = array in parameters and any(read.name.rpartition("_")[2] == label for read in each.references)
+        if recurs and not each.indices and label.islower():
+            reads = (read for other in definitions.values() for read in other.references if read.name == array)
+            if set(label) <= INDEX_LETTERS or (len(label) == 1 and any(read.positions for read in reads)):
+                chosen = f"{array} is a parameter, and {name} is no entry of it"
+                guess(chosen, f"use {label} as an index throughout, or rename one", parameters[array], warn=True)
 
 
 def _given_starts(definitions: Mapping[str, Definition], named: Set[str]) -> dict[str, Definition]:

@@ -10,7 +10,7 @@ from mxjit.language import tree
 from mxjit.reading import syntax
 from mxjit.reading.meaning.inverses import solved
 from mxjit.reading.meaning.references import Definition, Reference, references, shifted
-from mxjit.reading.rules import Guess
+from mxjit.reading.rules import ROLE, guess, rule
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,9 @@ def solve_for_step(definition: Definition, left: Quantity) -> tuple[Definition, 
     return right and (replace(definition, right=right, stated=definition.right), first)
 
 
-def solve_for_column(
-    definition: Definition, left: Quantity, targets: Set[str], guesses: list[Guess]
-) -> tuple[Definition, Reference] | None:
-    """The equation solved for the column to predict, if that stands on its left."""
+@rule(ROLE, "u/u_0 = x", "u = u_0 x", leaves="log u = x", headers=["u", "x"], target="u")
+def solve_for_column(definition: Definition, left: Quantity, targets: Set[str]) -> tuple[Definition, Reference] | None:
+    """An equation is solved for the column to predict, if that stands among other symbols on its left."""
     own = left.symbols_apart_from(definition)
     column = next((each for each in own if each.name in targets), None)
     if column is None:
@@ -48,24 +47,25 @@ def solve_for_column(
     right, span = solved(left.resolved, definition.right, column), left.written.span
     if right is not None:
         otherwise = "put the left side in a column of its own to fit that"
-        guesses.append(Guess(f"the equation is solved for {column.name}", otherwise, span, warn=column != own[0]))
+        guess(f"the equation is solved for {column.name}", otherwise, span, warn=column != own[0])
     elif left.resolved == tree.Call("abs", (column,)):  # type: ignore[arg-type]
         otherwise = "put its size in a column of its own if it has a sign"
-        guesses.append(Guess(f"the column {column.name} holds |{column.name}|", otherwise, span, warn=True))
+        guess(f"the column {column.name} holds |{column.name}|", otherwise, span, warn=True)
     else:
         raise _unsolved(left)
     return replace(definition, right=right or definition.right, stated=definition.right), column
 
 
-def as_name(definition: Definition, left: Quantity, has_table: bool, guesses: list[Guess]) -> Definition:
-    """The left side only names the result, unless the equation is an implicit one."""
+@rule(ROLE, "C/C_0 = a x", "y = a x", leaves="log C = a x")
+def left_side_as_name(definition: Definition, left: Quantity, has_table: bool) -> Definition:
+    """A left side of several symbols only names the result, unless the equation is an implicit one."""
     own = {each.name for each in left.symbols_apart_from(definition)}
     count_of_y = sum(each.name == "y" for each in references(left.resolved))
     if not own or own & {"x", "X"} or count_of_y > ("y" in own):
         raise _unsolved(left)
     name = syntax.to_text(left.written)
     otherwise = "the target must hold that value" if has_table else "solve the equation to get one of its symbols"
-    guesses.append(Guess(f"the result is all of {name}", otherwise, left.written.span, warn=has_table or "y" in own))
+    guess(f"the result is all of {name}", otherwise, left.written.span, warn=has_table or "y" in own)
     return replace(definition, name=name)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import cast
 
 from mxjit.ir import notation, ops
@@ -13,6 +13,7 @@ from mxjit.language import tree
 from mxjit.reading.meaning import order
 from mxjit.reading.meaning.plan import Plan
 from mxjit.reading.meaning.references import Definition, Index, Reference, references, shifted, whole_number
+from mxjit.reading.rules import STRUCTURE, guess, rule
 
 MAX_LAG = 512
 
@@ -59,11 +60,9 @@ class Recurrence:
         reads = [read for each in definitions.values() for read in each.references if read.positions]
         ends = [read.positions[0] for read in reads if read.name in self.states]
         named = [Reference(step[0]) for end in ends if (step := shifted(end)) and step[0] in self._numbers]
-        fixed = [number for end in ends if (number := whole_number(end)) is not None and number > 1]
         reads_data = any(read.name in self.plan.inputs for read in reads)
-        if fixed and not named and not reads_data:
-            return tree.Number(float(max(fixed)))
-        return named[0] if named else self.plan.lasts.get(self.letter)
+        fixed = None if named or reads_data else highest_read(self.plan, self.states)
+        return named[0] if named else fixed or self.plan.lasts.get(self.letter)
 
     def read(self, reference: Reference, time: Node, indices: Mapping[str, Node]) -> Node:
         """Under a sum over lags, as in `Σ_k a_k y_{t-k}`, the index chooses among the earlier steps."""
@@ -88,15 +87,23 @@ class Recurrence:
         needed = {self.plan.result.name, *(used for name in others for used in self.plan.needs[name])}
         lags = {name: max(map(abs, found), default=0) for name, found in self._earlier.items()}
         lags = {name: lag for name, lag in lags.items() if lag or name in needed}
+        begins = [self._start_at_zero(name, starts[name].get(back + 1)) for name in lags for back in range(lags[name])]
         node = notation.recurrence(
             time,
             *(self.current[name] for name in lags),
-            *(starts[name].get(back + 1) or ops.number(0) for name, lag in lags.items() for back in range(lag)),
+            *begins,
             states=tuple(self.states[name] for name in lags),
             lags=tuple(lags.values()),
             reverse=self.reverse,
         )
         return {name: notation.history(node, state=self.states[name]) for name in lags}
+
+    @rule(STRUCTURE, "h_t = a h_{t-1} + x_t", "h_0 = 0; h_t = a h_{t-1} + x_t", leaves="h_t = a x_{t-1} + x_t")
+    def _start_at_zero(self, name: str, given: Node | None) -> Node:
+        """A state that is given no start starts at zero."""
+        if given is None and not self.reverse:
+            guess(f"{name} starts at zero", f"write {name}_0 = … for another start", self.plan.definitions[name].span)
+        return given or ops.number(0)
 
     def _reads(self, definition: Definition) -> list[Reference]:
         reads = (read for read in definition.references if read.name in self.states)
@@ -123,6 +130,23 @@ class Recurrence:
         if isinstance(node, Reference) and node.name in self._numbers:
             node = tree.Number(self._numbers[node.name])
         return whole_number(node) if node else None
+
+
+@rule(
+    STRUCTURE, "z_i = w_i x; y = z_1 z_3", "z_i = w_i x, i = 1, …, 3; y = z_1 z_3", leaves="z_i = w_i x_i; y = z_1 z_3"
+)
+def highest_read(plan: Plan, arrays: Collection[str]) -> tree.Node | None:
+    """An array or a recurrence whose length nothing else gives ends at the highest entry that is read."""
+    reads = (read for each in plan.definitions.values() for read in each.references if read.name in arrays)
+    last = max(reads, key=_entry_number, default=None)
+    if last is None or _entry_number(last) < 2:
+        return None
+    guess(f"{last.name} ends at its entry {_entry_number(last)}", "add a range such as i = 1, …, 8", last.span)
+    return last.positions[0]
+
+
+def _entry_number(read: Reference) -> int:
+    return (whole_number(read.positions[0]) or 0) if read.positions else 0
 
 
 def _steps_back(position: tree.Node, time: str) -> tree.Node | None:

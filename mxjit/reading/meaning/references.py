@@ -1,14 +1,14 @@
-"""The two nodes that replace symbols and their scripts, once labels have been told from indices."""
+"""The nodes that replace symbols and their scripts, once labels have been told from indices."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeGuard
 
 from mxjit.ir.errors import Span
-from mxjit.language import tree
+from mxjit.language import tree, vocabulary
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +24,13 @@ class Index(tree.Node):
     """A letter that a reduction or a left side binds."""
 
     name: str
+
+
+@dataclass(frozen=True, slots=True)
+class IndexedCall(tree.Call):
+    """A layer or function with weights for each position, as `FFN_i(x)` under a sum."""
+
+    positions: tuple[tree.Node, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -106,6 +113,12 @@ def whole_number(node: tree.Node) -> int | None:
     return None
 
 
+def word_of(part: tree.Node) -> str | None:
+    """A letter or a number as it stands in a label."""
+    number = whole_number(part)
+    return part.name if isinstance(part, tree.Symbol) else None if number is None or number < 0 else str(number)
+
+
 def shifted(node: tree.Node) -> tuple[str, int] | None:
     """The letter and the number of a position such as `t`, `t - 1` or `T + 1`."""
     match node:
@@ -117,6 +130,11 @@ def shifted(node: tree.Node) -> tuple[str, int] | None:
             inner = shifted(letter)
             return inner and (inner[0], inner[1] + (step if sign == "+" else -step))
     return None
+
+
+def has_weights(node: tree.Node) -> TypeGuard[tree.Call]:
+    """Whether this calls a layer, or a function that the formula defines."""
+    return isinstance(node, tree.Call) and (node.defined or node.function in vocabulary.LAYERS)
 
 
 def is_softmax(node: tree.Node) -> bool:

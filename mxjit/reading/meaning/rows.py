@@ -9,18 +9,22 @@ from typing import Any
 from mxjit.ir.errors import FormulaError
 from mxjit.language import tree
 from mxjit.reading.meaning.references import Definition, Index, Reference, rewritten, shifted
-from mxjit.reading.meaning.scripts import PER_GROUP
 from mxjit.reading.options import Options
-from mxjit.reading.rules import Guess
+from mxjit.reading.rules import ROLE, STRUCTURE, guess, rule
 
 # The length of the past that a forecast is given.
 LAST_STEP = "steps"
+PER_GROUP = (
+    "a subscript cannot depend on the data; for an effect of each group, write wᵀx and keep the group as a column of "
+    "labels, or fit each group apart with by=…"
+)
 
 
+@rule(STRUCTURE, "y_i = a + b x_i", "y = a + b x", leaves="y_i = a + b_i x_i")
 def sample_index(
     definitions: Mapping[str, Definition], functions: Set[str], result: Definition, inputs: Set[str], columns: Set[str]
 ) -> str | None:
-    """The result's first index, if it only picks the same row of inputs and definitions, or is itself a column."""
+    """The result's first index numbers the samples if it only picks the same row of each input, or is a column."""
     if not result.indices or any(each.shift for each in definitions.values()):
         return None
     index = Index(result.indices[0])
@@ -44,7 +48,10 @@ def sample_index(
     # In `R_{it} = α_i + β_i R_{mt}` every parameter has the index, so the model is that of one i.
     learnt = {each.name for each in found} - {*inputs, *definitions}
     only_data = learnt.isdisjoint(rows) or (bool(columns) and learnt <= rows)
-    return index.name if alike and has_no_value and leads and not summed and only_data else None
+    if not (alike and has_no_value and leads and only_data) or summed:
+        return None
+    guess(f"{index.name} numbers the samples", "give the inputs an axis for it to run within each", result.span)
+    return index.name
 
 
 def refuse_group_effects(definitions: Mapping[str, Definition], result: Definition, inputs: Set[str]) -> None:
@@ -69,7 +76,8 @@ def without_index(definition: Definition, letter: str) -> Definition:
     return replace(definition, right=rewritten(definition.right, change), indices=indices, function_of=left)
 
 
-def as_forecast(definition: Definition, options: Options, guesses: list[Guess]) -> Definition | None:
+@rule(ROLE, "u_t = c + φ u_{t-1}", "y(u) = c + φ*(u)_T", leaves="u_t = x_t + φ u_{t-1}", data={"u": (3,)})
+def forecast_from_past(definition: Definition, options: Options) -> Definition | None:
     """A series that depends only on its own past is the input, and the result is its next value."""
     name, reads = definition.name, definition.references
     left = definition.function_of
@@ -91,7 +99,7 @@ def as_forecast(definition: Definition, options: Options, guesses: list[Guess]) 
         return tree.Sum(("+", "+" if definition.shift < 1 else "-"), terms, span=node.span)
 
     otherwise = "add an input such as x_t for a recurrence that starts at zero"
-    guesses.append(Guess(f"the input is the past of {name}, and the result its next value", otherwise, definition.span))
+    guess(f"the input is the past of {name}, and the result its next value", otherwise, definition.span)
     right = rewritten(definition.right, change)
     predicted = Reference(f"{name}_hat", span=definition.span)
     left = left and rewritten(left, lambda node: predicted if isinstance(node, Reference) else node)
@@ -101,7 +109,7 @@ def as_forecast(definition: Definition, options: Options, guesses: list[Guess]) 
 
 
 def longest_lag(forecast: Definition) -> int | None:
-    """How many steps back a result of `as_forecast` reads, unless an index or a symbol decides that."""
+    """How many steps back a result of `forecast_from_past` reads, unless an index or a symbol decides that."""
     steps = [
         shifted(read.positions[0]) if read.positions else None
         for read in forecast.references

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 from mxjit.language import tree, vocabulary
-from mxjit.reading.meaning.left_indices import label_names
 from mxjit.reading.meaning.references import (
     Definition,
     Reference,
@@ -17,7 +16,7 @@ from mxjit.reading.meaning.references import (
     rewritten,
     ungrouped,
 )
-from mxjit.reading.meaning.scripts import letters
+from mxjit.reading.meaning.scripts import label_names, letters
 from mxjit.reading.rules import Guess
 
 _KEY_WIDTH = re.compile(r"[dD](_.+|k|im)?|(head|hidden|embed|key)_(dim|size)")

@@ -18,13 +18,13 @@ def desugared(formula: tree.Formula, options: Options) -> tree.Formula:
     calls = [node for node in nodes if isinstance(node, tree.Call)]
 
     formula = assignments.with_expressions_defined(formula)
-    formula = assignments.with_parts_apart(formula)
+    formula = assignments.equal_parts(formula)
     formula = assignments.with_sizes_apart(formula)
     if tree.Power in kinds:
         formula = superscripts.with_superscripts_settled(formula, options.known, options.values)
-    formula = cells.with_whole_sequences(formula)
-    formula = assignments.with_single_assignments(formula, options.inputs or ())
-    formula = one_layer.as_one_layer(formula, options.named)
+    formula = cells.capital_has_every_step(formula)
+    formula = assignments.reassignment(formula, options.inputs or ())
+    formula = one_layer.one_layer(formula, options.named)
     if tree.Dots in kinds:
         formula = _with_rights(formula, ellipses.without_ellipses)
     if kinds & {tree.Reduction, tree.Dots} or any(map(is_softmax, calls)):

@@ -11,9 +11,9 @@ from typing import Any
 
 from mxjit.ir.errors import Span
 from mxjit.language import tree
-from mxjit.reading.meaning.left_indices import label_names
 from mxjit.reading.meaning.references import rewritten, stem
-from mxjit.reading.rules import guess
+from mxjit.reading.meaning.scripts import label_names
+from mxjit.reading.rules import STRUCTURE, guess, rule
 
 
 def with_expressions_defined(formula: tree.Formula) -> tree.Formula:
@@ -40,8 +40,9 @@ def _replaced(old: tree.Node | None, new: tree.Node, node: tree.Node) -> tree.No
     return new if node == old else node
 
 
-def with_parts_apart(formula: tree.Formula) -> tree.Formula:
-    """`[q, k, v] = x W` gives each name one of the right side's items, or else an equal part of its last axis."""
+@rule(STRUCTURE, "[u, v] = x; y = u ⊙ v", "y = x[:2] ⊙ x[2:]", leaves="[u, v] = [x, x]; y = u v", data={"x": (4,)})
+def equal_parts(formula: tree.Formula) -> tree.Formula:
+    """A list on the left gives each name one of the right side's items, or else an equal part of its last axis."""
     equations = []
     for each in formula.equations:
         names = each.left.items if isinstance(each.left, tree.Concat) else ()
@@ -83,8 +84,9 @@ def with_sizes_apart(formula: tree.Formula) -> tree.Formula:
     return replace(formula, declarations=tuple(declarations))
 
 
-def with_single_assignments(formula: tree.Formula, given: Collection[str]) -> tree.Formula:
-    """Code gives one name several values in turn. Each gets a name of its own. `given` are the caller's inputs."""
+@rule(STRUCTURE, "h = a x; h = sin(h)", "g = a x; h = sin(g)", leaves="g = a x; h = g + sin(g)")
+def reassignment(formula: tree.Formula, given: Collection[str]) -> tree.Formula:
+    """A name that is assigned several times takes its values in the order written, as in code."""
     equations = list(formula.equations)
     assigned = Counter(each.left.name for each in equations if isinstance(each.left, tree.Symbol))
     inputs = {"x", "X", *given, *(tree.name_of(each) for each in _arguments(equations[-1:]))}

@@ -6,17 +6,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from mxjit.language import tree
-from mxjit.reading.meaning.left_indices import label_names
 from mxjit.reading.meaning.references import shifted
-from mxjit.reading.rules import guess
+from mxjit.reading.meaning.scripts import label_names
+from mxjit.reading.rules import STRUCTURE, guess, rule
 
 _CELLS = ("RNN", "GRU", "LSTM")
 # These sum up a sequence, unless something reads every step of it.
 SUMMARIES = (*_CELLS, "Transformer")
 
 
-def with_whole_sequences(formula: tree.Formula) -> tree.Formula:
-    """The formula in which such a layer reads a whole sequence, and gives every step."""
+@rule(STRUCTURE, "H = GRU(x); y = H w", "H = GRU(x, sequence=True); y = H w", leaves="h = GRU(x); y = wᵀh")
+def capital_has_every_step(formula: tree.Formula) -> tree.Formula:
+    """A recurrent layer or Transformer gives every step if its value is a capital, or it is written as its cell."""
     equations = []
     for each in formula.equations:
         call = each.right

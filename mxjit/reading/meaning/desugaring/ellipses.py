@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
 from mxjit.ir.errors import FormulaError, Span
 from mxjit.language import tree
-from mxjit.reading.meaning.evidence import FEATURES
-from mxjit.reading.meaning.references import whole_number
+from mxjit.reading.meaning.references import whole_number, word_of
+from mxjit.reading.meaning.scripts import scripts_in
+from mxjit.reading.names import FEATURES
 
 MAX_TERMS = 2000
 _MAX_STEP = 12
@@ -185,11 +186,10 @@ def _pattern(before: tree.Expr, after: tree.Expr) -> tuple[_Pattern, int] | None
     return None
 
 
-def _counters(term: tree.Node) -> Iterator[tree.Number | tree.Symbol]:
-    found = (each for each in tree.walk(term) if isinstance(each, tree.Number | tree.Symbol))
-    yield from list(dict.fromkeys(each for each in found if isinstance(each, tree.Symbol) or each.value.is_integer()))[
-        :16
-    ]
+def _counters(term: tree.Node) -> list[tree.Number | tree.Symbol]:
+    nodes = [*tree.walk(term), *(part for script in scripts_in(term) for part in script.parts)]
+    found = (each for each in nodes if isinstance(each, tree.Number | tree.Symbol) and word_of(each))
+    return list(dict.fromkeys(found))[:16]
 
 
 def _plain(term: tree.Expr) -> Any:
@@ -203,8 +203,10 @@ def _substituted(node: Any, old: tree.Node, new: tree.Node) -> Any:
     before, node = node, tree.map_children(node, lambda child: _substituted(child, old, new))
     match node:
         case tree.Subscript(_, _, indices) if indices != before.indices:
-            words = [each.name if isinstance(each, tree.Symbol) else _digits(each) for each in indices]
+            words = [word_of(each) or "" for each in indices]
             return replace(node, label="".join(words) if all(words) else None)
+        case tree.Call(label=str(label)) if label == word_of(old):
+            return replace(node, label=word_of(new))
         case tree.Sum(signs, terms) if all(map(_digits, terms)):
             total = sum(int(sign + _digits(term)) for sign, term in zip(signs, terms, strict=True))
             return tree.Number(float(total), span=node.span) if total >= 0 else node

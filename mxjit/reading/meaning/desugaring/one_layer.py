@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from mxjit.language import tree
 from mxjit.reading.meaning.references import rewritten, shifted, ungrouped
-from mxjit.reading.rules import guess
+from mxjit.reading.rules import STRUCTURE, guess, rule
 
 NEXT = "_next"
 LAYER_LETTERS = ("l", "ell")
@@ -16,8 +16,9 @@ LAYER_LETTERS = ("l", "ell")
 _SIGNALS = ("x", "X", "u", "y")
 
 
-def as_one_layer(formula: tree.Formula, known: Set[str]) -> tree.Formula:
-    """The formula without its layer numbers: the earlier `h` keeps its name, and the later becomes `h_next`."""
+@rule(STRUCTURE, "h_{l+1} = relu(W_l h_l)", "y(h) = relu(W h)", leaves="h_0 = x; h_{l+1} = relu(W_l h_l); y = h_2")
+def one_layer(formula: tree.Formula, known: Set[str]) -> tree.Formula:
+    """A layer's equation with no depth is the whole model, in which the earlier h is the input and the later h_next."""
     numbered = [found for each in formula.equations if (found := _layer_of(each.left))]
     lefts = {each.name: each.shift for each in numbered}
     if not lefts or _has_depth(formula, lefts.keys(), letter := numbered[0].letter):

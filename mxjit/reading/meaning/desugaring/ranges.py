@@ -7,7 +7,7 @@ from typing import Any
 
 from mxjit.language import tree
 from mxjit.reading.meaning.references import rewritten
-from mxjit.reading.meaning.scripts import letters, scripts_in
+from mxjit.reading.meaning.scripts import scripts_in
 
 
 def with_ranges(node: tree.Expr) -> Any:
@@ -18,7 +18,7 @@ def _along_index(node: Any) -> Any:
     """`softmax(e_{ij})_j` runs along j, as `softmax_j(e_{ij})` does."""
     match node:
         case tree.Subscript(tree.Call("softmax" | "log_softmax", label=None) as call, str(label), (tree.Symbol(),)):
-            if any(label in letters(part) for script in scripts_in(tree.walk(call)) for part in script.parts):
+            if any(label in script.letters for script in scripts_in(call)):
                 return replace(call, label=label, span=node.span)
     return node
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mxjit.language import tree
-from mxjit.reading.meaning.references import rewritten, shifted, whole_number
-from mxjit.reading.rules import guess
+from mxjit.reading.meaning.desugaring.one_layer import LAYER_LETTERS
+from mxjit.reading.meaning.references import has_weights, rewritten, shifted, ungrouped, whole_number, word_of
+from mxjit.reading.rules import SPELLING, guess, rule
 
 _STEP_LETTERS = ("t", "i", "k", "l", "ell")
 _WEIGHTS = ("W", "U", "V", "b", "B", "w", "Theta")
@@ -31,9 +32,9 @@ def with_superscripts_settled(formula: tree.Formula, known: Set[str], values: Se
     if any(each.left and _step_of_e(each.left) is not each.left for each in formula.equations):
         formula = replace(formula, equations=tuple(rewritten(each, _step_of_e) for each in formula.equations))
     nodes = [node for each in formula.equations for node in tree.walk(each)]
-    if any(_parted(node) is not node for node in nodes):
-        equations = tuple(rewritten(each, _parted) for each in formula.equations)
-        return with_superscripts_settled(replace(formula, equations=equations), known, values)
+    for respelt in (_parted, _label_of_call):
+        if any(respelt(node) is not node for node in nodes if isinstance(node, tree.Power)):
+            return with_superscripts_settled(rewritten(formula, respelt), known, values)
     raised = [found for node in nodes if (found := _raised(node))]
     if not raised:
         return formula
@@ -50,9 +51,7 @@ def with_superscripts_settled(formula: tree.Formula, known: Set[str], values: Se
             return node
         step = shifted(found.exponent)
         if (step and step[0] in steps) or (found.stem in numbered and whole_number(found.exponent) is not None):
-            chosen = f"the superscripts of {found.stem} are numbers of steps or layers"
-            guess(chosen, "write pow(a, b) for a power", span=node.span)
-            return replace(node, exponent=tree.Group("(", node.exponent, span=node.exponent.span))
+            return _raised_step(node, found)
         if found.exponent == tree.Number(0) and found.stem in defined:
             return tree.Subscript(node.base, "0", (), span=node.span)  # the start h^0, or the standard state μ_i^0
         name = f"{found.name}_{found.word}"
@@ -60,11 +59,8 @@ def with_superscripts_settled(formula: tree.Formula, known: Set[str], values: Se
             return tree.Subscript(node.base, label, (), span=node.span)
         if found.word is None or found.word in ("T", *indices):
             return node
-        if name not in known:
-            if found.name in values or not _is_label(found, labelled, values):
-                return node
-            chosen = f"{found.stem}^{found.word} is a name, not a power"
-            guess(chosen, "write pow(a, b) for a power", span=node.span)
+        if name not in known and (found.name in values or not _raised_label(node, found, labelled, values)):
+            return node
         return tree.Subscript(node.base, found.word, (), span=node.span)
 
     equations = tuple(rewritten(each, change) for each in formula.equations)
@@ -76,6 +72,15 @@ def _numbered_label(exponent: tree.Node, name: str, known: Set[str]) -> str | No
     """The C1 of `K^{C1}`, if an option or a column names K_C1."""
     label = (tree.name_of(exponent) or "").replace("_", "") if isinstance(exponent, tree.Subscript) else ""
     return label if label and f"{name}_{label}" in known else None
+
+
+def _label_of_call(node: Any) -> Any:
+    """`FFN^{(l)}(x)` as `FFN_l(x)`. A function of the formula's own may have a power there, unless that is an l."""
+    if isinstance(node, tree.Power) and has_weights(call := node.base) and call.arguments:
+        word, is_before = word_of(ungrouped(node.exponent)), node.exponent.span.end <= call.arguments[0].span.start
+        if word and is_before and (not call.defined or word in LAYER_LETTERS):
+            return replace(call, label=(call.label or "") + word, span=node.span)
+    return node
 
 
 def _step_of_e(node: Any) -> Any:
@@ -135,8 +140,18 @@ def _has_labels(raised: Sequence[_Raised], nodes: Sequence[tree.Node], others: S
     return len(lettered) > 1 or not lettered.isdisjoint(leading)
 
 
-def _is_label(found: _Raised, labelled: bool, values: Set[str]) -> bool:
+@rule(SPELLING, "y = W^2 sin(W^1 x)", "y = W_2 sin(W_1 x)", leaves="y = W^2 x")
+def _raised_step(node: tree.Power, found: _Raised) -> tree.Power:
+    """A superscript numbers steps or layers if a left side has it, or if some weights are raised to 1."""
+    guess(f"the superscripts of {found.stem} are numbers of steps or layers", "write pow(a, b) for a power", node.span)
+    return replace(node, exponent=tree.Group("(", node.exponent, span=node.exponent.span))
+
+
+@rule(SPELLING, "y = W^Q x", "y = W_Q x", leaves="y = a^Q x")
+def _raised_label(node: tree.Node, found: _Raised, labelled: bool, values: Set[str]) -> bool:
+    """A raised capital or word on W is part of its name, as is any raised letter where several weights have one."""
     word = found.word or ""
-    if found.stem == "W" and (word[0].isupper() or (word not in values and (len(word) > 1 or word in "qkvo"))):
-        return True
-    return labelled and found.stem in _WEIGHTS
+    is_usual = word[0].isupper() or (word not in values and (len(word) > 1 or word in "qkvo"))
+    if is_label := (found.stem == "W" and is_usual) or (labelled and found.stem in _WEIGHTS):
+        guess(f"{found.stem}^{word} is a name, not a power", "write pow(a, b) for a power", node.span)
+    return is_label

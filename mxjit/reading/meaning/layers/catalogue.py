@@ -12,7 +12,7 @@ from mxjit.ir.node import Node
 from mxjit.language import tree, vocabulary
 from mxjit.reading.meaning import functions
 from mxjit.reading.meaning.desugaring.cells import SUMMARIES, every_step, says_which_steps
-from mxjit.reading.meaning.equations import Equations
+from mxjit.reading.meaning.equations import Copy, Equations
 from mxjit.reading.meaning.expressions import Scope
 from mxjit.reading.meaning.layers.instance import Instance, instantiate
 from mxjit.reading.meaning.references import Reference, ungrouped
@@ -21,7 +21,9 @@ _ATTENTIONS = ("Attention", "CausalAttention", "MultiHeadAttention")
 
 
 def lower_layer(caller: Equations, call: tree.Call, scope: Scope) -> Node:
-    return _LAYERS[call.function].build(_instance(caller, call, scope))
+    layer = _instance(caller, call, scope)
+    with caller.shared.within(Copy(positions=caller.positions(call, scope))):
+        return _LAYERS[call.function].build(layer)
 
 
 def takes_head(right: tree.Node) -> bool:

@@ -15,6 +15,7 @@ from mxjit.reading import syntax
 from mxjit.reading.meaning.equations import Equations, Shared
 from mxjit.reading.meaning.expressions import Scope
 from mxjit.reading.meaning.plan import Plan, plan_formula
+from mxjit.reading.meaning.scripts import letters
 from mxjit.reading.options import Options
 from mxjit.reading.rules import recording
 
@@ -46,7 +47,7 @@ class Instance:
     options: Mapping[str, Node | str]
 
     def parameter(self, name: str) -> Node:
-        return self.shared.symbol(f"{self.name}_{name}", "param")
+        return self.shared.parameter(f"{self.name}_{name}")
 
     def size(self, option: str = "size") -> Node:
         """The option, or else a size that `hidden` fills in."""
@@ -77,7 +78,8 @@ class Instance:
     def formula(self, file: str, part: str = "", **given: Node) -> Node:
         """The result of a `.formula` file, with some of its symbols given and the rest as this layer's parameters."""
         plan = _plan(file, tuple(given))
-        return Equations(plan, self.shared, f"{self.name}_{part}", self.span, given).result()
+        with recording():
+            return Equations(plan, self.shared, f"{self.name}_{part}", self.span, given).result()
 
 
 @cache
@@ -85,14 +87,7 @@ def _plan(file: str, given: tuple[str, ...]) -> Plan:
     text = resources.files(__package__).joinpath(f"{file}.formula").read_text("utf-8")
     with recording():
         formula = syntax.parse(text)
-    sizes = {
-        node.name
-        for each in formula.declarations
-        for size in each.sizes
-        for node in tree.walk(size)
-        if isinstance(node, tree.Symbol)
-    }
-    with recording():
+        sizes = {name for each in formula.declarations for size in each.sizes for name in letters(size)}
         return plan_formula(formula, Options(inputs=tuple(name for name in given if name not in sizes)))
 
 

@@ -1,0 +1,136 @@
+"""Which scripts are indices, that no definition is lost to a parameter, and weights for each value of an index."""
+
+import numpy as np
+import pytest
+
+import mxjit
+from mxjit.reading import read
+from tests.reading.meaning.support import assert_matches, draw, run, specialized
+
+MASK = r"M_{ij} = \begin{cases} 0 & j \le i \\ -\infty & \text{otherwise} \end{cases}"
+ATTENTION = "y = softmax(X X^T + M) X"
+CAUSAL = "y = sp.softmax(np.where(np.tri(4), X @ X.T, -np.inf), -1) @ X"
+
+
+@pytest.mark.parametrize("letter", "kchop")
+@pytest.mark.parametrize(
+    ("formula", "shape", "code"),
+    [
+        ("z_? = (1/(H W)) Σ_{i=1}^H Σ_{j=1}^W x_{?,i,j}", (2, 3, 4), "y = x.mean((1, 2))"),
+        ("z_? = Σ_i Σ_j x_{?ij}", (2, 3, 4), "y = x.sum((1, 2))"),
+        ("y_{?,u,v} = a_? x_{?,u,v}", (2, 3, 4), "y = a[:, None, None] * x"),
+        ("z_? = Σ_j x_{?,j}; s = tanh(z); y_{?,j} = s_? x_{?,j}", (2, 3), "y = np.tanh(x.sum(1))[:, None] * x"),
+        ("y_? = x_? - Σ_j x_j", (3,), "y = x - x.sum()"),
+        ("y = ∑ w_? x_?", (3,), "y = w @ x"),
+        ("w_? = 1/?; y = wᵀx", (3,), "y = x @ [1, 1/2, 1/3]"),
+    ],
+)
+def test_any_letter_is_an_index(formula, shape, code, letter):
+    assert_matches(specialized(formula.replace("?", letter), {"x": shape}), code)
+
+
+def test_names_of_gates_and_directions_stay_labels():
+    gates = "f_t = σ(W_f x_t + b_f); i_t = σ(W_i x_t + b_i); y_t = f_t ⊙ i_t"
+    assert set(read(gates).parameters) == {"W_f", "b_f", "W_i", "b_i"}
+    both = "h_{f,t} = a_f x_t + h_{f,t-1}; h_{b,t} = a_b x_t + h_{b,t+1}; y_t = h_{f,t} h_{b,t}"
+    assert_matches(specialized(both, {"x": (4,)}), "y = np.cumsum(a_f * x) * np.cumsum(a_b * x[::-1])[::-1]")
+    chain = "h_{e,t} = a_e x_t + h_{e,t-1}; g_{e,t} = h_{e,t-1} + h_{e,t}; y_t = b g_{e,t}"
+    assert_matches(specialized(chain, {"x": (4,)}), "y = b * a_e * (2 * np.cumsum(x) - x)")
+    sides = "u_{f,t} = Σ_j w_{f,j} x_{t,j}; u_{o,t} = Σ_j w_{o,j} x_{t,j}; y_t = u_{f,t} u_{o,t}"
+    assert_matches(specialized(sides, {"x": (4, 3)}), "y = (x @ w_f) * (x @ w_o)")
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        f"{MASK}; {ATTENTION}",
+        f"{ATTENTION}; {MASK}",
+        MASK.replace("ij", "pq").replace(r"j \le i", r"q \le p") + f"; {ATTENTION}",
+        MASK + "; s_{ab} = X_aᵀ X_b + M_{ab}; y = softmax(s) X",
+        MASK + "; s_{ij} = X_iᵀ X_j + M_{ij}; y = softmax(s + M) X",
+    ],
+)
+def test_a_mask_that_is_defined_by_its_entries_is_used(formula):
+    program = specialized(formula, {"X": (4, 3)})
+    assert not program.shapes("param")
+    assert_matches(program, CAUSAL)
+
+
+def test_a_parameter_that_has_the_stem_of_a_definition_warns():
+    with pytest.warns(UserWarning, match="a is a parameter, and a_c is no entry of it"):
+        read("a_c = w_c x; y = a_c + Σ_j a_j^2")
+
+
+@pytest.mark.parametrize(
+    ("formula", "shape", "code"),
+    [
+        (
+            "x^{(0)} = x; x^{(k)} = sin(a x^{(k-1)}) + x^{(0)}; y = x^{(2)}",
+            (),
+            "y = np.sin(a * (np.sin(a * x) + x)) + x",
+        ),
+        ("h_0 = x; h_s = sin(a h_{s-1}); y = h_S; S = 2", (), "y = np.sin(a * np.sin(a * x))"),
+        ("z_i = tanh(w_i x); y = z_1 z_3", (), "y = np.tanh(w[0] * x) * np.tanh(w[-1] * x)"),
+        ("E_i(z) = vᵀ relu(W z); y = Σ_{i=1}^2 g_i E_i(x)", (3,), "y = g @ (v * np.maximum(W @ x, 0)).sum(1)"),
+        ("f_k(z) = sin(a_k z + b); y = Σ_{k=1}^2 f_k(x)", (), "y = np.sin(a * x + b).sum(); assert b.ndim == 0"),
+    ],
+)
+def test_states_and_functions(formula, shape, code):
+    assert_matches(specialized(formula, {"x": shape}), code)
+
+
+LAYERS = {
+    "Linear?(x, 2)": (3,),
+    "MLP?(x, 4, outputs=2)": (3,),
+    "FFN?(x)": (5, 3),
+    "LayerNorm?(x)": (5, 3),
+    "RMSNorm?(x)": (5, 3),
+    "GRU?(x)": (3, 2),
+    "LSTM?(x, sequence=True)": (3, 2),
+    "Attention?(x)": (3, 2),
+    "Transformer?(x, heads=2)": (3, 2),
+    "Conv?(x)": (5, 2),
+    "Conv?(x, padding=1)": (2, 4, 4),
+}
+
+
+def slices(values, letter, place):
+    """The parameters of the single layer that has this place along the index."""
+    return {name.replace(f"_{letter}_", "_1_", 1): each[place] for name, each in values.items() if name != "x"}
+
+
+@pytest.mark.parametrize(("layer", "shape"), LAYERS.items())
+def test_a_sum_of_indexed_layers_has_a_layer_for_each_term(layer, shape):
+    one = specialized(f"y = 1 * {layer.replace('?', '')}", {"x": shape})
+    three = specialized(f"y = Σ_{{e=1}}^3 e * {layer.replace('?', '_e')}", {"x": shape})
+    values = draw(three)
+    terms = [(place + 1) * run(one, slices(values, "e", place) | {"x": values["x"]}) for place in range(3)]
+    np.testing.assert_allclose(run(three, values), sum(terms), rtol=1e-9)
+
+
+@pytest.mark.parametrize("layer", ["FFN_l(z_{l-1})", "FFN^{(l)}(z_{l-1})"])
+def test_a_stack_has_a_layer_for_each_step(layer):
+    one = specialized("y = x + FFN(x)", {"x": (3,)})
+    stack = specialized(f"z_0 = x; z_l = z_{{l-1}} + {layer}; y = z_L", {"x": (3,)}, constants={"L": 3})
+    values = draw(stack)
+    expected = values["x"]
+    for place in range(3):
+        expected = run(one, slices(values, "l", place) | {"x": expected})
+    np.testing.assert_allclose(run(stack, values), expected, rtol=1e-9)
+
+
+def test_a_numbered_layer_is_one_of_the_indexed_and_a_plain_one_is_apart():
+    program = specialized("y = Linear(x, 1) + Linear_2(x, 1) + Σ_{i=1}^3 Linear_i(x, 1)", {"x": (2,)})
+    code = "z = linear_i_W @ x + linear_i_b; y = linear_1_W @ x + linear_1_b + z[1] + z.sum(0)"
+    assert_matches(program, code)
+
+
+def test_heads_are_as_many_as_are_joined():
+    formula = "MultiHead(X) = Concat(head_1, …, head_3) W^O; head_i = Attention(X W_i^Q, X W_i^K, X W_i^V)"
+    code = "y = np.hstack([sp.softmax(X @ W_Q[i] @ (X @ W_K[i]).T / 2, -1) @ X @ W_V[i] for i in range(3)]) @ W_O"
+    assert_matches(specialized(formula, {"X": (5, 2)}, outputs=2), code)
+
+
+def test_a_recurrent_layer_in_a_stack_is_refused():
+    with pytest.raises(mxjit.Error, match="cannot run inside the step of another"):
+        specialized("h_0 = x; h_l = GRU_l(h_{l-1}, sequence=True); y = h_3", {"x": (3, 4)})
