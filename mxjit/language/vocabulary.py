@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from mxjit.ir.errors import nearest
+
 MANY = 1_000_000
 
 
@@ -205,6 +207,13 @@ SPELLINGS = tuple(_BY_SPELLING)
 def function_named(word: str) -> str | None:
     """The canonical name of the function or layer that `word` spells."""
     return _CASE_MATTERS.get(word) or _BY_SPELLING.get(fold(word))
+
+
+def nearest_function(word: str, arguments: int) -> str | None:
+    """What `word` is most likely a misspelling of. Two letters that are swapped count as one slip."""
+    fitting = [name for name, each in CALLABLES.items() if arguments <= each.most + 1]
+    swapped = (function_named(word[:at] + word[at + 1] + word[at] + word[at + 2 :]) for at in range(len(word) - 1))
+    return next((name for name in swapped if name in fitting), None) or nearest(word, fitting, 0.75)
 
 
 def is_wordlike(letters: str) -> bool:

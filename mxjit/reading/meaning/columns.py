@@ -8,10 +8,11 @@ from dataclasses import replace
 
 from mxjit.ir.errors import FormulaError, Span, nearest
 from mxjit.language import tree
-from mxjit.reading.meaning.evidence import COEFFICIENTS, FEATURES, is_word
+from mxjit.reading.meaning.evidence import is_word
 from mxjit.reading.meaning.references import Definition, stem
+from mxjit.reading.names import COEFFICIENTS, FEATURES
 from mxjit.reading.options import Options
-from mxjit.reading.rules import Guess
+from mxjit.reading.rules import ROLE, guess, rule
 
 _ROW_LETTERS = frozenset("cdgijkmnprsty")
 
@@ -22,21 +23,19 @@ class UnknownInputError(FormulaError):
     candidates: Sequence[str] = ()
 
 
-def with_other_spellings(options: Options, formula: tree.Formula) -> Options:
-    """The options, where `C_e` also finds a column Ce, and `TV` a column tv."""
+@rule(ROLE, "y = a C_e", "y = a C_e", leaves="y = a Ce", headers=["Ce", "y"], then={"columns": {"C_e": "Ce"}})
+def column_spelt_otherwise(options: Options, formula: tree.Formula) -> Options:
+    """A symbol finds a column that lacks its underscore or, if it is all capitals, differs in case: Ce, tv."""
     if not options.headers:
         return options
-    names = {name for node in tree.walk(formula) if (name := tree.name_of(node)) and name[1:]}
+    names = {name: node.span for node in tree.walk(formula) if (name := tree.name_of(node)) and name[1:]}
     unread = {name: header for name, header in options.headers.items() if name not in names}
-    folded = {name.casefold(): header for name, header in unread.items()}
-    found = {
-        name: header
-        for name in sorted(names - options.known)
-        if (
-            header := unread.get(name.replace("_", ""))
-            or (name.isupper() and name.isalpha() and folded.get(name.casefold()))
-        )
-    }
+    folded = {name.upper(): header for name, header in unread.items() if name.isalpha()}
+    found = {}
+    for name in sorted(names.keys() - options.known):
+        if header := unread.get(name.replace("_", "")) or folded.get(name):
+            guess(f"{name} is the column {header}", "rename it to learn it", names[name])
+            found[name] = header
     return replace(options, headers={**options.headers, **found})
 
 
@@ -53,16 +52,13 @@ def target_of(result: Definition, options: Options) -> str | None:
     )
 
 
-def further_columns(
-    free: Set[str], result: Definition, options: Options, target: str | None, guesses: list[Guess]
-) -> dict[str, str]:
+def further_columns(free: Set[str], result: Definition, options: Options, target: str | None) -> dict[str, str]:
     """The columns of symbols that are not called after them."""
-    return _of_rows(free, result, options, target, guesses) or _by_position(free, result, options, target, guesses)
+    return _column_with_row_label(free, result, options, target) or _columns_in_order(free, result, options, target)
 
 
-def _of_rows(
-    free: Set[str], result: Definition, options: Options, target: str | None, guesses: list[Guess]
-) -> dict[str, str]:
+@rule(ROLE, "y = a D_s", "y = a D_s", leaves="y = a D_0 D", headers=["D", "y"], then={"columns": {"D_s": "D"}})
+def _column_with_row_label(free: Set[str], result: Definition, options: Options, target: str | None) -> dict[str, str]:
     """`D_st` reads the column D, if that is all that the formula says of D."""
     bases = {name: name.rpartition("_")[0] for name in free if _has_row_label(name) and name not in options.named}
     uses = Counter([*bases.values(), *free])
@@ -73,7 +69,7 @@ def _of_rows(
             columns[name] = options.headers[base]
             # A coefficient such as K_c may share its letter with a column by chance.
             alone = not _has_row_label(result.name) and not result.indices and not is_word(name)
-            guesses.append(Guess(f"{name} is the column {header}", "rename it to learn it", result.span, warn=alone))
+            guess(f"{name} is the column {header}", "rename it to learn it", result.span, warn=alone)
     return columns
 
 
@@ -83,9 +79,10 @@ def _has_row_label(name: str) -> bool:
     return label != name and len(label) < 5 and set(label) <= _ROW_LETTERS
 
 
-def _by_position(
-    free: Set[str], result: Definition, options: Options, target: str | None, guesses: list[Guess]
-) -> dict[str, str]:
+@rule(
+    ROLE, "y = x_1/x_2", "y = x_1/x_2", leaves="y = u/v", headers=[*"uvy"], then={"columns": {"x_1": "u", "x_2": "v"}}
+)
+def _columns_in_order(free: Set[str], result: Definition, options: Options, target: str | None) -> dict[str, str]:
     """`x_1, x_2, x_3` are the features in their order, if there are just three and nothing else reads any."""
     features = [header for name, header in options.headers.items() if name == header != target]
     if not features[1:] or target is None or not free.isdisjoint([*options.known, *FEATURES]):
@@ -94,15 +91,16 @@ def _by_position(
         names = [f"{letter}_{number}" for number in range(1, len(features) + 1)]
         if {name for name in free if stem(name) == letter} == set(names):
             chosen = f"{', '.join(names)} are the columns {', '.join(features)}"
-            guesses.append(Guess(chosen, "map them with columns=… for another order", result.span, warn=True))
+            guess(chosen, "map them with columns=… for another order", result.span, warn=True)
             return dict(zip(names, features, strict=True))
     return {}
 
 
-def readers(
-    free: Mapping[str, Span], result: Definition, options: Options, target: str | None, guesses: list[Guess]
+@rule(ROLE, "y = W x + b", "y = W x + b", leaves="y = W x + c", headers=[*"aby"], then={"inputs": ["x"]})
+def coefficient_or_column(
+    free: Mapping[str, Span], result: Definition, options: Options, target: str | None
 ) -> list[str]:
-    """The symbols that read a column. One that is called like a coefficient is never taken or left unnoticed."""
+    """A letter such as b reads the column of its name, unless x stands for all the columns or it is the target."""
     features = [name for name in FEATURES if name in free]
     vector = any(name not in options.headers and name not in options.columns for name in features)
     chosen = []
@@ -114,31 +112,15 @@ def readers(
             continue
         elif header == target:
             if name not in (*features, *result.arguments):
-                guesses.append(
-                    Guess(
-                        f"{name} is a parameter, though the target has that name", "rename one of them", span, warn=True
-                    )
-                )
+                guess(f"{name} is a parameter, though the target has that name", "rename one of them", span, warn=True)
         elif stem(name) in COEFFICIENTS and vector:
-            guesses.append(
-                Guess(
-                    f"{name} is a parameter, not the column {header}",
-                    f"pass columns={{'{name}': …}} to read the column",
-                    span,
-                    warn=True,
-                )
-            )
+            otherwise = f"pass columns={{'{name}': …}} to read the column"
+            guess(f"{name} is a parameter, not the column {header}", otherwise, span, warn=True)
         else:
             chosen.append(name)
             if stem(name) in COEFFICIENTS and (features or ("t" in free and "t" in options.headers)):
-                guesses.append(
-                    Guess(
-                        f"{name} is the column {header}, not a parameter",
-                        "rename it, or pass inputs=[…], to learn it",
-                        span,
-                        warn=True,
-                    )
-                )
+                otherwise = "rename it, or pass inputs=[…], to learn it"
+                guess(f"{name} is the column {header}, not a parameter", otherwise, span, warn=True)
     return chosen
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from mxjit.ir.errors import FormulaError, Label
 from mxjit.language import tree
 from mxjit.reading import syntax
-from mxjit.reading.meaning.conventions import with_counts
+from mxjit.reading.meaning.conventions.counts import number_of_terms
 from mxjit.reading.meaning.evidence import is_word
 from mxjit.reading.meaning.inverses import solved
 from mxjit.reading.meaning.left_indices import Survey, indexed_part, left_indices, survey
@@ -52,7 +52,7 @@ def resolve_formula(formula: tree.Formula, options: Options) -> Resolved:
     surveys = [survey(equation) for equation in formula.equations]
     guesses: list[Guess] = []
     equations = [
-        replace(each, right=with_counts(each.right, known, guesses)) if found.reductions else each
+        replace(each, right=number_of_terms(each.right, known)) if found.reductions else each
         for each, found in zip(formula.equations, surveys, strict=True)
     ]
     surveys = [survey(each) if old.reductions else old for each, old in zip(equations, surveys, strict=True)]

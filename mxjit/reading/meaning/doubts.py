@@ -2,59 +2,73 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 from mxjit.ir.errors import Span
 from mxjit.language import tree
-from mxjit.reading.meaning.references import Definition, Index, Reference, plain_operands, stem
-from mxjit.reading.rules import Guess
+from mxjit.reading.meaning.references import Definition, Index, Reference, factors_of, plain_operands, stem
+from mxjit.reading.names import WIDTHS
+from mxjit.reading.rules import ROLE, STRUCTURE, guess, rule
 
-_WIDTHS = ("d", "d_k", "d_model", "n", "N", "D")
 
-
-def about_parameters(
-    parameters: Mapping[str, Span], definitions: Collection[Definition], inputs: Collection[str]
-) -> Iterator[Guess]:
+def note_doubts(parameters: Mapping[str, Span], definitions: Collection[Definition], inputs: Collection[str]) -> None:
     """`parameters` are those that no option or declaration mentions."""
     nodes = [node for each in definitions for node in each.nodes]
+    _suggestive_name(parameters, nodes, {each.name for each in definitions if each.indices[:1] == ("t",)}, inputs)
+    _whole_array(parameters, nodes)
+    _unused_index(nodes)
+
+
+@rule(ROLE, "y = a x/√d", "y = a x/√d", leaves="y = a x/√c", then={"shapes": {"d": ()}})
+def _suggestive_name(
+    parameters: Mapping[str, Span], nodes: list[tree.Node], sequences: set[str], inputs: Collection[str]
+) -> None:
+    """A free symbol is learnt even if it is named like a constant, a size, a mean or data: e, i, ε, d, x̄, u_t."""
     arrays = {node.name: node.positions[0] for node in nodes if isinstance(node, Reference) and node.positions}
-    roots: list[tree.Node] = [
-        node.arguments[0] for node in nodes if isinstance(node, tree.Call) and node.function == "sqrt"
-    ]
-    functions = {each.name.removesuffix("()") for each in definitions if each.name.endswith("()")}
-    sequences = {each.name for each in definitions if each.indices[:1] == ("t",)}
-    vectors = {node.name for node in nodes if isinstance(node, Reference) and len(node.positions) == 1}
-    wholes = {read.name: read.span for read in plain_operands(nodes) if read.name in vectors}
+    calls = [node for node in nodes if isinstance(node, tree.Call)]
+    roots: list[tree.Node] = [call.arguments[0] for call in calls if call.function == "sqrt"]
+    exponents = (node for call in calls if call.function == "exp" for node in tree.walk(call))
+    phases = [factor for node in exponents if isinstance(node, tree.Product) for factor in factors_of(node)]
     for name, span in parameters.items():
         chosen = f"{name} is a parameter"
         if name.swapcase() in sequences and arrays.get(name) == Index("t"):
-            yield Guess(f"{chosen}, and not {name.swapcase()}", "mind the case", span, warn=True)
-        elif name in wholes:
-            whole = f"{name} without an index is the whole array"
-            yield Guess(whole, "give it another name if it is one number", wholes[name], warn=True)
+            guess(f"{chosen}, and not {name.swapcase()}", "mind the case", span, warn=True)
         elif arrays.get(name) == Index("t"):
-            yield Guess(f"{chosen} with a value for each step", "name it in inputs=… if it is data", span)
+            guess(f"{chosen} with a value for each step", "name it in inputs=… if it is data", span)
         elif name in arrays:
             continue
         elif name == "e":
-            yield Guess(chosen, "write exp(1) for Euler's number, or ε for noise", span, warn="d" not in parameters)
+            guess(chosen, "write exp(1) for Euler's number, or ε for noise", span, warn="d" not in parameters)
+        elif name in ("i", "j") and Reference(name) in phases:
+            guess(f"{chosen}, not the imaginary unit", "write a complex power with cos and sin", span, warn=True)
         elif name in ("epsilon", "epsilon_i", "epsilon_t"):
-            yield Guess(chosen, "remove it if it is noise, or set it with constants=…", span)
+            guess(chosen, "remove it if it is noise, or set it with constants=…", span)
         elif name in ("x_0", "X_0") and stem(name) in arrays:
-            yield Guess(f"{chosen}, not an entry of {stem(name)}", "start the sum at 0 for the entry", span)
-        elif name in functions:
-            yield Guess(f"{chosen}, though the left side has that name", "rename one of them", span, warn=True)
+            guess(f"{chosen}, not an entry of {stem(name)}", "start the sum at 0 for the entry", span)
         elif name.endswith("_bar") and name[:-4] in inputs:
-            yield Guess(chosen, f"write mean({name[:-4]}) for a sample's mean", span)
-        elif name in _WIDTHS and Reference(name) in roots:
-            yield Guess(chosen, "set it with constants=… if it is a size", span)
+            has_spread = any(call.function in ("var", "std", "sqrt") for call in calls)
+            guess(chosen, f"write mean({name[:-4]}) for a sample's mean", span, warn=has_spread)
+        elif name in WIDTHS and Reference(name) in roots:
+            guess(chosen, "set it with constants=… if it is a size", span)
 
 
-def about_sums(definitions: Collection[Definition]) -> Iterator[Guess]:
-    """An index that nothing uses was most likely read as part of a name."""
-    for total in (node for each in definitions for node in each.nodes if isinstance(node, tree.Reduction)):
+@rule(STRUCTURE, "y = k Σ_i k_i x_i", "y = k ⊙ (Σ_i k_i x_i)", leaves="y = c Σ_i k_i x_i")
+def _whole_array(parameters: Mapping[str, Span], nodes: list[tree.Node]) -> None:
+    """A parameter that has an index in one place is the whole array where it has none."""
+    vectors = {node.name for node in nodes if isinstance(node, Reference) and len(node.positions) == 1}
+    for read in (read for read in plain_operands(nodes) if read.name in vectors and read.name in parameters):
+        chosen = f"{read.name} without an index is the whole array"
+        guess(chosen, "give it another name if it is one number", read.span, warn=True)
+
+
+@rule(STRUCTURE, "y = Σ_{k=1}^3 a_{peak} x", "y = 3 a_{peak} x", leaves="y = Σ_{k=1}^3 a_k x")
+def _unused_index(nodes: list[tree.Node]) -> None:
+    """A sum whose terms do not use its index adds equal terms."""
+    for total in (node for node in nodes if isinstance(node, tree.Reduction)):
         inside = list(tree.walk(total))
-        if not any(isinstance(node, tree.Call) and node.defined for node in inside):
-            for unused in (each.index for each in total.ranges if Index(each.index) not in inside):
-                chosen = f"no term of this {total.operator} depends on {unused}"
-                yield Guess(chosen, f"write an index apart, as in a_{{i,{unused}}}", total.span, warn=True)
+        # A function's weights may have the index, and so may a layer's.
+        calls = [node for node in inside if isinstance(node, tree.Call)]
+        for index in (each.index for each in total.ranges if Index(each.index) not in inside):
+            if not any(call.defined or call.label == index for call in calls):
+                chosen = f"no term of this {total.operator} depends on {index}"
+                guess(chosen, f"write an index apart, as in a_{{i,{index}}}", total.span, warn=True)

@@ -11,13 +11,11 @@ from itertools import takewhile
 from mxjit.language import tree
 from mxjit.language.vocabulary import GREEK
 from mxjit.reading.meaning.references import Definition, Reference, factors_of, references, shifted, stem
+from mxjit.reading.names import COEFFICIENTS, FEATURES, MATRICES
 
 # A symbol that scores this is data even beside other inputs, and one that scores LIKELY if its term has no other.
 CERTAIN, LIKELY = 9, 6
 
-FEATURES = ("x", "X")
-COEFFICIENTS = frozenset("abckmwW") | {name for name in GREEK if name.islower()}
-_WEIGHTS = ("U", "V", "W")
 _WORD = 4
 _BY_LETTER = {
     9: "y",
@@ -71,13 +69,19 @@ def _run_of_coefficients(names: Collection[str]) -> set[str]:
     """Capitals that run through the alphabet, and a U or V beside weights."""
     run = set(takewhile(names.__contains__, "ABCDEF"))
     weighted = any(stem(name) in ("w", "W") for name in names)
-    return (run if len(run) > 1 else set()) | {name for name in names if weighted and stem(name) in _WEIGHTS}
+    return (run if len(run) > 1 else set()) | {name for name in names if weighted and stem(name) in MATRICES}
 
 
 def best(scored: Mapping[str, int]) -> list[str]:
     """The highest scorers. A needless input is noticed at the first call, and a stray parameter is not."""
     highest = max(scored.values(), default=0)
     return [name for name, score in scored.items() if score >= highest - (highest >= LIKELY)]
+
+
+def leaves_only_coefficients(scored: Mapping[str, int], chosen: Collection[str]) -> bool:
+    """Whether the other symbols are all like a, b, c or β_1."""
+    numbered = (name for name in scored if name.partition("_")[2].isdecimal() and stem(name) in COEFFICIENTS)
+    return scored.keys() - {"a", "b", "c", *numbered} == set(chosen)
 
 
 def stands_out(scored: Mapping[str, int]) -> bool:
@@ -143,7 +147,7 @@ def _cues(node: tree.Node, spelt: Mapping[str, int]) -> Iterator[tuple[str, str]
             for before, name, after in zip(["", *names], names, [*names[1:], ""], strict=False):
                 if before in spelt and spelt[before] < max(1, spelt.get(name, 0)):
                     yield name, "follows a coefficient"
-                if stem(before) in _WEIGHTS and stem(name) not in _WEIGHTS:
+                if stem(before) in MATRICES and stem(name) not in MATRICES:
                     yield name, "follows weights"
                 if stem(before) == "A" and stem(name) in ("X", "H") and stem(after) in ("W", "Theta"):
                     yield before, "mixes the rows of the data"

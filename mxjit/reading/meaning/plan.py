@@ -9,6 +9,7 @@ from typing import Any
 from mxjit.ir.errors import FormulaError, Span
 from mxjit.language import tree
 from mxjit.reading.meaning import columns, conventions, doubts, order, roles
+from mxjit.reading.meaning.conventions.statistics import mean_of_parameter
 from mxjit.reading.meaning.definitions import Resolved, resolve_formula
 from mxjit.reading.meaning.desugaring import desugared
 from mxjit.reading.meaning.inverses import through_link
@@ -16,7 +17,7 @@ from mxjit.reading.meaning.references import Definition, Index, Reference, rewri
 from mxjit.reading.meaning.rows import LAST_STEP, forecast_from_past, sample_index, without_index
 from mxjit.reading.names import INDEX_LETTERS
 from mxjit.reading.options import Options
-from mxjit.reading.rules import STRUCTURE, Guess, guess, keep, rule
+from mxjit.reading.rules import STRUCTURE, guess, rule
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,10 @@ class Plan:
 def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     if not formula.equations:
         raise FormulaError("the formula has no equation", help="write one such as y = a x + b")
-    options = columns.with_other_spellings(options, formula)
+    options = columns.column_spelt_otherwise(options, formula)
     formula = desugared(formula, options)
     resolved = resolve_formula(formula, options)
-    guesses: list[Guess] = []
-    definitions = _by_convention(resolved, options, guesses)
+    definitions = _by_convention(resolved, options)
 
     functions = order.called_functions(definitions.values())
     needs = order.dependencies(definitions, resolved.declared)
@@ -66,20 +66,18 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     free = {name: spans[0] for name, spans in uses.items() if name not in settled}
     _check_options(options, {*free, *result.arguments}, {*uses, *resolved.sizes}, definitions.keys(), result)
     target = options.target or columns.target_of(result, options)
-    further = columns.further_columns(free.keys(), result, options, target, guesses)
+    further = columns.further_columns(free.keys(), result, options, target)
     options = replace(options, headers={**options.headers, **further})
     sequences = _sequences(definitions, groups, needs)
     symbols = roles.Symbols(formula, free, definitions.values(), result, sequences)
-    inputs = roles.choose_inputs(symbols, options, target, guesses)
+    inputs = roles.choose_inputs(symbols, options, target)
     mentioned = {*inputs, *options.shapes, *resolved.declared}
     unmentioned = {name: span for name, span in free.items() if name not in mentioned}
-    definitions = conventions.without_means_of_numbers(definitions, unmentioned.keys())
-    guesses += doubts.about_parameters(unmentioned, definitions.values(), inputs)
-    guesses += doubts.about_sums(definitions.values())
+    definitions = mean_of_parameter(definitions, unmentioned.keys())
+    doubts.note_doubts(unmentioned, definitions.values(), inputs)
     parameter_beside_definition(unmentioned, definitions)
     if options.through_link:
         definitions[result.name] = through_link(definitions[result.name])
-    keep(*guesses)
     return Plan(
         definitions=definitions,
         groups=groups,
@@ -97,11 +95,10 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     )
 
 
-def _by_convention(resolved: Resolved, options: Options, guesses: list[Guess]) -> dict[str, Definition]:
+def _by_convention(resolved: Resolved, options: Options) -> dict[str, Definition]:
     mentioned = options.named | resolved.declared.keys()
-    taken = mentioned | options.headers.keys() | resolved.sizes
-    taken |= {name for each in resolved.definitions for name in (each.name, *each.arguments, *each.coefficients)}
-    settled = conventions.settle(state_apart_from_start(resolved.definitions), taken, guesses)
+    given = mentioned | options.headers.keys() | resolved.sizes
+    settled = conventions.settle(state_apart_from_start(resolved.definitions), given)
     if len(settled) == 1 and (forecast := forecast_from_past(settled[0], options)):
         resolved.sizes.add(LAST_STEP)
         settled = [forecast]

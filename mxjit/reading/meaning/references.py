@@ -57,6 +57,10 @@ class Definition:
     # The right side as it was written, where the equation has been solved for a symbol on its left.
     stated: tree.Node | None = None
 
+    @property
+    def locals(self) -> set[str]:
+        return {*self.arguments, *self.coefficients}
+
     @cached_property
     def nodes(self) -> list[tree.Node]:
         return list(tree.walk(self.right))

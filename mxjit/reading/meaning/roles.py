@@ -11,14 +11,13 @@ from mxjit.ir.errors import FormulaError, OptionError, Span, nearest
 from mxjit.ir.graph import Graph
 from mxjit.language import tree
 from mxjit.reading.meaning import evidence
-from mxjit.reading.meaning.columns import readers, unknown_input
+from mxjit.reading.meaning.columns import coefficient_or_column, unknown_input
 from mxjit.reading.meaning.desugaring.one_layer import NEXT
-from mxjit.reading.meaning.evidence import COEFFICIENTS, FEATURES, is_word
+from mxjit.reading.meaning.evidence import is_word
 from mxjit.reading.meaning.references import Definition, stem
+from mxjit.reading.names import COEFFICIENTS, FEATURES, LAYER_WEIGHTS, MATRICES, SLOPES
 from mxjit.reading.options import Options
-from mxjit.reading.rules import Guess
-
-_WEIGHTS = ("w", "W", "theta", "Theta", "beta")
+from mxjit.reading.rules import ROLE, guess, rule
 
 
 @dataclass(frozen=True)
@@ -43,66 +42,73 @@ class Symbols:
         return {node.name for node in tree.walk(self.formula) if isinstance(node, tree.Symbol) and node.bracketed}
 
 
-def choose_inputs(symbols: Symbols, options: Options, target: str | None, guesses: list[Guess]) -> list[str]:
-    """What the caller, the columns or the left side name; else what convention does; else what looks most like data."""
+def choose_inputs(symbols: Symbols, options: Options, target: str | None) -> list[str]:
+    """What the caller, the columns or the left side name, and a plain x; then what looks like data."""
     if options.inputs is not None:
         return list(options.inputs)
-    free = symbols.free
-    fixed = {*symbols.result.coefficients, "pi"} - symbols.sequences
+    free, result = symbols.free, symbols.result
+    arguments = _weights_among_arguments(symbols)
+    columns = coefficient_or_column(free, result, options, target)
+    features = [name for name in FEATURES if name in free and name not in result.coefficients]
+    if options.headers and (columns or features):
+        arguments = _argument_without_column(arguments, {*columns, *features}, free)
+    named = list(dict.fromkeys([*arguments, *columns, *(features if columns or not arguments else ())]))
+    return _inputs_by_look(named, bool(arguments), symbols, options, target)
+
+
+@rule(ROLE, "y(x, w) = w^T x", "y(x; w) = w^T x", leaves="y(x, z) = z^T x")
+def _weights_among_arguments(symbols: Symbols) -> list[str]:
+    """Beside x, the weights among a left side's arguments are parameters, as in `y(x, w)` and `J(θ)`."""
+    arguments = [name for name in symbols.result.arguments if name in symbols.free]
+    reads = (read for each in symbols.definitions for read in each.references)
+    if not any(read.name in FEATURES and (read.positions or read.name in arguments) for read in reads):
+        return arguments
+    weights = [name for name in arguments if stem(name) in (*SLOPES, "W", "Theta")]
+    weights += [name for name in arguments if weights and stem(name) in LAYER_WEIGHTS and name not in weights]
+    for name in weights:
+        guess(f"the argument {name} is a parameter", "name it in inputs=…", symbols.free[name])
+    return [name for name in arguments if name not in weights]
+
+
+@rule(ROLE, "f(t, a) = a t", "f(t; a) = a t", leaves="f(t) = a t", headers=["t", "f"])
+def _argument_without_column(arguments: list[str], data: Set[str], free: Mapping[str, Span]) -> list[str]:
+    """Beside a table, an argument of the left side that names no column is a parameter."""
+    for name in (name for name in arguments if name not in data):
+        chosen = f"{name} is a parameter, since no column has that name"
+        guess(chosen, f"map it with columns={{'{name}': …}}", free[name])
+    return [name for name in arguments if name in data]
+
+
+@rule(ROLE, "N = N_0 exp(-k t)", "N(t) = N_0 exp(-k t)", leaves="y = a exp(-k x)")
+def _inputs_by_look(
+    named: list[str], has_arguments: bool, symbols: Symbols, options: Options, target: str | None
+) -> list[str]:
+    """Inputs that nothing names are the symbols that look most like data, by their letters and where they stand."""
+    free, result = symbols.free, symbols.result
+    fixed = {*result.coefficients, "pi"} - symbols.sequences
     scored = evidence.scores([name for name in free if name not in fixed], symbols.definitions)
-    arguments = _arguments(symbols, guesses)
-    named = _named(symbols, arguments, options, target, guesses)
-    if not (named or scored or options.headers) and (unread := list(symbols.result.arguments)):
+    if not (named or scored or options.headers) and (unread := list(result.arguments)):
         otherwise = "write cases if a remark limits its range"
-        guesses.append(Guess(f"the result does not depend on {unread[0]}", otherwise, symbols.result.span, warn=True))
+        guess(f"the result does not depend on {unread[0]}", otherwise, result.span, warn=True)
         return unread
     usual = named or _conventional(scored.keys(), symbols)
     first = usual or _likeliest(scored, options, target)
     further = evidence.further_inputs(scored, symbols.definitions, set(first))
     # A table lists the data, and so does a left side, unless it leaves out x.
-    added = [name for name in further if not options.headers and (not arguments or stem(name) in FEATURES)]
+    added = [name for name in further if not options.headers and (not has_arguments or stem(name) in FEATURES)]
     chosen = list(dict.fromkeys([*first, *added, *(name for name in scored if name in symbols.layered)]))
-    guesses += (_passed_over(name, free[name], options) for name in further if name not in (*chosen, *options.known))
+    for name in (name for name in further if name not in (*chosen, *options.known)):
+        how = f"map it with columns={{'{name}': …}}" if options.headers else "name it in inputs=…"
+        guess(f"{name} is a parameter", f"{how} if it is data", free[name], warn=is_word(name) or "_" in name)
     if chosen != named:
         what = f"the inputs are {', '.join(chosen)}" if chosen[1:] else f"the input is {chosen[0]}"
         if options.headers:
             sure = bool(usual) and "epsilon" not in chosen
         else:
             sure = bool(usual) or evidence.stands_out(scored) or options.shapes.keys() >= set(chosen)
-        guesses.append(Guess(what, "pass inputs=[…] for others", free[chosen[0]], warn=not sure))
+            sure = sure or evidence.leaves_only_coefficients(scored, chosen)
+        guess(what, "pass inputs=[…] for others", free[chosen[0]], warn=not sure)
     return chosen
-
-
-def _passed_over(name: str, span: Span, options: Options) -> Guess:
-    how = f"map it with columns={{'{name}': …}}" if options.headers else "name it in inputs=…"
-    return Guess(f"{name} is a parameter", f"{how} if it is data", span, warn=is_word(name) or "_" in name)
-
-
-def _arguments(symbols: Symbols, guesses: list[Guess]) -> list[str]:
-    """Those of the left side, apart from the weights of `y(x, w)` and of a cost `J(θ)` that sums over x."""
-    arguments = [name for name in symbols.result.arguments if name in symbols.free]
-    reads = (read for each in symbols.definitions for read in each.references)
-    if not any(read.name in FEATURES and (read.positions or read.name in arguments) for read in reads):
-        return arguments
-    weights = [name for name in arguments if stem(name) in _WEIGHTS]
-    weights += [name for name in arguments if weights and stem(name) in ("b", "U", "V")]
-    for name in weights:
-        guesses.append(Guess(f"the argument {name} is a parameter", "name it in inputs=…", symbols.free[name]))
-    return [name for name in arguments if name not in weights]
-
-
-def _named(
-    symbols: Symbols, arguments: list[str], options: Options, target: str | None, guesses: list[Guess]
-) -> list[str]:
-    free, result = symbols.free, symbols.result
-    columns = readers(free, result, options, target, guesses)
-    features = [name for name in FEATURES if name in free and name not in result.coefficients]
-    if options.headers and (columns or features):
-        for name in (name for name in arguments if name not in columns and name not in features):
-            chosen = f"{name} is a parameter, since no column has that name"
-            guesses.append(Guess(chosen, f"map it with columns={{'{name}': …}}", free[name]))
-        arguments = [name for name in arguments if name in columns or name in features]
-    return list(dict.fromkeys([*arguments, *columns, *(features if columns or not arguments else ())]))
 
 
 def _conventional(names: Collection[str], symbols: Symbols) -> list[str]:
@@ -125,7 +131,7 @@ def _conventional(names: Collection[str], symbols: Symbols) -> list[str]:
 def _likeliest(scored: Mapping[str, int], options: Options, target: str | None) -> list[str]:
     if not scored:
         raise FormulaError("the formula has no input", help="write it in terms of x")
-    shaped = [name for name in scored if name in options.shapes and stem(name) not in {*COEFFICIENTS, "U", "V"}]
+    shaped = [name for name in scored if name in options.shapes and stem(name) not in COEFFICIENTS | MATRICES]
     if shaped and max(scored.values()) < evidence.LIKELY and not options.headers:
         return shaped
     likeliest = evidence.best(scored)

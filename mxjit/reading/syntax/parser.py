@@ -20,12 +20,7 @@ from mxjit.reading.syntax.sentences.statements import Statement, split_statement
 from mxjit.reading.syntax.structure.brackets import nest
 from mxjit.reading.syntax.structure.markup import Markup
 from mxjit.reading.syntax.structure.sums import settle_limits
-from mxjit.reading.syntax.symbols.calls import Calls
-from mxjit.reading.syntax.symbols.chains import skip_unknown_steps
-from mxjit.reading.syntax.symbols.idioms import rewrite_idioms
-from mxjit.reading.syntax.symbols.lost_subscripts import restore_subscripts
-from mxjit.reading.syntax.symbols.lost_superscripts import restore_superscripts
-from mxjit.reading.syntax.symbols.words import Splitter
+from mxjit.reading.syntax.symbols import settle_symbols
 from mxjit.reading.syntax.text.scanner import refusal, scan
 
 _NUMBERED = re.compile(r"([A-Za-z]+)_?([0-9]+)")
@@ -51,7 +46,7 @@ def parse(text: str, names: Iterable[str] = ()) -> Formula:
             statements = split_statements(pieces, source)
         finally:  # what cannot be read is the likely cause of any other error
             _refuse_unreadable(source)
-        _settle_symbols(statements, source)
+        settle_symbols(statements, source)
         formula = _formula(statements, source)
     firsts = {each.chosen: each for each in reversed(guesses)}
     keep(*sorted(firsts.values(), key=lambda each: each.span.start if each.span else 0))
@@ -68,19 +63,6 @@ def _refuse_unreadable(source: Source) -> None:
     for piece in source.unreadable:
         if not any(remark.start <= piece.span.start < remark.end for remark in source.remarks):
             raise refusal(piece, source) from None
-
-
-def _settle_symbols(statements: list[Statement], source: Source) -> None:
-    """Words, then idioms, then calls. Each looks at the whole formula before it changes a statement."""
-    skip_unknown_steps(statements, source)
-    restore_subscripts(statements, source)
-    restore_superscripts(statements, source)
-    splitter = Splitter(statements, source)
-    for statement in statements:
-        statement.pieces = rewrite_idioms(splitter.split(statement.pieces), source)
-    calls = Calls(statements, source)
-    for statement in statements:
-        statement.pieces = calls.resolve(statement)
 
 
 def canonical_name(name: str) -> str:

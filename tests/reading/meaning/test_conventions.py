@@ -37,8 +37,8 @@ CASES = [
     ("y = a x/(1 + ε)", S, "y = a*x/(1 + epsilon)", ""),
     ("y = a/(1 - σ(x) + ε)", S, "y = a/(1 - sp.expit(x) + 1e-5)", "1e-05"),
     # One letter with two meanings.
-    ("V = Vm x/(K + x)", S, "y = V_m*x/(K + x)", "V_m is one symbol"),
-    ("C(x) = exp(-k x)/V; k = CL/V", S, "y = np.exp(-CL/V*x)/V", "CL is one symbol"),
+    ("V = Vm x/(K + x)", S, "y = V_m*x/(K + x)", "the name V_m"),
+    ("C(x) = exp(-k x)/V; k = CL/V", S, "y = np.exp(-CL/V*x)/V", "the name CL"),
     ("N(x) = K/(1 + C e^{-x}); C = K/N(0) - 1", S, "y = K/(1 + (K/N_0 - 1)*np.exp(-x))", "N_0"),
     ("y = a*E^(-b*x)", S, "y = a*np.exp(-b*x)", "Euler"),
     (r"y = \sum_{i=0}^2 c_i x^i + c_3/x", S, "y = c[0] + c[1]*x + c[2]*x*x + c[3]/x", ""),
@@ -109,7 +109,7 @@ CASES = [
     (r"p(y = k | x) = softmax_k(w_k^T x)", V, "y = sp.softmax(w @ x)", ""),
     (r"u_j = 2 x_j; α_i = softmax(x_i^T u_j)_j; y_i = \sum_j α_{ij} x_j", M, "y = sp.softmax(2*x @ x.T, axis=1) @ x", ""),
     # Weights as code names them.
-    ("q = x @ Wq; y = np.dot(Wx, x) + q", V, "y = W_x @ x + x @ W_q", "W_q is one symbol"),
+    ("q = x @ Wq; y = np.dot(Wx, x) + q", V, "y = W_x @ x + x @ W_q", "the name W_q"),
     ("h[t] = np.tanh(np.dot(Wxh, x[t]) + np.dot(Whh, h[t-1]) + bh)", {"x": (1, 3)}, "assert Whh.shape == (4, 4); y = [np.tanh(Wxh @ x[0] + bh)]", ""),
     ("y = (silu(x @ gate) * (x @ up)) @ down", V, "assert up.shape == (3, 4); y = (x @ gate*sp.expit(x @ gate)*(x @ up)) @ down", "up is a matrix"),
     ("y = x + x @ lora_A @ lora_B", V, "y = x + x @ lora_A @ lora_B; assert lora_B.shape == (4, 3)", ""),

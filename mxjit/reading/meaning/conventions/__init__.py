@@ -1,42 +1,43 @@
-"""What readers take as understood. Each convention ends once an option or an equation mentions its symbol."""
+"""What readers take as understood. Each convention ends once an option or an equation gives its symbol a meaning."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 
-from mxjit.reading.meaning.conventions import constants, counts, lost_subscripts, namesakes, noise, statistics, steps
-from mxjit.reading.meaning.conventions.counts import with_counts
-from mxjit.reading.meaning.conventions.statistics import without_means_of_numbers
+from mxjit.reading.meaning import order
+from mxjit.reading.meaning.conventions import constants, counts, guards, namesakes, noise, statistics, steps
 from mxjit.reading.meaning.references import Definition
-from mxjit.reading.rules import Guess
 
-__all__ = ["settle", "with_counts", "without_means_of_numbers"]
+Convention = Callable[[Sequence[Definition], Set[str]], Sequence[Definition]]
 
-_OF_ALL_EQUATIONS = (
+
+def _in_each(convention: Callable[[Definition, Set[str]], Definition]) -> Convention:
+    return lambda definitions, taken: [convention(each, taken | each.locals) for each in definitions]
+
+
+_CONVENTIONS: tuple[Convention, ...] = (
     steps.settle_steps,
-    noise.without_noise,
-    noise.settle_guards,
-    constants.settle_e,
-    constants.settle_capital_e,
-    namesakes.split_initial_values,
-    lost_subscripts.join_lost_subscripts,
+    noise.trailing_noise,
+    guards.epsilon_guard,
+    constants.bare_e,
+    constants.capital_e,
+    namesakes.value_at_zero,
     namesakes.split_own_name,
-    namesakes.split_centres,
-    namesakes.split_by_index_count,
-    counts.settle_key_width,
-)
-_OF_EACH_EQUATION = (
-    statistics.settle_means,
-    statistics.settle_moments,
-    counts.settle_widths,
-    constants.settle_constant_arrays,
+    namesakes.centres,
+    namesakes.arrays_of_one_letter,
+    counts.key_width,
+    _in_each(statistics.bars_beside_sum),
+    statistics.moments_of_layer_norm,
+    _in_each(counts.number_of_entries),
+    _in_each(constants.identity_matrix),
 )
 
 
-def settle(definitions: Sequence[Definition], taken: Set[str], guesses: list[Guess]) -> Sequence[Definition]:
-    """`taken` are the names that already have a meaning."""
-    for settle_all in _OF_ALL_EQUATIONS:
-        definitions = settle_all(definitions, taken, guesses)
-    for settle_one in _OF_EACH_EQUATION:
-        definitions = [settle_one(each, taken, guesses) for each in definitions]
+def settle(definitions: Sequence[Definition], given: Set[str]) -> Sequence[Definition]:
+    """`given` are the names that options, declarations and sizes take. A function's arguments are its own affair."""
+    functions = order.called_functions(definitions)
+    taken = {*given, *(each.name for each in definitions)}
+    taken.update(*(each.locals for each in definitions if each.name not in functions))
+    for convention in _CONVENTIONS:
+        definitions = convention(definitions, taken)
     return definitions

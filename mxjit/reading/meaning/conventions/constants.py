@@ -7,32 +7,16 @@ from dataclasses import replace
 from typing import Any
 
 from mxjit.language import tree
-from mxjit.reading.meaning.references import (
-    Definition,
-    Index,
-    Reference,
-    references,
-    rewritten,
-    stem,
-    ungrouped,
-    whole_number,
-)
-from mxjit.reading.rules import Guess
+from mxjit.reading.meaning.references import Definition, Index, Reference, references, rewritten, stem, ungrouped
+from mxjit.reading.rules import ROLE, guess, rule
 
 _IDENTITIES = ("I", "I_N", "I_n", "I_d")
+_E = Reference("e")
 
 
-def settle_e(definitions: Sequence[Definition], taken: Set[str], guesses: list[Guess]) -> Sequence[Definition]:
-    """A bare e is Euler's number in `log(e + x)` and `exp(μe/A)`. A charge comes first, and a coefficient after d."""
-    names = {read.name for each in definitions for read in each.references}
-    if "e" not in names or "d" in names or "e" in taken:
-        return definitions
-
-    def is_e(node: Any) -> bool:
-        return bool(node == Reference("e"))
-
-    def euler(node: Any) -> Any:
-        return tree.Call("exp", (tree.Number(1.0, span=node.span),), span=node.span) if is_e(node) else node
+@rule(ROLE, "y = a log(e + x)", "y = a log(exp(1) + x)", leaves="y = a exp(e x)")
+def bare_e(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[Definition]:
+    """An e that is a term under log, or a last factor under exp, is Euler's number, unless it follows d."""
 
     def places(call: tree.Call) -> list[tree.Node]:
         argument = ungrouped(call.arguments[0])
@@ -40,18 +24,24 @@ def settle_e(definitions: Sequence[Definition], taken: Set[str], guesses: list[G
         products = (each for each in tree.walk(argument) if isinstance(each, tree.Product))
         return [*terms, *(each.factors[-1] for each in products if each.operators[-1] != "/")]
 
-    calls = (node for each in definitions for node in each.nodes if isinstance(node, tree.Call))
-    found = next(
-        (each for call in calls if call.function in ("exp", "log") for each in places(call) if is_e(each)), None
-    )
-    if found is None:
+    def euler(node: Any) -> Any:
+        return tree.Call("exp", (tree.Number(1.0, span=node.span),), span=node.span) if node == _E else node
+
+    users = [each for each in definitions if _E in each.references and "e" not in each.locals]
+    if "e" in taken or any(read.name == "d" for each in users for read in each.references):
         return definitions
-    guesses.append(Guess("e is Euler's number", "name it in shapes=… to learn it", found.span, warn=True))
-    return [replace(each, right=rewritten(each.right, euler)) for each in definitions]
+    for call in (node for each in users for node in each.nodes if isinstance(node, tree.Call)):
+        if call.function in ("exp", "log") and _E in places(call):
+            guess("e is Euler's number", "name it in shapes=… to learn it", call.span, warn=call.function == "exp")
+            return [
+                replace(each, right=rewritten(each.right, euler)) if each in users else each for each in definitions
+            ]
+    return definitions
 
 
-def settle_capital_e(definitions: Sequence[Definition], taken: Set[str], guesses: list[Guess]) -> Sequence[Definition]:
-    """Mathematica's `E^(b x)`: an E that is only ever raised to a product, or to x or t."""
+@rule(ROLE, "y = a*E^(-b*x)", "y = a*exp(-b*x)", leaves="y = x E^b")
+def capital_e(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[Definition]:
+    """An E that is only ever raised to a product, or to x or t, is Euler's number, as in Mathematica."""
 
     def is_exponential(node: tree.Node) -> bool:
         match node:
@@ -64,23 +54,20 @@ def settle_capital_e(definitions: Sequence[Definition], taken: Set[str], guesses
         return tree.Call("exp", (node.exponent,), span=node.span) if is_exponential(node) else node
 
     uses = [read for each in definitions for read in each.references if read.name == "E"]
-    if (
-        not uses
-        or "E" in taken
-        or len(uses) != sum(is_exponential(node) for each in definitions for node in each.nodes)
-    ):
+    powers = (is_exponential(node) for each in definitions if "E" not in each.locals for node in each.nodes)
+    if not uses or "E" in taken or len(uses) != sum(powers):
         return definitions
-    guesses.append(Guess("E is Euler's number", "name it in shapes=… to learn it", uses[0].span, warn=True))
+    guess("E is Euler's number", "name it in shapes=… to learn it", uses[0].span)
     return [replace(each, right=rewritten(each.right, change)) for each in definitions]
 
 
-def settle_constant_arrays(definition: Definition, taken: Set[str], guesses: list[Guess]) -> Definition:
-    """`I` in `(I - A)⁻¹` is the identity, `δ_{ij}` an entry of it, and the `1` of `1ᵀx` a vector of ones."""
-
+@rule(ROLE, "y = (I - A) x", "y = x - A x", leaves="y = (I - a) x", data={"x": (3,)})
+def identity_matrix(definition: Definition, taken: Set[str]) -> Definition:
+    """Added to matrices, I is the identity, and `δ_{ij}` is an entry of it. The 1 of `1ᵀx` is a vector of ones."""
     identities = [Reference(name) for name in _IDENTITIES if name not in taken]
 
     def found(name: str, what: str, node: tree.Node) -> tree.Call:
-        guesses.append(Guess(f"{name} is {what}", f"name {name} in shapes=… to learn it", node.span))
+        guess(f"{name} is {what}", f"name {name} in shapes=… to learn it", node.span)
         return tree.Call("identity", (), span=node.span)
 
     def with_identity(node: Any) -> Any:
@@ -100,22 +87,20 @@ def settle_constant_arrays(definition: Definition, taken: Set[str], guesses: lis
             case tree.Call("diag", (tree.Product((" ",), (matrix, tree.Number(1) as one)) as sums,)):
                 return replace(node, arguments=(replace(sums, factors=(matrix, tree.Call("ones", (), span=one.span))),))
             case tree.Product(operators, (*first, last)) if set(operators) <= {" ", "@"}:
-                return replace(
-                    node, factors=(*map(with_identity, first), with_identity(last) if _transposes(last) else last)
-                )
-            case tree.Power(base, exponent) if whole_number(exponent) == -1:
+                last = with_identity(last) if _transposes(last) else last
+                return replace(node, factors=(*map(with_identity, first), last))
+            case tree.Power(base, tree.Sum(("-",), (tree.Number(1),))):
                 return replace(node, base=with_identity(base))
             case tree.Call("inverse" | "det" | "trace", (operand,)):
                 return replace(node, arguments=(with_identity(operand),))
         return node
 
-    suspects = (node for node in definition.nodes if isinstance(node, tree.Transpose | tree.Call))
-    has_ones = any(isinstance(node, tree.Transpose) or node.function == "diag" for node in suspects)
-    if not has_ones and not any(read.name in (*_IDENTITIES, "delta") for read in definition.references):
+    names = {read.name for read in definition.references}
+    if names.isdisjoint((*_IDENTITIES, "delta")) and tree.Number(1) not in definition.nodes:
         return definition
     right = rewritten(definition.right, change)
     # Ã = A + I adjusts a matrix, where Y = C + I adds numbers.
-    adjusted = any(definition.name in (f"{read.name}_tilde", f"{read.name}_hat") for read in definition.references)
+    adjusted = any(definition.name in (f"{name}_tilde", f"{name}_hat") for name in names)
     return replace(definition, right=with_identity(right) if adjusted else right)
 
 

@@ -8,32 +8,29 @@ from dataclasses import replace
 from typing import Any
 
 from mxjit.language import tree, vocabulary
-from mxjit.reading.meaning.references import (
-    Definition,
-    Reference,
-    factors_of,
-    references,
-    rewritten,
-    ungrouped,
-)
+from mxjit.reading.meaning.references import Definition, Reference, factors_of, references, rewritten, ungrouped
 from mxjit.reading.meaning.scripts import label_names, letters
-from mxjit.reading.rules import Guess
+from mxjit.reading.names import WIDTHS
+from mxjit.reading.rules import ROLE, guess, rule
 
 _KEY_WIDTH = re.compile(r"[dD](_.+|k|im)?|(head|hidden|embed|key)_(dim|size)")
 _COUNTS = frozenset("nNmMdDTK")
-_WIDTHS = ("n", "N", "d", "D", "d_model")
 
 
-def with_counts(node: Any, known: Set[str], guesses: list[Guess]) -> Any:
-    """In `(1/n) Σ_i …` and `Σ_i … / n`, the open sum runs to n. This works on symbols that are not yet resolved."""
-    node = tree.map_children(node, lambda child: with_counts(child, known, guesses))
+@rule(ROLE, "y = (1/n) Σ_i w_i x_i", "y = (1/n) Σ_{i=1}^n w_i x_i", leaves="y = (1/a) Σ_i w_i x_i")
+def number_of_terms(right: Any, known: Set[str]) -> Any:
+    """A letter such as n that divides a sum without bounds is the number of its terms."""
+    return rewritten(right, lambda node: _counted(node, known))
+
+
+def _counted(node: Any, known: Set[str]) -> Any:
+    """This works on symbols that are not yet resolved."""
     if not isinstance(node, tree.Product):
         return node
     total = ungrouped(node.factors[0 if node.operators[-1] == "/" else -1])
     if not isinstance(total, tree.Reduction) or total.operator != "sum":
         return node
-    fractions = [each for each in (node, *map(ungrouped, node.factors)) if isinstance(each, tree.Product)]
-    divisors = [each.factors[-1] for each in fractions if each.operators[-1] == "/"]
+    divisors = _divisors(node)
     counts = [name for divisor in divisors for name in label_names(divisor) & _COUNTS - known]
     ranges = total.ranges or tuple(tree.Range(letter, span=total.span) for letter in letters(total.body) & {"i"})
     one_index = len(ranges) == 1 or (
@@ -43,40 +40,52 @@ def with_counts(node: Any, known: Set[str], guesses: list[Guess]) -> Any:
         return node
     if counts[0] in "TK" and ranges[0].index != counts[0].lower():
         return node  # more likely a temperature or a constant
-    guesses.append(Guess(f"{counts[0]} is the number of terms", "name it in shapes=… to learn it", divisors[0].span))
+    guess(f"{counts[0]} is the number of terms", "name it in shapes=… to learn it", divisors[0].span)
     first, last = tree.Number(1.0, span=total.span), tree.Symbol(counts[0], span=divisors[0].span)
     counted = replace(total, ranges=(replace(ranges[0], lower=ranges[0].lower or first, upper=last), *ranges[1:]))
     return replace(node, factors=tuple(counted if ungrouped(factor) is total else factor for factor in node.factors))
 
 
-def settle_key_width(definitions: Sequence[Definition], taken: Set[str], guesses: list[Guess]) -> Sequence[Definition]:
-    """In `Q Kᵀ / √d_k`, d_k is the width of the keys."""
+def _divisors(product: tree.Product) -> list[tree.Expr]:
+    fractions = (each for each in (product, *map(ungrouped, product.factors)) if isinstance(each, tree.Product))
+    return [each.factors[-1] for each in fractions if each.operators[-1] == "/"]
+
+
+@rule(ROLE, "y = (W x)^T x/√d_k", "y = (W x)^T x/√3", leaves="y = a x/√d_k", data={"x": (3,)})
+def key_width(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[Definition]:
+    """The d under the root that scales a product of queries and keys is the width of the keys."""
     values = {each.name: each.right for each in definitions if not each.indices and not each.arguments}
 
-    def width_in(node: tree.Node) -> Reference | None:
-        match node:
-            case tree.Call("sqrt" | "rsqrt", (inner,)):
-                symbol = ungrouped(inner)
-            case tree.Power(symbol, exponent) if _is_half(exponent):
-                pass
-            case _:
-                return None
-        is_width = isinstance(symbol, Reference) and _KEY_WIDTH.fullmatch(symbol.name) and not symbol.positions
-        return symbol if is_width and symbol.name not in taken else None
+    def settled(definition: Definition) -> Definition:
+        roots = filter(None, map(_width_under_root, definition.nodes))
+        widths = [width for width in roots if width.name not in taken | definition.locals]
 
-    def change(node: Any) -> Any:
-        width = next(filter(None, map(width_in, factors_of(node))), None) if isinstance(node, tree.Product) else None
-        first = factors_of(node)[0] if width else None
-        keys = _keys(node) or (isinstance(first, Reference) and _keys(values.get(first.name))) if width else None
-        if width is None or not keys:
-            return node
-        guesses.append(Guess(f"{width.name} is the width of the keys", "set it with constants=…", width.span))
-        return rewritten(node, lambda each: replace(keys, span=width.span) if each == width else each)
+        def change(node: Any) -> Any:
+            factors = factors_of(node) if isinstance(node, tree.Product) else []
+            width = next((found for found in map(_width_under_root, factors) if found in widths), None)
+            if width is None:
+                return node
+            keys = _keys(node) or (isinstance(factors[0], Reference) and _keys(values.get(factors[0].name)))
+            if not keys:
+                return node
+            guess(f"{width.name} is the width of the keys", "set it with constants=…", width.span)
+            return rewritten(node, lambda each: replace(keys, span=width.span) if each == width else each)
 
-    return [
-        replace(each, right=rewritten(each.right, change)) if any(map(width_in, each.nodes)) else each
-        for each in definitions
-    ]
+        return replace(definition, right=rewritten(definition.right, change)) if widths else definition
+
+    return list(map(settled, definitions))
+
+
+def _width_under_root(node: tree.Node) -> Reference | None:
+    match node:
+        case tree.Call("sqrt" | "rsqrt", (inner,)):
+            symbol = ungrouped(inner)
+        case tree.Power(symbol, exponent) if _is_half(exponent):
+            pass
+        case _:
+            return None
+    is_width = isinstance(symbol, Reference) and _KEY_WIDTH.fullmatch(symbol.name) and not symbol.positions
+    return symbol if is_width else None
 
 
 def _is_half(exponent: tree.Node) -> bool:
@@ -106,10 +115,11 @@ def _keys(node: Any) -> tree.Call | None:
     return None
 
 
-def settle_widths(definition: Definition, taken: Set[str], guesses: list[Guess]) -> Definition:
+@rule(ROLE, "y = a ‖x‖²/d", "y = a mean(x²)", leaves="y = a ‖x‖/d", data={"x": (3,)})
+def number_of_entries(definition: Definition, taken: Set[str]) -> Definition:
     """In `‖x‖²/d`, `x √d/‖x‖`, `sum(x)/n` and the `(2π)^{d/2}` of a density, the letter is the length of x."""
     names = {read.name for read in definition.references if not read.positions}
-    counts = {Reference(name) for name in (*_WIDTHS, "k", "p") if name in names and name not in taken}
+    counts = {Reference(name) for name in (*WIDTHS, "k", "p") if name in names and name not in taken}
     if not counts:
         return definition
     widths: dict[tree.Node, tree.Node] = {}
@@ -119,14 +129,12 @@ def settle_widths(definition: Definition, taken: Set[str], guesses: list[Guess])
             case tree.Power(base, exponent) if transposed and Reference("pi") in references(base):
                 widths |= dict.fromkeys(counts.intersection(references(exponent)), transposed[0])
             case tree.Product():
-                widths |= {
-                    count: array for count, array in _averaged(node) if count in counts and count.name in _WIDTHS
-                }
+                widths |= {size: array for size, array in _averaged(node) if size in counts and size.name in WIDTHS}
 
     def change(node: Any) -> Any:
         if not isinstance(node, Reference) or node not in widths:
             return node
-        guesses.append(Guess(f"{node.name} is the number of entries", "name it in shapes=… to learn it", node.span))
+        guess(f"{node.name} is the number of entries", "name it in shapes=… to learn it", node.span)
         return tree.Call("width", (widths[node],), span=node.span)  # type: ignore[arg-type]
 
     return replace(definition, right=rewritten(definition.right, change)) if widths else definition
@@ -135,14 +143,15 @@ def settle_widths(definition: Definition, taken: Set[str], guesses: list[Guess])
 def _averaged(product: tree.Product) -> Iterator[tuple[Reference, tree.Node]]:
     """Each symbol that would turn a sum in this product into a mean, with what is summed."""
     factors = factors_of(product)
-    quotients = (each for each in (product, *map(ungrouped, product.factors)) if isinstance(each, tree.Product))
-    divisors = [each.factors[-1] for each in quotients if each.operators[-1] == "/"]
     roots = [each.arguments[0] for each in factors if isinstance(each, tree.Call) and each.function == "sqrt"]
     for factor in factors:
         match factor:
-            case tree.Call("sum", (array,), ()) | tree.Power(
-                tree.Call("norm", (Reference() as array, *_)), tree.Number(2)
-            ):
-                yield from ((each, array) for each in divisors if isinstance(each, Reference))
+            case tree.Call("sum", (array,), ()):
+                sizes = _divisors(product)
+            case tree.Power(tree.Call("norm", (Reference() as array, *_)), tree.Number(2)):
+                sizes = _divisors(product)
             case tree.Call("norm", (Reference() as array, *_)):
-                yield from ((each, array) for each in roots if isinstance(each, Reference))
+                sizes = roots
+            case _:
+                continue
+        yield from ((each, array) for each in sizes if isinstance(each, Reference))

@@ -18,36 +18,33 @@ from mxjit.reading.meaning.references import (
     rewritten,
     stem,
 )
-from mxjit.reading.rules import Guess
+from mxjit.reading.names import FEATURES, INTERCEPTS
+from mxjit.reading.rules import STRUCTURE, guess, rule
 
-_INTERCEPTS = ("A", "a", "b", "c", "alpha", "beta", "gamma", "mu", "theta")
 
-
-def split_by_index_count(
-    definitions: Sequence[Definition], taken: Set[str], guesses: list[Guess]
-) -> Sequence[Definition]:
-    """`a_i` and `a_{ij}` in one formula are two arrays, called a and a_ij; so are those of `a + Σ a_i x_i`."""
+@rule(STRUCTURE, "y = a + Σ_i a_i x_i", "y = a + Σ_i `a_i`[i] x_i", leaves="y = b + Σ_i a_i x_i")
+def arrays_of_one_letter(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[Definition]:
+    """A letter with different numbers of indices names different arrays, such as a, a_i and a_ij."""
     counts: dict[str, set[int]] = {}
     for read in (read for each in definitions for read in each.references if read.positions):
         counts.setdefault(read.name, set()).add(len(read.positions))
     for total in (node for each in definitions for node in each.nodes if isinstance(node, tree.Sum)):
         if any(isinstance(factor, tree.Reduction) for term in total.terms for factor in factors_of(term)):
             lone = (term for term in tree.children(total) if isinstance(term, Reference) and not term.positions)
-            for intercept in (term.name for term in lone if stem(term.name) in _INTERCEPTS):
+            for intercept in (term.name for term in lone if stem(term.name) in INTERCEPTS):
                 counts.setdefault(intercept, set()).add(0)
     scales = _scales(definitions) - {name for name, found in counts.items() if 0 in found}
     for name in scales:
         counts[name].add(0)
-    fewest = {
-        name: min(found) for name, found in counts.items() if len(found) > 1 and name not in taken and name not in "xX"
-    }
+    kept = {*taken, *FEATURES, *(name for each in definitions for name in each.locals)}
+    fewest = {name: min(found) for name, found in counts.items() if len(found) > 1 and name not in kept}
 
     def change(node: Any) -> Any:
         if not isinstance(node, Reference) or len(node.positions) <= fewest.get(node.name, len(node.positions)):
             return node
         name = f"{node.name}_{'ijklmnopqrstuvwxyz'[: len(node.positions)]}"
         chosen = f"{name} is another array than {node.name}"
-        guesses.append(Guess(chosen, f"name {node.name} in shapes=…", node.span, warn=node.name in scales))
+        guess(chosen, f"name {node.name} in shapes=…", node.span, warn=node.name in scales)
         return replace(node, name=name)
 
     return [replace(each, right=rewritten(each.right, change)) if fewest else each for each in definitions]
@@ -59,10 +56,11 @@ def _scales(definitions: Sequence[Definition]) -> set[str]:
     sums = [list(references(node.body)) for node in nodes if isinstance(node, tree.Reduction)]
     mixed = (reads for reads in sums if len({read.name for read in reads}) > 1)
     weights = {read.name for reads in mixed for read in reads if len(read.positions) == 1}
-    return {read.name for read in plain_operands(nodes) if read.name in weights and stem(read.name) in _INTERCEPTS}
+    return {read.name for read in plain_operands(nodes) if read.name in weights and stem(read.name) in INTERCEPTS}
 
 
-def split_centres(definitions: Sequence[Definition], taken: Set[str], guesses: list[Guess]) -> Sequence[Definition]:
+@rule(STRUCTURE, "y = ∑_k exp(-‖x - x_k‖²)", "y = ∑_k exp(-‖x - `x_k`[k]‖²)", leaves="y = ∑_k (x_k - c)²")
+def centres(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[Definition]:
     """In `x - x_k`, `x_kᵀx` or `K(x, x_k)`, the x_k are points of their own and not the entries of x."""
     defined = {each.name for each in definitions}
     pairs = (pair for each in definitions for node in each.nodes for pair in _compared_pairs(node))
@@ -77,7 +75,7 @@ def split_centres(definitions: Sequence[Definition], taken: Set[str], guesses: l
         if not isinstance(node, Reference) or not node.positions or node.name not in names:
             return node
         chosen = f"{names[node.name]} is an array apart from {node.name}"
-        guesses.append(Guess(chosen, f"write ({node.name})_i for an entry of {node.name}", node.span))
+        guess(chosen, f"write ({node.name})_i for an entry of {node.name}", node.span)
         return replace(node, name=names[node.name])
 
     return [replace(each, right=rewritten(each.right, change)) if names else each for each in definitions]
@@ -93,9 +91,8 @@ def _compared_pairs(node: tree.Node) -> list[tuple[tree.Node, tree.Node]]:
     return []
 
 
-def split_initial_values(
-    definitions: Sequence[Definition], taken: Set[str], guesses: list[Guess]
-) -> Sequence[Definition]:
+@rule(STRUCTURE, "I(t) = r exp(t); r = k I(0)", "I(t) = r exp(t); r = k I_0", leaves="I(t) = exp(k t); y = I(x)/I(0)")
+def value_at_zero(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[Definition]:
     """Where the function I is itself computed from `I(0)`, that is a symbol, I_0."""
     if not order.called_functions(definitions):
         return definitions
@@ -106,7 +103,7 @@ def split_initial_values(
             match node:
                 case tree.Call(name, (tree.Number(0),), defined=True) if name in needs:
                     if definition.name in order.needed_by(name, needs):
-                        guesses.append(Guess(f"{name}(0) is the symbol {name}_0", "write it so", node.span))
+                        guess(f"{name}(0) is the symbol {name}_0", "write it so", node.span)
                         return Reference(f"{name}_0", span=node.span)
             return node
 
@@ -115,7 +112,7 @@ def split_initial_values(
     return list(map(settled, definitions))
 
 
-def split_own_name(definitions: Sequence[Definition], taken: Set[str], guesses: list[Guess]) -> Sequence[Definition]:
+def split_own_name(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[Definition]:
     """In `G(t) = Σ_i G_i …` the array of parameters keeps the name, and the left side becomes `G()`."""
     shared = {
         each.name
@@ -130,9 +127,7 @@ def split_own_name(definitions: Sequence[Definition], taken: Set[str], guesses: 
             whole = isinstance(node, Reference) and node.name in shared and not node.positions
             return replace(node, name=f"{node.name}()") if whole and node.name != each.name else node
 
-        moved = (
-            replace(each, name=f"{each.name}()", aliases=(each.name, *each.aliases)) if each.name in shared else each
-        )
-        return replace(moved, right=rewritten(each.right, change))
+        moved = replace(each, name=f"{each.name}()", aliases=(each.name, *each.aliases))
+        return replace(moved if each.name in shared else each, right=rewritten(each.right, change))
 
     return list(map(renamed, definitions)) if shared else definitions

@@ -1,4 +1,4 @@
-"""The noise term of a model, which is left out, and the ε that keeps a divisor from zero."""
+"""The noise term of a model, which is left out."""
 
 from __future__ import annotations
 
@@ -8,51 +8,56 @@ from dataclasses import replace
 from typing import Any
 
 from mxjit.language import tree
-from mxjit.reading.meaning.references import Definition, Index, Reference, rewritten, stem
-from mxjit.reading.rules import Guess
+from mxjit.reading.meaning.conventions.guards import unguarding
+from mxjit.reading.meaning.references import Definition, Index, Reference, references, rewritten, stem
+from mxjit.reading.names import EPSILONS, INTERCEPTS, NOISE, OTHER_NOISE
+from mxjit.reading.rules import ROLE, guess, rule
 
-EPSILON = 1e-5
-_EPSILONS = ("epsilon", "eps")
 _NOISE_WORDS = ("error", "err", "noise", "residual", "resid", "Error", "Noise", "Residual")
-# These are noise only where nothing else would make sense.
-_RESIDUALS = ("e", "u")
-_INDEXED_RESIDUALS = ("v", "w", "eta", "mu", "nu", "xi")
-_INTERCEPTS = ("a", "b", "c", "w", "alpha", "beta", "gamma", "theta", "mu")
 _ROW_LABELS = frozenset("cijnst")
 # With these labels, ε is a strain or a permittivity.
 _LEVELS = ("0", "inf", "r", "max")
-_GUARDED = ("sqrt", "rsqrt", "log", "log2", "log10")
+# These are as often a frequency, a damping, a count or an amplitude.
+_NEVER_UNSAID = ("omega", "zeta", "n")
 
 
-def without_noise(definitions: Sequence[Definition], taken: Set[str], guesses: list[Guess]) -> Sequence[Definition]:
-    """Drop the `+ ε` that ends an equation or its link, as in `exp(a + b x + ε)`, and the `e^ε` that ends a product."""
-    uses = Counter(read.name for each in definitions for read in each.references)
-    indexed = [read for each in definitions for read in each.references if read.positions]
+@rule(ROLE, "y = a + b x + ε", "y = a + b x", leaves="y = a x + σ ε")
+def trailing_noise(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[Definition]:
+    """The `+ ε` or `+ u_i` that ends an equation or its link, and the `e^ε` that ends a product, are left out."""
+    reads = [read for each in definitions for read in unguarding(each)]
+    uses, places = Counter(read.name for read in reads), {read.span for read in reads}
+    ends = [each.right.terms[-1] for each in definitions if isinstance(each.right, tree.Sum)]
+    # Several equations may each call their own noise ε.
+    allowed = Counter(end.name for end in ends if isinstance(end, Reference) and stem(end.name) in EPSILONS)
     defined = {each.name for each in definitions}
+    taken = {*taken, *(name for each in definitions for name in each.locals)}
 
     def is_noise(node: tree.Node, before: Sequence[tree.Node]) -> bool:
-        if not isinstance(node, Reference) or node.name in taken or uses[node.name] > 1:
+        if not isinstance(node, Reference) or node.name in taken or node.span not in places:
+            return False
+        if uses[node.name] > max(allowed[node.name], 1):
             return False
         letter, _, label = node.name.partition("_")
-        if letter in (*_EPSILONS, *_NOISE_WORDS):
+        if letter in (*EPSILONS, *_NOISE_WORDS):
             return label not in _LEVELS and not (letter == "epsilon" and letter in defined)  # a sum of strains
-        if node.name == "e" and uses["d"]:  # the fifth of the coefficients a, b, c, d
-            return False
+        if node.name == "e" and any(read.name == "d" for term in before for read in references(term)):
+            return False  # the fifth of the coefficients a, b, c, d
         has_row = bool(node.positions or label) or letter in ("eta", "nu", "xi")
-        if not _ROW_LABELS.issuperset(label) or letter not in _RESIDUALS + _INDEXED_RESIDUALS * has_row:
+        is_usual = letter in NOISE or (has_row and letter in OTHER_NOISE and letter not in _NEVER_UNSAID)
+        if not _ROW_LABELS.issuperset(label) or not is_usual:
             return False
-        if before[1:] and isinstance(before[0], Reference) and stem(before[0].name) in _INTERCEPTS:
-            return letter in _RESIDUALS or letter != stem(before[0].name)
+        if before[1:] and isinstance(before[0], Reference) and stem(before[0].name) in INTERCEPTS - {"A"}:
+            return letter in NOISE or letter != stem(before[0].name)
         # Without an intercept, it must have the index of some data, and a step if it could be a bias.
-        data = (read for read in indexed if read.name not in defined and uses[read.name] and read is not node)
-        alike = any(read.positions[:1] == node.positions[:1] for read in data)
-        return alike and (letter in _RESIDUALS or (letter in "vw" and node.positions == (Index("t"),)))
+        data = (read for read in reads if read.positions and read.name not in defined and read is not node)
+        alike = any(uses[read.name] and read.positions[:1] == node.positions[:1] for read in data)
+        return alike and (letter in NOISE or (letter in "vw" and node.positions == (Index("t"),)))
 
     def dropped(noise: Any, rest: tree.Node) -> Any:
         label = noise.name.partition("_")[2]
-        name = "ε" if stem(noise.name) in _EPSILONS else noise.name
-        other, is_odd = f"name {noise.name} in inputs=… or shapes=…", not _ROW_LABELS.issuperset(label)
-        guesses.append(Guess(f"{name} is noise, and is left out", other, warn=is_odd, span=noise.span))
+        name = "ε" if stem(noise.name) in EPSILONS else noise.name
+        otherwise, is_odd = f"name {noise.name} in inputs=… or shapes=…", not _ROW_LABELS.issuperset(label)
+        guess(f"{name} is noise, and is left out", otherwise, noise.span, warn=is_odd)
         uses[noise.name] = 0
         return outer(rest)
 
@@ -60,10 +65,9 @@ def without_noise(definitions: Sequence[Definition], taken: Set[str], guesses: l
         match node:
             case tree.Sum((*signs, "+"), (*terms, last)) if terms and is_noise(last, terms):
                 return dropped(last, replace(node, signs=tuple(signs), terms=tuple(terms)))
-            case tree.Product((*signs, sign), (*first, tree.Call("exp", (last,)))) if sign != "/" and is_noise(
-                last, ()
-            ):
-                return dropped(last, replace(node, operators=tuple(signs), factors=tuple(first)) if signs else first[0])
+            case tree.Product((*signs, sign), (*first, tree.Call("exp", (last,)))) if sign != "/":
+                rest = replace(node, operators=tuple(signs), factors=tuple(first)) if signs else first[0]
+                return dropped(last, rest) if is_noise(last, ()) else node
             case tree.Group() | tree.Call("exp" | "sigmoid", (_,)):
                 return tree.map_children(node, outer)
         return node
@@ -74,48 +78,3 @@ def without_noise(definitions: Sequence[Definition], taken: Set[str], guesses: l
         return each if right == each.right else replace(each, right=right)
 
     return list(map(settled, definitions))
-
-
-def settle_guards(definitions: Sequence[Definition], taken: Set[str], guesses: list[Guess]) -> Sequence[Definition]:
-    """An ε that only ever keeps a root, a logarithm or a divisor from zero gets its usual value."""
-
-    def is_epsilon(node: tree.Node) -> bool:
-        return isinstance(node, Reference) and stem(node.name) in _EPSILONS and node.name not in taken
-
-    def is_guard(node: tree.Node, terms: Sequence[tree.Node]) -> bool:
-        """In `x - ε` and `1 + ε`, it is a quantity."""
-        signs = node.signs if isinstance(node, tree.Sum) else ["+"] * len(terms)
-        is_added = any(sign != "-" and is_epsilon(term) for sign, term in zip(signs, terms, strict=True))
-        return is_added and not all(is_epsilon(term) or isinstance(term, tree.Number) for term in terms)
-
-    def guarded(node: Any, inside: bool) -> Any:
-        match node:
-            case tree.Sum(_, terms) | tree.Call("max", terms) if inside and is_guard(node, terms):
-                found.append(
-                    Guess(f"ε is {EPSILON:g}", "set it with constants=…, or name it in shapes=… to learn it", node.span)
-                )
-                return tree.map_children(
-                    node,
-                    lambda each: tree.Number(EPSILON, span=each.span) if is_epsilon(each) else guarded(each, inside),
-                )
-            case tree.Product(operators, factors):
-                below = [inside or sign == "/" for sign in (" ", *operators)]
-                return replace(node, factors=tuple(map(guarded, factors, below)))
-            case tree.Call(function):
-                inside = function in _GUARDED or (inside and function != "exp")
-            case tree.Power(base, exponent):
-                is_root = not isinstance(exponent, tree.Number | Reference)
-                return replace(node, base=guarded(base, inside or is_root), exponent=guarded(exponent, False))
-        return tree.map_children(node, lambda child: guarded(child, inside))
-
-    def any_left(among: Sequence[Definition]) -> bool:
-        return any(is_epsilon(node) for each in among for node in each.references)
-
-    if not any_left(definitions):
-        return definitions
-    found: list[Guess] = []
-    settled = [replace(each, right=guarded(each.right, False)) for each in definitions]
-    if any_left(settled):
-        return definitions
-    guesses += found
-    return settled

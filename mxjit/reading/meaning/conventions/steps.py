@@ -9,10 +9,9 @@ from typing import Any
 
 from mxjit.reading.meaning import order
 from mxjit.reading.meaning.references import Definition, Index, Reference, rewritten
-from mxjit.reading.rules import Guess
 
 
-def settle_steps(definitions: Sequence[Definition], taken: Set[str], guesses: list[Guess]) -> Sequence[Definition]:
+def settle_steps(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[Definition]:
     """Such a value is read at the reader's own step. Whatever stands between it and a state has steps too."""
     implied = {each.name: each.indices for each in definitions if each.implies_indices}
     if not implied or not definitions[1:]:

@@ -3,152 +3,131 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import pairwise
 
 from mxjit.ir.errors import FormulaError
-from mxjit.language.vocabulary import FUNCTION_LETTERS, GREEK, LAYERS, SYMBOL_FUNCTIONS, TRANSFORMS, function_named
+from mxjit.language.vocabulary import FUNCTION_LETTERS, GREEK, LAYERS, SYMBOL_FUNCTIONS, function_named
+from mxjit.reading.names import COUNTERS, MATRICES
+from mxjit.reading.rules import SPELLING, STRUCTURE, rule
 from mxjit.reading.syntax.labels import count_labels, key_at
 from mxjit.reading.syntax.library import library_name
-from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, levels, past_scripts, split
-from mxjit.reading.syntax.sentences.statements import Statement
-from mxjit.reading.syntax.symbols.customs import Use, customary
-from mxjit.reading.syntax.symbols.idioms import INDEX_LETTERS, as_subscript
-from mxjit.reading.syntax.symbols.left_sides import left_bracket, signature_of, without_link
-from mxjit.reading.syntax.symbols.lost_superscripts import restore_powers
-from mxjit.reading.syntax.symbols.positions import read_cells, read_entries, read_steps
-
-_FOR_A_PRODUCT = "put · before the bracket for a product"
+from mxjit.reading.syntax.pieces import Piece, at, has_op, levels, past_scripts
+from mxjit.reading.syntax.symbols.entries import as_subscript
+from mxjit.reading.syntax.symbols.function_letters import FOR_A_PRODUCT, Use, customary_function
+from mxjit.reading.syntax.symbols.passage import Passage
 
 
-class Calls:
-    def __init__(self, statements: list[Statement], source: Source) -> None:
-        self.source = source
-        everything = [level for statement in statements for level in levels(statement.pieces)]
-        self.has_layers = any(
-            piece.kind == "function" and piece.text != "LN" and function_named(piece.text) in LAYERS
-            for level in everything
-            for piece in level
-        )
-        uses = [pair for level in everything for pair in pairwise([*level, at(level, -1)]) if pair[0].kind == "name"]
-        self.called = {piece.text for piece, after in uses if after.is_group("(", "[")}
-        self.bare = {piece.text for piece, after in uses if after.kind != "sub" and not after.is_group("(", "[")}
-        restore_powers(everything, source)
-        equations = [statement for statement in statements if statement.role == "equation"]
-        self._read_expectations(equations, everything)
-        for equation in equations:
-            equation.pieces = without_link(equation.pieces, source)
-        read_cells(everything, source)
-        read_steps(equations, everything, source)
-        self.defined = {name for equation in equations for name in self._mark_signatures(equation)}
-        read_entries(everything, self.defined, source)
-        # Of the equation being resolved: the function that it defines, and that function's arguments.
-        self.own: set[str] = set()
-        self.arguments: set[str] = set()
+def resolve_calls(text: Passage) -> None:
+    calls = _Calls(text)
+    for statement in text.statements:
+        calls.resolve(statement.pieces)
 
-    def _read_expectations(self, equations: list[Statement], everything: list[list[Piece]]) -> None:
-        """`E(…)` is an expectation if a left side has it around a symbol that stands nowhere else."""
-        brackets = (left_bracket(each.pieces) for each in equations if key_at(each.pieces, 0) == "E")
-        lone = [key_at(each.items, 0) for each in brackets if each and past_scripts(each.items, 1) == len(each.items)]
-        if not lone or sum(key_at(level, index) == lone[0] for level in everything for index in range(len(level))) > 1:
-            return
-        for level in everything:
-            for index, (piece, bracket) in enumerate(pairwise(level)):
-                if (piece.kind, piece.text) == ("name", "E") and bracket.is_group("(") and not bracket.spaced:
-                    self.source.guess(piece.span | bracket.span, "a mean", "write E·(…) for a product")
-                    level[index] = replace(piece, kind="function", text="mean")
 
-    def _mark_signatures(self, equation: Statement) -> list[str]:
-        sides = split(equation.pieces, lambda piece: piece.is_op("="))
-        if not any(piece.kind == "group" for side in sides[:-1] for piece in side):
-            return []
-        used = {key_at(level, index) for level in levels(sides[-1]) for index in range(len(level))}
-        if function_named(at(sides[0], 0).text) not in TRANSFORMS:
-            used |= {piece.text for level in levels(sides[-1]) for piece in level if piece.kind == "name"}
-        names: list[str] = []
-        position = 0
-        for number, side in enumerate(sides[:-1][:2]):
-            if signature := signature_of(side, used, is_first=number == 0):
-                equation.pieces[position : position + len(side)] = side = signature
-                names += (piece.text for piece in signature if piece.kind == "signature")
-            position += len(side) + 1
-        return names
+class _Calls:
+    def __init__(self, text: Passage) -> None:
+        self.text, self.source, self.defined = text, text.source, text.functions
+        uses = [(piece.text, at(level, index + 1)) for level, index, piece in text.places("name")]
+        self.called = {name for name, after in uses if after.is_group("(", "[")}
+        self.bare = {name for name, after in uses if after.kind != "sub" and not after.is_group("(", "[")}
+        functions = {piece.text for _, _, piece in text.places("function")} - {"LN"}
+        self.has_layers = any(function_named(name) in LAYERS for name in functions)
+        # The bracket of each function's arguments, and all that follows it.
+        self.definitions = {piece.text: level[index + 1 :] for level, index, piece in text.places("signature")}
 
-    def resolve(self, statement: Statement) -> list[Piece]:
-        self.own = {piece.text for piece in statement.pieces if piece.kind == "signature"}
-        brackets = (after for piece, after in pairwise(statement.pieces) if piece.kind == "signature")
-        self.arguments = {item.text for bracket in brackets for item in bracket.items}
-        return self._level(statement.pieces)
+    def resolve(self, statement: list[Piece]) -> None:
+        self.own = {piece.text for piece in statement if piece.kind == "signature"}
+        self.arguments = {item.text for name in self.own for item in self.definitions[name][0].items}
+        self._level(statement)
 
-    def _level(self, pieces: list[Piece]) -> list[Piece]:
-        done: list[Piece] = []
-        skip = 0
+    def _level(self, pieces: list[Piece]) -> None:
         for index, piece in enumerate(pieces):
-            if skip:
-                skip -= 1
-            elif piece.kind in ("name", "function"):
-                meant = self._callee(pieces, index)
-                skip = (
-                    count_labels(pieces, index)
-                    if meant.kind == "defined" and key_at(pieces, index) == meant.text
-                    else 0
-                )
-                done.append(meant)
-            else:
-                if piece.items and at(done, len(done) - 1).kind != "signature":
-                    piece.items = self._level(piece.items)
-                done.append(piece)
-        return done
+            if piece.kind in ("name", "function"):
+                pieces[index] = self._callee(pieces, index)
+            elif piece.items and at(pieces, index - 1).kind != "signature":
+                self._level(piece.items)
 
     def _callee(self, pieces: list[Piece], index: int) -> Piece:
         piece, end = pieces[index], past_scripts(pieces, index + 1)
-        bracket, name = at(pieces, end), key_at(pieces, index)
+        bracket, name, stem = at(pieces, end), key_at(pieces, index), key_at([piece], 0)
         if bracket.is_group("(", "[") and name in self.defined and name not in self.own:
-            return Piece("defined", name, extent(pieces[index : index + 1 + count_labels(pieces, index)]), piece.spaced)
+            last = index + count_labels(pieces, index)
+            span, pieces[index + 1 : last + 1] = piece.span | pieces[last].span, []
+            return Piece("defined", name, span, piece.spaced)
+        if bracket.is_group("(", "[") and stem in self.defined - self.own and self._copy_of_function(pieces, index):
+            return replace(piece, kind="defined", text=stem)
         if piece.kind == "function":
-            return replace(piece, text=self._builtin(piece))
+            return replace(piece, text=self._ln_in_capitals(piece))
         if not bracket.is_group("(", "[") and not (bracket.is_group(r"\{") and piece.text in SYMBOL_FUNCTIONS):
             return piece
-        span, scripts = piece.span | bracket.span, pieces[index + 1 : end]
-        if piece.text in self.defined - self.own and [script.text in INDEX_LETTERS for script in scripts] == [True]:
-            pieces[index + 1 : end + 1] = [bracket, *scripts]  # g_i(x) is an entry of g(x)
-            self.source.guess(span, f"an entry of {piece.text}(…)", f"define {name} if it is another function")
-            return replace(piece, kind="defined")
-        if self._is_value_at_point(piece, name, bracket):
-            self.source.guess(span, "a symbol of its own", _FOR_A_PRODUCT)
+        if self._value_at_point(piece, name, bracket):
             pieces[end] = as_subscript(bracket)
-            return piece
-        if custom := customary(self._use(pieces, index, end), self.source):
-            if custom.guess:
-                self.source.guess(span, custom.guess, _FOR_A_PRODUCT, warn=custom.warn)
-            return replace(piece, kind="function", text=custom.function)
-        if bracket.text == "(":
-            self._check_factor(pieces, index, end)
+        elif function := customary_function(self._use(pieces, index, end)):
+            return replace(piece, kind="function", text=function)
+        elif bracket.text == "(":
+            self._symbol_times_bracket(pieces, index, end)
         return piece
+
+    @rule(STRUCTURE, "f(x) = W x; y = Σ_i f_i(x)", "f(x) = W x; y = Σ_i f(x)_i", leaves="f(x) = W x; y = sum(f(x))")
+    def _copy_of_function(self, pieces: list[Piece], index: int) -> bool:
+        """A subscript on a function of the formula's own makes a copy with its own weights, or picks an entry.
+
+        It is an entry if there are no weights, if the function is a softmax, or if a letter is called on the very
+        symbols that it was defined with.
+        """
+        piece, script, bracket = (at(pieces, index + step) for step in range(3))
+        stem, name = key_at([piece], 0), key_at(pieces, index)
+        is_built_in = piece.kind == "function" and stem not in LAYERS
+        if not script.is_script or bracket.kind != "group" or name == stem or is_built_in:
+            return False
+        arguments, *body = self.definitions[stem]
+        local = [item.text for item in arguments.items]
+        reads = [each for level in levels(body) for each in level if each.kind in ("name", "function", "defined")]
+        symbols = {each.text for each in reads if each.kind != "function" or function_named(each.text) in LAYERS}
+        has_weights = bool(symbols - {*local, *COUNTERS, *self.text.given, "e", "pi"})
+        is_letter, span = len(stem) == 1 or stem in GREEK, piece.span | bracket.span
+        is_softmax = function_named(at(reads, 0).text) == "softmax"
+        is_value = is_letter and local == [item.text for item in bracket.items]
+        if script.text in COUNTERS and (is_value or is_softmax or not has_weights):
+            pieces[index + 1 : index + 3] = [bracket, script]
+            otherwise = f"define {name}(…) itself for a function with its own weights"
+            self.source.guess(span, f"an entry of {stem}(…)", otherwise, warn=has_weights and not is_softmax)
+            return True
+        # The N_0 of `N_0 (1 - x)` is a number.
+        is_number = name in self.source.names or script.text == "0" or bracket.spaced or has_op(bracket.items, "+", "-")
+        if is_letter and is_number and script.text not in COUNTERS:
+            return False
+        pieces[index + 1] = replace(script, kind="sub", text=name.removeprefix(f"{stem}_"))
+        self.source.guess(span, f"{stem} with weights of its own", f"write {stem}(…) to share them")
+        return True
 
     def _use(self, pieces: list[Piece], index: int, end: int) -> Use:
         symbol, before, after = pieces[index], at(pieces, index - 1), at(pieces, end + 1)
         is_factor = before.ends_operand or after.starts_operand or has_op([before, after], "·", "*", "×")
-        is_free = symbol.text not in self.bare and (
-            symbol.text in SYMBOL_FUNCTIONS or symbol.text not in self.source.names
-        )
+        is_named = symbol.text in self.source.names and symbol.text not in SYMBOL_FUNCTIONS
+        is_free = symbol.text not in self.bare and not is_named
         scripts, is_own = pieces[index + 1 : end], symbol.text in self.own
-        return Use(symbol, scripts, pieces[end], is_factor, is_free, is_own, self.arguments, self.called)
+        return Use(symbol, scripts, pieces[end], is_factor, is_free, is_own, self.arguments, self.called, self.source)
 
-    def _is_value_at_point(self, piece: Piece, name: str, bracket: Piece) -> bool:
-        """`N(0)` and `G(∞)`, which nobody would write for a product, and `N(1)` in the equation of N."""
+    @rule(SPELLING, "y = N(0) exp(x)", "y = N_0 exp(x)", leaves="y = N(2) exp(x)")
+    def _value_at_point(self, piece: Piece, name: str, bracket: Piece) -> bool:
+        """`N(0)` and `G(∞)` are symbols of their own, and so is `N(1)` in the equation of N."""
         point = bracket.items[0].text if bracket.text == "(" and len(bracket.items) == 1 else ""
-        if name in self.own:
-            return point.isdigit() or point == "∞"
-        return point in ("0", "∞") and piece.text not in SYMBOL_FUNCTIONS
+        is_own = name in self.own
+        fits = point.isdigit() or point == "∞" if is_own else point in ("0", "∞") and piece.text not in SYMBOL_FUNCTIONS
+        if fits:
+            self.source.guess(piece.span | bracket.span, "a symbol of its own", FOR_A_PRODUCT)
+        return fits
 
-    def _builtin(self, piece: Piece) -> str:
+    @rule(SPELLING, "y = a LN(x)", "y = a log(x)", leaves="y = LN(Linear(x))")
+    def _ln_in_capitals(self, piece: Piece) -> str:
+        """`LN` is the logarithm unless it is upright or the formula has a layer. Then it is LayerNorm."""
         if piece.text == "LN" and not (self.has_layers or piece.upright):
             self.source.guess(piece.span, "the natural logarithm", "write LayerNorm for the layer")
             return "log"
         return function_named(piece.text) or library_name(piece.text) or piece.text
 
-    def _check_factor(self, pieces: list[Piece], index: int, end: int) -> None:
-        """Refuses a product that can only be meant as a call, and marks one that may be."""
+    @rule(SPELLING, "y = a(x) + b", "y = a x + b", leaves="y = a(x + 1) + b")
+    def _symbol_times_bracket(self, pieces: list[Piece], index: int, end: int) -> None:
+        """A symbol before a bracket is a factor. What can only be meant as a call is refused."""
         piece, name, bracket = pieces[index], key_at(pieces, index), pieces[end]
         span = piece.span | bracket.span
         raised = [item.text for script in pieces[index + 1 : end] if script.kind == "sup" for item in script.items]
@@ -163,23 +142,22 @@ class Calls:
         likely = piece.text in FUNCTION_LETTERS and name not in self.source.names
         takes_argument = not bracket.spaced and at(bracket.items, 0).text in self.arguments
         activation = likely and _holds_layer(bracket.items)
-        if (
-            has_op(bracket.items, ",", ";", "|")
-            or activation
-            or (lone and (likely or takes_argument or name in self.own))
-        ):
+        is_call = activation or (lone and (likely or takes_argument or name in self.own))
+        if is_call or has_op(bracket.items, ",", ";", "|"):
             define = f"define it, as in {name}(z) = …, or write {name}*(…) for a product"
             problem = f"{name} is defined in terms of itself" if name in self.own else f"unknown function {name}"
             raise FormulaError(problem, at=piece.span, help=define)
         # Nobody brackets a product only to multiply it, unless a coefficient or a weight stands before it.
-        needless = not (bracket.spaced or at(pieces, end + 1).is_script) and all(
-            item.is_letters or item.is_script or item.kind == "number" for item in bracket.items
-        )
-        weighs = piece.text in ("W", "U", "V", *GREEK) or piece.text.islower() or name in self.source.names
+        is_term = all(item.is_letters or item.is_script or item.kind == "number" for item in bracket.items)
+        is_term = is_term or (name != piece.text and not has_op(bracket.items, "+", "-"))  # J_1(πx/R)
+        needless = is_term and not (bracket.spaced or at(pieces, end + 1).is_script)
+        weighs = piece.text in (*MATRICES, *GREEK) or piece.text.islower() or name in self.source.names
         may_activate = piece.text.islower() and name not in self.source.names and _holds_layer(bracket.items)
         if lone or likely or (needless and not weighs) or (may_activate and not bracket.spaced):
+            before = at(pieces, index - 1)
+            in_form = before.is_op("ᵀ") or (before.kind == "sup" and before.items[0].text == "T")  # (x - μ)ᵀ Λ (x - μ)
             alternative = f"if {name} is a function, define it, as in {name}(z) = …"
-            self.source.guess(span, "a product", alternative, warn=likely or not bracket.spaced)
+            self.source.guess(span, "a product", alternative, warn=(likely or not bracket.spaced) and not in_form)
 
 
 def _holds_layer(items: list[Piece]) -> bool:

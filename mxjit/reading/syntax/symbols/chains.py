@@ -3,27 +3,19 @@
 from __future__ import annotations
 
 from mxjit.language.vocabulary import FUNCTION_LETTERS, GREEK, SYMBOL_FUNCTIONS, function_named
+from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.library import library_name
-from mxjit.reading.syntax.pieces import (
-    Piece,
-    Source,
-    at,
-    extent,
-    has_op,
-    is_symbol,
-    joined,
-    levels,
-    past_scripts,
-    split,
-)
-from mxjit.reading.syntax.sentences.statements import Statement
+from mxjit.reading.syntax.pieces import Piece, at, extent, has_op, is_symbol, joined, levels, past_scripts, split
+from mxjit.reading.syntax.symbols.passage import Passage
 
 
-def skip_unknown_steps(statements: list[Statement], source: Source) -> None:
-    """In `y = x · CDF(x) = x (1 + erf(x/√2))/2`, nothing defines CDF."""
-    known = {*source.names, *SYMBOL_FUNCTIONS, *(statement.pieces[0].text for statement in statements)}
-    for statement in statements:
-        left, *steps = split(statement.pieces, lambda piece: piece.is_op("="))
+@rule(SPELLING, "y = x f(x) = x tanh(a x)", "y = x tanh(a x)", leaves="y = x tanh(a x) = tanh(a x) x")
+def step_with_unknown_function(text: Passage) -> None:
+    """A step of a chain of equations that calls a function which nothing defines is left out."""
+    source = text.source
+    known = {*source.names, *SYMBOL_FUNCTIONS, *(statement.pieces[0].text for statement in text.statements)}
+    for statement in text.statements:
+        left, *steps = split(statement.pieces, "=")
         if len(steps) < 2 or not all(steps) or any(piece.kind == "keyword" for piece in statement.pieces):
             continue
         aliases = steps[:1] if _is_signature(steps[0]) else []
@@ -38,11 +30,8 @@ def skip_unknown_steps(statements: list[Statement], source: Source) -> None:
 
 def _is_signature(side: list[Piece]) -> bool:
     arguments = split(side[-1].items, lambda piece: piece.is_op(",", ";", "|", "="))
-    return (
-        is_symbol(side[:-1])
-        and side[-1].kind == "group"
-        and all(len(each) < 3 or is_symbol(each) for each in arguments)
-    )
+    are_symbols = all(len(each) < 3 or is_symbol(each) for each in arguments)
+    return is_symbol(side[:-1]) and side[-1].kind == "group" and are_symbols
 
 
 def _calls_unknown(side: list[Piece], known: set[str]) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mxjit.ir.errors import FormulaError
+from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.pieces import (
     MAX_NESTING,
     PRODUCTS,
@@ -19,8 +20,9 @@ from mxjit.reading.syntax.pieces import (
 _SIGNS = ("mod", "%%", "//")
 
 
-def with_divisions(pieces: list[Piece], source: Source) -> list[Piece]:
-    r"""`a \bmod m` takes the product before it and the factors side by side after it. R's `%%` takes one factor."""
+@rule(SPELLING, r"y = a + x \bmod 2", "y = a + mod(x, 2)", leaves=r"y = (a + x) \bmod 2")
+def remainder_of_one_term(pieces: list[Piece], source: Source) -> list[Piece]:
+    """`mod` and `//` take the product before them and the factors side by side after them. R's `%%` takes one."""
     signs = [piece for piece in pieces if piece.kind == "op" and piece.text in _SIGNS]
     if not signs:
         return pieces

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from mxjit.ir.errors import FormulaError
 from mxjit.language.vocabulary import FUNCTIONS, GREEK, function_named, word_set
+from mxjit.reading.rules import SPELLING, STRUCTURE, rule
 from mxjit.reading.syntax.languages import OF_ARRAYS, language_of_module
 from mxjit.reading.syntax.pieces import MAX_NESTING, Piece, Source, applied, at, extent, has_op, joined, split, too_deep
 
@@ -26,8 +27,12 @@ def is_method(pieces: list[Piece], index: int) -> bool:
     return name.kind == "function" and bracket.is_group("(", "[" if name.text == "len" else "(") and not is_full
 
 
-def read_dot(pieces: list[Piece], index: int, done: list[Piece], source: Source) -> int:
-    """Returns how many further pieces the dot has taken."""
+@rule(SPELLING, "y = a.x + b", "y = a·x + b", leaves="y = a*x.abs()")
+def dot_as_product(pieces: list[Piece], index: int, done: list[Piece], source: Source) -> int:
+    """A full stop between two factors multiplies them, unless it starts a method or `.T`.
+
+    Returns how many further pieces the dot has taken.
+    """
     dot, name, bracket = pieces[index], at(pieces, index + 1), at(pieces, index + 2)
     span, called = dot.span | name.span, bracket.is_group("(")
     last_axes = sorted(item.text for item in bracket.items if item.kind == "number") == ["1", "2"]
@@ -44,7 +49,7 @@ def read_dot(pieces: list[Piece], index: int, done: list[Piece], source: Source)
         while start > 0 and (not done[start].starts_operand or done[start - 1].kind == "function"):
             start -= 1
         _check_chain(done[start])
-        read_axis(name, bracket, source)
+        axis_counts_batch(name, bracket, source)
         arguments = [done[start:], bracket.items][: 1 + bool(bracket.items)]
         done[start:] = [applied(name.text, arguments, done[start].span | bracket.span, done[start].spaced)]
         return 2
@@ -52,9 +57,8 @@ def read_dot(pieces: list[Piece], index: int, done: list[Piece], source: Source)
     is_word = name.is_letters and len(name.text) > 1 and name.text not in (*GREEK, *source.names)
     is_product = before.ends_operand and name.starts_operand and not before.kind == name.kind == "number"
     if is_product and not is_word and (name.kind == "function" or not source.code):
-        source.guess(
-            before.span | name.span, "a product", "put a name that holds a dot between backticks", warn=source.code
-        )
+        otherwise = "put a name that holds a dot between backticks"
+        source.guess(before.span | name.span, "a product", otherwise, warn=source.code)
         done.append(replace(dot, text="*" if source.code else "·"))
         return 0
     if name.is_letters and not name.spaced:
@@ -64,13 +68,14 @@ def read_dot(pieces: list[Piece], index: int, done: list[Piece], source: Source)
     return 0
 
 
-def read_axis(function: Piece, bracket: Piece, source: Source) -> None:
+@rule(STRUCTURE, "y = (a*x).sum(1)", "y = sum(a*x, axis=0)", leaves="y = (a*x).sum(-1)", data={"x": (3,)})
+def axis_counts_batch(function: Piece, bracket: Piece, source: Source) -> None:
     """The 1 of `x.sum(1)` and `torch.cat([a, b], dim=1)` counts the batch as axis 0, which a formula leaves out."""
     name = function_named(function.text) or function.text
     is_qualified = language_of_module(function.module) in OF_ARRAYS
     if name not in _ALONG_AN_AXIS or function.text in _OF_TWO or (function.module and not is_qualified):
         return
-    parts = split(bracket.items, lambda piece: piece.is_op(","))
+    parts = split(bracket.items, ",")
     unnamed = parts[is_qualified:][:1] if name not in _AXIS_ONLY_BY_NAME else []
     if unnamed and "".join(piece.text for piece in unnamed[0]).removeprefix("-").isdigit():
         if name in ("max", "min") and unnamed[0][0].text == "0":
@@ -91,11 +96,8 @@ def read_axis(function: Piece, bracket: Piece, source: Source) -> None:
 def gives_pair(done: list[Piece]) -> bool:
     """Whether the last operand is PyTorch's `max` along an axis, whose values come with their places."""
     call = done[-1].items if done and done[-1].is_group("") else done[-2:]
-    return (
-        len(call) == 2
-        and call[0].text in ("max", "min")
-        and any(item.text in ("dim", "axis") for item in call[1].items)
-    )
+    has_axis = len(call) == 2 and any(item.text in ("dim", "axis") for item in call[1].items)
+    return has_axis and call[0].text in ("max", "min")
 
 
 def _check_chain(receiver: Piece) -> None:

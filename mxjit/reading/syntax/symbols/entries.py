@@ -7,23 +7,46 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mxjit.ir.errors import FormulaError, Span
+from mxjit.reading.names import COUNTERS, FEATURES, LAST_LETTERS
+from mxjit.reading.rules import STRUCTURE, rule
 from mxjit.reading.syntax.labels import label_of
-from mxjit.reading.syntax.pieces import Piece, Source, applied, at, has_op, split
+from mxjit.reading.syntax.pieces import Piece, Source, applied, at, has_op, joined, split
 
-# In `x_{1:T}`, these stand for the last entry.
-_LAST = frozenset("TNLDn")
 _FILTERED = re.compile(r"\{ *(\w) *(?:\||\\mid) *\1 *\}")
+
+
+def are_indices(items: list[Piece], letters: frozenset[str] = COUNTERS) -> bool:
+    """Whether each part between commas is like `i`, `0`, `-1` or `t - 1`."""
+
+    def is_index(part: list[Piece]) -> bool:
+        shape = "".join("i" if item.text in letters else "0" if item.text.isdigit() else item.text for item in part)
+        return shape in ("i", "0", "-0", "i-0", "i+0") or (shape == "i-i" and len(letters) > 1)
+
+    return all(map(is_index, split(items, ",")))
+
+
+def as_subscript(group: Piece) -> Piece:
+    commas = "," if has_op(group.items, ",") else ""
+    return Piece("sub", label_of(group.items) or "", group.span, items=group.items, written=commas)
+
+
+def take_index(group: Piece, done: list[Piece]) -> None:
+    """`W[i][j]` is `W[i, j]`."""
+    if done[-1].closer == "]":
+        first = done.pop()
+        group = replace(group, items=joined([first.items, group.items], ",", group.span), span=first.span | group.span)
+    done.append(replace(as_subscript(group), closer="]"))
 
 
 def take_slice(bounds: Piece, done: list[Piece], options: Sequence[list[Piece]] = ()) -> None:
     """Python's `x[a:b]` counts from 0 and stops before b; the subscript of `x_{a:b}` counts from 1 and includes it."""
-    parts, span = split(bounds.items, lambda piece: piece.is_op(":")), bounds.span
+    parts, span = split(bounds.items, ":"), bounds.span
     if len(parts) > 2 or has_op(bounds.items, ","):
         raise _several_axes(span)
     start, stop = parts
     if bounds.kind == "sub":
         start = start and _one_less(start, span)
-        stop = [] if len(stop) == 1 and stop[0].text in _LAST else stop
+        stop = [] if len(stop) == 1 and stop[0].text in (*LAST_LETTERS, "D") else stop
     first = len(done) - 1 - (done[-1].kind == "sub")
     arguments = [done[first:], start or [Piece("number", "0", span)], stop or [Piece("number", "∞", span)]]
     done[first:] = [applied("slice", [*arguments, *options], done[first].span | span, done[first].spaced)]
@@ -37,9 +60,10 @@ def skips_batch(bracket: Piece) -> bool:
     return second.is_op(",") and (first.is_op(":", "...") if bracket.text == "[" else first.is_op(":"))
 
 
-def take_without_batch(bracket: Piece, done: list[Piece], source: Source) -> None:
+@rule(STRUCTURE, "y = a*X[:, 0]", "y = a*entry(X, 0)", leaves="y = a*X[..., 0]", data={"X": (3,)})
+def first_axis_is_batch(bracket: Piece, done: list[Piece], source: Source) -> None:
     """In code, the first axis of the input runs over the samples, so `X[:, 0]` is an entry of each."""
-    array, (skipped, picked, *rest) = done[-1], split(bracket.items, lambda piece: piece.is_op(","))
+    array, (skipped, picked, *rest) = done[-1], split(bracket.items, ",")
     span = array.span | bracket.span
     if len(picked) == 1 and picked[0].text in ("None", "newaxis") and not rest and _has_batch(array, source):
         source.guess(span, "leaving each sample as it is", "write outer(a, b) for an outer product", warn=True)
@@ -50,13 +74,10 @@ def take_without_batch(bracket: Piece, done: list[Piece], source: Source) -> Non
     if not is_array or not (is_last or _has_batch(array, source)) or not whole_rest or not picked:
         raise _several_axes(bracket.span)
     counts_from_one = bracket.text == "(" or not skipped
-    axis = [
-        [Piece("name", "axis", span), *(Piece("op", sign, span) for sign in "=-"), Piece("number", "1", span)]
-    ] * is_last
+    axis = [[Piece("name", "axis", span), *(Piece("op", sign, span) for sign in "=-"), Piece("number", "1", span)]]
     if not is_last:
-        source.guess(
-            span, "taken from the first axis of each sample", "transpose a sample that is a matrix for a column"
-        )
+        axis, otherwise = [], "transpose a sample that is a matrix for a column"
+        source.guess(span, "taken from the first axis of each sample", otherwise)
     if has_op(picked, ":"):
         take_slice(replace(bracket, kind="sub" if counts_from_one else "group", items=picked), done, axis)
     elif picked[0].text in ("None", "newaxis") or (counts_from_one and not picked[0].text.isdigit()):
@@ -68,7 +89,7 @@ def take_without_batch(bracket: Piece, done: list[Piece], source: Source) -> Non
 
 def _has_batch(array: Piece, source: Source) -> bool:
     """A parameter has none, but an input does, and so, as a rule, does the value of a call."""
-    return array.kind == "group" or array.text in ("x", "X", "xdata") or array.text in source.batched
+    return array.kind == "group" or array.text in (*FEATURES, "xdata") or array.text in source.batched
 
 
 def _several_axes(span: Span) -> FormulaError:
@@ -86,7 +107,7 @@ def _one_less(number: list[Piece], span: Span) -> list[Piece]:
 
 def take_estimate(script: Piece, done: list[Piece], source: Source) -> None:
     """`x_{t|s}` is step t. Beside an `x_{t|t}`, the estimates from earlier steps are an array of their own."""
-    step, *given = split(script.items, lambda piece: piece.is_op("|"))
+    step, *given = split(script.items, "|")
     if len(given) > 1 or not step:
         raise FormulaError("this subscript is neither a label nor a position", at=script.span)
     if [piece.text for piece in step] != [piece.text for piece in given[0]] and _FILTERED.search(source.text):

@@ -2,126 +2,253 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from mxjit.ir.errors import FormulaError
 from mxjit.language.vocabulary import GREEK
-from mxjit.reading.syntax.labels import label_of
+from mxjit.reading.names import COUNTERS
+from mxjit.reading.rules import SPELLING, STRUCTURE, rule
+from mxjit.reading.syntax.labels import key_at
 from mxjit.reading.syntax.pieces import (
     RELATIONS,
     Piece,
     Source,
     applied,
     at,
-    extent,
-    grouped,
     has_op,
     is_symbol,
-    joined,
     levels,
     past_scripts,
     split,
 )
-from mxjit.reading.syntax.symbols.divisions import with_divisions
-from mxjit.reading.syntax.symbols.dots import gives_pair, is_method, read_axis, read_dot
-from mxjit.reading.syntax.symbols.entries import skips_batch, take_estimate, take_slice, take_without_batch
+from mxjit.reading.syntax.symbols import dots, entries
+from mxjit.reading.syntax.symbols.divisions import remainder_of_one_term
+from mxjit.reading.syntax.symbols.left_sides import left_bracket
+from mxjit.reading.syntax.symbols.passage import Passage
 
-INDEX_LETTERS = frozenset("ijklmnt")
 _SIGNS = {"Sigma": "sum", "Pi": "prod"}
 _REDUCTIONS = ("sum", "prod", "max", "min", "mean")
 _LOOK_AHEAD = 30
 
 
-def rewrite_idioms(pieces: list[Piece], source: Source) -> list[Piece]:
-    done: list[Piece] = []
-    index = 0
-    while index < len(pieces):
-        piece = pieces[index]
-        if piece.module and piece.kind == "function":
-            read_axis(piece, at(pieces, index + 1), source)
-        if piece.items:
-            piece.items = rewrite_idioms(piece.items, source)
-        if piece.kind == "name":
-            index += _name(pieces, index, done, source)
-        elif piece.is_op("."):
-            if (options := at(pieces, index + 2)).kind == "group" and is_method(pieces, index):
-                options.items = rewrite_idioms(options.items, source)
-            index += read_dot(pieces, index, done, source)
-        elif piece.is_op("'"):
-            _prime(pieces, index, done, source)
-        elif piece.kind == "group":
-            _bracket(piece, done, source)
-        elif piece.kind == "sub" and _is_interval(piece, at(done, len(done) - 1), at(pieces, index + 1)):
-            index += 1
-            member = [*rewrite_idioms(pieces[index].items, source), Piece("op", "∈", piece.span), *piece.items]
-            done[-1] = applied("indicator", [member], done[-1].span | pieces[index].span, done[-1].spaced)
-        elif piece.kind == "sub":
-            _subscript(piece, done, source)
-        elif piece.kind == "function" and piece.text.lower() in ("exp", "log"):
-            index += _exp_or_log(pieces, index, done, source)
-        elif piece.kind == "function" and piece.text.lower() in _REDUCTIONS and _is_reduction(pieces, index):
-            done.append(replace(piece, kind="reduction", text=piece.text.lower()))
+def rewrite_idioms(text: Passage) -> None:
+    # `E(…)` is an expectation if a left side has it around a symbol that stands nowhere else.
+    brackets = (left_bracket(each) for each in text.equations() if key_at(each, 0) == "E")
+    lone = next((key_at(each.items, 0) for each in brackets if each and is_symbol(each.items)), None)
+    expects = bool(lone) and sum(key_at(level, index) == lone for level, index, _ in text.places("name")) == 1
+    for statement in text.statements:
+        statement.pieces = _Idioms(statement.pieces, text.source, expects).rewritten()
+
+
+@dataclass(slots=True)
+class _Idioms:
+    """Walks along one level. Each method says whether it has dealt with the piece at `index`."""
+
+    pieces: list[Piece]
+    source: Source
+    expects: bool
+    index: int = 0
+    done: list[Piece] = field(default_factory=list)
+
+    def rewritten(self) -> list[Piece]:
+        while self.index < len(self.pieces):
+            piece, after = self.pieces[self.index], at(self.pieces, self.index + 1)
+            if piece.module and piece.kind == "function":
+                dots.axis_counts_batch(piece, after, self.source)
+            piece.items = piece.items and self._inside(piece)
+            if not self._rewrite(at(self.done, len(self.done) - 1), piece, after):
+                self.done.append(piece)
+            self.index += 1
+        return remainder_of_one_term(self.done, self.source)
+
+    def _inside(self, piece: Piece) -> list[Piece]:
+        return _Idioms(piece.items, self.source, self.expects).rewritten()
+
+    def _put(self, *pieces: Piece, back: int = 0, ahead: int = 0) -> bool:
+        """Replaces the piece, along with so many of those before and after it."""
+        self.done[len(self.done) - back :] = pieces
+        self.index += ahead
+        return True
+
+    def _apply(self, function: str, argument: list[Piece], last: Piece, ahead: int = 0) -> bool:
+        """A call takes the place of everything from the piece before up to `last`."""
+        first = self.done[-1]
+        return self._put(applied(function, [argument], first.span | last.span, first.spaced), back=1, ahead=ahead)
+
+    def _rewrite(self, before: Piece, piece: Piece, after: Piece) -> bool:
+        is_free = piece.text not in self.source.names
+        match piece.kind, piece.text.lower() if piece.kind == "function" else piece.text:
+            case "name", "p" if piece.upright and after.text == "K" and (self.source.latex or not after.spaced):
+                return self._put(Piece("name", "pK", piece.span | after.span, piece.spaced), ahead=1)
+            case "name", "Delta" if is_free:
+                return self._delta_joins_symbol(piece, after)
+            case "name", "Sigma" | "Pi" if is_free and self._greek_sum_sign(piece):
+                return True
+            case "name", "PI" | "Pi" if is_free and self.source.quote(piece.span) == piece.text:
+                return self._put(replace(piece, text="pi"), ahead=after.is_group("(") and not after.items)
+            case "name", "E":
+                return self._expectation(piece, after)
+            case "name", "True" | "False":
+                return self._put(replace(piece, kind="number", text=str(int(piece.text == "True"))))
+            case "name", "x" | "X" if before.kind == "number" and after.text == "10":
+                return self._x_before_ten(before, piece, after)
+            case "op", ".":
+                if (options := at(self.pieces, self.index + 2)).kind == "group" and dots.is_method(
+                    self.pieces, self.index
+                ):
+                    options.items = self._inside(options)
+                return self._put(ahead=dots.dot_as_product(self.pieces, self.index, self.done, self.source))
+            case "op", "'":
+                return self._prime_as_transpose(piece)
+            case "group", _:
+                return self._bracket(before, piece)
+            case "sub", _:
+                return self._subscript(before, piece, after)
+            case "function", "exp" | "log":
+                return self._base_of_exp_or_log(piece, after)
+            case "function", name if name in _REDUCTIONS and _is_reduction(self.pieces, self.index):
+                return self._put(replace(piece, kind="reduction", text=name))
+        return False
+
+    @rule(SPELLING, "y = ΔG x", "y = `Delta_G` x", leaves="y = Δ·G x")
+    def _delta_joins_symbol(self, delta: Piece, after: Piece) -> bool:
+        """Δ and the symbol after it are one name. Before a function or a bracket, Δ is a factor."""
+        span = delta.span | after.span
+        if after.kind == "name":
+            self.source.guess(span, "one name", f"write Δ·{after.text} for a product")
+            return self._put(Piece("name", f"Delta_{after.text}", span, delta.spaced), ahead=1)
+        if after.kind == "function" or (after.is_group("(") and not after.spaced):
+            advice = "for a difference, give it a name or write it out"
+            self.source.guess(span, "a product with a symbol Δ", advice, warn=True)
+        return False
+
+    @rule(SPELLING, "y = Σ w_i x_i", r"y = \sum_i w_i x_i", leaves="y = x^T Σ x")
+    def _greek_sum_sign(self, letter: Piece) -> bool:
+        """The letters Σ and Π are a sum and a product where an index follows for them to run over."""
+        if not _is_sign(self.pieces, self.index):
+            return False
+        self.source.guess(letter.span, f"the sign of a {_SIGNS[letter.text]}", "put · after it if it is a symbol")
+        return self._put(replace(letter, kind="reduction", text=_SIGNS[letter.text]))
+
+    @rule(SPELLING, "y = x - E[x]", "y = x - mean(x)", leaves="y = x - E(1 - x)", data={"x": (3,)})
+    def _expectation(self, letter: Piece, bracket: Piece) -> bool:
+        """`E[…]` is a mean. So is `E(…)` if E is upright, or if the left side has such a term."""
+        fits = bracket.is_group("[", "(") if letter.upright else bracket.is_group("[") and not bracket.spaced
+        fits = fits and "E" not in self.source.names and at(bracket.items, 0).kind != "number"
+        if not fits and not (self.expects and bracket.is_group("(") and not bracket.spaced):
+            return False
+        self.source.guess(letter.span | bracket.span, "a mean", "put · before the bracket for a product")
+        return self._put(replace(letter, kind="function", text="mean"))
+
+    @rule(SPELLING, "y = 2 x 10^3 x", "y = 2 × 10^3 x", leaves="y = 2 x + 10")
+    def _x_before_ten(self, number: Piece, x: Piece, ten: Piece) -> bool:
+        """An x between a number and 10 is a times sign."""
+        self.source.guess(number.span | ten.span, f"{number.text} × 10", "put · around x if it is the symbol")
+        return self._put(replace(x, kind="op", text="×"))
+
+    @rule(SPELLING, "y = exp^{-k x}", "y = exp(-k x)", leaves="y = exp^2(k x)")
+    def _base_of_exp_or_log(self, function: Piece, after: Piece) -> bool:
+        """`exp^{-x}` is e^{-x}, and `log 10 (x)` is log10(x)."""
+        name, span = function.text.lower(), function.span | after.span
+        if name == "exp" and after.kind == "sup" and [item.text for item in after.items] != ["2"]:
+            self.source.guess(span, "e to that power", "write exp(…)^n for a power of its value")
+            return self._put(applied("exp", [self._inside(after)], span, function.spaced), ahead=1)
+        is_base = after.kind == "number" and after.text in ("2", "10") and at(self.pieces, self.index + 2).is_group("(")
+        if name == "log" and is_base:
+            self.source.guess(span, f"log{after.text}", f"write log({after.text}) for a factor", warn=after.spaced)
+            return self._put(replace(function, text=f"log{after.text}", span=span), ahead=1)
+        return False
+
+    @rule(SPELLING, "y = x'β", "y = x^T β", leaves="y = β x' + x")
+    def _prime_as_transpose(self, prime: Piece) -> bool:
+        """A prime makes a new name, except after a bracket and in the statistician's `x'β`."""
+        after = at(self.pieces, past_scripts(self.pieces, self.index + 1))
+        position = len(self.done) - 1 - (at(self.done, len(self.done) - 1).kind == "sub")
+        base = at(self.done, position)
+        name, span = f"{base.text}_prime", base.span | prime.span
+        if base.kind == "function":
+            raise FormulaError(f"{base.text}' is a derivative, which a formula cannot hold", at=span)
+        if base.kind == "name":
+            is_vector = base.text in (*"xXwzZ", "beta", "theta") or (base.text in GREEK and after.text in (*"xXzZw",))
+            if not is_vector or name in self.source.names or not (after.kind == "name" or after.is_op("*", "·")):
+                self.done[position] = replace(base, text=name, span=span)
+                return True
+            self.source.guess(span, "a transpose", f"write {name} for a symbol of its own")
+        return self._put(replace(prime, text="ᵀ"))
+
+    def _bracket(self, before: Piece, group: Piece) -> bool:
+        is_square = group.text == "["
+        if group.text != "" and _names_indicator(before) and has_op(group.items, *RELATIONS, "=", "∈"):
+            return self._apply("indicator", group.items, group)
+        if group.is_group("(", "[") and has_op(group.items, "⊕") and self._circled_plus_joins(group):
+            return True
+        if is_square and [item.text for item in group.items] == ["0"] and dots.gives_pair(self.done):
+            pass
+        elif before.ends_operand and not group.spaced and entries.skips_batch(group):
+            entries.first_axis_is_batch(group, self.done, self.source)
+        elif is_square and has_op(group.items, ":") and before.kind in ("name", "sub"):
+            entries.take_slice(group, self.done)
+        elif is_square and not group.spaced and _is_array(before) and entries.are_indices(group.items):
+            entries.take_index(group, self.done)
         else:
-            done.append(piece)
-        index += 1
-    return with_divisions(done, source)
+            return is_square and self._square_brackets(before, group)
+        return True
 
-
-def _name(pieces: list[Piece], index: int, done: list[Piece], source: Source) -> int:
-    """Returns how many further pieces the name has taken."""
-    piece, after = pieces[index], at(pieces, index + 1)
-    is_free = piece.text not in source.names
-    if piece.text == "p" and piece.upright and after.text == "K" and (source.latex or not after.spaced):
-        done.append(Piece("name", "pK", piece.span | after.span, piece.spaced))
-        return 1
-    if piece.text == "Delta" and after.kind == "name" and is_free:
-        span = piece.span | after.span
-        source.guess(span, "one name", f"write Δ·{after.text} for a product")
-        done.append(Piece("name", f"Delta_{after.text}", span, piece.spaced))
-        return 1
-    if piece.text == "Delta" and is_free and (after.kind == "function" or (after.is_group("(") and not after.spaced)):
-        advice = "for a difference, give it a name or write it out"
-        source.guess(piece.span | after.span, "a product with a symbol Δ", advice, warn=True)
-    if piece.text in _SIGNS and is_free and _is_sign(pieces, index):
-        source.guess(piece.span, f"the sign of a {_SIGNS[piece.text]}", "put · after it if it is a symbol")
-        done.append(replace(piece, kind="reduction", text=_SIGNS[piece.text]))
-    elif piece.text == "E" and _is_expectation(piece, after, is_free):
-        source.guess(piece.span | after.span, "a mean", "write E·[…] for a product")
-        done.append(replace(piece, kind="function", text="mean"))
-    elif piece.text in ("True", "False"):
-        done.append(replace(piece, kind="number", text=str(int(piece.text == "True"))))
-    elif piece.text in ("PI", "Pi") and is_free and source.quote(piece.span) == piece.text:
-        done.append(replace(piece, text="pi"))
-        return after.is_group("(") and not after.items
-    elif piece.text in ("x", "X") and at(done, len(done) - 1).kind == "number" and after.text == "10":
-        source.guess(done[-1].span | after.span, f"{done[-1].text} × 10", "put · around x if it is the symbol")
-        done.append(replace(piece, kind="op", text="×"))
-    else:
-        done.append(piece)
-    return 0
-
-
-def _exp_or_log(pieces: list[Piece], index: int, done: list[Piece], source: Source) -> int:
-    """`exp^{-x}` is e^{-x}, and `log 10 (x)` is log10(x)."""
-    function, after, last = pieces[index], at(pieces, index + 1), at(pieces, index + 2)
-    if function.text.lower() == "exp" and after.kind == "sup" and [item.text for item in after.items] != ["2"]:
-        source.guess(function.span | after.span, "e to that power", "write exp(…)^n for a power of its value")
-        done.append(applied("exp", [rewrite_idioms(after.items, source)], function.span | after.span, function.spaced))
-        return 1
-    if function.text.lower() == "log" and after.text in ("2", "10") and after.kind == "number" and last.is_group("("):
-        source.guess(
-            function.span | after.span, f"log{after.text}", f"write log({after.text}) for a factor", warn=after.spaced
+    @rule(STRUCTURE, "y = W (x ⊕ z)", "y = W ([x, z])", leaves="y = W (x + z)", inputs=["x", "z"])
+    def _circled_plus_joins(self, group: Piece) -> bool:
+        """`(a ⊕ b)`, with nothing else in the brackets, is a concatenation."""
+        if not all(map(is_symbol, split(group.items, "⊕"))):
+            return False
+        self.source.guess(group.span, "a concatenation", "write + for a sum", warn=True)
+        whole = replace(
+            group, text="[", items=[replace(each, text=",") if each.is_op("⊕") else each for each in group.items]
         )
-        done.append(replace(function, text=f"log{after.text}", span=function.span | after.span))
-        return 1
-    done.append(function)
-    return 0
+        return self._put(replace(group, items=[whole]) if group.text == "(" else whole)
 
+    @rule(SPELLING, "y = a*x[p]", "y = a*x p", leaves="y = a*x[1]", inputs=["x"])
+    def _square_brackets(self, before: Piece, group: Piece) -> bool:
+        """Square brackets that hold no index are a factor, a concentration `[S]`, or in code ROOT's parameter `[0]`."""
+        first, scripts = at(group.items, 0), group.items[1:]
+        opens_term = before.kind == "break" or before.is_op("=", "+", "-", "*", "/", ",")
+        if self.source.code and first.text.isdigit() and not scripts and opens_term:
+            self.source.guess(
+                group.span, f"the parameter p_{first.text}, as in ROOT", "write a number without brackets"
+            )
+            return self._put(Piece("name", "p", group.span, group.spaced), entries.as_subscript(group))
+        is_species = first.kind == "name" and first.text[0].isupper() and all(each.kind == "sub" for each in scripts)
+        if is_species and before.kind != "function":
+            return self._put(replace(first, span=group.span, spaced=group.spaced, written="["), *scripts)
+        is_factor = not group.spaced and before.kind == "name" and not at(self.pieces, self.index + 1).is_op("=")
+        if is_factor and all(item.kind == "name" for item in group.items):
+            advice = f"to pick an entry, index with one of {' '.join(sorted(COUNTERS))}"
+            self.source.guess(before.span | group.span, "a product", advice, warn=not (self.source.latex and scripts))
+        return False
 
-def _is_expectation(letter: Piece, bracket: Piece, is_free: bool) -> bool:
-    if letter.upright:
-        return is_free and bracket.is_group("[", "(") and at(bracket.items, 0).kind != "number"
-    return is_free and bracket.is_group("[") and not bracket.spaced and at(bracket.items, 0).kind != "number"
+    def _subscript(self, before: Piece, script: Piece, after: Piece) -> bool:
+        inner = script.items[0] if len(script.items) == 1 and script.items[0].kind == "group" else script
+        items = inner.items
+        if _names_indicator(before) and inner.is_group("(", "[") and has_op(items, ",") and after.is_group("("):
+            return self._apply("indicator", [*self._inside(after), Piece("op", "∈", script.span), inner], after, 1)
+        if _names_indicator(before) and has_op(items, *RELATIONS, "=", "∈"):
+            return self._apply("indicator", items, script)
+        if before.kind == "reduction" and _is_whole_domain(items):
+            return self._put(replace(script, text=items[0].text, items=items[:1]))
+        if has_op(script.items, ":") and before.kind == "name":
+            entries.take_slice(script, self.done)
+        elif has_op(script.items, "|") and before.kind == "name":
+            entries.take_estimate(script, self.done, self.source)
+        else:
+            return script.text == "plus" and self._positive_part(before, script)
+        return True
+
+    @rule(SPELLING, "y = a x_+", "y = a relu(x)", leaves="y = a_+ x")
+    def _positive_part(self, before: Piece, plus: Piece) -> bool:
+        """A plus below or above x or a bracket takes its positive part. On another letter it is a label."""
+        if before.kind == "name" and before.text == "x" and "x_plus" not in self.source.names:
+            otherwise = "write x_p for a symbol of its own"
+            self.source.guess(before.span | plus.span, "the positive part of x", otherwise, warn=True)
+            return self._apply("relu", [before], plus)
+        return before.is_group("(", "[") and self._apply("relu", before.items, plus)
 
 
 def _is_sign(pieces: list[Piece], index: int) -> bool:
@@ -134,13 +261,8 @@ def _is_sign(pieces: list[Piece], index: int) -> bool:
     if has_op(below, "=", *RELATIONS):
         return True
     indices = {item.text for item in below if item.kind == "name"} if scripts else set("ijkn")
-    return any(
-        item.text in indices
-        for level in levels(pieces[body : body + _LOOK_AHEAD])
-        for piece in level
-        if piece.kind == "sub"
-        for item in piece.items
-    )
+    ahead = (piece for level in levels(pieces[body : body + _LOOK_AHEAD]) for piece in level if piece.kind == "sub")
+    return any(item.text in indices for script in ahead for item in script.items)
 
 
 def _is_reduction(pieces: list[Piece], index: int) -> bool:
@@ -151,138 +273,13 @@ def _is_reduction(pieces: list[Piece], index: int) -> bool:
     return pieces[index].text in ("sum", "prod") and at(pieces, body).starts_operand and pieces[body].kind != "group"
 
 
-def _prime(pieces: list[Piece], index: int, done: list[Piece], source: Source) -> None:
-    """A prime makes a new name, except after a bracket and in the statistician's `x'β`."""
-    prime, after = pieces[index], at(pieces, past_scripts(pieces, index + 1))
-    position = len(done) - 1 - (at(done, len(done) - 1).kind == "sub")
-    base = at(done, position)
-    if base.kind == "function":
-        raise FormulaError(f"{base.text}' is a derivative, which a formula cannot hold", at=base.span | prime.span)
-    name = f"{base.text}_prime"
-    is_vector = base.text in ("x", "X", "w", "beta", "theta", "z", "Z")
-    is_vector = (is_vector or (base.text in GREEK and after.text in tuple("xXzZw"))) and name not in source.names
-    if base.kind != "name":
-        done.append(replace(prime, text="ᵀ"))
-    elif is_vector and (after.kind == "name" or after.is_op("*", "·")):
-        source.guess(base.span | prime.span, "a transpose", f"write {name} for a symbol of its own")
-        done.append(replace(prime, text="ᵀ"))
-    else:
-        done[position] = replace(base, text=name, span=base.span | prime.span)
-
-
-def _bracket(group: Piece, done: list[Piece], source: Source) -> None:
-    before = at(done, len(done) - 1)
-    if group.text != "" and _names_indicator(before) and has_op(group.items, *RELATIONS, "=", "∈"):
-        done[-1] = applied("indicator", [group.items], before.span | group.span, before.spaced)
-    elif group.is_group("(", "[") and _is_joined(group.items):
-        source.guess(group.span, "a concatenation", "write + for a sum", warn=True)
-        items = [replace(item, text=",") if item.is_op("⊕") else item for item in group.items]
-        whole = replace(group, text="[", items=items)
-        done.append(replace(group, items=[whole]) if group.text == "(" else whole)
-    elif group.text == "[" and [item.text for item in group.items] == ["0"] and gives_pair(done):
-        pass
-    elif before.ends_operand and not group.spaced and skips_batch(group):
-        take_without_batch(group, done, source)
-    elif group.text == "[" and has_op(group.items, ":") and before.kind in ("name", "sub"):
-        take_slice(group, done)
-    elif group.text == "[" and not group.spaced and _is_array(before) and are_indices(group.items):
-        _index(group, done)
-    elif group.text == "[" and source.code and _is_slot(group, before):
-        source.guess(
-            group.span,
-            f"the parameter p_{group.items[0].text}, as in ROOT",
-            "write a number without brackets",
-            warn=True,
-        )
-        done += [Piece("name", "p", group.span, group.spaced), as_subscript(group)]
-    elif group.text == "[" and before.kind != "function" and _is_species(group.items):
-        done += [replace(group.items[0], span=group.span, spaced=group.spaced, written="["), *group.items[1:]]
-    else:
-        only_letters = all(item.kind == "name" for item in group.items)
-        if group.text == "[" and not group.spaced and before.kind == "name" and only_letters and len(done) > 1:
-            advice = f"to pick an entry, index with one of {' '.join(sorted(INDEX_LETTERS))}"
-            source.guess(before.span | group.span, "a product", advice, warn=not source.latex)
-        done.append(group)
-
-
-def _is_joined(items: list[Piece]) -> bool:
-    """`(a ⊕ b)`, with nothing else in the brackets."""
-    return has_op(items, "⊕") and all(map(is_symbol, split(items, lambda piece: piece.is_op("⊕"))))
-
-
-def _is_slot(bracket: Piece, before: Piece) -> bool:
-    numbered = len(bracket.items) == 1 and bracket.items[0].text.isdigit()
-    return numbered and (before.kind == "break" or before.is_op("=", "+", "-", "*", "/", ","))
-
-
 def _is_array(piece: Piece) -> bool:
-    return (
-        piece.kind in ("name", "sub")
-        or piece.is_group("(")
-        or (piece.is_group("") and piece.items[0].kind == "function")
-    )
-
-
-def _is_species(items: list[Piece]) -> bool:
-    """`[S]` and `[O_2]` are concentrations, which go by the name inside."""
-    named = at(items, 0).kind == "name" and items[0].text[0].isupper()
-    return named and all(item.kind == "sub" for item in items[1:])
-
-
-def _is_interval(script: Piece, before: Piece, after: Piece) -> bool:
-    """`1_{[a, b]}(x)`."""
-    is_set = len(script.items) == 1 and script.items[0].is_group("(", "[") and has_op(script.items[0].items, ",")
-    return is_set and _names_indicator(before) and after.is_group("(")
+    is_call = piece.is_group("") and piece.items[0].kind == "function"
+    return piece.kind in ("name", "sub") or piece.is_group("(") or is_call
 
 
 def _names_indicator(piece: Piece) -> bool:
     return (piece.kind, piece.text) in (("number", "1"), ("name", "I"), ("name", "chi"))
-
-
-def are_indices(items: list[Piece], letters: frozenset[str] = INDEX_LETTERS) -> bool:
-    """Whether each part between commas is like `i`, `0`, `-1` or `t - 1`."""
-
-    def is_index(part: list[Piece]) -> bool:
-        shape = "".join("i" if item.text in letters else "0" if item.text.isdigit() else item.text for item in part)
-        return shape in ("i", "0", "-0", "i-0", "i+0") or (shape == "i-i" and len(letters) > 1)
-
-    return all(map(is_index, split(items, lambda piece: piece.is_op(","))))
-
-
-def as_subscript(group: Piece) -> Piece:
-    return Piece(
-        "sub", label_of(group.items) or "", group.span, items=group.items, written="," * has_op(group.items, ",")
-    )
-
-
-def _index(group: Piece, done: list[Piece]) -> None:
-    """`W[i][j]` is `W[i, j]`."""
-    if done[-1].closer == "]":
-        first = done.pop()
-        group = grouped("[", joined([first.items, group.items], ",", group.span), first.span | group.span)
-    done.append(replace(as_subscript(group), closer="]"))
-
-
-def _subscript(script: Piece, done: list[Piece], source: Source) -> None:
-    before = at(done, len(done) - 1)
-    items = script.items[0].items if len(script.items) == 1 and script.items[0].kind == "group" else script.items
-    if _names_indicator(before) and has_op(items, *RELATIONS, "=", "∈"):
-        done[-1] = applied("indicator", [items], before.span | extent([script]), before.spaced)
-    elif has_op(script.items, ":") and before.kind == "name":
-        take_slice(script, done)
-    elif before.kind == "reduction" and _is_whole_domain(items):
-        done.append(replace(script, text=items[0].text, items=items[:1]))
-    elif has_op(script.items, "|") and before.kind == "name":
-        take_estimate(script, done, source)
-    elif script.text == "plus" and before.kind == "name" and before.text == "x" and "x_plus" not in source.names:
-        source.guess(
-            before.span | script.span, "the positive part of x", "write x_p for a symbol of its own", warn=True
-        )
-        done[-1] = applied("relu", [[before]], before.span | script.span, before.spaced)
-    elif script.text == "plus" and before.is_group("(", "["):
-        done[-1] = applied("relu", [before.items], before.span | script.span, before.spaced)
-    else:
-        done.append(script)
 
 
 def _is_whole_domain(items: list[Piece]) -> bool:

@@ -1,16 +1,18 @@
-"""Finds the arguments on the left of an equation: `f(x; a)`, `P(y=1|x)`, `ln N(t)`, `E(R)`."""
+"""Finds the names and arguments on the left of an equation: `f(x; a)`, `P(y=1|x)`, `ln N(t)`, `E(R)`."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from mxjit.language.vocabulary import GREEK
-from mxjit.reading.syntax.labels import count_labels, key_at
+from mxjit.language.vocabulary import GREEK, TRANSFORMS, function_named
+from mxjit.reading.rules import ROLE, rule
+from mxjit.reading.syntax.labels import count_labels, key_at, label_of
 from mxjit.reading.syntax.pieces import (
     RELATIONS,
     Piece,
-    Source,
     applied,
     at,
     extent,
@@ -20,14 +22,64 @@ from mxjit.reading.syntax.pieces import (
     levels,
     past_scripts,
     split,
+    within,
 )
+from mxjit.reading.syntax.sentences.statements import Statement
+from mxjit.reading.syntax.symbols.passage import Passage
 
+GLUED_LOG = re.compile("(?:ln|log)[A-Za-z]")
 # The inverse of each link.
 _LINKS = {"probit": "normal_cdf", "phi-1": "normal_cdf", "cloglog": "inv_cloglog"}
 _MEANS = ("p", "mu", "pi", "y", "Y")
 
 
-def signature_of(side: list[Piece], used: set[str], is_first: bool) -> list[Piece] | None:
+def declare_names(text: Passage) -> None:
+    """A word alone on the left of an equation is a name, there and everywhere."""
+    names = text.source.names
+    for head in (head for statement in text.statements for head in heads(statement)):
+        word, after = head[0], at(head, 1)
+        if word.kind == "word" and GLUED_LOG.fullmatch(word.text):
+            continue
+        if not (function_named(word.text) and head[-1].kind == "group"):
+            label = label_of(after.items) if after.kind == "sub" else None
+            names.add(f"{word.text}_{label}" if label else word.text)
+            names.update([word.text] if len(word.text) > 1 and word.text not in GREEK else [])
+            names.update([f"{word.text}_prime"] if has_op(head, "'") else [])
+        if head[-1].kind == "group":
+            arguments = split(head[-1].items, lambda piece: piece.is_op(",", ";", "|"))
+            names.update(each[0].text for each in arguments if len(each) == 1 and each[0].is_letters)
+
+
+def heads(statement: Statement) -> Iterator[list[Piece]]:
+    """The sides of an equation that are one symbol, perhaps with arguments, or the symbols of a declaration."""
+    if statement.role == "declaration":
+        sides = split(statement.pieces[0].items, ",")
+    else:
+        sides = split(statement.pieces, "=")[:-1][:2] if statement.role == "equation" else []
+    for side in sides:
+        side = side[:-1] if len(side) > 2 and side[-2].is_group("(") and side[-1].kind == "sub" else side  # f(x)_i
+        marks = side[1:-1] if side and side[-1].is_group("(") else side[1:]
+        if side and side[0].is_letters and all(mark.is_script or mark.is_op("'") for mark in marks):
+            yield side
+
+
+def mark_signatures(text: Passage) -> None:
+    for equation in text.equations():
+        *lefts, right = split(equation, "=")
+        if not any(piece.kind == "group" for side in lefts for piece in side):
+            continue
+        used = {key_at(level, index) for level in levels(right) for index in range(len(level))}
+        if function_named(at(lefts[0], 0).text) not in TRANSFORMS:
+            used |= {piece.text for piece in within(right) if piece.kind == "name"}
+        position = 0
+        for side in lefts[:2]:
+            if signature := _signature_of(side, used, is_first=not position):
+                equation[position : position + len(side)] = side = signature
+                text.functions.update(piece.text for piece in signature if piece.kind == "signature")
+            position += len(side) + 1
+
+
+def _signature_of(side: list[Piece], used: set[str], is_first: bool) -> list[Piece] | None:
     """The side with its name and arguments marked, if it has any. `used` are the names on the right."""
     _with_outcomes(side, used)
     if whole := _whole(side, used, is_first):
@@ -57,13 +109,13 @@ def _value_of(symbol: list[Piece], bracket: Piece, used: set[str]) -> list[Piece
     head = symbol[0]
     if (head.kind != "name" and head.text != "mean") or not bracket.is_group("(", "[") or not bracket.items:
         return None
-    outcome, *given = split(bracket.items, lambda piece: piece.is_op("|"))
+    outcome, *given = split(bracket.items, "|")
     if head.text in ("E", "mean") and given:
         return outcome
     if [piece.text for piece in outcome[-2:]] == ["=", "0"]:  # the other of two outcomes
         span = head.span | bracket.span
         return [grouped("(", [Piece("number", "1", span), Piece("op", "-", span), *symbol], span)]
-    arguments = split(bracket.items, lambda piece: piece.is_op(","))
+    arguments = split(bracket.items, ",")
     plain = all(is_symbol(each) and (arguments[1:] or key_at(each, 0) in used) for each in arguments)
     plain = plain and not bracket.spaced
     return symbol if head.kind == "name" and (plain or given or has_op(outcome, "=")) else None
@@ -110,29 +162,28 @@ def _whole(side: list[Piece], used: set[str], is_first: bool) -> list[Piece] | N
             return [replace(bracket.items[0], span=extent(side)), *bracket.items[1:]]  # E[y] = … predicts y
     if trailing and len(bracket.items) == 1:  # softmax(z)_i is softmax(z_i)
         bracket = replace(bracket, items=[*bracket.items, *trailing], span=extent([bracket, *trailing]))
-    if (
-        is_first and end > 1 + count_labels(side, 0) and side[end - 1].kind == "sup" and head.kind == "name"
-    ):  # n²(λ) = … gives n²
+    if is_first and end > 1 + count_labels(side, 0) and side[end - 1].kind == "sup" and head.kind == "name":  # n²(λ)
         power = f"{name}^{''.join(item.text for item in side[end - 1].items)}"
         return [*side[:end], Piece("op", "=", head.span), Piece("signature", power, head.span), bracket]
     return [Piece("signature", name, head.span), bracket]
 
 
-def without_link(equation: list[Piece], source: Source) -> list[Piece]:
-    """`probit(p) = η` is `p = Φ(η)`, and the like for a link function that is not built in."""
-    left, *right = split(equation, lambda piece: piece.is_op("="))
-    if len(right) != 1 or len(left) < 2 or not left[-1].is_group("(", "[") or not left[-1].items or not right[0]:
-        return equation
-    link = "".join(item.text for piece in left[:-1] for item in piece.items or [piece]).lower()
-    mean, span = left[-1].items, extent(right[0])
-    if any(piece.text == mean[0].text for level in levels(right[0]) for piece in level):
-        return equation
-    if link in _LINKS:
-        return [*mean, equation[len(left)], applied(_LINKS[link], right, span)]
-    if (link == "g" or len(link) > 3) and left[0].kind == "name" and is_symbol(mean) and mean[0].text in _MEANS:
-        advice = f"if it transforms {source.quote(extent(mean))}, write the transformation out"
-        source.guess(extent(left), "only naming the result", advice, warn=True)
-    return equation
+@rule(ROLE, "g(μ) = a + b x", "y = a + b x", leaves="probit(p) = a + b x", inputs=["x"])
+def link_on_the_left(text: Passage) -> None:
+    """An unknown function of a mean on the left only names the result. `probit` and `cloglog` are undone."""
+    for equation in text.equations():
+        left, *right = split(equation, "=")
+        if len(right) != 1 or len(left) < 2 or not left[-1].is_group("(", "[") or not left[-1].items or not right[0]:
+            continue
+        link = "".join(item.text for piece in left[:-1] for item in piece.items or [piece]).lower()
+        mean = left[-1].items
+        if any(piece.text == mean[0].text for piece in within(right[0])):
+            continue
+        if link in _LINKS:
+            equation[:] = [*mean, equation[len(left)], applied(_LINKS[link], right, extent(right[0]))]
+        elif (link == "g" or len(link) > 3) and left[0].kind == "name" and is_symbol(mean) and mean[0].text in _MEANS:
+            advice = f"if it transforms {text.source.quote(extent(mean))}, write the transformation out"
+            text.source.guess(extent(left), "only naming the result", advice, warn=True)
 
 
 def left_bracket(pieces: list[Piece]) -> Piece | None:

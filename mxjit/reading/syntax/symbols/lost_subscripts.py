@@ -1,86 +1,112 @@
-"""Restores the subscripts that text loses when it is copied from a PDF: `Uiht−1`, `β1Xi`, `xWgate`, `t½`."""
+"""Restores the subscripts that text loses when it is copied from a PDF: `Uiht−1`, `Σ wixi`, `xWgate`, `θr`, `t½`."""
 
 from __future__ import annotations
 
 import re
+from collections import Counter
+from collections.abc import Set
 from dataclasses import dataclass
 from itertools import pairwise
 
 from mxjit.ir.errors import Span
-from mxjit.language.vocabulary import GREEK, function_named
-from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, levels
-from mxjit.reading.syntax.sentences.statements import Statement
+from mxjit.language.vocabulary import GREEK, SYMBOL_FUNCTIONS, function_named
+from mxjit.reading.names import FEATURES, LAYER_WEIGHTS, NOISE
+from mxjit.reading.rules import SPELLING, rule
+from mxjit.reading.syntax.labels import label_of
+from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, levels, past_scripts
+from mxjit.reading.syntax.symbols.passage import Passage
 
 _WEIGHT = re.compile("[WUVRb][A-Za-z]{1,2}")
-_BESIDE_INPUT = re.compile("x(W[a-z]{2,})|(W[a-z]{2,})x")
+_MATRIX = re.compile("(x?)(W[a-z]{2,}?)(x?)")
 _HALVED = ("t", "T", "V", "K", "E", "tau")
-_ROWS = ("it", "ij", "i")
-_NOISE = ("epsilon", "u", "e")
 
 
-def restore_subscripts(statements: list[Statement], source: Source) -> None:
-    if source.latex or source.program:
+@rule(SPELLING, "y = exp(-x/t½)", "y = exp(-x/t_half)", leaves="y = exp(-x/t ½)")
+def half_as_label(text: Passage) -> None:
+    """A `½` straight after a letter is its label. So is the end of `t1/2`, unless there is a `t2` as well."""
+    source = text.source
+    if source.latex or source.program or not re.search("½|1/2", source.text):
         return
-    everything = [level for statement in statements for level in levels(statement.pieces)]
-    equations = [each.pieces for each in statements if each.role == "equation" and has_op(each.pieces, "=")]
-    _restore_halves(everything, source)
-    if source.code:
+    places = list(text.places("number", "word", "name", "group", "sub", "sup"))
+    seconds = {
+        level[index - 1].text for level, index, each in places if (each.text, label_of(each.items)) == ("digits", "2")
+    }
+    for level, index, letter in reversed(places):
+        after = level[index + 1 : index + (4 if at(level, index + 1).kind == "sub" else 2)]
+        if at(after, 0).spaced or (written := source.quote(span := extent(after))) not in ("½", "1/2"):
+            continue
+        is_usual = letter.text in _HALVED
+        is_free = letter.text not in seconds and f"{letter.text}_1" not in source.names
+        if written == "½" and letter.kind != "number" and (not letter.is_letters or letter.text in FEATURES):
+            source.guess(letter.span | span, "a product", "write ^(1/2) for a root", warn=True)
+        elif letter.is_letters and (written == "½" or (is_usual and is_free)):
+            warn = written != "½" or not is_usual
+            source.guess(letter.span | span, f"{letter.text}_half", "add spaces to halve it", warn=warn)
+            level[index + 1 : index + 1 + len(after)] = [_below([Piece("name", "half", span)])]
+
+
+@rule(SPELLING, "y = tanh(xWup)Wdown", "y = tanh(x W_up) W_down", leaves="y = Wup x")
+def labelled_matrix(text: Passage) -> None:
+    """In plain text, `Wenc` is W_enc beside a `benc`, and wherever such a word touches x, as in `xWgate`."""
+    source = text.source
+    if source.latex or source.code or "W" not in source.text:
         return
-    _restore_labels(everything, source)
-    if found := _series(equations, everything) or _rows(equations, source):
-        advice = "write them out, as in W_i x_t + U_i h_{t-1}"
-        source.guess(found.evidence, "having lost its subscript, like the others", advice, warn=True)
-        for level in everything:
-            level[:] = _with_subscripts(level, found, source)
-    if any(_is_beside_input(piece, source) for level in everything for piece in level):
-        for level in everything:
-            level[:] = [part for piece in level for part in _with_matrix(piece, source)]
-    for equation in equations:
-        _restore_left_side(equation)
-
-
-def _restore_left_side(equation: list[Piece]) -> None:
-    """The θ of `hθ(x) = …`."""
-    name, label, bracket, equals = (at(equation, index) for index in range(4))
-    is_glued = name.kind == "word" and len(name.text) == 1 and label.text in GREEK and not label.spaced
-    if is_glued and bracket.is_group("(") and equals.is_op("="):
-        equation[1] = _below([label])
-
-
-def _restore_labels(everything: list[list[Piece]], source: Source) -> None:
-    """`Wenc` beside `benc` is a layer's W_enc."""
-    words = {piece.text for level in everything for piece in level if piece.kind == "word"} - source.names
-    labels = (word[1:] for word in words if len(word) > 3 and word[0] == "W" and f"b{word[1:]}" in words)
-    labelled = {letter + label for label in labels for letter in "Wb"}
-    for level in everything if labelled else ():
-        for index in reversed([index for index, piece in enumerate(level) if piece.text in labelled]):
-            word = level[index]
+    places = [place for place in text.places("word") if place[2].text not in source.names]
+    words = {word.text for _, _, word in places}
+    found = {word: match for word in words if (match := _MATRIX.fullmatch(word))}
+    touching = {word for word, match in found.items() if (match[1] or match[3]) and not word.endswith("max")}
+    paired = {
+        each + word[1:] for word in words if word[3:] and {f"W{word[1:]}", f"b{word[1:]}"} <= words for each in "Wb"
+    }
+    for level, index, word in reversed(places):
+        if word.text in touching - paired:
+            source.guess(word.span, "x and a matrix with a label", f"write `{word.text}` for one name", warn=True)
+            first, last = word.cut(1 if word.text[0] == "x" else len(word.text) - 1)
+            level[index : index + 1] = [first, *_with_label(last)] if first.text == "x" else [*_with_label(first), last]
+        elif word.text in paired or (touching and word.text in found and word.text[0] == "W"):
             source.guess(word.span, f"{word.text[0]}_{word.text[1:]}", "put it between backticks for one name")
             level[index : index + 1] = _with_label(word)
 
 
-def _restore_halves(everything: list[list[Piece]], source: Source) -> None:
-    """A `½` straight after a letter is its label. So is the end of `t1/2`, unless there is a `t2` as well."""
-    seconds = {
-        letter.text
-        for level in everything
-        for letter, digits in pairwise(level)
-        if at(digits.items, 0).text == "2" and digits.text == "digits"
-    }
-    for level in everything:
-        for index in reversed([index for index, piece in enumerate(level[:-1]) if piece.ends_operand]):
-            letter = level[index]
-            after = level[index + 1 : index + (4 if level[index + 1].kind == "sub" else 2)]
-            if after[0].spaced or (written := source.quote(span := extent(after))) not in ("½", "1/2"):
-                continue
-            is_usual = letter.text in _HALVED
-            is_free = letter.text not in seconds and f"{letter.text}_1" not in source.names
-            if written == "½" and letter.kind != "number" and (not letter.is_letters or letter.text in ("x", "X")):
-                source.guess(letter.span | span, "a product", "write ^(1/2) for a root", warn=True)
-            elif letter.is_letters and (written == "½" or (is_usual and is_free)):
-                warn = written != "½" or not is_usual
-                source.guess(letter.span | span, f"{letter.text}_half", "add spaces to halve it", warn=warn)
-                level[index + 1 : index + 1 + len(after)] = [_below([Piece("name", "half", span)])]
+@rule(SPELLING, "y = Σ wixi", "y = Σ w_i x_i", leaves="y = Σ w_i x_i bi")
+def counter_on_the_line(text: Passage) -> None:
+    """Beside a sum without subscripts, or in a series with dots, the i of `wi` and the n of `θnxn` are indices."""
+    pieces = [piece for level in text.levels() for piece in level]
+    if has_op(pieces, "...") and any(piece.text == "digits" for piece in pieces):
+        counters = "nkp"
+    elif any(piece.kind == "reduction" or piece.text == "Sigma" for piece in pieces):
+        counters = "" if any(each.kind == "sub" and label_of(each.items) in ("i", "j") for each in pieces) else "ij"
+    else:
+        return
+    for level, index, word in reversed(list(text.places("word"))):
+        of_greek = at(level, index - 1).text in GREEK and not word.spaced and len(word.text) % 2
+        letters, counter = "θ" * bool(of_greek) + word.text, word.text[-1]
+        is_free = letters not in ("pi", "Pi", "ln", "in") and not {letters, counter} & text.source.names
+        fits = len(letters) in (2, 4) and letters[1] == counter and counter in counters
+        if fits and (of_greek or (is_free and at(level, index + 1).kind != "sub")):
+            text.source.guess(word.span, f"having the subscript {counter}", "put a space before a factor")
+            parts = []
+            for place in range(bool(of_greek), len(letters)):
+                letter, word = word.cut(1)
+                parts.append(_below([letter]) if place % 2 else letter)
+            level[index : index + 1] = parts
+
+
+@rule(SPELLING, "ht = tanh(axt + bht−1)", "h_t = tanh(a x_t + b h_{t-1})", leaves="ht = tanh(ax + b)")
+def index_on_the_line(text: Passage) -> None:
+    """In plain text, a last t or i is a subscript throughout if the left side has it, and so does a lag or the data."""
+    source = text.source
+    equations = [] if source.latex or source.code else [each for each in text.equations() if has_op(each, "=")]
+    if found := _series(equations, text) or _rows(equations, source):
+        advice = "write them out, as in W_i x_t + U_i h_{t-1}"
+        source.guess(found.evidence, "having lost its subscript, like the others", advice, warn=True)
+        for level in text.levels():
+            level[:] = _with_subscripts(level, found, source)
+    for equation in equations:  # the θ of `hθ(x) = …`
+        name, label, bracket, equals = (at(equation, index) for index in range(4))
+        is_glued = name.kind == "word" and len(name.text) == 1 and label.text in GREEK and not label.spaced
+        if is_glued and bracket.is_group("(") and equals.is_op("="):
+            equation[1] = _below([label])
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,13 +118,12 @@ class _Lost:
     evidence: Span
 
 
-def _series(equations: list[list[Piece]], everything: list[list[Piece]]) -> _Lost | None:
+def _series(equations: list[list[Piece]], text: Passage) -> _Lost | None:
     """Some `ht = …` has an `ht−1` to go with it."""
     lefts = {_stem(each, _equals(each) - 1, "t") for each in equations} - {""}
-    for level in everything if lefts else ():
-        for index in range(len(level)):
-            if _lag(level, index + 1) and _stem(level, index, "t") in lefts:
-                return _Lost("t", {*lefts, *GREEK, "x", "y", "u", "e"}, extent(level[index : index + 3]))
+    for level, index, _ in text.places("word") if lefts else ():
+        if _lag(level, index + 1) and _stem(level, index, "t") in lefts:
+            return _Lost("t", {*lefts, *GREEK, "x", "y", "u", "e"}, extent(level[index : index + 3]))
     return None
 
 
@@ -107,11 +132,11 @@ def _rows(equations: list[list[Piece]], source: Source) -> _Lost | None:
     for equation in equations[:1]:
         equals = _equals(equation)
         left = equation[equals - 1]
-        for suffix in (*_ROWS, "t"):
+        for suffix in ("it", "ij", "i", "t"):
             if len(left.text) > len(suffix) + 1 or not _stem(equation, equals - 1, suffix):
                 continue
             stems = [_stem(equation, index, suffix) for index in range(equals, len(equation))]
-            repeats = stems[-1] in _NOISE or (suffix != "t" and not {"x", "X"}.isdisjoint(stems))
+            repeats = stems[-1] in NOISE or (suffix != "t" and not set(stems).isdisjoint(FEATURES))
             if repeats and left.text not in source.names:
                 return _Lost(suffix, None, left.span)
     return None
@@ -176,16 +201,68 @@ def _below(items: list[Piece]) -> Piece:
     return Piece("sub", "", extent(items), items=items)
 
 
-def _is_beside_input(piece: Piece, source: Source) -> bool:
-    is_free = piece.kind == "word" and piece.text not in source.names and not piece.text.endswith("max")
-    return is_free and _BESIDE_INPUT.fullmatch(piece.text) is not None
+@rule(SPELLING, "V = Vm x/(K + x)", "V = V_m x/(K + x)", leaves="y = Vm x/(V + x)")
+def label_instead_of_factor(text: Passage) -> set[Span]:
+    """Two letters are one name where one of them cannot be a factor: `θ(h) = θr + …`, `q = x @ Wq`, `dot(Wx, x)`.
+
+    No value is its own factor, nor is a function, nor a whole sequence within its steps. This works on words that
+    have been split, and returns the places that it has joined again.
+    """
+    equations = [(each[: _equals(each)], each) for each in text.equations() if has_op(each, "=")]
+    heads = [(left[0].text, at(left, 1)) for left, _ in equations if 0 < len(left) < 3 and left[0].kind == "name"]
+    functions = {name for name, after in heads if after.is_group("(")}
+    sequences = {name for name, after in heads if after.kind == "sub" and at(after.items, 0).text == "t"}
+    assigned = Counter(left[0].text for left, _ in equations if len(left) == 1)
+    # Code gives an input, or any name, several values in turn.
+    values = {name for name, count in assigned.items() if count == 1} - {*FEATURES, *text.given}
+    joined: set[Span] = set()
+    for left, equation in equations:
+        own = functions | (values & {left[0].text} if len(left) == 1 else set())
+        right = equation[len(left) :]
+        groups = (pair for level in levels(right) for pair in pairwise(level))
+        dotted = {id(after.items) for each, after in groups if function_named(each.text) in ("dot", "matmul")}
+        for level in levels(right):
+            for index in range(len(level) - 1, 0, -1):
+                first, second = level[index - 1 : index + 1]
+                if first.kind == second.kind == "name" and first.span.end == second.span.start:
+                    operands = _operands_beside(level, index, "," if id(level) in dotted else "@")
+                    if name := _glued_name(level, index, own, sequences | operands, functions, text.source):
+                        level[index - 1 : index + 1] = [Piece("name", name, first.span | second.span, first.spaced)]
+                        joined.add(first.span | second.span)
+        equation[len(left) :] = right
+    return joined
 
 
-def _with_matrix(piece: Piece, source: Source) -> list[Piece]:
-    """`xWgate` is x W_gate, and beside it `Wdown` is W_down."""
-    if _is_beside_input(piece, source):
-        source.guess(piece.span, "x and a matrix with a label", f"write `{piece.text}` for one name", warn=True)
-        parts = piece.cut(1 if piece.text[0] == "x" else len(piece.text) - 1)
-        return [each for part in parts for each in (_with_label(part) if part.text != "x" else [part])]
-    is_matrix = piece.kind == "word" and piece.text not in source.names and _BESIDE_INPUT.fullmatch(f"x{piece.text}")
-    return _with_label(piece) if is_matrix else [piece]
+def _operands_beside(pieces: list[Piece], index: int, sign: str) -> set[str]:
+    """The letters that the two pieces up to `index` are multiplied with as a matrix."""
+    before = index - 3 - (at(pieces, index - 3).kind == "sub")
+    sides = ((index - 2, before), (index + 1, index + 2))
+    return {at(pieces, operand).text.partition("_")[0] for place, operand in sides if at(pieces, place).is_op(sign)}
+
+
+def _glued_name(
+    pieces: list[Piece], index: int, own: Set[str], arrays: Set[str], functions: Set[str], source: Source
+) -> str | None:
+    letter, label, after = pieces[index - 1].text, pieces[index].text, at(pieces, index + 1)
+    is_called = at(pieces, past_scripts(pieces, index + 1)).is_group("(", "[") and label in (
+        *functions,
+        *SYMBOL_FUNCTIONS,
+    )
+    is_bare = not after.is_script and not after.is_op("'", "ᵀ")
+    name, warn = letter + "_" * label.islower() + label, False
+    if letter in own:
+        has_index = (after.kind == "sub" and not after.text.isdigit()) or (label == "e" and after.kind == "sup")
+        fits = (
+            len(label) == 1 and (label.islower() or letter in functions) and label not in source.names and not has_index
+        )
+    elif letter in LAYER_WEIGHTS:
+        fits = is_bare and label in own | arrays and letter not in source.names
+    else:
+        name, warn = letter + label, True
+        fits = is_bare and name.istitle() and len(name) == 2 and label in own and letter not in source.names
+    if is_called or not fits:
+        return None
+    source.guess(
+        extent(pieces[index - 1 : index + 1]), f"the name {name}", f"write {letter} {label} for a product", warn=warn
+    )
+    return name

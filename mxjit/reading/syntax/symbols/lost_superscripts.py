@@ -4,48 +4,46 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from itertools import pairwise
 
+from mxjit.reading.names import FEATURES
+from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.labels import key_at
-from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, levels
-from mxjit.reading.syntax.sentences.statements import Statement
+from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op
+from mxjit.reading.syntax.symbols.passage import Passage
 
 _TRANSPOSED = re.compile("([wWvuqxX]|QK)T([xXhwWk]?)")
 
 
-def restore_superscripts(statements: list[Statement], source: Source) -> None:
-    if source.latex or source.code:
+@rule(SPELLING, "y = wTx + b", "y = w^T x + b", leaves="y = wTx + T")
+def transpose_on_the_line(text: Passage) -> None:
+    """The T of `wTx`, `θT x` and `QKT` is a transpose, in plain text that has no other T."""
+    source = text.source
+    if source.latex or source.code or "T" in source.names or "T" not in source.text:
         return
-    everything = [level for statement in statements for level in levels(statement.pieces)]
-    has_t = "T" in source.names or any(_is_lone_t(level, index) for level in everything for index in range(len(level)))
-    for level in reversed(everything):
-        level[:] = level if has_t else _with_transposes(level, source)
-        level[:] = _with_exponents(level, source) if has_op(level, "-") else level
-
-
-def _is_lone_t(pieces: list[Piece], index: int) -> bool:
-    return pieces[index].text == "T" and (pieces[index].spaced or not at(pieces, index - 1).is_letters)
-
-
-def _with_transposes(pieces: list[Piece], source: Source) -> list[Piece]:
-    """`wTx`, `θT x` and `QKT`, in a text that has no other T."""
-    done: list[Piece] = []
-    for index, piece in enumerate(pieces):
-        greek = at(pieces, index - 1).text in ("theta", "beta") and not piece.spaced
-        found = _TRANSPOSED.fullmatch(("w" if greek else "") + piece.text) if piece.kind == "word" else None
-        applies = found and (found[2] or found[1] == "QK" or at(pieces, index + 1).text in ("x", "X", "h"))
-        if found and applies and piece.text not in source.names:
-            before, rest = piece.cut(len(found[1]) - greek)
+    words = list(text.places("word", "name"))
+    if any(word.text == "T" and (word.spaced or not at(level, index - 1).is_letters) for level, index, word in words):
+        return
+    for level, index, word in reversed(words):
+        greek = at(level, index - 1).text in ("theta", "beta") and not word.spaced
+        found = _TRANSPOSED.fullmatch(("w" if greek else "") + word.text) if word.kind == "word" else None
+        applies = found and (found[2] or found[1] == "QK" or at(level, index + 1).text in (*FEATURES, "h"))
+        if found and applies and word.text not in source.names:
+            before, rest = word.cut(len(found[1]) - greek)
             mark, after = rest.cut(1)
-            source.guess(piece.span, "holding a transpose", "put spaces around T if it is a symbol", warn=True)
-            done += [each for each in (before, replace(mark, kind="op", text="ᵀ"), after) if each.text]
-        else:
-            done.append(piece)
-    return done
+            source.guess(word.span, "holding a transpose", "put spaces around T if it is a symbol", warn=True)
+            level[index : index + 1] = (
+                each for each in (before, replace(mark, kind="op", text="ᵀ"), after) if each.text
+            )
+
+
+@rule(SPELLING, "y = a e−kx", "y = a e^{-kx}", leaves="y = a e − kx")
+def exponent_on_the_line(text: Passage) -> None:
+    """In plain text, a minus that touches e or `× 10` starts an exponent, which runs to the next space or sign."""
+    for level in () if text.source.latex or text.source.code else reversed(text.levels()):
+        level[:] = _with_exponents(level, text.source) if has_op(level, "-") else level
 
 
 def _with_exponents(pieces: list[Piece], source: Source) -> list[Piece]:
-    """`e−kt` and `× 10−3`: the minus has no space around it, and the exponent runs to the next space or sign."""
     done: list[Piece] = []
     index = 0
     while index < len(pieces):
@@ -54,12 +52,11 @@ def _with_exponents(pieces: list[Piece], source: Source) -> list[Piece]:
             is_ten = done[-1].kind == "number"
             while _goes_on(at(pieces, end)) and not (is_ten and end > index + 1):
                 end += 1
-        is_difference = end == index + 2 and re.fullmatch("[a-su-wyzA-SU-Z]", pieces[index + 1].text)  # (e-c)
-        if is_difference:
+        if end == index + 2 and re.fullmatch("[a-su-wyzA-SU-Z]", pieces[index + 1].text):  # the difference (e-c)
             end = index + 1
         elif end > index + 1:
             span = done[-1].span | pieces[end - 1].span
-            source.guess(span, "a power that lost its ^", "put spaces around a minus", warn=True)
+            source.guess(span, "a power that lost its ^", "put spaces around a minus", warn=done[-1].kind != "number")
             done[-1:] = done[-1].cut(1) if done[-1].kind == "word" and len(done[-1].text) == 2 else done[-1:]
             piece = Piece("sup", "", extent(pieces[index:end]), items=pieces[index:end])
         done.append(piece)
@@ -79,21 +76,19 @@ def _goes_on(piece: Piece) -> bool:
     return not piece.spaced and (piece.starts_operand or piece.is_script or piece.is_op("/", "·"))
 
 
-def restore_powers(everything: list[list[Piece]], source: Source) -> None:
-    """`x2` beside an `x` and no `x1` is x², unless the text is LaTeX or a program."""
-    symbols = {
-        key_at(level, index) for level in everything for index, piece in enumerate(level) if piece.kind == "name"
-    }
-    for level in everything:
-        for index, (letter, digit) in enumerate(pairwise(level)):
-            if digit.kind != "sub" or digit.text not in ("2", "3", "4") or digit.span.start != letter.span.end:
-                continue
-            stem, span = letter.text, letter.span | digit.span
-            is_alone = stem in symbols and f"{stem}_1" not in symbols and f"{stem}_{digit.text}" not in source.names
-            if not is_alone or source.quote(span) != stem + digit.text:
-                continue
-            if stem in ("x", "X") and not (source.latex or source.code or at(level, index + 2).is_script):
-                source.guess(span, f"{stem}^{digit.text}", f"write {stem}_{digit.text} for another symbol", warn=True)
-                level[index + 1] = replace(digit, kind="sup", text="")
-            else:
-                source.guess(span, f"{stem}_{digit.text}", f"write {stem}^{digit.text} for a power", warn=True)
+@rule(SPELLING, "y = ax2 + bx", "y = ax^2 + bx", leaves="y = ax2 + bx1")
+def digit_as_power(text: Passage) -> None:
+    """In plain text, `x2` beside an `x` and no `x1` is x². After other letters, and in code, it is a label."""
+    source = text.source
+    digits = [(level, index, sub) for level, index, sub in text.places("sub") if index and sub.text in ("2", "3", "4")]
+    symbols = {key_at(level, index) for level, index, _ in text.places("name")} if digits else set()
+    for level, index, digit in digits:
+        stem, span = level[index - 1].text, level[index - 1].span | digit.span
+        is_alone = stem in symbols and f"{stem}_1" not in symbols and f"{stem}_{digit.text}" not in source.names
+        if not is_alone or source.quote(span) != stem + digit.text:
+            continue
+        if stem in FEATURES and not (source.latex or source.code or at(level, index + 1).is_script):
+            source.guess(span, f"{stem}^{digit.text}", f"write {stem}_{digit.text} for another symbol", warn=True)
+            level[index] = replace(digit, kind="sup", text="")
+        else:
+            source.guess(span, f"{stem}_{digit.text}", f"write {stem}^{digit.text} for a power", warn=True)

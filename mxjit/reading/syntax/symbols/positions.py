@@ -2,99 +2,96 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
+from collections.abc import Iterable
 
 from mxjit.language.vocabulary import FUNCTION_LETTERS, SYMBOL_FUNCTIONS
-from mxjit.reading.syntax.pieces import Piece, Source, at, has_op, levels, split
-from mxjit.reading.syntax.sentences.statements import Statement
-from mxjit.reading.syntax.symbols.idioms import INDEX_LETTERS, are_indices, as_subscript
+from mxjit.reading.names import COUNTERS
+from mxjit.reading.rules import STRUCTURE, rule
+from mxjit.reading.syntax.pieces import Piece, at, has_op, levels, split
+from mxjit.reading.syntax.symbols.entries import are_indices, as_subscript
 from mxjit.reading.syntax.symbols.left_sides import left_bracket
+from mxjit.reading.syntax.symbols.passage import Passage, Place
 
 _STEPS = frozenset("tnk")
 
 
-def read_steps(equations: list[Statement], everything: list[list[Piece]], source: Source) -> None:
-    """In `h(t) = a h(t-1) + x(t)`, the brackets are subscripts."""
-    heads = [(each.pieces[0].text, bracket) for each in equations if (bracket := left_bracket(each.pieces))]
+@rule(STRUCTURE, "h(t) = a h(t-1) + x(t)", "h_t = a h_{t-1} + x_t", leaves="h(t) = a(t-1) + b")
+def step_in_brackets(text: Passage) -> None:
+    """Round brackets hold a step where a function reads its own past, or a signal at the same step."""
+    heads = [(each[0].text, bracket) for each in text.equations() if (bracket := left_bracket(each))]
     steps = _STEPS & {bracket.items[0].text for _, bracket in heads if are_indices(bracket.items, _STEPS)}
     if not steps:
         return
-    defined = {name for name, _ in heads}
     uses = [
-        (level, index)
-        for level in everything
-        for index, piece in enumerate(level)
-        if piece.is_group("(") and not piece.spaced and _base(level, index).kind == "name"
-        if are_indices(piece.items, steps) and not has_op(piece.items, ",")
+        (level, index, bracket)
+        for level, index, bracket in _brackets(text)
+        if not bracket.spaced and are_indices(bracket.items, steps) and not has_op(bracket.items, ",")
         if _base(level, index).text not in SYMBOL_FUNCTIONS
     ]
     recurs = any(
-        _base(level, index).text == equation.pieces[0].text and has_op(level[index].items, "-", "+")
-        for equation in equations
-        for level in levels(equation.pieces)
+        _base(level, index).text == equation[0].text and has_op(piece.items, "-", "+")
+        for equation in text.equations()
+        for level in levels(equation)
         for index, piece in enumerate(level)
         if piece.is_group("(") and are_indices(piece.items, steps)
     )
-    signal = any(len(level[index].items) == 1 and _base(level, index).text not in defined for level, index in uses)
-    if not recurs and not signal:
-        return
-    for level, index in uses:
-        span = _base(level, index).span | level[index].span
-        source.guess(span, "a step of a sequence", "put · before the bracket for a product", warn=not recurs)
-        level[index] = as_subscript(level[index])
+    defined = {name for name, _ in heads}
+    if recurs or any(len(each.items) == 1 and _base(level, index).text not in defined for level, index, each in uses):
+        _lower(uses, "a step of a sequence", text, warn=not recurs)
 
 
-def read_cells(everything: list[list[Piece]], source: Source) -> None:
-    """In `S(i, j) = Σ_m Σ_n I(i + m, j + n) K(m, n)`, every bracket is a subscript."""
-    summed = _summed(everything)
+@rule(STRUCTURE, "y = ∑_{i,j} K(i, j) x(i, j)", "y = ∑_{i,j} K_{ij} x_{ij}", leaves="y = ∑_i max(i, x_i)")
+def cell_in_brackets(text: Passage) -> None:
+    """Round brackets around several indices are subscripts throughout, if a sum runs over one of them."""
+    summed = _summed(text)
     uses = [
-        (level, index)
-        for level in everything
-        for index, piece in enumerate(level)
-        if summed and piece.is_group("(") and _base(level, index).kind == "name" and has_op(piece.items, ",")
-        if all(
-            item.text in INDEX_LETTERS | summed or item.text.isdigit() or item.is_op(",", "+", "-")
-            for item in piece.items
-        )
+        (level, index, bracket)
+        for level, index, bracket in (_brackets(text) if summed else ())
+        if has_op(bracket.items, ",")
+        if all(each.text in COUNTERS | summed or each.text.isdigit() or each.is_op(*",+-") for each in bracket.items)
     ]
-    if any(item.text in summed for level, index in uses for item in level[index].items):
-        for level, index in uses:
-            source.guess(_base(level, index).span | level[index].span, "an entry", "define it if it is a function")
-            level[index] = as_subscript(level[index])
+    if any(item.text in summed for _, _, bracket in uses for item in bracket.items):
+        _lower(uses, "an entry", text)
 
 
-def _summed(everything: list[list[Piece]]) -> frozenset[str]:
-    ranges = (after for level in everything for piece, after in pairwise(level) if piece.kind == "reduction")
-    parts = (
-        part
-        for script in ranges
-        if script.kind == "sub"
-        for part in split(script.items, lambda piece: piece.is_op(","))
-    )
-    return frozenset(part[0].text for part in parts if part)
-
-
-def read_entries(everything: list[list[Piece]], defined: set[str], source: Source) -> None:
-    """In `Σ_i P(i) log P(i)`, and in MATLAB's `p(1) + p(2)*x`, the brackets are subscripts."""
-    summed = _summed(everything)
+@rule(STRUCTURE, "y = ∑_i w(i) x(i)", "y = ∑_i w_i x_i", leaves="y = a(2) x")
+def entry_in_brackets(text: Passage) -> None:
+    """Round brackets are a subscript around a sum's index, and around the numbers of MATLAB's `p(1) + p(2)*x`."""
     uses = [
-        (level, index)
-        for level in everything
-        for index, piece in enumerate(level)
-        if piece.is_group("(") and piece.items and not piece.spaced and at(level, index - 1).kind == "name"
-        if level[index - 1].text not in defined and level[index - 1].text not in SYMBOL_FUNCTIONS
+        (level, index, bracket)
+        for level, index, bracket in _brackets(text)
+        if bracket.items and not bracket.spaced and level[index - 1].kind == "name"
+        if level[index - 1].text not in (*text.functions, *SYMBOL_FUNCTIONS)
     ]
+    summed = _summed(text) if uses else set()
     numbers: dict[str, set[str]] = {}
-    for level, index in uses:
-        if len(items := level[index].items) == 1 and items[0].text.isdigit():
-            numbers.setdefault(level[index - 1].text, set()).add(items[0].text)
-    for level, index in uses:
-        base, held = level[index - 1], {item.text for item in level[index].items} - {","}
-        counted = numbers.get(base.text, set())
-        is_summed = held <= summed and base.text not in (*FUNCTION_LETTERS, *summed)
-        if is_summed or (held <= counted and (source.code or len(counted) > 1)):
-            source.guess(base.span | level[index].span, "an entry", "put · before the bracket for a product")
-            level[index] = as_subscript(level[index])
+    for level, index, bracket in uses:
+        if len(bracket.items) == 1 and bracket.items[0].text.isdigit():
+            numbers.setdefault(level[index - 1].text, set()).add(bracket.items[0].text)
+    for level, index, bracket in uses:
+        base, held = level[index - 1].text, {item.text for item in bracket.items} - {","}
+        counted = numbers.get(base, set())
+        is_summed = held <= summed and base not in (*FUNCTION_LETTERS, *summed)
+        if is_summed or (held <= counted and (text.source.code or len(counted) > 1)):
+            _lower([(level, index, bracket)], "an entry", text)
+
+
+def _brackets(text: Passage) -> list[Place]:
+    """The round ones that follow a symbol."""
+    return [place for place in text.places("group") if place[2].text == "(" and _base(*place[:2]).kind == "name"]
+
+
+def _lower(brackets: Iterable[Place], reading: str, text: Passage, *, warn: bool = False) -> None:
+    for level, index, bracket in brackets:
+        span = _base(level, index).span | bracket.span
+        text.source.guess(span, reading, "put · before the bracket for a product", warn=warn)
+        level[index] = as_subscript(bracket)
+
+
+def _summed(text: Passage) -> set[str]:
+    scripts = (at(level, index + 1) for level, index, _ in text.places("reduction"))
+    ranges = (split(script.items, ",") for script in scripts if script.kind == "sub")
+    return {part[0].text for parts in ranges for part in parts if part}
 
 
 def _base(pieces: list[Piece], index: int) -> Piece:

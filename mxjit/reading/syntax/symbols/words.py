@@ -8,22 +8,26 @@ from dataclasses import replace
 from itertools import pairwise
 
 from mxjit.ir.errors import FormulaError, nearest
-from mxjit.language.vocabulary import ABSENT, CALLABLES, GREEK, fold, function_named, is_wordlike
+from mxjit.language.vocabulary import ABSENT, GREEK, fold, function_named, is_wordlike, nearest_function
+from mxjit.reading.names import FEATURES, MATRICES
+from mxjit.reading.rules import SPELLING, keep, recording, rule
 from mxjit.reading.syntax.labels import label_of
 from mxjit.reading.syntax.library import library_name
-from mxjit.reading.syntax.pieces import NOTHING, Piece, Source, at, has_op, joined, levels, past_scripts, split
-from mxjit.reading.syntax.sentences.statements import Statement
+from mxjit.reading.syntax.pieces import NOTHING, Piece, at, extent, has_op, is_symbol, joined, past_scripts, split
 from mxjit.reading.syntax.sentences.words import words_in_cases
 from mxjit.reading.syntax.structure.derivatives import check_derivative
-from mxjit.reading.syntax.symbols.wholes import settle_wholes
+from mxjit.reading.syntax.symbols.left_sides import GLUED_LOG, heads
+from mxjit.reading.syntax.symbols.lost_subscripts import label_instead_of_factor
+from mxjit.reading.syntax.symbols.passage import Passage
 
 # Functions that people write against their neighbours, as in `Aexp(-kt)` and `sinx`; longest first.
 _GLUED = "softmax|sigmoid|arctan|arcsin|arccos|ReLU|relu|sqrt|sinh|cosh|tanh|exp|log|sin|cos|tan|erf|ln"
 _ENDS_IN_CALL = re.compile(rf"([A-Za-z]*?)({_GLUED}|max|min|abs)")
 _GLUED_ARGUMENT = re.compile(rf"((?:[A-Za-z]?(?:{_GLUED})[xtθ]?)+?)")
-_GLUED_LOG = re.compile("(?:ln|log)[A-Za-z]")
 _PARTS = re.compile(rf"{_GLUED}|.")
 _CAPITALISED = re.compile("[A-Z][a-z]{2,}[A-Za-z]*")
+# Like `Kd` and `Ea`. The other small letters are as often data, as in `Wh` and `Bu`.
+_LABELLED = re.compile("[A-Z][abcdfgimop]")
 _ACCENTED = re.compile("([A-Za-z])(hat|tilde|bar)")
 _CUSTOMARY = frozenset(("pH", "pK", "pKa", "pKb", "True", "False", "Pi", "PI"))
 # Names where two of them meet, though Re^x alone is R e^x.
@@ -32,25 +36,28 @@ _LONG_GREEK = [name for name in GREEK if len(name) > 3]
 _MAX_PRODUCT = 12  # letters in a word that may be split
 
 
-class Splitter:
+def split_words(text: Passage) -> None:
+    splitter = _Splitter(text)
+    with recording() as guesses:
+        for statement in text.statements:
+            statement.pieces = splitter.split(statement.pieces)
+    rejoined = label_instead_of_factor(text)
+    keep(*(each for each in guesses if each.span not in rejoined))
+
+
+class _Splitter:
     """Turns every word into names and functions, in the light of the whole formula."""
 
-    def __init__(self, statements: list[Statement], source: Source) -> None:
-        self.source = source
-        for statement in statements:
-            self._define(statement)
-        everything = [level for statement in statements for level in levels(statement.pieces)]
-        settle_wholes(everything, source)
-        self.spelt = {piece.text for level in everything for piece in level if piece.is_letters}
-        self.uncalled = {
-            piece.text
-            for level in everything
-            for index, piece in enumerate(level)
-            if piece.is_letters and not _is_called(level, index)
-        }
-        self.inputs = {name for name in source.names if len(name) == 1} | {"x", "X"}
-        if not self.spelt & (self.inputs - self._results(statements)):
+    def __init__(self, text: Passage) -> None:
+        self.source = source = text.source
+        everything, words = text.levels(), list(text.places("word", "name"))
+        self.spelt = {word.text for _, _, word in words}
+        self.uncalled = {word.text for level, index, word in words if not _is_called(level, index)}
+        results = {head[0].text for statement in text.statements for head in heads(statement)}
+        self.inputs = {name for name in source.names if len(name) == 1} | set(FEATURES)
+        if not self.spelt & (self.inputs - results):
             self.inputs |= {"t", "T"}
+        self.has_input = any(word in text.given or word[-1] in self.inputs for word in self.spelt - results)
         self.stems = [name for name in source.names if len(name) > 1 and name.isalpha()] + _LONG_GREEK + ["pi"]
         self.stems.sort(key=lambda name: (-len(name), name))
         self.has_all_signs = self._are_products_written(everything)
@@ -59,39 +66,12 @@ class Splitter:
         groups = self.spelt & _DIMENSIONLESS
         self.customary = _CUSTOMARY | (groups if len(groups) > 1 else set())
         self.calls_in_square_brackets = any(
-            piece.text.istitle() and function_named(piece.text) and after.is_group("[") and not piece.upright
-            for level in everything
-            for piece, after in pairwise(level)
+            word.text.istitle()
+            and at(level, index + 1).is_group("[")
+            and function_named(word.text)
+            and not word.upright
+            for level, index, word in words
         )
-        self.counters = self._counters(everything)
-
-    def _define(self, statement: Statement) -> None:
-        """A word alone on the left of an equation is a name, there and everywhere."""
-        for head in _heads(statement):
-            word, after = head[0], at(head, 1)
-            if word.kind == "word" and _GLUED_LOG.fullmatch(word.text):
-                continue
-            if not (function_named(word.text) and head[-1].kind == "group"):
-                label = label_of(after.items) if after.kind == "sub" else None
-                self.source.names.add(f"{word.text}_{label}" if label else word.text)
-                self.source.names.update([word.text] * (len(word.text) > 1 and word.text not in GREEK))
-                self.source.names.update([f"{word.text}_prime"] * has_op(head, "'"))
-            if head[-1].kind == "group":
-                arguments = split(head[-1].items, lambda piece: piece.is_op(",", ";", "|"))
-                self.source.names.update(each[0].text for each in arguments if len(each) == 1 and each[0].is_letters)
-
-    @staticmethod
-    def _results(statements: list[Statement]) -> set[str]:
-        return {head[0].text for statement in statements for head in _heads(statement)}
-
-    def _counters(self, everything: list[list[Piece]]) -> str:
-        """The letters that may be subscripts although typed on the line, as in `Σ wi xi` and `a1 x + … + an x^n`."""
-        pieces = [piece for level in everything for piece in level]
-        if has_op(pieces, "...") and any(piece.text == "digits" for piece in pieces):
-            return "nkp"
-        sums = any(piece.kind == "reduction" or piece.text == "Sigma" for piece in pieces)
-        lowered = any(piece.kind == "sub" and label_of(piece.items) in ("i", "j") for piece in pieces)
-        return "ij" if sums and not lowered else ""
 
     def _are_products_written(self, everything: list[list[Piece]]) -> bool:
         for level in everything:
@@ -109,12 +89,17 @@ class Splitter:
                 done += self._letters(pieces, index)
             elif piece.kind == "sub":
                 done.append(self._subscript(piece))
+            elif piece.kind == "sup" and is_symbol(piece.items) and at(pieces, index - 1).text == "W":
+                with recording():  # the letters of `W^{out}` will be one label
+                    done.append(replace(piece, items=self.split(piece.items)))
             elif piece.items:
                 inside = self._rows(piece) if piece.is_group("cases", "{", r"\{") else self._inside(piece)
                 done.append(replace(piece, items=self.split(inside)))
             else:
-                if piece.is_op("/") and at(pieces, index - 1).kind == at(pieces, index + 1).kind == "word":
-                    self._check_quotient(pieces[index - 1], pieces[index + 1])
+                top, bottom = at(pieces, index - 1), at(pieces, index + 1)
+                are_words = top.kind == bottom.kind == "word"
+                if piece.is_op("/") and are_words and len(top.text) == 2 and bottom.text in ("dt", "dx"):
+                    check_derivative([top], [bottom], top.span | bottom.span, self.source)
                 done.append(piece)
         return done
 
@@ -125,15 +110,10 @@ class Splitter:
 
     def _inside(self, bracket: Piece) -> list[Piece]:
         """Breaks mean nothing inside brackets, except that code writes & for "and"."""
-        if self.source.latex:
-            return _without_breaks(bracket.items)
+        items = _without_breaks(bracket.items) if self.source.latex else bracket.items
         return _without_breaks(
-            [replace(each, kind="keyword", text="and") if each.text == "&" else each for each in bracket.items]
+            [replace(each, kind="keyword", text="and") if each.text == "&" else each for each in items]
         )
-
-    def _check_quotient(self, top: Piece, bottom: Piece) -> None:
-        if len(top.text) == 2 and bottom.text in ("dt", "dx"):
-            check_derivative([top], [bottom], top.span | bottom.span, self.source)
 
     def _subscript(self, script: Piece) -> Piece:
         """The subscript with its label as text, and with its indices, if it can be read so, as items."""
@@ -144,40 +124,17 @@ class Splitter:
         if label is None:
             return replace(script, text="", items=self.split(items))
         indices: list[list[Piece]] = []
-        for part in split(items, lambda piece: piece.is_op(",")):
+        for part in split(items, ","):
             flat = [each for item in part for each in (item.items if item.text == "digits" else [item])]
-            names_term = (
-                len(flat[0].text) > 2 and flat[0].text not in GREEK and not all(each.is_letters for each in flat)
-            )
-            if (
-                script.text == "raised"
-                or (names_term and flat[0].is_letters and flat[-1].kind != "number")
-                or not flat[-1].ends_operand
-                or any(map(self._is_only_label, flat))
-            ):
+            is_word = flat[0].is_letters and len(flat[0].text) > 2 and flat[0].text not in GREEK
+            names_term = is_word and not all(each.is_letters for each in flat) and flat[-1].kind != "number"
+            if script.text == "raised" or names_term or not flat[-1].ends_operand or any(map(_is_only_label, flat)):
                 return replace(script, text=label, items=[])
             if all(item.is_letters or item.kind == "number" for item in flat):
-                indices += ([letter] for item in flat for letter in self._index_letters(item))
+                indices += ([letter] for item in flat for letter in _index_letters(item))
             else:
                 indices.append(self.split(part))
         return replace(script, text=label, items=joined(indices, ",", script.span), written="," * has_op(items, ","))
-
-    def _is_only_label(self, item: Piece) -> bool:
-        word = item.kind == "word" and item.text not in GREEK and (is_wordlike(item.text) or function_named(item.text))
-        marks = item.kind in ("function", "keyword") or item.is_op("*", "'")
-        whole = (
-            item.kind == "name"
-            and len(item.text) > 1
-            and item.text[1:] != "_prime"
-            and item.text not in (*GREEK, "ell")
-        )
-        return bool(word) or marks or whole
-
-    def _index_letters(self, item: Piece) -> Iterator[Piece]:
-        while item.kind == "word" and len(item.text) > 1 and (item.text not in GREEK or item.text == "xi"):
-            letter, item = item.cut(1)
-            yield replace(letter, kind="name")
-        yield replace(item, kind="name") if item.kind == "word" else item
 
     def _letters(self, pieces: list[Piece], index: int) -> list[Piece]:
         piece, after = pieces[index], at(pieces, index + 1)
@@ -186,30 +143,12 @@ class Splitter:
         if piece.kind == "word" and not word.isascii() and word not in names:
             advice = f"remove it, or write `{word}`, with the backticks, if it is a name"
             raise FormulaError(f"cannot read the word {self.source.quote(piece.span)}", at=piece.span, help=advice)
-        of_greek = at(pieces, index - 1).text in GREEK and not piece.spaced and len(word) in (1, 3)
-        if piece.kind == "word" and of_greek and word[0] == word[-1] and word[0] in self.counters:  # θnxn
-            counter, rest = piece.cut(1)
-            self.source.guess(
-                pieces[index - 1].span | counter.span, "having a subscript", "put a space before a factor"
-            )
-            return [
-                Piece("sub", word[0], counter.span, items=[replace(counter, kind="name")]),
-                *self.split([rest] * bool(rest.text)),
-            ]
-        if piece.kind == "word" and after.kind != "sub" and self._ends_in_counter(word):
-            reading = " ".join(f"{letter}_{word[1]}" for letter in word[::2])
-            self.source.guess(piece.span, reading, f"write {' '.join(word)} for a product")
-            pairs = (pair.cut(1) for pair in whole[0].cut(2) if pair.text)
-            return [
-                each
-                for letter, index_ in pairs
-                for each in (letter, Piece("sub", index_.text, index_.span, items=[index_]))
-            ]
+        if word == "xi" and piece.kind == "word" and word not in names:
+            self._xi_is_greek(piece)
         if len(word) == 1 or word in GREEK:
-            if word == "xi" and piece.kind == "word" and word not in names:
-                self.source.guess(piece.span, "the Greek letter ξ", "write x_i for an entry of x")
             return whole
-        if after.is_op("=") and not _GLUED_LOG.fullmatch(word):
+        self._check_numbered_call(pieces, index)
+        if after.is_op("=") and not GLUED_LOG.fullmatch(word):
             return whole  # a left side, or the name of an option
         if at(pieces, index - 1).is_op("=") and function_named(word) and (after.is_op(",") or after is NOTHING):
             return whole  # the value of an option
@@ -223,24 +162,27 @@ class Splitter:
         if after.kind == "sub" and f"{word}_{label_of(after.items)}" in names:
             return whole
         if function_named(word) and not re.fullmatch("A(sin|cos|tan)h?", word):
-            return self._function(pieces, index)
+            return self._inverse_by_its_a(pieces, index)
         if after.is_group("(") and not after.spaced and library_name(word) and (piece.upright or not self.source.latex):
             return [replace(piece, kind="function")]
         if piece.written == "operator" and after.is_letters and word not in self.source.names:
             raise FormulaError(f"unknown function {word}", at=piece.span, help=f"define it, as in {word}(z) = …")
         if piece.kind == "name" or word in self.customary:
             if called:
-                self._check_unknown_call(pieces, index)
+                self._word_before_bracket(pieces, index)
             return whole
         if accented := _ACCENTED.fullmatch(word):
             return [replace(piece, kind="name", text=f"{accented[1]}_{accented[2]}")]
         return self._unknown(pieces, index, called)
 
-    def _ends_in_counter(self, word: str) -> bool:
-        is_free = word not in ("pi", "Pi", "ln", "in") and not {word, word[-1]} & self.source.names
-        return len(word) in (2, 4) and word[1] == word[-1] and word[1] in self.counters and is_free
+    @rule(SPELLING, "y = xi x", "y = ξ x", leaves="y = a x_i")
+    def _xi_is_greek(self, word: Piece) -> None:
+        """The letters `xi` are the Greek ξ."""
+        self.source.guess(word.span, "the Greek letter ξ", "write x_i for an entry of x")
 
-    def _function(self, pieces: list[Piece], index: int) -> list[Piece]:
+    @rule(SPELLING, "y = b asin(x)", "y = b arcsin(x)", leaves="y = b*asin(x)")
+    def _inverse_by_its_a(self, pieces: list[Piece], index: int) -> list[Piece]:
+        """`asin`, `acos` and `atan` are inverse functions, and no product with a."""
         piece = pieces[index]
         applied = at(pieces, past_scripts(pieces, index + 1)).starts_operand
         if not applied and not _PARTS.fullmatch(piece.text.lower()):
@@ -251,46 +193,63 @@ class Splitter:
         return [replace(piece, kind="function")]
 
     def _unknown(self, pieces: list[Piece], index: int, called: bool) -> list[Piece]:
-        piece = pieces[index]
-        word = piece.text
-        if parts := self._with_function(pieces, index, called):
-            return self._cut(piece, parts, warn=word == "cost")
+        if parts := self._function_within_word(pieces, index, called):
+            return parts
         if called:
-            self._check_unknown_call(pieces, index)
+            self._word_before_bracket(pieces, index)
+        return self._letters_multiply(pieces, index)
+
+    @rule(SPELLING, "y = mx + b", "y = m x + b", leaves="y = slope x + b")
+    def _letters_multiply(self, pieces: list[Piece], index: int) -> list[Piece]:
+        """A few letters that are no word are a product, of single letters and of the names that they hold."""
+        piece, word, after = pieces[index], pieces[index].text, at(pieces, index + 1)
         parts = self._parts(word)
         has_stem = any(len(part) > 1 for part in parts) and sum(len(part) == 1 for part in parts) <= 1
         if has_stem and not self.written_out and parts[-1] != "s":
             return self._cut(piece, parts)
-        if _CAPITALISED.fullmatch(word) or self._is_abbreviation(pieces, index):
-            return [replace(piece, kind="name")]
-        if not self.written_out and self._is_regressor(pieces, index):
-            self.source.guess(piece.span, "one name", f"write {' '.join(word)} for a product")
-            return [replace(piece, kind="name")]
-        is_long = len(word) > (4 if word.islower() and "x" not in word else _MAX_PRODUCT)
-        if is_wordlike(word) or is_long or self._stands_whole(pieces, index):
-            if not self.written_out or len(word) < 4:
-                alternative = f"write {' '.join(word[:_MAX_PRODUCT])} for a product"
-                self.source.guess(piece.span, "one name", alternative, warn=not self.written_out and len(word) < 4)
+        # Two letters that appear nowhere else could not be fitted apart.
+        lone = word.istitle() and not (self.spelt | self.inputs | self.source.names) & set(word) and not after.is_script
+        if (
+            _CAPITALISED.fullmatch(word)
+            or self._is_abbreviation(pieces, index)
+            or self._word_is_name(pieces, index, lone)
+        ):
             return [replace(piece, kind="name")]
         pronounceable = len(word) == 3 and word[-1] not in self.inputs and re.search("[aeiou]", word[1:]) is not None
         starred = self.written_out and has_op(pieces, "*")
-        # Two letters that appear nowhere else, as in Ea, could not be fitted apart.
-        lone = word.istitle() and not (self.spelt | self.inputs | self.source.names) & set(word)
-        lone = lone and not at(pieces, index + 1).is_script and not at(pieces, index + 1).starts_operand
-        return self._cut(piece, list(word), warn=pronounceable or starred or lone)
+        lone = lone and not (after.starts_operand and word[0] in MATRICES)
+        return self._cut(piece, list(word), warn=pronounceable or starred or lone or _is_offset(pieces, index))
 
-    def _with_function(self, pieces: list[Piece], index: int, called: bool) -> list[str] | None:
-        word, after = pieces[index].text, at(pieces, past_scripts(pieces, index + 1))
+    @rule(SPELLING, "y = x/(Kd + x)", "y = x/(`Kd` + x)", leaves="y = x/(Kd + d)")
+    def _word_is_name(self, pieces: list[Piece], index: int, lone: bool) -> bool:
+        """Letters are one name if they can be spoken, if they could not be fitted apart, or if code has them."""
+        word = pieces[index].text
+        is_long = len(word) > (4 if word.islower() and "x" not in word else _MAX_PRODUCT)
+        is_evident = not self.written_out and self._is_regressor(pieces, index)
+        is_evident = is_evident or (lone and self.has_input and _LABELLED.fullmatch(word) is not None)
+        if not (is_evident or is_wordlike(word) or is_long or self._stands_whole(pieces, index)):
+            return False
+        if len(word) < 4 or not self.written_out:
+            warn = len(word) < 4 and not self.written_out and not is_evident
+            self.source.guess(
+                pieces[index].span, "one name", f"write {' '.join(word[:_MAX_PRODUCT])} for a product", warn=warn
+            )
+        return True
+
+    @rule(SPELLING, "y = Aexp(-x)", "y = A exp(-x)", leaves="y = Amax x")
+    def _function_within_word(self, pieces: list[Piece], index: int, called: bool) -> list[Piece] | None:
+        """A common function may touch its factor or its argument, as in `Aexp(-kt)` and `sinx`."""
+        piece, word, after = pieces[index], pieces[index].text, at(pieces, past_scripts(pieces, index + 1))
         ending = _ENDS_IN_CALL.fullmatch(word) if len(word) <= 2 * _MAX_PRODUCT else None
         if ending and after.starts_operand and (ending[2] not in ("max", "min", "abs") or has_op(after.items, ",")):
             factors = self._parts(ending[1])
             if len(factors) <= (2 if called else 1) or _GLUED_ARGUMENT.fullmatch(ending[1]):
-                return [*(factors if len(factors) <= 2 else _PARTS.findall(ending[1])), ending[2]]
+                return self._cut(piece, [*(factors if len(factors) <= 2 else _PARTS.findall(ending[1])), ending[2]])
         parts: list[str] = _PARTS.findall(word)
         if len(word) <= _MAX_PRODUCT and len(parts) > 1 and len(parts[-2]) > 1 and not self.written_out:
             letters = [part for part in parts if len(part) == 1]
             if parts[-1] in self.inputs | {"t", "y"} and len(letters) <= len(parts) - len(letters) + 1:
-                return parts
+                return self._cut(piece, parts, warn=word == "cost")
         return None
 
     def _parts(self, word: str) -> list[str]:
@@ -325,17 +284,14 @@ class Splitter:
         word, after = pieces[index].text, at(pieces, index + 1)
         if after.is_op("ᵀ") or (after.kind == "sup" and after.items[0].text == "T"):
             return False
-        if (
-            self.has_all_signs
-            and len(word) > 2
-            and word.isupper()
-            and not (self.spelt | self.inputs - {"T"}) & set(word)
-        ):
+        is_unseen = not (self.spelt | self.inputs - {"T"}) & set(word)
+        if self.has_all_signs and len(word) > 2 and word.isupper() and is_unseen:
             return True  # b \cdot ADC
         if not self.written_out:  # Km beside Vmax
             return self.has_words and word.istitle() and not (self.spelt | self.inputs) & set(word)
         multiplied = after.is_op("*") or at(pieces, index - 1).is_op("*")
         is_operand = multiplied or (self.source.program and word[0] != "W") or at(pieces, index - 1).is_op("/")
+        is_operand = is_operand or _is_offset(pieces, index)
         hides_input = word[-1] in self.inputs and not (is_operand and word[-1] in self.spelt)
         return not (hides_input and (len(word) == 2 or word[-1] in "xX"))
 
@@ -349,8 +305,18 @@ class Splitter:
             done.append(replace(head, kind="function" if is_function else "name"))
         return done
 
-    def _check_unknown_call(self, pieces: list[Piece], index: int) -> None:
-        """Refuses a word before a bracket, unless it is plainly a factor."""
+    def _check_numbered_call(self, pieces: list[Piece], index: int) -> None:
+        """Refuses `BatchNorm2d(x)`, whose digit would be a subscript and whose last letter a factor."""
+        word, digits, tail, bracket = (at(pieces, index + step) for step in range(4))
+        is_glued = digits.text == "digits" and tail.is_letters and not tail.spaced and not bracket.spaced
+        if is_glued and bracket.is_group("(") and _CAPITALISED.fullmatch(word.text) and tail.text in ("d", "D"):
+            span = extent([word, tail])
+            advice = ABSENT.get(fold(word.text), "define it with an equation of its own")
+            raise FormulaError(f"unknown function {word.text}{label_of(digits.items)}{tail.text}", at=span, help=advice)
+
+    @rule(SPELLING, "y = rate (x - c)", "y = rate·(x - c)", leaves="y = rate (1 - x)")
+    def _word_before_bracket(self, pieces: list[Piece], index: int) -> None:
+        """An unknown word is a factor if a space parts it from a bracketed sum. As a function, it is refused."""
         piece, bracket = pieces[index], pieces[past_scripts(pieces, index + 1)]
         word = piece.text
         short = len(word) < 3 and not (piece.upright and len(word) == 2) and word != "BN"
@@ -359,8 +325,8 @@ class Splitter:
         of_letter = bracket.is_group("[") and len(bracket.items) == 1 and len(bracket.items[0].text) == 1
         if of_letter and not (word.istitle() and self.calls_in_square_brackets):
             return  # Vmax[S]
-        count = len(split(bracket.items, lambda item: item.is_op(",")))
-        near = nearest(word[:40], (name for name, each in CALLABLES.items() if count <= each.most + 1), 0.75)
+        count = len(split(bracket.items, ","))
+        near = nearest_function(word[:40], count)
         opens_with_number = at(bracket.items, 0).kind == "number" and at(bracket.items, 1).is_op("+", "-")
         is_sum = has_op(bracket.items, "+", "-")
         of_symbols = piece.kind == "word" and len(word) == 3 and is_sum
@@ -376,17 +342,23 @@ class Splitter:
         raise FormulaError(f"unknown function {word}", at=piece.span, help=advice)
 
 
-def _heads(statement: Statement) -> Iterator[list[Piece]]:
-    """The sides of an equation that are one symbol, perhaps with arguments, or the symbols of a declaration."""
-    if statement.role == "declaration":
-        sides = split(statement.pieces[0].items, lambda piece: piece.is_op(","))
-    else:
-        sides = split(statement.pieces, lambda piece: piece.is_op("="))[:-1] if statement.role == "equation" else []
-    for side in sides[: None if statement.role == "declaration" else 2]:
-        side = side[:-1] if len(side) > 2 and side[-2].is_group("(") and side[-1].kind == "sub" else side  # f(x)_i
-        marks = side[1:-1] if side and side[-1].is_group("(") else side[1:]
-        if side and side[0].is_letters and all(mark.is_script or mark.is_op("'") for mark in marks):
-            yield side
+def _is_offset(pieces: list[Piece], index: int) -> bool:
+    """Whether the word is like the `cx` of `(x - cx)`. Few would write (1 - c) x so."""
+    word = pieces[index].text
+    return word.islower() and len(pieces) == 3 and sorted(each.text for each in pieces) == sorted((word, word[1:], "-"))
+
+
+def _is_only_label(item: Piece) -> bool:
+    word = item.kind == "word" and item.text not in GREEK and (is_wordlike(item.text) or function_named(item.text))
+    whole = item.kind == "name" and item.text[1:] not in ("", "_prime") and item.text not in (*GREEK, "ell")
+    return bool(word) or whole or item.kind in ("function", "keyword") or item.is_op("*", "'")
+
+
+def _index_letters(item: Piece) -> Iterator[Piece]:
+    while item.kind == "word" and len(item.text) > 1 and (item.text not in GREEK or item.text == "xi"):
+        letter, item = item.cut(1)
+        yield replace(letter, kind="name")
+    yield replace(item, kind="name") if item.kind == "word" else item
 
 
 def _is_called(pieces: list[Piece], index: int) -> bool:
