@@ -17,7 +17,7 @@ from mxjit.portable.cells import counted, listing, odd_rows, quoted
 from mxjit.portable.conventions import how_to
 from mxjit.portable.dates import PERIODS, calendar_entries, date_text
 from mxjit.portable.indices import spread
-from mxjit.portable.labels import BLANK, UNKNOWN, Label, label_key, label_order
+from mxjit.portable.labels import BLANK, MISSING, OTHER, UNKNOWN, Label, label_key, label_order
 
 # Writes the entries of some rows into an array of shape (entries, rows).
 Writer: TypeAlias = Callable[[slice | Array, Array], None]
@@ -58,7 +58,7 @@ class Number:
         if column.unit:
             text += {"%": " (5% is 0.05)", "‰": " (5‰ is 0.005)"}.get(column.unit, f" in {column.unit}")
         median = "" if self.shape else f", {self.fill[0]:g}"
-        return text + f"; {column.gaps:,} missing, filled with the median{median}" * bool(column.gaps)
+        return f"{text}; {column.gaps:,} missing, filled with the median{median}" if column.gaps else text
 
     def writer(self, column: Column, warn: bool) -> Writer:
         if list(column.shape) != self.shape:
@@ -112,15 +112,18 @@ class Category:
 
     @property
     def labels(self) -> list[str]:
-        extras = ["(other)"] * self.other + ["(missing)"] * self.missing
-        return [f"{self.column}={level}" for level in (*self.levels, *extras)]
+        return [f"{self.column}={level}" for level in self.entry_levels]
+
+    @property
+    def entry_levels(self) -> list[Label]:
+        return [*self.levels, *([OTHER] if self.other else []), *([MISSING] if self.missing else [])]
 
     def describe(self, column: Column) -> str:
         text = f"category with {counted(len(self.levels) + (self.reference is not None), 'level')}"
-        text += f", against {quoted(self.reference)}" * (self.reference is not None)
-        text += "; rarer ones pooled as (other)" * self.other
+        text += "" if self.reference is None else f", against {quoted(self.reference)}"
+        text += f"; rarer ones pooled as {OTHER}" if self.other else ""
         blanks = int(np.count_nonzero(column.labels.codes < 0))
-        return text + f"; {blanks:,} missing" * bool(blanks)
+        return f"{text}; {blanks:,} missing" if blanks else text
 
     def writer(self, column: Column, warn: bool) -> Writer:
         if column.shape:
@@ -147,7 +150,7 @@ class Category:
     def _report_new(self, column: Column, rows: Array) -> None:
         if rows.size:
             cells = {label_key(cell): cell for cell in map(column.cell, rows[:50].tolist())}
-            taken = "(other)" if self.other else f"the commonest level, {quoted(self.commonest)}"
+            taken = OTHER if self.other else f"the commonest level, {quoted(self.commonest)}"
             new = f"a new category, {listing(cells.values(), 4)}, in {counted(rows.size, 'row')}"
             doubt(f"{column.where(int(rows[0]))}: {quoted(column.name)} has {new}; it was read as {taken}")
 
@@ -171,8 +174,9 @@ class Date:
         for name, period in PERIODS.items():
             # Monthly dates fall on every weekday, which then means nothing.
             steps = np.diff(unique(days))
-            if span >= 2 * period and len(days) >= 50 and _median(steps) < period / 3:
-                cycles += [name] * (len(unique(np.floor(days % period / period * 7 + 1e-6))) >= 4)
+            is_covered = span >= 2 * period and len(days) >= 50 and _median(steps) < period / 3
+            if is_covered and len(unique(np.floor(days % period / period * 7 + 1e-6))) >= 4:
+                cycles.append(name)
         if not span or not (trend or cycles):
             return None
         return Date(column.name, _median(days), float(days.min()), trend, cycles)
@@ -180,12 +184,13 @@ class Date:
     @property
     def labels(self) -> list[str]:
         waves = [f"{self.column} ({wave} of {cycle})" for cycle in self.cycles for wave in ("sin", "cos")]
-        return [f"{self.column} (days)"] * self.trend + waves
+        return [f"{self.column} (days)", *waves] if self.trend else waves
 
     def describe(self, column: Column) -> str:
-        parts = [f"days since {date_text(self.origin)}"] * self.trend + [f"time of {cycle}" for cycle in self.cycles]
+        trend = [f"days since {date_text(self.origin)}"] if self.trend else []
+        text = "date, as " + ", ".join([*trend, *(f"time of {cycle}" for cycle in self.cycles)])
         gaps = int(np.count_nonzero(~np.isfinite(column.days)))
-        return f"date, as {', '.join(parts)}" + f"; {gaps:,} missing, filled with the median" * bool(gaps)
+        return f"{text}; {gaps:,} missing, filled with the median" if gaps else text
 
     def writer(self, column: Column, warn: bool) -> Writer:
         if warn:
@@ -225,7 +230,7 @@ def check_cells(column: Column, values: Array, expected: str) -> None:
     row, hint = int(odd[0]), f"if it means missing, say so with {how_to('missing', 'CELL')}"
     if 2 * odd.size > len(values):
         raise column.fault(row, f"is not {expected}", f"this column needs {expected} in each row; {hint}")
-    more = f" and {counted(odd.size - 1, 'more cell')}" * (odd.size > 1)
+    more = f" and {counted(odd.size - 1, 'more cell')}" if odd.size > 1 else ""
     cell = f"{column.where(row)}, column {quoted(column.name)}: {quoted(column.cell(row))}"
     doubt(f"{cell} is not {expected}, so it{more} counted as missing; correct it or, {hint}")
 

@@ -52,7 +52,8 @@ def learn(samples: Samples, rows: Array, *, warn: bool = True) -> Preparation:
     if request.vector:
         shapes[request.vector], shift, scale = _vector(samples, parts, table_rows, steps)
     kind = f"{len(samples.target.classes)} classes" if samples.target.classes else "a number"
-    report |= dict.fromkeys(request.targets, f"target: {kind}" + "; its past is a feature" * bool(request.window))
+    past = "; its past is a feature" if request.window else ""
+    report |= dict.fromkeys(request.targets, f"target: {kind}{past}")
     conventions = _conventions(samples, parts)
     return Preparation(request, samples.target, conventions, parts, shapes, shift, scale, origins, report)
 
@@ -202,9 +203,11 @@ def _named_inputs(
         shapes[symbol] = (
             (steps, *column.shape) if samples.sequences and steps and _changes(samples, column) else column.shape
         )
-        report[header] = f"input {symbol}" + f", in {column.unit}" * bool(column.unit and column.holds == "number")
+        report[header] = f"input {symbol}"
         if column.unit == "%":
-            report[header] = f"input {symbol} (5% is 0.05)"
+            report[header] += " (5% is 0.05)"
+        elif column.unit and column.holds == "number":
+            report[header] += f", in {column.unit}"
         if column.holds == "date":
             origins[symbol] = float(column.days[rows].min())
             report[header] += f", in days since {date_text(origins[symbol])}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from mxjit.ir.errors import OptionError, nearest
 from mxjit.portable.conventions import SPACES, ReadOptions
@@ -20,11 +20,11 @@ def checked_options(given: Mapping[str, object] | None) -> ReadOptions:
         raise OptionError(f"read must be a dict of options, not {given!r}", help='for example read={"sep": ";"}')
     values = {}
     for key, value in (given or {}).items():
-        if key not in _PARSERS:
-            near = nearest(str(key), _PARSERS)
-            hint = f"did you mean {near!r}?" if near else f"the options are {', '.join(_PARSERS)}"
+        if key not in READ_OPTIONS:
+            near = nearest(str(key), READ_OPTIONS)
+            hint = f"did you mean {near!r}?" if near else f"the options are {', '.join(READ_OPTIONS)}"
             raise OptionError(f"the reader has no option {key!r}", help=hint)
-        parse, expected = _PARSERS[key]
+        parse, expected, _ = READ_OPTIONS[key]
         try:
             values[key] = parse(value)
         except (ValueError, TypeError, LookupError):
@@ -81,18 +81,27 @@ def _encoding(value: object) -> str:
     return codecs.lookup(str(value)).name
 
 
-_PARSERS: dict[str, tuple[Callable[[object], Any], str]] = {
-    "sep": (_separator, "one character, or comma, semicolon, tab, pipe or spaces"),
-    "decimal": (_one_of(".", ","), "point or comma"),
-    "dates": (_one_of("dmy", "mdy", "ymd"), "dmy, mdy or ymd"),
-    "encoding": (_encoding, "the name of a text encoding, such as utf-8 or cp1251"),
-    "header": (_flag, "yes or no"),
-    "names": (_texts, "a list of column names"),
-    "skip": (_count, "a number of lines"),
-    "footer": (_count, "a number of lines"),
-    "sheet": (str, "a sheet's name or number"),
-    "missing": (_texts, "a list of cells"),
-    "categories": (_texts, "a list of column names"),
-    "pad": (_flag, "yes or no"),
-    "memory": (_size, "a size such as 500MB"),
+class ReadOption(NamedTuple):
+    parse: Callable[[object], Any]
+    takes: str
+    says: str
+
+
+# The manual's table is printed from this one.
+READ_OPTIONS = {
+    "sep": ReadOption(
+        _separator, "one character, or comma, semicolon, tab, pipe or spaces", "what stands between cells"
+    ),
+    "decimal": ReadOption(_one_of(".", ","), "point or comma", "the decimal mark"),
+    "dates": ReadOption(_one_of("dmy", "mdy", "ymd"), "dmy, mdy or ymd", "the order in dates like 01/02/24"),
+    "encoding": ReadOption(_encoding, "the name of a text encoding, such as utf-8 or cp1251", "how to decode the file"),
+    "header": ReadOption(_flag, "yes or no", "whether the table has one"),
+    "names": ReadOption(_texts, "a list of column names", "what to call every column"),
+    "skip": ReadOption(_count, "a number of lines", "how many to leave out at the top"),
+    "footer": ReadOption(_count, "a number of lines", "how many to leave out at the bottom"),
+    "sheet": ReadOption(str, "a sheet's name or number", "which to read, from 1; by default the first with a table"),
+    "missing": ReadOption(_texts, "a list of cells", "what else means no value, such as -999"),
+    "categories": ReadOption(_texts, "a list of column names", "which hold labels, even if those are numbers"),
+    "pad": ReadOption(_flag, "yes or no", "whether the absent cells of a short row are blanks"),
+    "memory": ReadOption(_size, "a size such as 500MB", "the memory to plan for"),
 }

@@ -79,7 +79,7 @@ class Preparation:
         """The labels of the vector's entries or, where steps come from rows, of its channels."""
         request = self.request
         labels = [label for part in self.parts for label in part.labels]
-        labels += [PRESENT] * bool(request.sequence and labels)
+        labels += [PRESENT] if request.sequence and labels else []
         if request.steps or not (request.vector and (request.window or request.sequence)):
             return labels
         steps, last = self.shapes[request.vector][0] // len(labels), 1 if request.window else 0
@@ -108,7 +108,7 @@ class Preparation:
             else np.full(len(part.labels), math.nan)
             for part in self.parts
         ]
-        return np.concatenate([*entries, [math.nan] * bool(self.request.sequence)])
+        return np.concatenate([*entries, [math.nan] if self.request.sequence else []])
 
     @property
     def padding(self) -> Array:
@@ -242,7 +242,7 @@ class Preparation:
     def _check_past(self, table: Table, series: Series | None) -> None:
         window = self.request.window or 0
         if series and (longest := int(series.depths.max()) + 1) <= window:
-            found = counted(longest, "row") + f" for any one {self.request.series}" * bool(self.request.series)
+            found = counted(longest, "row") + (f" for any one {self.request.series}" if self.request.series else "")
             needed = f"a prediction needs the {counted(window, 'row')} before it"
             doubt(f"{table.name} has only {found}, but {needed}: put the earlier rows first")
         elif series and self.target.classes is None:

@@ -123,12 +123,12 @@ class FormulaModule(LazyParameters):
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the module with its present weights as standalone PyTorch source (`.py`) or as ONNX (`.onnx`)."""
-        from mxjit.outputs.export import Model, export
+        from mxjit.outputs.export import ExportedModel, export
 
         program = self._sized_program()
         values = [value.detach().double().cpu().numpy() for value in self._values()]
         params, dtype = dict(zip(self._names, values, strict=True)), ir_dtype(self._placement()[0])
-        export(Model(program, params, self._source.constants, dtype, self._inputs), path)
+        export(ExportedModel(program, params, self._source.constants, dtype, self._inputs), path)
 
     @property
     def traces(self) -> list[TraceRecord]:

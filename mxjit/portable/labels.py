@@ -14,6 +14,9 @@ Label: TypeAlias = str | int | float | bool
 # In place of a label's number.
 BLANK = -1
 UNKNOWN = -2
+# The levels that stand for a category's rare labels, and for its blanks.
+OTHER = "(other)"
+MISSING = "(missing)"
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0*")
 
 

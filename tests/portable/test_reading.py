@@ -145,3 +145,12 @@ def test_a_group_is_read_as_the_whole_file_is(saved):
     fit = mxjit.fit("y = Wx + b", io.StringIO(training), by="g", progress=False)
     later = {"g": ["a", "b"], "day": ["03/25/2024", "04/02/2024"], "v": ["2.5", "1.125"]}
     assert_allclose(script_of(fit)["predict_groups"](later), fit.predict(later), 1e-9)
+
+
+def test_numbers_as_labels_are_compared_as_numbers():
+    table = pd.DataFrame({"dose": pd.Categorical([1.5, 2, 2, 3, None] * 2), "y": np.arange(10) ** 2})
+    fit = mxjit.fit("y = Wx + b", table, read={"missing": "-9"}, progress=False)
+    script = script_of(fit)
+    for cells in ([1.5, 3, -9], ["1,5", "3", "-9"]):
+        found = script["predict"](script["load"](), {"dose": cells})
+        assert_allclose(found, fit.predict({"dose": [1.5, 3, None]}), 1e-9)

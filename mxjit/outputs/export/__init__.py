@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING
 
 from mxjit.files import write_atomically
 from mxjit.ir.errors import OptionError
-from mxjit.outputs.export.model import Model
+from mxjit.outputs.export.model import ExportedModel
 
 if TYPE_CHECKING:
     from mxjit.model.fitted import FittedModel
 
-__all__ = ["Model", "export", "to_bytes"]
+__all__ = ["ExportedModel", "export", "to_bytes"]
 
 
-def export(exported: FittedModel | Model, path: str | os.PathLike[str]) -> None:
+def export(exported: FittedModel | ExportedModel, path: str | os.PathLike[str]) -> None:
     """Write the format that the path's suffix names."""
     write_atomically(Path(path), to_bytes(exported, Path(path).suffix))
 
 
-def to_bytes(exported: FittedModel | Model, suffix: str) -> bytes:
+def to_bytes(exported: FittedModel | ExportedModel, suffix: str) -> bytes:
     if suffix.lower() == ".py":
         from mxjit.outputs.export.script import script
 

@@ -11,7 +11,7 @@ from mxjit.model.program import Program
 
 
 @dataclass(frozen=True)
-class Model:
+class ExportedModel:
     program: Program
     params: Mapping[str, Array]
     constants: Mapping[str, Array]

@@ -32,7 +32,7 @@ def matrix_product(node: Node) -> MatrixProduct | None:
         kept = theirs[-2:].replace(inner, "")
         if inner and inner in theirs[-2:] and stack in ("", ours[:-2]) and (not stack or len(ours) == len(theirs)):
             product = MatrixProduct(left, right, len(theirs) > 1 and theirs[-1] == inner, ours[:-1] + kept)
-            found += [product] * (sorted(product.labels) == sorted(result))
+            found += [product] if sorted(product.labels) == sorted(result) else []
     return min(found, key=lambda each: (N not in each.left.shape, each.labels != result), default=None)
 
 

@@ -16,7 +16,8 @@ def predict(model: Model, table: Table) -> Array:
     """For each row, a label or a number in the target's own units; None or NaN where an input is missing."""
     if CLASSES:
         chances = probabilities(model, table)
-        values = np.array([*CLASSES, None], dtype=object)[np.where(np.isnan(chances).any(-1), -1, chances.argmax(-1))]
+        values = np.array(CLASSES, dtype=object)[chances.argmax(-1)]
+        values[np.isnan(chances).any(-1)] = None
     else:
         result = results(model, table)
         if TRANSFORMED:

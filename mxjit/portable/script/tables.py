@@ -36,7 +36,7 @@ from mxjit.portable.dates import (
 from mxjit.portable.delimited import Delimited, unique_headers, written_headers
 from mxjit.portable.frames import text_of, typed_values
 from mxjit.portable.indices import spread
-from mxjit.portable.labels import BLANK, UNKNOWN, Label, label_key, number_label, places_among
+from mxjit.portable.labels import BLANK, MISSING, OTHER, UNKNOWN, Label, label_key, number_label, places_among
 from mxjit.portable.layout import find_layout
 from mxjit.portable.numbers import check_unit, column_decimal, is_ambiguous, parse_numbers, usual_unit, without_codes
 from mxjit.portable.script.declared import Array, Table
@@ -177,8 +177,10 @@ def distinct_labels(values: Array) -> tuple[Array, list[Label]]:
 
 def places(table: Table, column: str, known: Sequence[Label]) -> Array:
     """Each row's place among labels learnt earlier, or BLANK or UNKNOWN."""
-    are_numbers = not any(isinstance(label, str | bool) for label in known)
-    codes, names = distinct_labels(marked_numbers(table, column) if are_numbers else values_of(table, column))
+    values = values_of(table, column)
+    has_words = any(isinstance(label, str | bool) and label not in (OTHER, MISSING) for label in known)
+    is_numeric = values.dtype.kind in "fiu" or not has_words
+    codes, names = distinct_labels(marked_numbers(table, column) if is_numeric else values)
     return places_among(known, names, TRAINED.missing).take(codes)
 
 
@@ -194,7 +196,7 @@ def one_hot(
     """A 0 or 1 for each level. An unknown level counts as `new`, and `reference` is all zeros."""
     known = levels if reference is None else [*levels, reference]
     found = places(table, column, known)
-    if (unknown := np.flatnonzero(found == UNKNOWN)).size and new != "(other)":
+    if (unknown := np.flatnonzero(found == UNKNOWN)).size and new != OTHER:
         example = quoted(values_of(table, column)[unknown[0]])
         doubt(f"{quoted(column)} has new levels, such as {example}, which count as {quoted(new)}")
     found = np.select([found == UNKNOWN, found == BLANK], [known.index(new), known.index(blank)], found)

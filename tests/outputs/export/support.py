@@ -5,7 +5,7 @@ import onnx
 import onnxruntime
 
 from mxjit.model.program import Init, Program
-from mxjit.outputs.export import Model, to_bytes
+from mxjit.outputs.export import ExportedModel, to_bytes
 from mxjit.outputs.export.model import data_inputs
 
 STANDARD = {
@@ -41,7 +41,7 @@ def model_of(graph, values, dtype="f64"):
     """One sample's graph as a model, with its parameters from `values`."""
     params = {name: np.asarray(values[name]) for name in graph.named_inputs("param")}
     program = Program("", graph, dict.fromkeys(params, Init("weight")), "")
-    return Model(program, params, {}, dtype, data_inputs(program))
+    return ExportedModel(program, params, {}, dtype, data_inputs(program))
 
 
 def feed(session, fit, table):

@@ -17,7 +17,7 @@ from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
 from mxjit.ir.types import NUMPY_DTYPES, Array, DType, N, Shape
 from mxjit.model.fitted import FittedModel
-from mxjit.outputs.export.model import Model, data_inputs
+from mxjit.outputs.export.model import ExportedModel, data_inputs
 from mxjit.outputs.export.onnx.writer import Writer, value_info
 from mxjit.passes.graphs import forward_graph
 
@@ -28,14 +28,14 @@ MAX_BYTES = 2**31 - 2**24
 FARTHEST_IN_FLOAT32 = 100
 
 
-def onnx_model(exported: FittedModel | Model) -> onnx.ModelProto:
-    if isinstance(exported, Model):
+def onnx_model(exported: FittedModel | ExportedModel) -> onnx.ModelProto:
+    if isinstance(exported, ExportedModel):
         builder = _Builder(exported, dict.fromkeys(exported.inputs, "one entry for each sample"))
         shape: Shape = (N, *exported.program.result_shape)
         builder.output("result", builder.result(), shape, "the formula's result for each sample")
         return builder.finished({})
     fit = exported
-    model = Model(fit.program, fit.params, fit.constants, _precision(fit), data_inputs(fit.program))
+    model = ExportedModel(fit.program, fit.params, fit.constants, _precision(fit), data_inputs(fit.program))
     builder = _Builder(model, {name: _describe(fit, name) for name in model.inputs})
     if fit.groups:
         builder.choose_by_group(f"the place of each sample's {fit.by} in the metadata entry `groups`")
@@ -53,7 +53,7 @@ def onnx_model(exported: FittedModel | Model) -> onnx.ModelProto:
 
 
 class _Builder:
-    def __init__(self, model: Model, descriptions: Mapping[str, str]) -> None:
+    def __init__(self, model: ExportedModel, descriptions: Mapping[str, str]) -> None:
         self.model, self.dtype, self.writer = model, NUMPY_DTYPES[model.dtype], Writer()
         self.sample = _for_inference(model.program.graph)
         arrays = {**model.params, **model.constants}

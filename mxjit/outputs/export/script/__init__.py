@@ -15,7 +15,7 @@ from mxjit.ir import ops, reserved
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array, Type
 from mxjit.model.fitted import FittedModel
-from mxjit.outputs.export.model import Model, data_inputs
+from mxjit.outputs.export.model import ExportedModel, data_inputs
 from mxjit.outputs.export.script import settings
 from mxjit.outputs.export.script.columns import prepare_function
 from mxjit.outputs.export.script.copying import Source, Written, import_lines, needed, source_of
@@ -50,13 +50,13 @@ train has the fit's loss, weights, bounds, split and settings, which are the con
 _SCALING = 'self.scaling = {}  # (shift, scale) for an input or the "target", where the weights expect it scaled'
 
 
-def script(exported: FittedModel | Model) -> str:
-    if isinstance(exported, Model):
+def script(exported: FittedModel | ExportedModel) -> str:
+    if isinstance(exported, ExportedModel):
         values = {"FORMULA": exported.program.formula, "FLOAT64": exported.dtype == "f64"}
         code, arrays = {"Model": model_class(exported)}, _arrays(exported, WEIGHTS=exported.params)
         return _assembled(_MODULE_ABOUT, values, code, arrays, ["FORMULA", "load_module"])
     fit = exported
-    model = Model(fit.program, fit.params, fit.constants, "f64", data_inputs(fit.program))
+    model = ExportedModel(fit.program, fit.params, fit.constants, "f64", data_inputs(fit.program))
     arguments, recipe = argument_names(model), settings.recipe_for(fit)
     adam = recipe.adam
     values = settings.of_model(fit, arguments) | settings.of_training(fit, recipe, arguments, attribute_names(model))
@@ -109,7 +109,7 @@ def _spaced(definitions: list[str]) -> str:
     return "\n\n\n".join(("\n\n\n" if apart else "\n").join(run) for apart, run in runs)
 
 
-def _arrays(model: Model, **tables: Mapping[str, Array]) -> dict[str, str]:
+def _arrays(model: ExportedModel, **tables: Mapping[str, Array]) -> dict[str, str]:
     """Constants that have values for the model's parameters."""
     names = attribute_names(model)
     return {

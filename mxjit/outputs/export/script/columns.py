@@ -8,8 +8,7 @@ from collections.abc import Iterator, Mapping
 from mxjit.data import Preparation
 from mxjit.data.features import Category, Feature, Number
 from mxjit.outputs.export.script.names import WIDTH, filled, literal
-
-OTHER, MISSING = "(other)", "(missing)"
+from mxjit.portable.labels import MISSING, OTHER
 
 
 def prepare_function(preparation: Preparation, arguments: Mapping[str, str], grouped: bool) -> str:
@@ -18,7 +17,7 @@ def prepare_function(preparation: Preparation, arguments: Mapping[str, str], gro
     lines = [
         "def prepare(table, place=0):" if grouped else "def prepare(table):",
         '    """The model\'s inputs, in the file\'s units. A sample that lacks one has NaN there."""',
-        *["    # `place` is that of the table's group in GROUPS."] * grouped,
+        *(["    # `place` is that of the table's group in GROUPS."] if grouped else []),
         "    inputs = {}",
     ]
     if request.sequence:
@@ -38,7 +37,7 @@ def _entries(part: Feature, grouped: bool) -> list[str]:
     if isinstance(part, Number):
         function, options = "numbers", {"fill": part.fill[0] if len(part.fill) == 1 else part.fill}
     elif isinstance(part, Category):
-        function, options = "one_hot", {"levels": [*part.levels, *[OTHER] * part.other, *[MISSING] * part.missing]}
+        function, options = "one_hot", {"levels": part.entry_levels}
         options |= {} if part.reference is None else {"reference": part.reference}
         options |= {
             "new": OTHER if part.other else part.commonest,

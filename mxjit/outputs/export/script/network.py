@@ -10,7 +10,7 @@ from mxjit.ir import ops, reserved
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
 from mxjit.model.program import Init
-from mxjit.outputs.export.model import Model
+from mxjit.outputs.export.model import ExportedModel
 from mxjit.outputs.export.products import with_plain_products
 from mxjit.outputs.export.script.expressions import dropout
 from mxjit.outputs.export.script.names import MODULE_ATTRIBUTES, Names, laid_out, literal
@@ -21,20 +21,20 @@ from mxjit.passes.objective import head_of, without_head
 _HEADS = {"sigmoid": "torch.sigmoid({})", "softmax": "torch.softmax({}, dim=-1)"}
 
 
-def attribute_names(model: Model) -> dict[str, str]:
+def attribute_names(model: ExportedModel) -> dict[str, str]:
     """What the module calls each parameter and constant."""
     names = Names(MODULE_ATTRIBUTES)
     return {name: names.fresh(name) for name in model.program.graph.named_inputs("param", "constant")}
 
 
-def argument_names(model: Model, names: Names | None = None) -> dict[str, str]:
+def argument_names(model: ExportedModel, names: Names | None = None) -> dict[str, str]:
     """What `forward` calls each input."""
     names = names or Names()
     names.fresh("target")  # training keeps the target's scaling beside those of the inputs
     return {name: names.fresh(name) for name in model.inputs}
 
 
-def model_class(model: Model, extra: Sequence[str] = (), *, xavier: bool = False) -> str:
+def model_class(model: ExportedModel, extra: Sequence[str] = (), *, xavier: bool = False) -> str:
     """`class Model`, with `extra` at the end of its constructor."""
     program, attributes, names = model.program, attribute_names(model), Names()
     arguments = argument_names(model, names)
