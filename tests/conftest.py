@@ -1,5 +1,6 @@
 """Fixtures for the whole suite."""
 
+import gc
 import os
 import signal
 from pathlib import Path
@@ -13,8 +14,16 @@ settings.load_profile("seeded")
 # Tests run side by side, and OpenMP threads that spin while they wait would starve each other.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("MXJIT_CACHE_DIR", str(Path(__file__).resolve().parents[1] / ".pytest_cache" / "mxjit"))
+# Inductor would build and load a trial program for each instruction set, in every process.
+os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "1")
 # A shell starts background jobs with Ctrl-C ignored, and the processes that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    """By now torch and the rest have made a million lasting objects, which the collector would keep going over."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_make_parametrize_id(val, argname):
