@@ -1,9 +1,12 @@
 """Fixtures for the whole suite."""
 
 import gc
+import importlib
 import os
+import pkgutil
 import signal
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -29,6 +32,20 @@ def pytest_collection_finish():
 def pytest_make_parametrize_id(val, argname):
     """Compressed bytes hold the time of day, and the workers must agree on each test's name."""
     return argname if isinstance(val, bytes) else None
+
+
+@pytest.fixture
+def torch_without_private_names():
+    """mxjit finds none of them, as in some later release. torch's own code still does."""
+    from mxjit.backends import torch_private
+
+    def public_only(name, resolve=pkgutil.resolve_name):
+        return resolve("torch:gone" if name.startswith("torch") and ":" in name else name)
+
+    with mock.patch.object(pkgutil, "resolve_name", public_only):
+        importlib.reload(torch_private)
+        yield
+    importlib.reload(torch_private)
 
 
 @pytest.fixture(scope="session")

@@ -9,15 +9,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch.autograd import forward_ad
 from torch.nn import functional
 
+from mxjit.backends import torch_private
 from mxjit.ir.ops.sources import HASH_MASK, HASH_MULTIPLIERS, HASH_SHIFT, UNIFORM_BITS
-
-
-def is_transformed() -> bool:
-    """Whether `torch.func` or forward-mode differentiation is at work, which fused and compiled kernels fail."""
-    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
 def mix(word: Tensor) -> Tensor:
@@ -55,7 +50,7 @@ def expm1(x: Tensor) -> Tensor:
         is_small = x.abs() < 1
         small = torch.where(is_small, x, 0.0)
         return torch.where(is_small, torch.tanh(small / 2) * (torch.exp(small) + 1), torch.exp(x) - 1)
-    if not (x.requires_grad or is_transformed()):
+    if not (x.requires_grad or torch_private.is_transformed()):
         return torch.expm1(x)
     return torch.where(x < -1, x.clamp(max=0).exp() - 1, torch.expm1(x))
 
@@ -129,7 +124,10 @@ def gru(x: Tensor, h: Tensor, w: Tensor, u: Tensor, b: Tensor, c: Tensor) -> tup
 
 def _suits_recurrent_kernels(x: Tensor) -> bool:
     """torch.compile cannot differentiate them, and cuDNN's have no second derivative."""
-    return not (torch.compiler.is_compiling() or is_transformed() or torch.is_autocast_enabled("cpu")) and x.is_cpu
+    return (
+        not (torch.compiler.is_compiling() or torch_private.is_transformed() or torch.is_autocast_enabled("cpu"))
+        and x.is_cpu
+    )
 
 
 def attention(
@@ -147,7 +145,9 @@ def attention(
 
     # The CPU's kernel takes a row of NaN scores for a masked one, and gives zeros.
     traced = torch.compiler.is_compiling() or type(query) not in (Tensor, torch.nn.Parameter)
-    if not torch.compiler.is_compiling() and (is_transformed() or (not traced and _has_nan_on_cpu(query, key))):
+    if not torch.compiler.is_compiling() and (
+        torch_private.is_transformed() or (not traced and _has_nan_on_cpu(query, key))
+    ):
         return spelt_out(query, key, value, attn_mask)
     result = functional.scaled_dot_product_attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale)
     if traced:

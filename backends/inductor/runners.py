@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
+from mxjit.backends import torch_private
 from mxjit.backends.inductor.step import PackedStep
 from mxjit.ir.cost import Work, runs
 from mxjit.ir.errors import BackendError
@@ -47,7 +48,7 @@ def _first_that_builds(step: PackedStep) -> Runner:
         try:
             runner = way(step)
             runner(1, *step.blank_arguments())
-        except (RuntimeError, ImportError) as error:
+        except RuntimeError as error:
             failure = error
         else:
             return runner
@@ -59,15 +60,14 @@ def _first_that_builds(step: PackedStep) -> Runner:
 
 
 def in_while_loop(step: PackedStep) -> Runner:
-    from torch._higher_order_ops.while_loop import while_loop
-
+    while_loop = torch_private.compiled_loop("while_loop")
     stepped = step.emitted(rolled=True)
 
     def run(count: Tensor, state: Tensor, batches: Sequence[Tensor], fixed: Sequence[Tensor]) -> Any:
         def advance(index: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
             return index + 1, stepped(index, state, batches, fixed)
 
-        return while_loop(lambda index, _: index < count, advance, (torch.zeros_like(count), state))[1]  # type: ignore[no-untyped-call]
+        return while_loop(lambda index, _: index < count, advance, (torch.zeros_like(count), state))[1]
 
     compiled = _compiled(run, step, cpp_wrapper=True)
     return lambda count, *arguments: compiled(torch.tensor(count), *arguments)

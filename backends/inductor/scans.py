@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from mxjit.backends import torch_private
 from mxjit.backends.fx.runtime import Scan
 
 
@@ -14,10 +15,9 @@ class RolledScan(torch.nn.Module):
     def __init__(self, scan: Scan) -> None:
         super().__init__()
         self.scan = scan
+        self.rolled = torch_private.compiled_loop("scan")
 
     def forward(self, *operands: Tensor) -> tuple[Tensor, ...]:
-        from torch._higher_order_ops.scan import scan
-
         own = self.scan
         count, split = own.carries, own.carries + own.sequences
         own_operands = _fresh(operands)
@@ -30,7 +30,7 @@ class RolledScan(torch.nn.Module):
 
         # Scanning over times, not over the sequences, spares a reversed copy of each.
         times = torch.arange(own.length, device=operands[0].device)
-        last, kept = scan(advance, starts, times, reverse=own.reverse)
+        last, kept = self.rolled(advance, starts, times, reverse=own.reverse)
         return (*last, *kept)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
+from mxjit.backends import torch_private
 from mxjit.backends.fx import runtime
 
 # Inductor chooses threads and tiles by the first batch that it sees, so batches past this get code of their own.
@@ -20,7 +21,9 @@ _PLAIN_TYPES = frozenset({Tensor, torch.nn.Parameter})
 
 def is_plain(args: Sequence[Tensor]) -> bool:
     """Whether this is an ordinary call, rather than one that something is tracing or transforming."""
-    return _PLAIN_TYPES.issuperset(map(type, args)) and not runtime.is_transformed() and not torch._C._is_tracing()
+    return (
+        _PLAIN_TYPES.issuperset(map(type, args)) and not torch_private.is_transformed() and not torch.jit.is_tracing()
+    )
 
 
 def mode_of(args: Sequence[Tensor], rows: int) -> Hashable:
@@ -55,10 +58,10 @@ class Compiled:
         if self._is_new:
             for arg, batched in zip(args, self._batched, strict=True):
                 if batched:
-                    torch._dynamo.maybe_mark_dynamic(arg, 0)
+                    torch_private.mark_dynamic(arg, 0)
         try:
             result: Tensor = self._code(*args)[0]
-        except torch._dynamo.exc.FailOnRecompileLimitHit:  # the limit is per function, so a new one starts afresh
+        except torch_private.recompile_limit_error():  # the limit is per function, so a new one starts afresh
             if self._is_new:
                 raise
             self._code, self._is_new = _compile(self._emit()), True

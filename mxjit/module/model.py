@@ -9,7 +9,7 @@ import os
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 from weakref import WeakValueDictionary
 
 import torch
@@ -18,6 +18,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.nn.parameter import is_lazy
 
 from mxjit import stages
+from mxjit.backends.torch_private import at_compile_time, unobserved
 from mxjit.ir.errors import OptionError, ShapeError, pointing_into, printable
 from mxjit.ir.types import Array
 from mxjit.model.initial import InitOption, initial_values
@@ -27,24 +28,13 @@ from mxjit.module.compiled import is_plain
 from mxjit.module.options import Options
 from mxjit.module.parameters import LazyParameters
 from mxjit.module.sources import Sizes, Source
-from mxjit.module.traces import Output, Signature, Trace, TraceCache, TraceRecord, has_dropout, ir_dtype, unobserved
-
-Method = TypeVar("Method", bound=Callable[..., Any])
+from mxjit.module.traces import Output, Signature, Trace, TraceCache, TraceRecord, has_dropout, ir_dtype
 
 REPR_WIDTH = 100
 
 _guarded = operator.attrgetter("shape", "dtype", "device")
 _placed = operator.attrgetter("dtype", "device")
 _classes: WeakValueDictionary[str, type[Any]] = WeakValueDictionary()
-
-
-def _at_compile_time(method: Method) -> Method:
-    """As `torch.compiler.assume_constant_result`, which would cost seconds of imports.
-
-    A user's `torch.compile` runs the method instead of tracing it, and takes the result as a constant.
-    """
-    method._dynamo_marked_constant = True  # type: ignore[attr-defined]
-    return method
 
 
 class FormulaModule(LazyParameters):
@@ -194,11 +184,11 @@ class FormulaModule(LazyParameters):
             ), batch
         return self._trace(output, shapes, target, self.training, inputs[0].device)[1], batch
 
-    @_at_compile_time
+    @at_compile_time
     def _sample_ranks(self, ranks: Sizes) -> Sizes:
         return self._source.sample_ranks(ranks) if self._shapes is None else tuple(map(len, self._shapes))
 
-    @_at_compile_time
+    @at_compile_time
     def _trace_name(self, *call: Any) -> str:
         """The name of an attribute of the cache that holds the trace, which is a place that dynamo can guard."""
         return self._trace(*call)[0].identifier

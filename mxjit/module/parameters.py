@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.parameter import Parameter, UninitializedParameter, is_lazy
 
+from mxjit.backends import torch_private
 from mxjit.ir.types import Array
 
 
@@ -108,4 +109,4 @@ class LazyParameters(torch.nn.Module):
 
 def _can_become(parameter: Tensor, like: Tensor) -> bool:
     """Whether a parameter can move in place: between the CPU and CUDA it can, but not to or from `meta`."""
-    return torch._has_compatible_shallow_copy_type(parameter.data, like)
+    return torch_private.can_swap_storage(parameter.data, like)

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 import torch
 from torch import Tensor
 
-from mxjit.backends.fx.runtime import is_transformed
+from mxjit.backends.torch_private import is_transformed
 from mxjit.ir import ops, reserved
 from mxjit.ir.errors import DataError, ShapeError
 from mxjit.ir.graph import Graph

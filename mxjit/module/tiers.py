@@ -11,6 +11,7 @@ from typing import Any, ClassVar, TypeAlias
 import torch
 from torch import Tensor, fx
 
+from mxjit.backends import torch_private
 from mxjit.ir.cost import Work
 from mxjit.ir.errors import BackendError, doubt
 from mxjit.ir.graph import Graph
@@ -97,14 +98,12 @@ class Tiers:
         return (COMPILE if Tiers.has_compiled else FIRST_COMPILE) + COMPILE_PER_OP * self._work.passes
 
     def _promoted(self, args: Sequence[Tensor], rows: int) -> Code:
-        from torch._dynamo.exc import TorchDynamoException
-
         # Autocast would not narrow a product that is spelt out.
         graph = self._graph if autocast_of(args[0]) else spell_out_thin_products(self._graph, _follows_activation)
         compiled = Compiled(lambda: self._emit(graph), self.eager, self._batched)
         try:
             _exercise(compiled, args)  # the backward pass is compiled on first use, and may fail too
-        except TorchDynamoException as error:
+        except torch_private.compile_error() as error:
             return self._failed(error)
         Tiers.has_compiled = True
         mode = f"at {rows:,} rows {'with' if torch.is_grad_enabled() else 'without'} gradients"
@@ -120,7 +119,7 @@ class Tiers:
         no_compiler = "InvalidCxxCompiler" in str(error)
         reason = "it found no working C++ compiler" if no_compiler else str(error).strip().partition("\n")[0]
         if self._backend == "inductor":
-            hint = "install g++ or clang++, or " * no_compiler + 'use backend="eager"'
+            hint = ("install g++ or clang++, or " if no_compiler else "") + 'use backend="eager"'
             raise BackendError(f"torch.compile failed: {reason}", help=hint) from error
         if not (no_compiler and Tiers.has_no_compiler):
             doubt(f"the formula will go on running eagerly, because torch.compile failed: {reason}")

@@ -6,8 +6,7 @@ import math
 import re
 import threading
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
@@ -15,9 +14,9 @@ from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor, fx
-from torch.utils._python_dispatch import _disable_current_modes
 
 from mxjit.backends.fx import emit
+from mxjit.backends.torch_private import unobserved
 from mxjit.ir import ops, reserved
 from mxjit.ir.errors import doubt
 from mxjit.ir.graph import Graph
@@ -227,13 +226,6 @@ def ir_dtype(dtype: torch.dtype) -> DType:
 
 def has_dropout(program: Program) -> bool:
     return reserved.DRAW in program.graph.named_inputs()
-
-
-@contextmanager
-def unobserved() -> Iterator[None]:
-    """Make ordinary tensors, whatever mode, transform or tracer the call that needs them runs under."""
-    with _disable_current_modes(), torch._C._DisableFuncTorch(), torch.inference_mode(False), torch.no_grad():
-        yield
 
 
 def _with_dropout(graph: Graph, enabled: bool) -> Graph:

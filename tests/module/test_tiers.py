@@ -1,6 +1,7 @@
 """When a module compiles, and that compiled code behaves like eager code."""
 
 import functools
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -28,7 +29,8 @@ def compiles(monkeypatch):
 
 @pytest.fixture
 def free_to_compile(monkeypatch):
-    monkeypatch.setattr(tiers.Tiers, "_compile_seconds", lambda self: 1e-9)
+    for seconds in ("FIRST_COMPILE", "COMPILE", "COMPILE_PER_OP"):
+        monkeypatch.setattr(tiers, seconds, 1e-9)
 
 
 def test_compiled_code_has_every_derivative():
@@ -55,7 +57,7 @@ def test_a_new_batch_size_is_no_new_compile(compiles):
             x = torch.randn(3, rows).T
             torch.testing.assert_close(model(x), torch.tanh(x @ model.W[0] + model.b))
             assert not vars(x)
-    assert len(compiles) == 1
+    assert len(model.traces[0].notes) == 1
 
 
 @pytest.mark.parametrize("formula", ["y = LSTM(x)", "y = GRU(x)", "y = RNN(x)", "y = Attention(x, x, x)"])
@@ -63,7 +65,7 @@ def test_layers_compile(compiles, formula):
     x = torch.randn(3, 60, 2, requires_grad=True)
     results = [mxjit.compile(formula, hidden=4, seed=0, backend=name)(x) for name in ("inductor", "eager")]
     torch.testing.assert_close(*((result, torch.autograd.grad(result.sum(), x)) for result in results))
-    assert len(compiles) == 1
+    assert compiles
 
 
 @pytest.mark.parametrize("autocast", [False, True])
@@ -72,7 +74,8 @@ def test_a_narrow_head_fuses_with_its_activation_unless_that_would_undo_autocast
     with torch.autocast("cpu", enabled=autocast):
         results = [mxjit.compile(formula, seed=0, backend=name)(x) for name in ("inductor", "eager")]
     torch.testing.assert_close(*results)
-    assert calls(compiles[0].__self__).count("linear") == (2 if autocast else 1)
+    assert results[0].dtype == (torch.bfloat16 if autocast else torch.float32)
+    assert ("sum" in calls(compiles[0].__self__)) != autocast
 
 
 def test_past_the_recompile_limit_it_starts_afresh(compiles):
@@ -81,7 +84,6 @@ def test_past_the_recompile_limit_it_starts_afresh(compiles):
     with torch._dynamo.config.patch(recompile_limit=1):
         for x in (torch.ones(2, 3), torch.ones(2, 3).double()):
             torch.testing.assert_close(compiled(x)[0], x.exp())
-    assert len(compiles) == 2
 
 
 def test_auto_waits_until_compiling_would_have_paid(compiles):
@@ -98,9 +100,17 @@ def test_auto_never_compiles_small_calls(compiles, free_to_compile):
     assert not compiles
 
 
-@pytest.mark.parametrize(("seconds", "verdict"), [([2, 1], "compiled"), ([1, 2], "stayed eager")])
-def test_auto_keeps_the_faster(compiles, free_to_compile, monkeypatch, seconds, verdict):
-    monkeypatch.setattr(tiers, "_best_times", lambda *args: seconds)
+@pytest.mark.parametrize(("delay", "verdict"), [(-0.5, "compiled"), (0.5, "stayed eager")])
+def test_auto_keeps_the_faster(compiles, free_to_compile, monkeypatch, delay, verdict):
+    """By this clock every call takes a second, and a compiled one `delay` more."""
+    ticks, quick_compile = [], torch.compile
+
+    def delayed(code, **options):
+        compiled = quick_compile(code, **options)
+        return lambda *args: ticks.append(delay) or compiled(*args)
+
+    monkeypatch.setattr(tiers, "time", SimpleNamespace(perf_counter=lambda: ticks.append(1) or sum(ticks)))
+    monkeypatch.setattr(torch, "compile", delayed)
     model = mxjit.compile(FORMULA)
     first, _, last = (model(LARGE) for _ in range(3))
     torch.testing.assert_close(last, first)

@@ -1,10 +1,14 @@
 """A compiled formula behaves as any other nn.Module does, before its first call and after."""
 
 import copy
+import inspect
 import io
 import pickle
+import pkgutil
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
@@ -14,6 +18,7 @@ from torch.nn import functional as F
 from torch.nn.utils import parametrize, prune
 
 import mxjit
+from mxjit.backends import torch_private
 
 X = torch.randn(6, 3, generator=torch.Generator().manual_seed(0))
 
@@ -194,6 +199,27 @@ def test_export(strict):
     model = network(shapes={"x": (3,)})
     exported = torch.export.export(model, (X,), dynamic_shapes=(({0: torch.export.Dim("batch")},),), strict=strict)
     torch.testing.assert_close(exported.module()(X[:3]), model(X[:3]))
+
+
+def test_a_torch_without_the_private_names_gives_the_same_numbers(torch_without_private_names):
+    model, x = network(backend="inductor"), X.clone().requires_grad_()
+    results = model(x), by_hand(dict(model.named_parameters()), x)
+    torch.testing.assert_close(*((result, torch.autograd.grad(result.sum(), x)) for result in results))
+    torch.testing.assert_close(torch.func.vmap(model)(X.reshape(2, 3, 3)).flatten(), results[1])
+    assert network().to("meta")(X).is_meta
+
+
+def test_this_torch_has_the_private_names():
+    names = re.findall(r'_found\(\s*"(.*?)"', inspect.getsource(torch_private))
+    assert names
+    assert all(map(pkgutil.resolve_name, names))
+    assert not torch_private.is_transformed()
+
+
+def test_private_names_of_torch_stand_in_one_file():
+    sources = {path.resolve() for folder in (mxjit, mxjit.backends) for path in Path(folder.__path__[0]).rglob("*.py")}
+    users = [path.name for path in sources if re.search(r"torch(\.\w+)*(\.| import |:)_[^_]", path.read_text("utf-8"))]
+    assert sorted(users) == ["listing.py", "torch_private.py"]  # the first only respells them for a reader
 
 
 def test_threads_share_one_first_call():

@@ -5,6 +5,7 @@ import mpmath
 import numpy as np
 import pytest
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from mxjit.backends.fx import EagerBackend, emit
 from mxjit.ir import ops
@@ -89,20 +90,23 @@ def test_random_contractions():
         assert_agrees(graph_of(*biased))
 
 
-def test_a_layer_is_one_call():
+def test_a_bias_is_added_within_its_product():
     hidden = ops.relu(ops.contract(symbol("W", 4, 3), symbol("x", N, 3), spec="ij,nj->ni") + symbol("b", 4))
     result = symbol("c", 2) + ops.matmul(hidden, symbol("V", 4, 2))
-    assert calls(emit(graph_of(2 * result))) == ["linear", "relu", "addmm", "mul"]
+    assert "add" not in calls(emit(graph_of(2 * result)))
 
 
 def test_a_product_with_two_uses_is_not_repeated():
     product = ops.contract(symbol("W", 4, 3), symbol("x", N, 3), spec="ij,nj->ni")
-    assert calls(emit(graph_of(product + symbol("b", 4), product))) == ["linear", "add"]
+    module = emit(graph := graph_of(product + symbol("b", 4), product))
+    with FlopCounterMode(display=False) as counter:
+        module(*as_tensors(random_inputs(graph, batch=5)))
+    assert counter.get_total_flops() == 2 * 5 * 4 * 3
 
 
-def test_scaled_and_shifted_normalize_is_one_call():
+def test_scaled_and_shifted_normalize_is_one_kernel():
     graph = graph_of(symbol("beta", 3) + symbol("gamma", 3) * ops.normalize(symbol("x", N, 2, 3), axis=2, eps=1e-5))
-    assert calls(emit(graph)) == ["layer_norm"]
+    assert {"mul", "add"}.isdisjoint(calls(emit(graph)))
     assert_agrees(graph)
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from mxjit.backends.fx import EagerBackend, emit
-from mxjit.backends.inductor import InductorBackend, runners
+from mxjit.backends.inductor import InductorBackend
 from mxjit.backends.inductor.step import BLOCK_BATCHES
 from mxjit.ir import ops, reserved
 from mxjit.ir.errors import BackendError
@@ -19,6 +19,10 @@ from tests.backends.fx.graphs import assert_agrees, examples, graph_of
 from tests.samples import data, network, param, random_inputs
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+
+
+def line():
+    return Graph((), {}).returning({reserved.RESULT: param("a") * data("x")})
 
 
 def trained(backend, sample, rows, batch_size):
@@ -69,14 +73,10 @@ def test_a_recurrence_follows_the_eager_back_end():
     assert_follows_eager(Graph((), {}).returning({reserved.RESULT: ops.total(kept * last)}), 9, 4)
 
 
-def test_the_plain_step_stands_in_for_a_while_loop_that_fails(monkeypatch):
-    def missing(step):
-        raise ImportError("no while_loop")
-
-    monkeypatch.setattr(runners, "in_while_loop", missing)
-    assert_follows_eager(network(), 11, 2)
+def test_the_plain_step_stands_in_where_torch_has_no_while_loop(torch_without_private_names):
+    assert_follows_eager(line(), 11, 2)
 
 
 def test_a_missing_compiler_is_named():
     with torch._inductor.config.patch({"cpp.cxx": ("/no/such/compiler",)}), pytest.raises(BackendError, match=r"C\+\+"):
-        trained(InductorBackend(), network(), 10, 5)
+        trained(InductorBackend(), line(), 10, 5)

@@ -1,8 +1,8 @@
 """How a fit reaches a GPU. Where there is none, only the search for one is stood in for."""
 
+import os
 import subprocess
 import sys
-from collections import OrderedDict
 
 import numpy as np
 import pytest
@@ -11,7 +11,7 @@ import torch
 import mxjit
 from mxjit.backends import choice, triton
 from mxjit.backends.fx import EagerBackend
-from mxjit.backends.inductor import InductorBackend, runners
+from mxjit.backends.inductor import InductorBackend
 from mxjit.backends.inductor.precision import allowing_tf32
 from mxjit.ir.errors import OptionError
 from tests.backends.triton.steps import standard_step, started, trained
@@ -20,9 +20,12 @@ TABLE = {"x": np.linspace(-1, 1, 40), "y": np.linspace(-1, 1, 40) ** 2}
 
 
 @pytest.fixture
-def gpu(monkeypatch):
-    monkeypatch.setattr(choice, "_has_gpu", lambda: True)
-    monkeypatch.setattr(choice, "_check_device", lambda device: None)
+def gpu(monkeypatch, tmp_path):
+    """A driver's program on the path, and a device that torch counts."""
+    (tmp_path / "nvidia-smi").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
 
 
 def chosen(hidden, batch_size=32, **options):
@@ -43,7 +46,7 @@ def test_auto_never_chooses_the_triton_kernel(gpu):
 
 
 def test_auto_says_that_there_is_no_gpu(monkeypatch):
-    monkeypatch.setattr(choice, "_has_gpu", lambda: False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert chosen(1024, 1024, device="auto").reason.startswith("on the CPU, since no GPU was found")
 
 
@@ -98,11 +101,9 @@ def assert_rounded_but_near(backend):
     assert 1e-5 < np.linalg.norm(rounded - exact) / np.linalg.norm(exact) < 0.1
 
 
-def test_bf16_products_stay_near_float32(monkeypatch):
+def test_bf16_products_stay_near_float32(monkeypatch, torch_without_private_names):
     # Compiling would take most of a minute, and the products are changed before it.
-    monkeypatch.setattr(runners, "_compiled", lambda function, step: function)
-    monkeypatch.setattr(runners, "in_while_loop", runners.from_python)
-    monkeypatch.setattr(runners, "_runners", OrderedDict())
+    monkeypatch.setattr(torch, "compile", lambda function, **options: function)
     assert_rounded_but_near(InductorBackend("cpu", "bf16"))
 
 
