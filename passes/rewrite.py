@@ -62,6 +62,11 @@ class Rule:
     through_layout: bool
     witness: Witness | None
 
+    @property
+    def summary(self) -> str:
+        """The first line of the function's docstring."""
+        return (self.replace.__doc__ or "").partition("\n")[0].removesuffix(".")
+
     @cached_property
     def literal(self) -> float | None:
         """A number among the operands at the top of the pattern."""

@@ -33,3 +33,19 @@ def stabilize(graph: Graph, fired: list[str]) -> Graph:
 def guard(graph: Graph, fired: list[str]) -> Graph:
     """Keep gradients finite wherever the value is."""
     return GUARDS(graph, fired)
+
+
+def reference() -> str:
+    """The tables that end docs/rules.md, each in the order in which its rules are tried."""
+    sections = {
+        ("Canonical form", "Rewrites"): SPELLINGS,
+        ("Logarithms and exponentials", "Rewrites"): LOGARITHMS + EXPONENTIALS,
+        ("Cancellation and fusion", "Rewrites"): CANCELLATION + FUSIONS,
+        ("Guards", "Keeps the gradient finite at"): GUARDS,
+        ("Clean-up", "Rewrites"): SIMPLIFY,
+    }
+    lines = []
+    for (title, column), group in sections.items():
+        lines += [f"### {title}", "", f"| Rule | {column} |", "|---|---|"]
+        lines += [*(f"| `{rule.name}` | {rule.summary} |" for rule in group.rules), ""]
+    return "\n".join(lines)

@@ -50,12 +50,14 @@ def _opposite(weight: Product, other: Product, op: Op) -> Node | None:
 
 @rule(on={ops.log}, operand=SUMS, witness=Witness(lambda x: ops.log(1.0 + x), {"x": 1e-9}))
 def fuse_log1p(node: Node) -> Node | None:
+    """log(1 + x) → log1p x."""
     x = above_one(node.args[0])
     return x and ops.log1p(x)
 
 
 @rule(on=SUMS, operand=EXPONENTIAL_OPS, whole=True, witness=Witness(lambda x: ops.exp(x) - 1.0, {"x": 1e-8}))
 def fuse_expm1(node: Node) -> Node | None:
+    """A·eˣ - A → A·expm1 x."""
     found = complement(node, ops.exp) or complement(node, ops.pow_)
     exponent = found and exponent_of(found.function)
     return found.replaced(ops.expm1(exponent), -1) if found and exponent else None
@@ -63,6 +65,7 @@ def fuse_expm1(node: Node) -> Node | None:
 
 @rule(on=SUMS, operand={ops.exp}, whole=True, witness=Witness(lambda x: ops.exp(x) - ops.exp(-x), {"x": 1e-8}))
 def fuse_sinh(node: Node) -> Node | None:
+    """eˣ - e⁻ˣ → 2 sinh x."""
     for rising, weight, other, rest in term_pairs(node, ops.exp):
         falling = _opposite(weight, other, ops.exp)
         if falling and equal(rising.args[0], -falling.args[0]):
@@ -78,7 +81,10 @@ def fuse_sinh(node: Node) -> Node | None:
     witness=Witness(lambda x, h: ops.exp(x + h) - ops.exp(x), {"x": 2.0, "h": [1e-8, -90.0]}),
 )
 def difference_of_exponentials(node: Node) -> Node | None:
-    """Only where the exponents are close: elsewhere one factor could overflow as the other vanishes."""
+    """eᵃ - eᵇ → eᵇ·expm1(a - b), where a is near b.
+
+    Only where the exponents are close: elsewhere one factor could overflow as the other vanishes.
+    """
     for first, weight, other, rest in term_pairs(node, ops.exp):
         if second := _opposite(weight, other, ops.exp):
             a, b = first.args[0], second.args[0]
@@ -96,6 +102,7 @@ def difference_of_exponentials(node: Node) -> Node | None:
     witness=Witness(lambda r, n: (1.0 + r) ** n - 1.0, {"r": 1e-8, "n": 12.0}),
 )
 def growth_minus_one(node: Node) -> Node | None:
+    """(1 + r)ⁿ - 1 → expm1(n log1p r)."""
     found = complement(node, ops.pow_)
     rate = found and above_one(found.operand)
     if not found or not rate:
@@ -112,7 +119,7 @@ def growth_minus_one(node: Node) -> Node | None:
     witness=Witness(lambda p: 1.0 - ops.prod(1.0 - p, axes=(0,)), {"p": [1e-9, 3e-10, 2e-8]}),
 )
 def product_minus_one(node: Node) -> Node | None:
-    """1 - Π(1 - p), the chance of any of several rare events, and Π(1 + r) - 1."""
+    """Π(1 + r) - 1 → expm1(Σ log1p r), where every r is small, and so for 1 - Π(1 - p)."""
     found = complement(node, ops.prod)
     rates = found and above_one(found.operand)
     if not found or not rates:
@@ -124,7 +131,10 @@ def product_minus_one(node: Node) -> Node | None:
 
 @rule(on={ops.pow_}, operand=SUMS, final=True, witness=Witness(lambda r, n: (1.0 + r / n) ** n, {"r": 0.5, "n": 1e9}))
 def compound_growth(node: Node) -> Node | None:
-    """(1 + r/n)ⁿ: the larger the power, the more of the rate is rounded away."""
+    """(1 + r/n)ⁿ → exp(n log1p(r/n)).
+
+    The larger the power, the more of the rate is rounded away.
+    """
     base, exponent = node.args
     rate = above_one(base)
     if rate is None or whole_number(exponent) is not None:
@@ -138,7 +148,7 @@ def compound_growth(node: Node) -> Node | None:
 
 @rule(on=SUMS, operand={ops.cos, ops.cosh}, whole=True, witness=Witness(lambda x: 1.0 - ops.cos(x), {"x": 1e-4}))
 def half_angle(node: Node) -> Node | None:
-    """1 - cos x, 1 + cos x and cosh x - 1 are squares."""
+    """1 - cos x → 2 sin²(x/2), and so for 1 + cos x and cosh x - 1."""
     for op, ratio, half, scale in ((ops.cos, -1, ops.sin, 2), (ops.cos, 1, ops.cos, 2), (ops.cosh, -1, ops.sinh, -2)):
         if found := complement(node, op, ratio):
             return found.replaced(half(found.operand * 0.5) ** 2.0, scale)
@@ -152,7 +162,7 @@ def half_angle(node: Node) -> Node | None:
     witness=Witness(lambda x: 1.0 - ops.cos(x) ** 2.0, {"x": 1e-4}),
 )
 def one_minus_square(node: Node) -> Node | None:
-    """1 - cos², 1 - sin² and 1 - tanh²."""
+    """1 - cos²x → sin²x, 1 - sin²x → cos²x and 1 - tanh²x → 4σ(2x)σ(-2x)."""
     for op, partner in ((ops.cos, ops.sin), (ops.sin, ops.cos)):
         if found := complement(node, op, power=2):
             return found.replaced(partner(found.operand) ** 2.0)
@@ -162,6 +172,7 @@ def one_minus_square(node: Node) -> Node | None:
 
 @rule(on=SUMS, operand={ops.erf}, whole=True, witness=Witness(lambda x: 1.0 + ops.erf(x), {"x": -6.0}))
 def fuse_erfc(node: Node) -> Node | None:
+    """1 ± erf x → erfc(∓x)."""
     for sign in (1.0, -1.0):
         if found := complement(node, ops.erf, sign):
             return found.replaced(ops.erfc(found.operand * -sign))
@@ -170,13 +181,17 @@ def fuse_erfc(node: Node) -> Node | None:
 
 @rule(on=SUMS, operand={ops.erfc}, whole=True, witness=Witness(lambda x: 1.0 - 0.5 * ops.erfc(x), {"x": -6.0}))
 def other_normal_tail(node: Node) -> Node | None:
+    """1 - Φ(x) → Φ(-x)."""
     found = complement(node, ops.erfc, -0.5)
     return found.replaced(ops.erfc(-found.operand), 0.5) if found else None
 
 
 @rule(on={ops.log}, final=True, witness=Witness(lambda x: ops.log(0.5 * (1.0 + ops.erf(x))), {"x": [-20.0, -8.5, 0.5]}))
 def log_of_normal_tail(node: Node) -> Node | None:
-    """A probit's likelihood. Far out, erfc(x) is exp(-x²)/√π over Laplace's continued fraction."""
+    """log Φ(x) → a continued fraction, far out.
+
+    A probit's likelihood. Far out, erfc(x) is exp(-x²)/√π over Laplace's continued fraction.
+    """
     product = product_of(node.args[0])
     if product.multiple_of is None or product.scale < 0 or not product.factors(ops.erfc):
         return None
@@ -195,6 +210,7 @@ def log_of_normal_tail(node: Node) -> Node | None:
     witness=Witness(lambda x: ops.sqrt(x + 1.0) - ops.sqrt(x), {"x": 1e8}),
 )
 def difference_of_roots(node: Node) -> Node | None:
+    """√(x + d) - √x → d/(√(x + d) + √x)."""
     for first, weight, other, rest in term_pairs(node, ops.sqrt):
         second = _opposite(weight, other, ops.sqrt)
         if second and (left := _remainder(first.args[0], second.args[0])):
@@ -211,7 +227,7 @@ def difference_of_roots(node: Node) -> Node | None:
     witness=Witness(lambda x: ops.sqrt(x * x + 1.0) - x, {"x": [1e4, -1e4]}),
 )
 def root_minus_its_bulk(node: Node) -> Node | None:
-    """√(b² + d) - b is d/(√(b² + d) + b) where b is positive, as in the quadratic formula."""
+    """√(b² + d) - b → d/(√(b² + d) + b), where b > 0, as in the quadratic formula."""
     for root, weight, other, rest in term_pairs(node, ops.sqrt):
         if weight.powers and not weight.like(other):
             continue
@@ -232,6 +248,7 @@ def root_minus_its_bulk(node: Node) -> Node | None:
     witness=Witness(lambda x: ops.log(x + 2.0) - ops.log(x), {"x": 1e8}),
 )
 def difference_of_logs(node: Node) -> Node | None:
+    """log(x + d) - log x → log1p(d/x), where d is small."""
     for op, offset in ((ops.log, 0.0), (ops.log1p, 1.0)):
         for first, weight, other, rest in term_pairs(node, op):
             second = _opposite(weight, other, ops.log)
@@ -250,6 +267,7 @@ def difference_of_logs(node: Node) -> Node | None:
     witness=Witness(lambda x: 1.0 / x - 1.0 / (x + 1.0), {"x": [1e8, -1e8, 0.5]}),
 )
 def difference_of_reciprocals(node: Node) -> Node | None:
+    """1/x - 1/(x + d) → d/(x(x + d)), where d is small."""
     terms = terms_of(node)
     for (i, first), (j, second) in itertools.combinations(enumerate(terms), 2):
         for a, b in itertools.product(first.divisors, second.divisors) if first.scale == -second.scale else ():
@@ -264,6 +282,7 @@ def difference_of_reciprocals(node: Node) -> Node | None:
     on=SUMS, operand={ops.softplus}, whole=True, witness=Witness(lambda x: x - ops.log(1.0 + ops.exp(x)), {"x": 30.0})
 )
 def softplus_minus_operand(node: Node) -> Node | None:
+    """softplus x - x → softplus(-x)."""
     terms = terms_of(node)
     for index, term in enumerate(terms):
         if term.multiple_of and term.factors(ops.softplus) and len(terms) > 1:
@@ -276,6 +295,7 @@ def softplus_minus_operand(node: Node) -> Node | None:
 
 @rule(on={ops.log}, operand={ops.div}, witness=Witness(lambda x: ops.log((1.0 + x) / (1.0 - x)), {"x": 1e-8}))
 def fuse_atanh(node: Node) -> Node | None:
+    """log((1 + x)/(1 - x)) → 2 atanh x."""
     quotient = exposed(node.args[0])
     above, below = map(above_one, quotient.args) if quotient.op is ops.div else (None, None)
     return 2.0 * ops.atanh(above) if above and below and equal(above, -below) else None

@@ -45,12 +45,16 @@ def _numerators(product: Product) -> Iterator[tuple[Node, Product]]:
 
 @rule(lambda x: math.e**x)
 def power_of_e(x: Node) -> Node:
+    """e^x → exp x."""
     return ops.exp(x)
 
 
 @rule(lambda x: ops.maximum(x, 0.0))
 def relu_from_maximum(x: Node) -> Node | None:
-    """Only after a layer. Elsewhere x is often exactly 0, where maximum's gradient of a half is the better one."""
+    """max(0, Wx + b) → relu(Wx + b).
+
+    Only after a layer. Elsewhere x is often exactly 0, where maximum's gradient of a half is the better one.
+    """
     return ops.relu(x) if any(term.factors(ops.contract) for term in terms_of(x)) else None
 
 
@@ -61,7 +65,7 @@ def relu_from_maximum(x: Node) -> Node | None:
     witness=Witness(lambda x: (ops.exp(x) - ops.exp(-x)) / (ops.exp(x) + ops.exp(-x)), {"x": 100.0}),
 )
 def tanh_from_exponentials(node: Node) -> Node | None:
-    """(eᵃ - eᵇ)/(eᵃ + eᵇ) is tanh((a - b)/2)."""
+    """(eᵃ - eᵇ)/(eᵃ + eᵇ) → tanh((a - b)/2)."""
     product = product_of(node)
     for below in product.divisors:
         summed = exponents(below) or []
@@ -77,6 +81,7 @@ def tanh_from_exponentials(node: Node) -> Node | None:
 
 @rule(on=PRODUCTS, operand={ops.sinh}, whole=True, witness=Witness(lambda x: ops.sinh(x) / ops.cosh(x), {"x": 100.0}))
 def tanh_from_sinh(node: Node) -> Node | None:
+    """sinh x/cosh x → tanh x."""
     product = product_of(node)
     for above, up in product.factors(ops.sinh):
         for below, down in product.factors(ops.cosh):
@@ -93,7 +98,7 @@ def tanh_from_sinh(node: Node) -> Node | None:
     witness=Witness(lambda z: ops.exp(z) / (1.0 + ops.exp(z)), {"z": 200.0}),
 )
 def sigmoid_from_share(node: Node) -> Node | None:
-    """eᵃ/(eᵃ + eᵇ + …) is the sigmoid of a - log(eᵇ + …)."""
+    """eᵃ/(eᵃ + eᵇ + …) → σ(a - log(eᵇ + …))."""
     product = product_of(node)
     for below in product.divisors:
         summed = exponents(below) or []
@@ -112,7 +117,7 @@ def sigmoid_from_share(node: Node) -> Node | None:
     witness=Witness(lambda z: 1.0 / (1.0 + ops.exp(-z)), {"z": -100.0}),
 )
 def sigmoid_from_reciprocal(node: Node) -> Node | None:
-    """1/(c + eᵇ + …) is the sigmoid of log c - log(eᵇ + …), over c."""
+    """1/(c + eᵇ + …) → σ(log c - log(eᵇ + …))/c."""
     product = product_of(node)
     for below in product.divisors:
         summed = exponents(below) or []
@@ -131,6 +136,7 @@ def sigmoid_from_reciprocal(node: Node) -> Node | None:
     witness=Witness(lambda z: ops.exp(z) * ops.sigmoid(-z), {"z": 200.0}),
 )
 def sigmoid_from_odds(node: Node) -> Node | None:
+    """eᶻ·σ(-z) → σ(z)."""
     product = product_of(node)
     for factor, power in product.factors(ops.sigmoid):
         for exponent, rest in _numerators(product) if power > 0 else ():
@@ -141,6 +147,7 @@ def sigmoid_from_odds(node: Node) -> Node | None:
 
 @rule(on=SUMS, operand={ops.tanh}, whole=True, witness=Witness(lambda z: 0.5 * (1.0 + ops.tanh(z / 2.0)), {"z": -30.0}))
 def sigmoid_from_tanh(node: Node) -> Node | None:
+    """1 ± tanh z → 2σ(±2z)."""
     for sign in (1.0, -1.0):
         if found := complement(node, ops.tanh, sign):
             return found.replaced(ops.sigmoid(found.operand * (2 * sign)), 2)
@@ -149,7 +156,10 @@ def sigmoid_from_tanh(node: Node) -> Node | None:
 
 @rule(on=SUMS, operand={ops.sigmoid}, whole=True, witness=Witness(lambda z: 1.0 - ops.sigmoid(z), {"z": 25.0}))
 def one_minus_sigmoid(node: Node, site: Site) -> Node | None:
-    """A gate of a recurrence, used beside its complement, is left alone: there the subtraction is enough."""
+    """1 - σ(z) → σ(-z).
+
+    A gate of a recurrence, used beside its complement, is left alone: there the subtraction is enough.
+    """
     found = complement(node, ops.sigmoid)
     if found is None or (site.in_loop and found.function in site.shared):
         return None
@@ -163,7 +173,7 @@ def one_minus_sigmoid(node: Node, site: Site) -> Node | None:
     witness=Witness(lambda z: 1.0 - ops.select(ops.lt(0.0, z), ops.sigmoid(z), ops.exp(z)), {"z": [25.0, -1e-9]}),
 )
 def one_minus_cases(node: Node) -> Node | None:
-    """So that the other rules see a case that comes close to 1."""
+    """1 - cases(σ(z), …) → cases(1 - σ(z), …), for the other rules to see."""
     found = complement(node, ops.select)
     if found is None or not any(
         op_of(case) in (ops.sigmoid, ops.softmax, ops.exp) for case in cases_of(found.function)
@@ -175,6 +185,7 @@ def one_minus_cases(node: Node) -> Node | None:
 
 @rule(on=SUMS, operand={ops.sigmoid}, whole=True, witness=Witness(lambda z: 2.0 * ops.sigmoid(z) - 1.0, {"z": 1e-8}))
 def tanh_from_sigmoid(node: Node) -> Node | None:
+    """2σ(2x) - 1 → tanh x."""
     found = complement(node, ops.sigmoid, -2.0)
     return found.replaced(ops.tanh(found.operand * 0.5), -1) if found else None
 
@@ -186,6 +197,7 @@ def tanh_from_sigmoid(node: Node) -> Node | None:
     witness=Witness(lambda z: ops.exp(z) / ops.total(ops.exp(z)), {"z": [900.0, 898.0]}),
 )
 def softmax_from_sum(node: Node) -> Node | None:
+    """eᶻ/Σeᶻ → softmax z."""
     product = product_of(node)
     for below, power in product.factors(ops.sum_):
         for exponent, rest in _numerators(product) if power < 0 else ():
@@ -203,6 +215,7 @@ def softmax_from_sum(node: Node) -> Node | None:
     witness=Witness(lambda z: z - ops.log(ops.total(ops.exp(z))), {"z": [900.0, 898.0]}),
 )
 def log_softmax_from_difference(node: Node) -> Node | None:
+    """z - log Σeᶻ → log_softmax z."""
     terms = terms_of(node)
     for index, term in enumerate(terms):
         normalizer = term.multiple_of
@@ -226,7 +239,10 @@ def log_softmax_from_difference(node: Node) -> Node | None:
     witness=Witness(lambda z: ops.exp(z) / (1.0 + ops.total(ops.exp(z))), {"z": [900.0, 898.0]}),
 )
 def softmax_with_reference(node: Node) -> Node | None:
-    """A multinomial logit. Its divisor has already become sigmoid(-logsumexp z)."""
+    """eᶻ/(1 + Σeᶻ) → softmax z · σ(logsumexp z).
+
+    A multinomial logit. Its divisor has already become sigmoid(-logsumexp z).
+    """
     product = product_of(node)
     for factor, power in product.factors(ops.sigmoid):
         logit = product_of(exposed(factor).args[0])
@@ -241,13 +257,14 @@ def softmax_with_reference(node: Node) -> Node | None:
 
 @rule(on={ops.exp})
 def softmax_from_logarithm(node: Node) -> Node | None:
+    """exp(log_softmax z) → softmax z."""
     inner, rearranged = beneath_layout(node.args[0])
     return rearranged(ops.softmax(*inner.args, **inner.attrs)) if inner.op is ops.log_softmax else None
 
 
 @rule(on=PRODUCTS, operand={ops.sigmoid, ops.tanh, ops.softmax}, whole=True)
 def cancel_scales(node: Node) -> Node | None:
-    """The halves and doubles that the rules above leave, as in ½·x·(2·sigmoid)."""
+    """½·x·(2σ) → x·σ, which the rules above leave."""
     product = product_of(node)
     if product.scale != 1 or not product.factors(ops.sigmoid, ops.tanh, ops.softmax) or product.divisors:
         return None

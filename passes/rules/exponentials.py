@@ -31,6 +31,7 @@ rule = EXPONENTIALS.rule
 
 @rule(on={ops.pow_, ops.sqrt}, witness=Witness(lambda x, p: (1.0 + ops.exp(x)) ** p, {"x": 100.0, "p": -0.25}))
 def power_of_exponential(node: Node) -> Node | None:
+    """(1 + eˣ)ᵖ → exp(p·softplus x), and so for σ(z)ᵖ and √eˣ."""
     base = node.args[0]
     if node.op is ops.sqrt:
         exponent = exponent_of(base)
@@ -47,6 +48,7 @@ def power_of_exponential(node: Node) -> Node | None:
     witness=Witness(lambda a, b: ops.exp(a) / ops.exp(b), {"a": 150.0, "b": 148.0}),
 )
 def merge_exponentials(node: Node) -> Node | None:
+    """eᵃ·eᵇ → exp(a + b), and eᵃ/eᵇ → exp(a - b)."""
     product = product_of(node)
     found = [(factor, power) for factor, power in product.factors(ops.exp, ops.pow_) if exponent_of(factor)]
     shapes = [factor.shape for factor, _ in found]
@@ -73,7 +75,10 @@ def _is_normalizer(term: Product) -> bool:
     witness=Witness(lambda x: ops.exp(x) * ops.sigmoid(-2.0 * x), {"x": [60.0, 95.0]}),
 )
 def exponential_times_sigmoid(node: Node) -> Node | None:
-    """One overflows just where the other vanishes, if they are functions of the same thing."""
+    """eˣ·σ(-2x) → exp(x - softplus 2x).
+
+    One overflows just where the other vanishes, if they are functions of the same thing.
+    """
     product = product_of(node)
     sigmoids = product.factors(ops.sigmoid)
     weight, exponent = split_exponential(product) if sigmoids else (product, None)
@@ -94,7 +99,10 @@ def exponential_times_sigmoid(node: Node) -> Node | None:
     ),
 )
 def ratio_of_exponential_sums(node: Node) -> Node | None:
-    """Weighted softmaxes and kernel averages: the largest terms above and below the line nearly cancel."""
+    """Σ v eˣ/Σ eˣ → the same with the largest terms taken out.
+
+    Weighted softmaxes and kernel averages: the largest terms above and below the line nearly cancel.
+    """
     product = product_of(node)
     if not any(power < 0 for _, power in product.factors(*SUMS, ops.sum_, ops.contract)):
         return None
@@ -116,7 +124,10 @@ def ratio_of_exponential_sums(node: Node) -> Node | None:
     witness=Witness(lambda a, b: ops.gamma(a) * ops.gamma(b) / ops.gamma(a + b), {"a": 40.0, "b": 3.0}),
 )
 def ratio_of_gammas(node: Node) -> Node | None:
-    """Beta functions, binomial coefficients and Poisson masses. The factorials of a short series are left alone."""
+    """Γ(a)Γ(b)/Γ(a + b) and λᵏ/k! → exp of a sum of lgamma and logarithms.
+
+    Beta functions, binomial coefficients and Poisson masses. The factorials of a short series are left alone.
+    """
     product = product_of(node)
     gammas = [(factor, power) for factor, power in product.factors(ops.gamma) if not is_whole(exposed(factor).args[0])]
     rest, exponent = split_exponential(product)
@@ -147,7 +158,7 @@ def ratio_of_gammas(node: Node) -> Node | None:
     witness=Witness(lambda a, b: ops.sinh(a) / ops.cosh(b), {"a": [-200.0, 1e-8], "b": [199.0, 0.0]}),
 )
 def ratio_of_hyperbolics(node: Node) -> Node | None:
-    """Each is exp|x| times something below 1, and the exponentials nearly cancel."""
+    """sinh a/cosh b → exp(abs a - abs b) times a ratio that cannot overflow."""
     product = product_of(node)
     found = product.factors(ops.sinh, ops.cosh)
     rest, exponent = split_exponential(product)
@@ -173,7 +184,10 @@ def ratio_of_hyperbolics(node: Node) -> Node | None:
     witness=Witness(lambda x: ops.prod(x, axes=(0,)) ** 0.25, {"x": [1e20, -1e20, -1e15, 1e10]}),
 )
 def geometric_mean(node: Node) -> Node | None:
-    """The product of the signs keeps a zero a zero, and a negative product NaN."""
+    """(Πx)^(1/n) → exp of the mean of log x.
+
+    The product of the signs keeps a zero a zero, and a negative product NaN.
+    """
     running, power = node.args[0], 0.5 if node.op is ops.sqrt else ops.value_of(node.args[1])
     if running.op is not ops.prod or power is None or not 0 < power < 1:
         return None

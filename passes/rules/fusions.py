@@ -57,7 +57,10 @@ def _centred(x: Node, axes: tuple[int, ...]) -> Node:
     witness=Witness(lambda x: ops.mean(x * x) - ops.mean(x) ** 2.0, {"x": [10000.5, 10001.25, 9999.0, 10000.75]}),
 )
 def centre_moments(node: Node) -> Node | None:
-    """E[xy] - E[x]·E[y] loses all its digits when the means are large beside the spread."""
+    """E[xy] - E[x]·E[y] → E[(x - E[x])(y - E[y])].
+
+    The first loses all its digits when the means are large beside the spread.
+    """
     terms = terms_of(node)
     for first, scale, pair, axes in _second_moments(terms):
         rearranged = beneath_layout(terms[first].powers[0][0])[1]
@@ -90,6 +93,7 @@ def _variance_offset(variance: Node, centred: Node, axis: int) -> float | None:
 
 @rule(on=PRODUCTS, operand={ops.sqrt}, whole=True)
 def fuse_layer_norm(node: Node) -> Node | None:
+    """(x - E[x])/√(Var[x] + ε) → normalize x."""
     product = product_of(node)
     for root, down in product.factors(ops.sqrt):
         for centred, up in product.factors(ops.sub) if down == -1 else ():
@@ -105,7 +109,10 @@ def fuse_layer_norm(node: Node) -> Node | None:
 
 @rule(on={ops.sqrt}, operand={ops.add}, witness=Witness(lambda a, b: ops.sqrt(a * a + b * b), {"a": 3e25, "b": -4e25}))
 def fuse_hypot(node: Node) -> Node | None:
-    """√(x² + 1) is left alone: it is quicker, and nothing in it underflows."""
+    """√(a² + b²) → hypot(a, b).
+
+    √(x² + 1) is left alone: it is quicker, and nothing in it underflows.
+    """
     terms = terms_of(node.args[0])
     if len(terms) > MOST_LEGS or any(
         term.scale < 0 or not term.powers or any(power % 2 for _, power in term.powers) for term in terms
@@ -120,6 +127,7 @@ def fuse_hypot(node: Node) -> Node | None:
 
 @rule(on=PRODUCTS, operand={ops.sigmoid}, whole=True)
 def fuse_silu(node: Node) -> Node | None:
+    """x·σ(x) → silu x."""
     product = product_of(node)
     for gate, power in product.factors(ops.sigmoid):
         for x, held in product.powers:

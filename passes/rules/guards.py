@@ -31,6 +31,7 @@ POLE_REACH = 32
     witness=Witness(lambda x: ops.select(ops.lt(x, 1.0), x, ops.exp(-x) / x), {"x": [0.0, -100.0]}),
 )
 def guard_unused_branch(node: Node, site: Site) -> Node | None:
+    """A case that is not taken, or a term that a sum leaves out, and would be NaN or infinite."""
     condition, then, otherwise = node.args
     region = region_behind([then, otherwise], BRANCH_REACH, site, through=lambda each: True)
     if not any(map(is_risky, region)):
@@ -46,17 +47,22 @@ def _flat_where(singular: Node, node: Node, value: Node | float, harmless: float
 
 @rule(lambda x: ops.sqrt(x), final=True, witness=Witness(lambda a, x: ops.sqrt(a * a * x * x), {"a": 4.0, "x": 0.0}))
 def guard_root(x: Node, node: Node) -> Node | None:
+    """A root or norm of zero."""
     return None if is_positive(x) else _flat_where(ops.eq(x, 0.0), node, 0.0)
 
 
 @rule(lambda a, b: ops.hypot(a, b), final=True, witness={"a": 0.0, "b": 0.0})
 def guard_hypot(a: Node, b: Node, node: Node) -> Node | None:
+    """hypot(0, 0)."""
     return None if is_positive(node) else _flat_where(ops.and_(ops.eq(a, 0.0), ops.eq(b, 0.0)), node, 0.0)
 
 
 @rule(lambda x, p: x**p, final=True, witness=Witness(lambda x, p: (x * x) ** p, {"x": 0.0, "p": 0.75}))
 def guard_zero_base(x: Node, p: Node, node: Node) -> Node | None:
-    """From a power of 1 upwards the slope at zero is finite, and is kept."""
+    """xᵖ at x = 0, with p < 1.
+
+    From a power of 1 upwards the slope at zero is finite, and is kept.
+    """
     power = ops.value_of(p)
     if is_positive(x) or is_whole(p) or (power is not None and not 0 < power < 1):
         return None
@@ -69,7 +75,10 @@ def guard_zero_base(x: Node, p: Node, node: Node) -> Node | None:
     witness=Witness(lambda x: ops.acos(1.0 / (1.0 + x * x)), {"x": 0.0}),
 )
 def guard_domain_edge(node: Node) -> Node:
-    """The angle between parallel vectors is a root of zero in disguise."""
+    """asin, acos and acosh at ±1.
+
+    The angle between parallel vectors is a root of zero in disguise.
+    """
     (x,) = node.args
     return _flat_where(ops.eq(ops.abs_(x), 1.0), node, node.op(ops.detach(x)), HARMLESS[node.op])
 
@@ -92,7 +101,7 @@ def _zero_logarithm(product: Product, weight: Product) -> Node | None:
 
 @rule(on={*PRODUCTS, ops.contract}, whole=True, final=True, witness=Witness(lambda p: p * p * ops.log(p), {"p": 0.0}))
 def x_log_x(node: Node) -> Node | None:
-    """Entropies and divergences take 0·log 0 as its limit, 0."""
+    """x log x and x log(x/q) at x = 0, where the value too becomes its limit, 0."""
     if node.op is not ops.contract:
         return _zero_logarithm(product_of(node), product_of(node))
     for weight, labels, other, others in sides(node):
@@ -137,7 +146,10 @@ def _inputs_near(node: Node) -> list[Node]:
     witness=Witness(lambda c, x: 1.0 / (1.0 + (c / x) ** 2.0), {"c": 2.0, "x": 0.0}),
 )
 def guard_saturation(node: Node, site: Site) -> Node | None:
-    """These level off, so an infinite operand, from a zero dose or an overflow, still gives a finite result."""
+    """Infinity, from a zero in the data or an overflow, in 1/u, exp, σ, tanh, atan or erf.
+
+    These level off, so the result is still finite.
+    """
     x = node.args[-1]
     region = region_behind([x], POLE_REACH, site, through=lambda each: each.op.elementwise)
     overflow_matters = node.op in (ops.div, ops.exp)

@@ -42,12 +42,13 @@ def _filling(node: Node) -> float | None:
 
 @rule(on={ops.reshape, ops.broadcast, ops.slice_, ops.concat})
 def unchanged_layout(node: Node) -> Node | None:
+    """A layout op that changes nothing → its operand."""
     return node.args[0] if node.args[0].shape == node.shape else None
 
 
 @rule(on=LAYOUT, operand={ops.const, ops.broadcast})
 def rearrange_filled(node: Node) -> Node | None:
-    """One number is spread by a single broadcast, however it is rearranged afterwards."""
+    """One number, broadcast and rearranged → one broadcast."""
     (x,) = node.args
     if x.op is ops.const:
         return None if node.op is ops.broadcast else x
@@ -56,16 +57,19 @@ def rearrange_filled(node: Node) -> Node | None:
 
 @rule(on={ops.reshape}, operand={ops.reshape})
 def merge_reshapes(node: Node) -> Node:
+    """Two reshapes → one."""
     return ops.reshaped(node.args[0], node.shape)
 
 
 @rule(on={ops.transpose}, operand={ops.transpose})
 def merge_transposes(node: Node) -> Node:
+    """Two transposes → one."""
     return ops.transposed(node.args[0], node.attrs["order"])
 
 
 @rule(on={ops.slice_}, operand={ops.slice_})
 def merge_slices(node: Node) -> Node | None:
+    """Two slices along an axis → one."""
     inner, outer = node.args[0].attrs, node.attrs
     if inner["axis"] != outer["axis"]:
         return None
@@ -74,11 +78,13 @@ def merge_slices(node: Node) -> Node | None:
 
 @rule(on={ops.flip}, operand={ops.flip})
 def flip_twice(node: Node) -> Node | None:
+    """Two flips along an axis → none."""
     return node.args[0].args[0] if node.args[0].attrs == node.attrs else None
 
 
 @rule(on={ops.transpose, ops.broadcast})
 def only_unit_axes_move(node: Node) -> Node | None:
+    """A transpose or broadcast of unit axes → a reshape."""
     (x,) = node.args
     order = [axis for axis in node.attrs.get("order", ()) if x.shape[axis] != 1]
     if x.op is ops.const or order != sorted(order) or squeezed(x.shape) != squeezed(node.shape):
@@ -88,6 +94,7 @@ def only_unit_axes_move(node: Node) -> Node | None:
 
 @rule(on={ops.reshape, ops.transpose, ops.broadcast, ops.slice_}, operand={ops.broadcast})
 def broadcast_last(node: Node) -> Node | None:
+    """A layout op on a broadcast → a broadcast of that op."""
     wide = node.args[0]
     if node.op is ops.broadcast:
         return wide.args[0]
@@ -102,12 +109,13 @@ def broadcast_last(node: Node) -> Node | None:
 
 @rule(on=ELEMENTWISE, operand={ops.broadcast})
 def broadcast_implicitly(node: Node) -> Node:
+    """An elementwise op on a broadcast → that op on its operand."""
     return node.op(*(arg.args[0] if arg.op is ops.broadcast else arg for arg in node.args))
 
 
 @rule(on=ELEMENTWISE | {ops.broadcast}, operand={ops.reshape})
 def drop_leading_unit_axes(node: Node) -> Node | None:
-    """Broadcasting puts them there anyway."""
+    """A reshape that adds what broadcasting adds anyway → its operand."""
     args = tuple(
         arg.args[0] if arg.op is ops.reshape and padded_shape(arg.args[0].shape, arg.rank) == arg.shape else arg
         for arg in node.args
@@ -119,6 +127,7 @@ def drop_leading_unit_axes(node: Node) -> Node | None:
 
 @rule(on={ops.slice_}, operand={ops.concat})
 def slice_of_concat(node: Node) -> Node | None:
+    """A slice within one part of a concatenation → a slice of that part."""
     axis, first, last = node.attrs["axis"], node.attrs["start"], node.attrs["stop"]
     if node.args[0].attrs["axis"] != axis:
         return None
@@ -130,6 +139,7 @@ def slice_of_concat(node: Node) -> Node | None:
 
 @rule(on={ops.concat}, operand={ops.concat, ops.slice_, ops.broadcast})
 def merge_concat_parts(node: Node, site: Site) -> Node | None:
+    """Nested concatenations, adjoining slices and runs of zeros → fewer parts."""
     axis = node.attrs["axis"]
     parts: list[Node] = []
     for arg in node.args:
@@ -153,7 +163,7 @@ def _joined(first: Node, second: Node, axis: int) -> Node | None:
 
 @rule(on={ops.add}, operand={ops.concat}, whole=True)
 def sum_of_padded(node: Node, site: Site) -> Node | None:
-    """The gradients of an array's slices are each padded with zeros; side by side they need no additions."""
+    """A sum of arrays padded with zeros, as the gradients of slices are → one concatenation."""
     terms = _addends(node, site)
     padded = [
         term.op is ops.concat and term.shape == node.shape and any(_filling(part) == 0 for part in term.args)
@@ -196,12 +206,14 @@ def _side_by_side(padded: Sequence[Node], axis: int) -> Node | None:
 
 @rule(on=REDUCTIONS)
 def reduce_unit_axes(node: Node) -> Node | None:
+    """A reduction over unit axes → a reshape."""
     (x,) = node.args
     return ops.reshaped(x, node.shape) if all(x.shape[axis] == 1 for axis in node.attrs["axes"]) else None
 
 
 @rule(on=REDUCTIONS, operand={ops.reshape, ops.transpose})
 def reduce_before_layout(node: Node) -> Node | None:
+    """A reduction of a rearranged array → a reduction of the original."""
     moved, axes = node.args[0], node.attrs["axes"]
     (x,) = moved.args
     if moved.op is ops.transpose:
@@ -217,6 +229,7 @@ def reduce_before_layout(node: Node) -> Node | None:
 
 @rule(on={ops.sum_}, operand={ops.sum_})
 def merge_sums(node: Node, site: Site) -> Node | None:
+    """Two sums → one."""
     inner = node.args[0]
     if inner in site.shared:
         return None
@@ -226,6 +239,7 @@ def merge_sums(node: Node, site: Site) -> Node | None:
 
 @rule(on={ops.sum_}, operand={ops.broadcast})
 def sum_of_broadcast(node: Node) -> Node | None:
+    """A sum of copies → a multiple."""
     wide, axes = node.args[0], node.attrs["axes"]
     source = _source(wide)
     repeated = [axis for axis in axes if source.shape[axis] != wide.shape[axis]]
@@ -249,6 +263,7 @@ def sides(contraction: Node) -> list[tuple[Node, str, Node, str]]:
 
 @rule(on={ops.contract}, operand={ops.transpose})
 def contract_transposed(node: Node) -> Node:
+    """A contraction of a transpose → one with other labels."""
     operands = [
         (x.args[0], "".join(labels[x.attrs["order"].index(axis)] for axis in range(x.rank)))
         if x.op is ops.transpose
@@ -261,6 +276,7 @@ def contract_transposed(node: Node) -> Node:
 
 @rule(on={ops.transpose}, operand={ops.contract})
 def transpose_contraction(node: Node, site: Site) -> Node | None:
+    """A transposed contraction → one with other labels."""
     product = node.args[0]
     if product in site.shared:
         return None
@@ -270,7 +286,7 @@ def transpose_contraction(node: Node, site: Site) -> Node | None:
 
 @rule(on={ops.contract}, operand={ops.broadcast})
 def contract_broadcast(node: Node) -> Node | None:
-    """An operand that is constant along an axis need not have that axis."""
+    """A contraction of a broadcast → one without the axis along which it is constant."""
     result = ops.split_spec(node.attrs["spec"])[2]
     for wide, labels, other, others in sides(node):
         if wide.op is not ops.broadcast:

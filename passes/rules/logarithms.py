@@ -99,11 +99,13 @@ def _joined_logarithm(parts: list[Node], rest: Product) -> Node:
 
 @rule(on={ops.log}, witness=Witness(lambda x: ops.log(ops.exp(x)), {"x": 100.0}))
 def log_of_exp(node: Node) -> Node | None:
+    """log eˣ → x."""
     return exponent_of(node.args[0])
 
 
 @rule(lambda z: ops.log(ops.sigmoid(z)), witness={"z": -120.0})
 def log_of_sigmoid(z: Node) -> Node:
+    """log σ(z) → -softplus(-z)."""
     return -ops.softplus(-z)
 
 
@@ -114,7 +116,7 @@ def log_of_sigmoid(z: Node) -> Node:
     ),
 )
 def log_of_cases(node: Node) -> Node | None:
-    """So that the other rules see a case that saturates."""
+    """log cases(σ(z), …) → cases(log σ(z), …), for the other rules to see."""
     product = product_of(node.args[0])
     for factor, power in product.factors(ops.select):
         if any(_is_exponential_like(x) for case in cases_of(factor) for x, _ in product_of(case).powers):
@@ -126,6 +128,7 @@ def log_of_cases(node: Node) -> Node | None:
 
 @rule(on={ops.log}, witness=Witness(lambda z: ops.log(ops.softmax(z, axis=0)), {"z": [0.0, -150.0]}))
 def log_of_softmax(node: Node) -> Node | None:
+    """log softmax z → log_softmax z."""
     inner, rearranged = beneath_layout(node.args[0])
     return rearranged(ops.log_softmax(*inner.args, **inner.attrs)) if inner.op is ops.softmax else None
 
@@ -136,7 +139,7 @@ def log_of_softmax(node: Node) -> Node | None:
     witness=Witness(lambda z: ops.log(1.0 - ops.softmax(z, axis=0)), {"z": [30.0, 0.0, 1.0]}),
 )
 def log_of_other_classes(node: Node) -> Node | None:
-    """Only the likeliest class can round to 1, and what it leaves is the sum of the others."""
+    """log(1 - softmax z) → the logsumexp of the other classes, for a class near 1."""
     share = below_one(node.args[0] if node.op is ops.log else 1.0 + node.args[0])
     product = share and product_of(share)
     if not product or product.scale != 1 or not product.multiple_of or not product.factors(ops.softmax):
@@ -149,11 +152,13 @@ def log_of_other_classes(node: Node) -> Node | None:
 
 @rule(lambda x: ops.log(ops.softplus(x)), final=True, witness={"x": -120.0})
 def log_of_softplus(x: Node, node: Node) -> Node:
+    """log softplus x → x, far below zero."""
     return ops.select(ops.lt(x, SOFTPLUS_TAIL), x, ops.log(node.args[0]))
 
 
 @rule(lambda x: ops.log(ops.cosh(x)), final=True, witness={"x": [120.0, 1e-4]})
 def log_of_cosh(x: Node) -> Node:
+    """log cosh x → abs x + softplus(-2 abs x) - log 2, or log1p(2 sinh²(x/2)) near zero."""
     size = ops.abs_(x)
     near = ops.log1p(2.0 * ops.sinh(0.5 * x) ** 2.0)
     return ops.select(ops.lt(size, 1.0), near, size + ops.softplus(-2.0 * size) - LOG_2)
@@ -161,18 +166,19 @@ def log_of_cosh(x: Node) -> Node:
 
 @rule(lambda x: ops.log(ops.sinh(x)), witness={"x": [120.0, 1e-4]})
 def log_of_sinh(x: Node) -> Node:
+    """log sinh x → log(eˣ - e⁻ˣ) - log 2."""
     return ops.log(ops.exp(x) - ops.exp(-x)) - LOG_2
 
 
 @rule(lambda x: ops.log(ops.tanh(x)), final=True, witness={"x": [12.0, 1e-4]})
 def log_of_tanh(x: Node, node: Node) -> Node:
-    """tanh rounds to 1 long before its logarithm underflows."""
+    """log tanh x → log1p(-2σ(-2x)), where tanh would round to 1."""
     return ops.select(ops.lt(x, 1.0), ops.log(node.args[0]), ops.log1p(-2.0 * ops.sigmoid(-2.0 * x)))
 
 
 @rule(on={ops.log1p}, witness=Witness(lambda x: ops.log1p(ops.exp(x)), {"x": 100.0}))
 def open_log1p(node: Node) -> Node | None:
-    """So that the rules for log(1 + …) see it."""
+    """log1p(eˣ) → log(1 + eˣ), for the other rules to see."""
     (x,) = node.args
     product = product_of(x)
     if product.scale == -1 and product.multiple_of and product.factors(ops.sigmoid):
@@ -182,7 +188,7 @@ def open_log1p(node: Node) -> Node | None:
 
 @rule(on={ops.log}, operand=SUMS, witness=Witness(lambda x: ops.log(1.0 + ops.exp(x)), {"x": [100.0, -25.0]}))
 def fuse_log_add_exp(node: Node) -> Node | None:
-    """log(1 + eˣ) is softplus, and longer sums chain logaddexp."""
+    """log(1 + eˣ) → softplus x, and log(eᵃ + eᵇ + …) → logaddexp."""
     found = exponents(node.args[0])
     if not found:
         return None
@@ -199,7 +205,10 @@ def fuse_log_add_exp(node: Node) -> Node | None:
     witness=Witness(lambda x: ops.log(1.0 - ops.exp(x)), {"x": [-1e-9, -30.0]}),
 )
 def log_of_exp_difference(node: Node) -> Node | None:
-    """The two halves of log(1 - eˣ) meet at x = -log 2, where each is still exact."""
+    """log(eᵃ - eᵇ) → a + log1p(-eᵈ) or a + log(-expm1 d), with d = b - a.
+
+    The two halves of log(1 - eˣ) meet at x = -log 2, where each is still exact.
+    """
     top = exposed(node.args[0])
     found = signed_exponents(ops.exp(top.args[0]) - 1.0 if top.op is ops.expm1 else top) or []
     if sorted(plus for plus, _ in found) != [False, True]:
@@ -211,13 +220,17 @@ def log_of_exp_difference(node: Node) -> Node | None:
 
 @rule(on={ops.log}, witness=Witness(lambda x: ops.log(ops.total(ops.exp(x))), {"x": [900.0, 899.0]}))
 def fuse_log_sum_exp(node: Node) -> Node | None:
+    """log Σeˣ → logsumexp x."""
     found = summed_exponent(node.args[0])
     return found and beneath_layout(node.args[0])[1](ops.logsumexp(found[0], axes=found[1]))
 
 
 @rule(on={ops.log}, witness=Witness(lambda a, x: ops.log(a * ops.exp(-x)), {"a": 2.0, "x": 200.0}))
 def log_of_product(node: Node) -> Node | None:
-    """Positive factors that may overflow leave the logarithm. The others stay together, as their signs may cancel."""
+    """log(a·eˣ·σ(z)/cosh u) → log a + x + log σ(z) - log cosh u.
+
+    Positive factors that may overflow leave the logarithm. The others stay together, as their signs may cancel.
+    """
     product = product_of(node.args[0])
     if product.scale == 1 and product.multiple_of:
         return None
@@ -227,7 +240,7 @@ def log_of_product(node: Node) -> Node | None:
 
 @rule(on={ops.log}, witness=Witness(lambda p: ops.log(ops.prod(p, axes=(0,))), {"p": [1e-30, -1e-20, -1e-10]}))
 def log_of_large_factor(node: Node) -> Node | None:
-    """Running products, powers and gamma functions leave the logarithm, all but their signs."""
+    """log Πp → Σ log p, log xᵖ → p log x and log Γ(x) → lgamma x, with the signs kept apart."""
     rest, parts = product_of(node.args[0]), []
     for factor, power in rest.factors(ops.gamma, ops.pow_, ops.prod):
         if found := _signed_logarithm(factor):
@@ -245,7 +258,7 @@ def log_of_large_factor(node: Node) -> Node | None:
     ),
 )
 def log_of_mixture(node: Node) -> Node | None:
-    """With weights of unknown sign, the largest term is taken out of the sum."""
+    """log Σ w eˣ → m + log Σ w eˣ⁻ᵐ, for weights of any sign, and so for w σ(x)."""
     rest, parts = product_of(node.args[0]), []
     for factor, power in rest.powers:
         if found := shifted(factor, squashed=True):
@@ -256,7 +269,10 @@ def log_of_mixture(node: Node) -> Node | None:
 
 @rule(on={ops.log}, witness=Witness(lambda a, b: ops.log(a * a * b), {"a": -1e-20, "b": 1e-10}))
 def log_of_monomial(node: Node) -> Node | None:
-    """log(a·b) and log(a/b) stay as they are, which is quicker, and more accurate near 1."""
+    """log x² and log(abc) → a sum of logarithms, with the signs kept apart.
+
+    log(a·b) and log(a/b) stay as they are, which is quicker, and more accurate near 1.
+    """
     rest = product_of(node.args[0])
     factors = [(factor, power) for factor, power in rest.powers if op_of(factor) not in (ops.detach, ops.const)]
     if sum(abs(power) for _, power in factors) < (RISKY_DEGREE if len(factors) > 1 else 2):
@@ -281,7 +297,10 @@ def log_of_monomial(node: Node) -> Node | None:
     ),
 )
 def fuse_sigmoid_bce(node: Node) -> Node | None:
-    """By now the two logarithms are softplus: (1 - t)·softplus(z) + t·softplus(-z)."""
+    """-t log σ(z) - (1 - t) log(1 - σ(z)) → bce_logits(z, t).
+
+    By now the two logarithms are softplus: (1 - t)·softplus(z) + t·softplus(-z).
+    """
     for miss, weight, other, rest in term_pairs(node, ops.softplus):
         z = miss.args[0]
         for hit, power in other.factors(ops.softplus) if weight.powers else ():

@@ -1,7 +1,6 @@
 """Every rule fires and keeps values and gradients; one with a witness gets it right where the original fails."""
 
 import math
-import re
 from pathlib import Path
 
 import numpy as np
@@ -144,7 +143,6 @@ def test_stabilizing_keeps_small_gradients(name):
             np.testing.assert_allclose(found[had], slope[had], rtol=0.03)
 
 
-def test_the_table_lists_every_rule():
-    page = (Path(__file__).resolve().parents[3] / "docs" / "rules.md").read_text("utf-8")
-    cells = re.findall(r"^\| (`\w+`(?:, `\w+`)*) \|", page[page.index("## Canonical form") :], re.MULTILINE)
-    assert sorted(re.findall(r"\w+", " ".join(cells))) == sorted(RULES)
+def test_the_manual_ends_with_the_tables_that_the_rules_print():
+    assert all(rule.summary for rule in RULES.values())
+    assert (Path(__file__).resolve().parents[3] / "docs" / "rules.md").read_text("utf-8").endswith(rules.reference())
