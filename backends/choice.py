@@ -139,7 +139,7 @@ def _quickest(step: Graph, steps: int, batch_size: int, asked: str, device: str)
     elif device == "auto":
         verdict = "on the CPU: " if best()[1] == "cpu" else "on the GPU: "
     times = (
-        f"{name}{' on a GPU' * (device == 'auto' and place == 'cuda')} {total:.2g} s"
+        f"{name}{' on a GPU' if device == 'auto' and place == 'cuda' else ''} {total:.2g} s"
         for (name, place), total in sorted(seconds.items(), key=lambda pair: pair[1])
     )
     return *best(), f"{verdict}expected {', '.join(times)}"

@@ -79,4 +79,4 @@ def spell(op: str, *operands: str, lanes: str = "LANES", forms: Mapping[str, str
 def literal(value: float) -> str:
     if math.isnan(value):
         return "splat(NOT_A_NUMBER)"
-    return f"splat({'-' * (value < 0)}INFINITE)" if math.isinf(value) else f"splat({value!r})"
+    return f"splat({'-' if value < 0 else ''}INFINITE)" if math.isinf(value) else f"splat({value!r})"

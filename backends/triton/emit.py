@@ -67,7 +67,7 @@ def _load_model(code: Code, plan: Plan, names: dict[Node, str]) -> None:
     code.write()
     for name, node in plan.frame.reals.items():
         address, mask = _place(code, plan, name)
-        code.write(f"{names[node]} = tl.load({address}{mask}{', other=0.0' * bool(mask)})  # {node.type}")
+        code.write(f"{names[node]} = tl.load({address}{mask}{', other=0.0' if mask else ''})  # {node.type}")
     for column, node in enumerate(plan.frame.integers.values(), plan.frame.first_integer):
         code.write(f"{names[node]} = tl.load(job + {column}).to({TRITON_DTYPES[node.dtype]})")
 
@@ -75,7 +75,8 @@ def _load_model(code: Code, plan: Plan, names: dict[Node, str]) -> None:
 def _place(code: Code, plan: Plan, name: str) -> tuple[str, str]:
     """The addresses of an input in the model's row, and the argument that masks them if they need one."""
     sizes = code.sizes(plan.frame.reals[name])
-    address = f"model + {plan.frame.places[name].start}" + f" + {tiles.offset(sizes)}" * bool(tiles.extents(sizes))
+    within = f" + {tiles.offset(sizes)}" if tiles.extents(sizes) else ""
+    address = f"model + {plan.frame.places[name].start}{within}"
     return address, _mask_argument(tiles.inside(sizes, range(len(sizes))))
 
 
@@ -108,9 +109,9 @@ def _load_ahead(code: Code, plan: Plan, next_start: str) -> None:
     for index, node in enumerate(plan.frame.data.values()):
         sizes = code.sizes(node)
         rows = tiles.aligned("rows", sizes[:1] + (1,) * (node.rank - 1), sizes)
-        within = f" + {tiles.offset(sizes, 1)}" * bool(tiles.extents(sizes[1:]))
+        within = f" + {tiles.offset(sizes, 1)}" if tiles.extents(sizes[1:]) else ""
         mask = _mask_argument(tiles.inside(sizes, range(1, node.rank)))
         code.write(
-            f"ahead{index} = tl.load(array{index} + {rows} * stride{index}{within}{mask}{', other=0' * bool(mask)})"
+            f"ahead{index} = tl.load(array{index} + {rows} * stride{index}{within}{mask}{', other=0' if mask else ''})"
         )
     code.write(f"rows = batch_rows(order, {next_start}, length, lanes)")

@@ -74,7 +74,8 @@ def position(sizes: Sizes, axis: int) -> str:
 def offset(sizes: Sizes, first_axis: int = 0) -> str:
     """Each entry's place in row-major order, over the axes from `first_axis` on."""
     strides = {axis: math.prod(sizes[axis + 1 :]) for axis in range(first_axis, len(sizes)) if sizes[axis] > 1}
-    return " + ".join(position(sizes, axis) + f" * {stride}" * (stride > 1) for axis, stride in strides.items()) or "0"
+    terms = (position(sizes, axis) + (f" * {stride}" if stride > 1 else "") for axis, stride in strides.items())
+    return " + ".join(terms) or "0"
 
 
 def inside(sizes: Sizes, axes: Iterable[int]) -> str:
@@ -85,7 +86,7 @@ def inside(sizes: Sizes, axes: Iterable[int]) -> str:
 
 def summed(expression: str, rank: int, axis: int) -> str:
     """Triton takes `sum(a[:, :, None] * b[None], 1)` for a dot, and computes it in TF32. Adding zero hides that."""
-    return f"tl.sum({expression}{' + 0.0' * (rank == 3)}, {axis})"
+    return f"tl.sum({expression}{' + 0.0' if rank == 3 else ''}, {axis})"
 
 
 def literal(value: float, dtype: DType) -> str:
@@ -124,7 +125,7 @@ class Code:
         if expression.isidentifier():
             return expression
         name = self.fresh()
-        self.write(f"{name} = {expression}" + f"  # {note}" * bool(note))
+        self.write(f"{name} = {expression}  # {note}" if note else f"{name} = {expression}")
         return name
 
     def masked(self, name: str, sizes: Sizes, axes: Iterable[int], neutral: float, dtype: DType) -> str:

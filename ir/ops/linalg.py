@@ -129,6 +129,6 @@ def contract_over(
 def matmul(a: Node, b: Node) -> Node:
     """The product of vectors, matrices, or stacks of matrices with the same leading axes."""
     left_stack, right_stack = (list(range(x.rank - 2)) for x in (a, b))
-    rows, columns = ["row"] * (a.rank > 1), ["column"] * (b.rank > 1)
+    rows, columns = ["row"] if a.rank > 1 else [], ["column"] if b.rank > 1 else []
     result = [*max(left_stack, right_stack, key=len), *rows, *columns]
     return contract_over(a, [*left_stack, *rows, "inner"], b, [*right_stack, "inner", *columns], result)
