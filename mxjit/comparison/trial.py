@@ -109,7 +109,8 @@ class Trial:
         if not len(self.test):
             return fit_rows(task, self.rows, runtime)
         fitted = fit_rows(replace(task, options=replace(task.options, test=None)), self.rows, runtime)
-        return replace(fitted, scores={"test": score(fitted, task, self.test, self.rows), **fitted.scores})
+        on_test = score(fitted, task.observed, self.test, task, self.rows)
+        return replace(fitted, scores={"test": on_test, **fitted.scores})
 
 
 def _of_one_target(candidates: Sequence[Candidate]) -> list[Candidate]:

@@ -8,5 +8,5 @@ A fit is a few steps, each of which makes immutable data that may be shared amon
     trained = solved(prepared, split, Runtime())    # Adam or an exact solver
     model = assembled(prepared, split, trained)     # plain data, with its scores
 
-`fit_rows(task, rows, runtime)` is the last four together, and `score(model, task, rows)` judges other rows.
+`fit_rows(task, rows, runtime)` is the last four together.
 """

@@ -17,7 +17,7 @@ from mxjit.ir import ops, reserved
 from mxjit.ir.graph import Graph, dependents
 from mxjit.ir.node import Node
 from mxjit.ir.types import Array, concrete
-from mxjit.model.evaluation import Evaluator
+from mxjit.model.evaluation import RowEvaluator
 from mxjit.model.recipe import Scaling
 from mxjit.model.solution import flattened, unflattened
 from mxjit.passes.analysis.linearity import is_affine
@@ -64,7 +64,7 @@ def terms_in_both_units(
     linear = is_affine([graph.outputs[reserved.RESULT]], params.values())
     if count > MOST_ENTRIES or not linear or not _is_polynomial(graph):
         raise UnfoldableError
-    rng, forward = np.random.default_rng(0), Evaluator(forward_graph(graph, "f64"), 0)
+    rng, forward = np.random.default_rng(0), RowEvaluator(forward_graph(graph, "f64"), 0)
     scaled = {name: rng.normal(size=(POINTS, *concrete(graph.named_inputs()[name].shape))) for name in inputs}
     in_file = {name: scaling.inverted().applied(scaled[name]) for name, scaling in inputs.items()}
 

@@ -104,7 +104,7 @@ def read_test(prepared: Prepared) -> Observed | None:
 def tested(fitted: FittedModel, task: Task, split: RowSplit, test: Observed | None) -> FittedModel:
     if test is None:
         return fitted
-    on_test = _scored(fitted, test, test.samples.rows, task, split.training)
+    on_test = score(fitted, test, test.samples.rows, task, split.training)
     name, dropped = test.samples.table.name, test.samples.dropped
     notes = [f"The test leaves out {counted(count, 'row')} of {name}, with {why}." for why, count in dropped.items()]
     if notes and (window := task.options.window):
@@ -113,12 +113,8 @@ def tested(fitted: FittedModel, task: Task, split: RowSplit, test: Observed | No
     return replace(fitted, scores={"test": on_test, **fitted.scores}, record=record)
 
 
-def score(fitted: FittedModel, task: Task, rows: Array, training: Array) -> Score:
-    """How well a fit predicts other samples of its task, beside the best constant for the `training` samples."""
-    return _scored(fitted, task.observed, rows, task, training)
-
-
-def _scored(fitted: FittedModel, observed: Observed, rows: Array, task: Task, training: Array) -> Score:
+def score(fitted: FittedModel, observed: Observed, rows: Array, task: Task, training: Array) -> Score:
+    """How well a model predicts these rows, beside the best constant for the task's `training` rows."""
     encoded, results = fitted.results(observed.samples.table)
     rows = rows[encoded.complete[rows]]
     if not len(rows):

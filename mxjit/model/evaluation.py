@@ -9,7 +9,8 @@ from functools import partial
 import numpy as np
 
 from mxjit.backends.interface import Backend, Function
-from mxjit.ir import ops, reserved
+from mxjit.ir import reserved
+from mxjit.ir.cost import runs
 from mxjit.ir.errors import BackendError
 from mxjit.ir.graph import Graph
 from mxjit.ir.interpreter import evaluate
@@ -24,7 +25,7 @@ ELEMENTS_PER_BLOCK = 2_000_000
 INFERENCE_MODE = {reserved.DRAW: np.zeros((), np.int64), reserved.TRAINING: np.zeros(())}
 
 
-class Evaluator:
+class RowEvaluator:
     """The one output of a graph in which each row depends only on the same row of the data."""
 
     def __init__(self, graph: Graph, expected_rows: int, backend: Backend | None = None) -> None:
@@ -65,10 +66,7 @@ def gathered(graph: Graph, data: Mapping[str, Array], rows: Array) -> dict[str, 
 
 def elements_per_row(graph: Graph) -> int:
     """How many numbers the graph computes for each row."""
-    in_loops = (
-        node.attrs["length"] * elements_per_row(node.attrs["body"]) for node in graph.nodes if node.op is ops.scan
-    )
-    return max(1, sum(size_of(node.shape, 1) for node in graph.nodes if N in node.shape) + sum(in_loops))
+    return max(1, sum(times * size_of(node.shape, 1) for node, times in runs(graph) if N in node.shape))
 
 
 def _native_backend() -> Backend:

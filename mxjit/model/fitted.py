@@ -15,7 +15,7 @@ from mxjit.data.sequences import code_of_each, sequences_of
 from mxjit.ir.errors import OptionError, doubt
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array, DType
-from mxjit.model.evaluation import Evaluator
+from mxjit.model.evaluation import RowEvaluator
 from mxjit.model.family import Loss
 from mxjit.model.observed import Observed, mapped, probabilities
 from mxjit.model.program import Program, Transform
@@ -165,7 +165,7 @@ class FittedModel:
         """The right side of the formula for each sample, in float64."""
         encoded = self.encode(table)
         results = np.full((len(encoded.complete), *self.program.result_shape), math.nan)
-        forward, complete = Evaluator(self._forward, len(results)), np.zeros(len(results), bool)
+        forward, complete = RowEvaluator(self._forward, len(results)), np.zeros(len(results), bool)
         for fit, rows in self.members(table, np.flatnonzero(encoded.complete)):
             results[rows] = forward({**fit.params, **self.constants}, encoded.inputs, rows)
             complete[rows] = True

@@ -191,7 +191,7 @@ def test_the_steps_of_a_fit_serve_several_threads_from_one_table():
     folds = task.samples.folds(3)
 
     def held_out_score(fold):
-        return score(fit_rows(task, fold[0], Runtime(threads=1)), task, fold[1], fold[0])
+        return score(fit_rows(task, fold[0], Runtime(threads=1)), task.observed, fold[1], task, fold[0])
 
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(held_out_score, folds)) == list(map(held_out_score, folds))

@@ -29,7 +29,7 @@ from mxjit.ir.errors import DataError, OptionError
 from mxjit.ir.graph import Graph
 from mxjit.ir.text import print_graph
 from mxjit.ir.types import NUMPY_DTYPES, Array
-from mxjit.model.evaluation import Evaluator, elements_per_row
+from mxjit.model.evaluation import RowEvaluator, elements_per_row
 from mxjit.model.family import Loss
 from mxjit.model.recipe import AdamRecipe, Scaling, Schedule
 from mxjit.model.scores import Outcomes
@@ -207,7 +207,7 @@ def _outcomes(
     graph = prepared.task.compiled.call(forward_graph, prepared.program.graph, "f64")
     most = max(1, ELEMENTS_WHEN_STOPPED // elements_per_row(graph)) if in_haste else len(observed.target)
     parts = {part: rows[:: math.ceil(len(rows) / most)] for part, rows in split.parts(runtime.tests_only).items()}
-    forward = Evaluator(graph, sum(map(len, parts.values())))
+    forward = RowEvaluator(graph, sum(map(len, parts.values())))
     baseline, outcomes = observed.baseline(split.training), {}
     for part, rows in parts.items():
         results = forward({**params, **prepared.task.reading.constants}, prepared.inputs, rows)

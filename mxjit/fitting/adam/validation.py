@@ -13,7 +13,7 @@ from mxjit.ir import reserved
 from mxjit.ir.errors import DataError
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array
-from mxjit.model.evaluation import ELEMENTS_WORTH_COMPILING, Evaluator, elements_per_row
+from mxjit.model.evaluation import ELEMENTS_WORTH_COMPILING, RowEvaluator, elements_per_row
 
 # Takes the step's inputs.
 Validator: TypeAlias = Callable[[Mapping[str, Array]], float]
@@ -33,7 +33,7 @@ def validator(losses: Graph, work: Workload, rows: Array, epochs: int, ranks: Ra
 
 
 def _by_evaluation(graph: Graph, work: Workload, rows: Array, epochs: int, ranks: Ranks) -> Validator:
-    losses = Evaluator(graph, len(rows) * epochs, work.backend)
+    losses = RowEvaluator(graph, len(rows) * epochs, work.backend)
     weights = (
         work.data[reserved.WEIGHT][rows].astype(np.float64) if reserved.WEIGHT in work.data else np.ones(len(rows))
     )

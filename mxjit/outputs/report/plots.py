@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from mxjit.files import check_writable, write_atomically
 from mxjit.fitting.exact import bands, predict
 from mxjit.ir.errors import OptionError, printable
 from mxjit.ir.types import Array
@@ -192,21 +192,18 @@ def _draw_confusion(axes: Axes, actual: Array, predicted: Array, classes: Sequen
         axes.text(column, row, f"{counts[row, column]:,}", ha="center", va="center", color=ink, size=11 - size / 3)
 
 
-def check_figure_path(path: str | os.PathLike[str]) -> None:
+def check_figure_path(path: Path) -> None:
     """Refuse a path that `save_figure` is sure to fail on."""
-    path = Path(path)
     if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes().keys() - {"pgf", "raw", "rgba"}:
         raise OptionError(f"cannot tell what kind of picture {path} should be", help="end it in .png, .svg or .pdf")
-    if not path.parent.is_dir():
-        raise OptionError(f"cannot write {path}: there is no folder {path.parent}")
+    check_writable(path)
 
 
-def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
+def save_figure(figure: Figure, path: Path) -> None:
     check_figure_path(path)
-    try:
-        figure.savefig(path)
-    except OSError as error:
-        raise OptionError(f"cannot write {path}: {error.strerror or error}") from None
+    content = io.BytesIO()
+    figure.savefig(content, format=path.suffix[1:].lower())
+    write_atomically(path, content.getvalue())
 
 
 def _thinned(count: int) -> Array:
