@@ -16,7 +16,7 @@ def predict(model: Model, table: Table) -> Array:
     """For each row, a label or a number in the target's own units; None or NaN where an input is missing."""
     if CLASSES:
         chances = probabilities(model, table)
-        values = np.array(CLASSES, dtype=object)[chances.argmax(-1)]
+        values: Array = np.array(CLASSES, dtype=object)[chances.argmax(-1)]
         values[np.isnan(chances).any(-1)] = None
     else:
         result = results(model, table)

@@ -56,7 +56,7 @@ def targets(table: Table) -> torch.Tensor:
     else:
         values = np.column_stack([numbers(table, name) for name in TARGETS])
     if ID:
-        values = values[sequences_in(table).last_rows(known=~np.isnan(values).any(axis=1))]
+        values = values[sequences_in(table).last_rows(known=~np.isnan(values.sum(axis=1)))]
     target = torch.tensor(values).flatten()
     if TRANSFORMED:
         target = transformed(target)
@@ -92,9 +92,9 @@ def split_keys(table: Table, rows: Array) -> Array:
         keys = label_codes(table, SPLIT_BY) if SPLIT == "group" else times_of(table, SPLIT_BY)
         if ID:
             keys = keys[sequences_in(table).last_rows()]
-        return keys[rows]
+        return keys.take(rows)
     if SPLIT == "stratified":
-        return targets(table).flatten().numpy()[rows].astype(int)
+        return targets(table).long().numpy().take(rows)
     return rows if SPLIT == "time" else np.zeros_like(rows)
 
 
