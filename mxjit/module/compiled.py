@@ -21,9 +21,8 @@ _PLAIN_TYPES = frozenset({Tensor, torch.nn.Parameter})
 
 def is_plain(args: Sequence[Tensor]) -> bool:
     """Whether this is an ordinary call, rather than one that something is tracing or transforming."""
-    return (
-        _PLAIN_TYPES.issuperset(map(type, args)) and not torch_private.is_transformed() and not torch.jit.is_tracing()
-    )
+    is_traced = torch.jit.is_tracing()  # type: ignore[attr-defined,no-untyped-call]
+    return _PLAIN_TYPES.issuperset(map(type, args)) and not is_traced and not torch_private.is_transformed()
 
 
 def mode_of(args: Sequence[Tensor], rows: int) -> Hashable:

@@ -139,7 +139,8 @@ def terms_of(node: Node) -> tuple[Product, ...]:
 
 def cases_of(node: Node) -> list[Node]:
     """The values that a selection chooses among, those of nested ones too; or just the node."""
-    found, pending = [], [node]
+    found: list[Node] = []
+    pending = [node]
     while pending:
         value = pending.pop()
         if op_of(value) is ops.select and len(found) + len(pending) < MOST_CASES:
