@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Collection, Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,8 +12,8 @@ from mxjit.reading import syntax
 from mxjit.reading.meaning.conventions.counts import number_of_terms
 from mxjit.reading.meaning.evidence import is_word
 from mxjit.reading.meaning.inverses import solved
-from mxjit.reading.meaning.left_indices import Survey, indexed_part, left_indices, survey
-from mxjit.reading.meaning.quantities import Quantity, left_side_as_name, solve_for_column, solve_for_step
+from mxjit.reading.meaning.left_indices import Survey, index_or_label, survey
+from mxjit.reading.meaning.quantities import left_side_as_name, solve_for_column, solve_for_step
 from mxjit.reading.meaning.references import (
     Definition,
     Index,
@@ -26,13 +26,12 @@ from mxjit.reading.meaning.references import (
     whole_number,
 )
 from mxjit.reading.meaning.resolver import Resolver
-from mxjit.reading.meaning.scripts import label_names
+from mxjit.reading.meaning.scripts import label_names, split
 from mxjit.reading.names import FEATURES, INDEX_LETTERS, LAST_LETTERS
 from mxjit.reading.options import Options
 from mxjit.reading.rules import ROLE, STRUCTURE, Guess, guess, keep, recording, rule
 
 UNNAMED = "result"
-_CLASS_LETTERS = ("c", "l", "m")
 _INDEXED = {f"_{letter}" for letter in INDEX_LETTERS}
 
 
@@ -58,7 +57,7 @@ def resolve_formula(formula: tree.Formula, options: Options) -> Resolved:
     surveys = [survey(each) if old.reductions else old for each, old in zip(equations, surveys, strict=True)]
     keep(*guesses)
     domains = _domains(formula)
-    bound = left_indices(surveys, known, domains.keys(), data)
+    bound = index_or_label(surveys, known, domains.keys(), data)
     domains = {letter: last for letter, last in domains.items() if any(letter in indices for indices in bound)}
     resolver = _resolver(formula, surveys, bound, domains.values(), known, values, data)
     resolver.found = numbered_entries(formula, surveys, data)
@@ -66,7 +65,7 @@ def resolve_formula(formula: tree.Formula, options: Options) -> Resolved:
     # A first run finds the arrays. Without any, it is also the last.
     with recording() as first:
         definitions = [_define(equation, indices, resolver, options) for equation, indices in pairs]
-        states = {_left_reference(each.left, indices, resolver).name for each, indices in pairs if indices}
+        states = {each.name for each, indices in zip(definitions, bound, strict=True) if indices}
     if states or resolver.found:
         entries = {each.name: array for each in surveys if each.name and (array := _array_of(each.name, states))}
         # h_0 is an entry of h where an equation gives it, and otherwise a symbol of its own.
@@ -109,9 +108,12 @@ def _resolver(
     limits = [*lasts, *(limit for each in ranges for limit in tree.children(each))]
     limits += [size for declaration in formula.declarations for size in declaration.sizes]
     index_letters = {each.index for each in ranges}.union(*bound)
-    # The c of `P(y = c | x) = e^{z_c} / Σ_j e^{z_j}`.
-    outcomes = [left.outcome for left in signatures if isinstance(left.outcome, tree.Comparison) and ranges]
-    index_letters |= {name for outcome in outcomes for name in _names(outcome.operands[1:]) if name in _CLASS_LETTERS}
+    # The c of `P(y = c | x) = e^{z_c} / Σ_j e^{z_j}`, and of `σ(z)_c = …`.
+    outcomes = [left.outcome.operands[1] for left in signatures if isinstance(left.outcome, tree.Comparison)]
+    outcomes += [
+        part for left in lefts if isinstance(left, tree.Subscript) and not split(left) for part in left.indices
+    ]
+    index_letters |= {name for name in _names(outcomes) if ranges and len(name) == 1 and name.islower()}
     nodes = [node for each in formula.equations for node in tree.walk(each.right)]
     zeroth = [node.base for node in nodes if isinstance(node, tree.Subscript) and node.bracketed and node.label == "0"]
     # An input F that is only ever written F_c has the index c.
@@ -174,11 +176,6 @@ def _uses_as_value(node: tree.Node, name: str) -> bool:
     return node == tree.Symbol(name) or any(_uses_as_value(child, name) for child in tree.children(node))
 
 
-def _left_reference(left: Any, indices: Sequence[str], resolver: Resolver) -> Reference:
-    resolved = resolver.resolve(indexed_part(left), dict.fromkeys(indices, 1))
-    return next(references(resolved), Reference(UNNAMED))
-
-
 def _define(equation: tree.Equation, indices: Sequence[str], resolver: Resolver, options: Options) -> Definition:
     resolver.free = {}
     bound = dict.fromkeys(indices, 1)
@@ -187,28 +184,28 @@ def _define(equation: tree.Equation, indices: Sequence[str], resolver: Resolver,
         bound[name[-1]] = 1  # the k of f_k(x)
     right = resolver.resolve(equation.right, bound)
     if resolver.free:
-        bound |= dict.fromkeys(resolver.free, 1)
+        bound |= _free_index(resolver.free, equation)
         right = resolver.resolve(equation.right, bound)
     sides = [side for side in (equation.left, *equation.aliases) if side is not None]
-    definition = Definition(
-        UNNAMED,
-        right,
-        sides[0].span if sides else equation.span,
-        tuple(bound),
-        implies_indices=bool(resolver.free) and not indices,
-    )
+    span = sides[0].span if sides else equation.span
+    definition = Definition(UNNAMED, right, span, tuple(bound), implies_indices=bool(resolver.free) and not indices)
     for side in reversed(sides):
         if has_weights(side) and not side.defined:
             side = tree.Signature(side.function, side.arguments, span=side.span)
-        named = (
-            _signature(definition, side, resolver)
-            if isinstance(side, tree.Signature)
-            else _left(definition, side, indices, resolver, options)
-        )
-        definition = replace(
-            named, aliases=(*named.aliases, definition.name) if definition.name != UNNAMED else named.aliases
-        )
+        earlier = () if definition.name == UNNAMED else (definition.name,)
+        if isinstance(side, tree.Signature):
+            definition = _signature(definition, side, resolver)
+        else:
+            definition = _left(definition, side, indices, resolver, options)
+        definition = replace(definition, aliases=(*definition.aliases, *earlier))
     return definition
+
+
+@rule(STRUCTURE, "y = x_i - Σ_j x_j", "y_i = x_i - Σ_j x_j", leaves="y = x_c - Σ_j x_j")
+def _free_index(letters: Collection[str], equation: tree.Equation) -> dict[str, int]:
+    """On an array, an i, j, k, t or other index that nothing binds gives the equation a value for each entry."""
+    guess(f"there is a value for each {' and '.join(letters)}", "write it on the left, or sum over it", equation.span)
+    return dict.fromkeys(letters, 1)
 
 
 def _signature(definition: Definition, left: tree.Signature, resolver: Resolver) -> Definition:
@@ -218,23 +215,15 @@ def _signature(definition: Definition, left: tree.Signature, resolver: Resolver)
 
     outcome = names([left.outcome])[:1] if left.outcome else ()
     arguments, coefficients = names(left.arguments), names(left.parameters)
-    if isinstance(left.outcome, tree.Comparison) and not arguments and not _reads_features(definition):
+    has_features = any(stem(read.name) in FEATURES for read in definition.references)
+    if isinstance(left.outcome, tree.Comparison) and not arguments and not has_features:
         arguments = names(left.outcome.operands[1:])  # the k of P(X = k)
     if not left.semicolon:
         # After the bar of `h(t | x)` stand both coefficients and covariates.
         arguments += tuple(name for name in coefficients if name in FEATURES)
         coefficients = tuple(name for name in coefficients if name not in arguments)
-    return replace(
-        definition,
-        name=left.name,
-        arguments=arguments,
-        coefficients=coefficients,
-        aliases=(*definition.aliases, *outcome),
-    )
-
-
-def _reads_features(definition: Definition) -> bool:
-    return any(stem(read.name) in FEATURES for read in definition.references)
+    aliases = (*definition.aliases, *outcome)
+    return replace(definition, name=left.name, arguments=arguments, coefficients=coefficients, aliases=aliases)
 
 
 def _left(
@@ -250,11 +239,9 @@ def _left(
     symbols = list(dict.fromkeys(references(left)))
     symbol = left if isinstance(left, Reference) else symbols[0] if len(symbols) == 1 else None
     if symbol is None or solved(left, left) is None:
-        quantity = Quantity(written, left)
-        found = solve_for_step(definition, quantity)
-        found = found or solve_for_column(definition, quantity, options.possible_targets)
+        found = solve_for_step(definition, left) or solve_for_column(definition, left, options.possible_targets)
         if found is None:
-            return left_side_as_name(definition, quantity, bool(options.headers))
+            return left_side_as_name(definition, left, written, bool(options.headers))
         definition, left = found
         symbol = left
     definition = replace(definition, name=symbol.name, function_of=None if symbol is left else left)
@@ -289,8 +276,10 @@ def _horizon_names_result(left: tree.Subscript) -> str | None:
     return syntax.to_text(left)
 
 
+@rule(STRUCTURE, "D_{ii} = x_i; y = det(D)", "y = det(diag(x))", leaves="D_{ij} = x_i x_j; y = det(D)")
 def _diagonal(definition: Definition) -> Definition:
-    """`D_{ii} = …` is a matrix that is zero elsewhere."""
+    """A left side with one index twice is a matrix that is zero elsewhere."""
+    guess(f"{definition.name} is zero off its diagonal", "use cases for other entries", definition.span)
     body: Any = definition.right
     entries = tree.Reduction("concat", (tree.Range(definition.indices[0], span=body.span),), body, span=body.span)
     return replace(definition, right=tree.Call("diag", (entries,), span=body.span), indices=())
@@ -301,21 +290,16 @@ def _refuse_twins(definitions: Sequence[Definition]) -> None:
     for each in definitions:
         if each.name in seen:
             what = "two expressions have no left side" if each.name == UNNAMED else f"{each.name} is defined twice"
-            first = Label(seen[each.name].span, "first here")
-            raise FormulaError(
-                what, at=Label(each.span, "again here"), also=[first], help="give each value a name of its own"
-            )
+            first, help = Label(seen[each.name].span, "first here"), "give each value a name of its own"
+            raise FormulaError(what, at=Label(each.span, "again here"), also=[first], help=help)
         seen[each.name] = each
 
 
 def _declarations(formula: tree.Formula, resolver: Resolver) -> dict[str, tuple[tree.Node, ...]]:
     """An indexed symbol declares one entry, so its leading sizes are left open, as dots."""
     declared = {}
-    resolver.known = {
-        name
-        for name in resolver.known
-        if name.rpartition("_")[0] not in resolver.arrays or name[-1] not in resolver.index_letters
-    }
+    entries = {name for name in resolver.known if name.rpartition("_")[0] in resolver.arrays}
+    resolver.known -= {name for name in entries if name[-1] in resolver.index_letters}
     for declaration in formula.declarations:
         sizes = tuple(resolver.resolve(size, {}) for size in declaration.sizes)
         for symbol in declaration.symbols:

@@ -19,7 +19,7 @@ from mxjit.reading.meaning.desugaring.one_layer import LAYER_LETTERS
 from mxjit.reading.meaning.expressions import Expressions, Scope
 from mxjit.reading.meaning.inverses import solved
 from mxjit.reading.meaning.plan import Plan
-from mxjit.reading.meaning.recurrences import Recurrence, highest_read
+from mxjit.reading.meaning.recurrences import Recurrence, highest_entry_read
 from mxjit.reading.meaning.references import Definition, Index, IndexedCall, Reference, shifted, ungrouped, whole_number
 from mxjit.reading.options import Options
 from mxjit.reading.rules import ROLE, STRUCTURE, guess, rule
@@ -117,12 +117,7 @@ class Equations(Expressions):
                 self._define(definitions[0])
         return self._result_is_last_layer(self.plan.result)
 
-    @rule(
-        STRUCTURE,
-        "h_0 = x; h_l = sin(a h_{l-1}), l = 1, …, 3",
-        "h_0 = x; h_l = sin(a h_{l-1}), l = 1, …, 3; y = h_3",
-        leaves="h_t = a h_{t-1} + x_t",
-    )
+    @rule(STRUCTURE, "h_l = a h_{l-1} + x, l = 1, …, 2", "y = a x + x", leaves="h_t = a h_{t-1} + x_t")
     def _result_is_last_layer(self, result: Definition) -> Node:
         """Of a recurrence over layers l that reads no sequence, the result is the last layer."""
         is_layered = result.name in self.shared.states and not set(LAYER_LETTERS).isdisjoint(result.indices[:1])
@@ -163,7 +158,7 @@ class Equations(Expressions):
         own = self._indices(function, without=[*indices, *([letter] if copy.positions else [])])
         with self.shared.within(copy if copy.labels or copy.positions else Copy()):
             value = self.lower(function.right, Scope(indices | own, arguments))
-        return self._tabulated(value, list(own.values()))
+        return _tabulated(value, own)
 
     def positions(self, call: tree.Call, scope: Scope) -> tuple[Node, ...]:
         return tuple(self.lower(each, scope) for each in call.positions) if isinstance(call, IndexedCall) else ()
@@ -178,12 +173,10 @@ class Equations(Expressions):
             if scope.indices.get(loop.letter) is not time:
                 raise FormulaError(f"the other steps of {node.name} are not known yet", at=self.place(node))
             return self._element(loop.read(node, time, scope.indices), node.positions[1:], scope)
-        if node.name in self.values:
-            if node.name in self.plan.definitions and node.positions:
-                return self._defined_element(node, scope)
-            return self._element(self.values[node.name], node.positions, scope)
         if (key := (node.name, self.shared.copy)) not in self._symbols:
-            self._symbols[key] = self._declared(node.name, self._symbol(node))
+            self._symbols[key] = self.values.get(node.name) or self._declared(node.name, self._symbol(node))
+        if node.name in self.plan.definitions and node.positions:
+            return self._defined_element(node, scope)
         return self._element(self._symbols[key], node.positions, scope)
 
     def _element(self, array: Node, positions: Sequence[tree.Node], scope: Scope) -> Node:
@@ -248,9 +241,9 @@ class Equations(Expressions):
 
     def _indices(self, definition: Definition, without: Container[str] = ()) -> dict[str, Node]:
         letters = [letter for letter in definition.indices if letter not in without]
-        lasts = dict(self.plan.lasts)
+        lasts: dict[str, tree.Node | None] = dict(self.plan.lasts)
         if letters and letters[0] == definition.indices[0] not in lasts and self._is_unbounded(definition):
-            lasts[letters[0]] = highest_read(self.plan, [definition.name])
+            lasts[letters[0]] = highest_entry_read(self.plan, [definition.name])
         with at(self.place(definition)):
             return {letter: self._index_to(lasts.get(letter), letter, "free") for letter in letters}
 
@@ -272,9 +265,6 @@ class Equations(Expressions):
         last = self.lower(count, Scope())
         return notation.index(ops.number(first), last if first else last - 1.0, name=letter, kind=kind)
 
-    def _tabulated(self, value: Node, indices: Sequence[Node]) -> Node:
-        return notation.tabulate(value, *indices) if indices else value
-
     def _value(self, definition: Definition, indices: Mapping[str, Node]) -> Node:
         """One entry of a definition, or its whole value if it has no indices."""
         value = self.lower(definition.right, Scope(indices))
@@ -291,7 +281,7 @@ class Equations(Expressions):
     def _define(self, definition: Definition) -> None:
         with at(self.place(definition.right)):
             indices = self._indices(definition)
-            self._bind(definition, self._tabulated(self._value(definition, indices), list(indices.values())))
+            self._bind(definition, _tabulated(self._value(definition, indices), indices))
         if definition.entry:
             array, number = definition.entry
             if array not in self.plan.definitions or not self.plan.definitions[array].indices:
@@ -313,7 +303,7 @@ class Equations(Expressions):
         for definition in loop.order:
             with at(self.place(definition.right)):
                 others = self._indices(definition, without=[loop.letter])
-                value = self._tabulated(self._value(definition, {loop.letter: time, **others}), list(others.values()))
+                value = _tabulated(self._value(definition, {loop.letter: time, **others}), others)
             loop.current[definition.name] = value
             if value.op not in (ops.input_, notation.previous):
                 self.shared.names.setdefault(value, f"{states[definition.name]}[{loop.letter}]")
@@ -323,3 +313,7 @@ class Equations(Expressions):
         with at(self.place(group[0])):
             for name, history in loop.closed(time, starts).items():
                 self._bind(self.plan.definitions[name], history)
+
+
+def _tabulated(value: Node, indices: Mapping[str, Node]) -> Node:
+    return notation.tabulate(value, *indices.values()) if indices else value

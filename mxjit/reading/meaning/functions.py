@@ -51,11 +51,8 @@ def norm(x: Node, order: Node | None = None, axis: Axis | None = None) -> Node:
         return collapse("max", ops.abs_(x), axis)
     if power == 0:
         return collapse("norm", truth(ops.not_(ops.eq(x, 0.0))), axis)
-    return (
-        collapse("norm", ops.abs_(x), axis)
-        if power == 1
-        else collapse("norm", ops.abs_(x) ** order, axis) ** (1.0 / order)
-    )
+    total = collapse("norm", ops.abs_(x) if power == 1 else ops.abs_(x) ** order, axis)
+    return total if power == 1 else total ** (1.0 / order)
 
 
 def _extreme(function: str, *operands: Node, axis: Axis | None = None) -> Node:
@@ -118,9 +115,8 @@ def _fixed(position: Node) -> int:
 
 def _slice(x: Node, start: Node, stop: Node, axis: Axis | None = None) -> Node:
     number = axis.number if axis else 0
-    return notation.sliced(
-        x, start, notation.length(x, axis=number) if ops.value_of(stop) == math.inf else stop, axis=number
-    )
+    stop = notation.length(x, axis=number) if ops.value_of(stop) == math.inf else stop
+    return notation.sliced(x, start, stop, axis=number)
 
 
 def _entry(x: Node, position: Node, axis: Axis | None = None) -> Node:
@@ -135,10 +131,6 @@ def _chunk(x: Node, part: Node, parts: Node) -> Node:
     if not 0 <= number < count:
         raise FormulaError(f"of {count} parts, counted from 0, none has the number {number}", at=part.span)
     return notation.sliced(x, part, ops.number(number + 1), axis=-1, parts=count)
-
-
-def _dot(a: Node, b: Node) -> Node:
-    return notation.product(a, b, sign="@")
 
 
 _SAME_NAME = (
@@ -202,8 +194,7 @@ BUILT_IN: dict[str, Callable[..., Node]] = {
     "hard_swish": lambda x: x * _clip(x / 6.0 + 0.5, 0.0, 1.0),
     "heaviside": lambda x: truth(ops.le(0.0, x)),
     "clip": _clip,
-    "dot": _dot,
-    "matmul": _dot,
+    **dict.fromkeys(("dot", "matmul"), partial(notation.product, sign="@")),
     "affine": lambda x, weights, *bias: reduce(ops.add, bias, notation.linear(x, weights)),
     "chunk": _chunk,
     "len": lambda x, axis=None: notation.length(x, axis=0 if axis is None else _fixed(axis)),

@@ -11,7 +11,7 @@ from mxjit.language import tree
 from mxjit.reading.meaning.evidence import is_word
 from mxjit.reading.meaning.references import is_softmax
 from mxjit.reading.meaning.scripts import Script, label_names, letters, script_of, split
-from mxjit.reading.names import COEFFICIENTS, COUNTERS, FEATURES, INDEX_LETTERS
+from mxjit.reading.names import COEFFICIENTS, FEATURES, INDEX_LETTERS
 from mxjit.reading.rules import STRUCTURE, guess, rule
 
 
@@ -65,8 +65,12 @@ def survey(equation: tree.Equation) -> Survey:
     return Survey(left, name, reads, parts[1] if parts else [], scripts, reductions, summed, is_share)
 
 
-def left_indices(equations: Sequence[Survey], known: Set[str], ranged: Set[str], data: Set[str]) -> list[list[str]]:
-    """`ranged` are the letters of remarks such as `k = 1, …, n`."""
+@rule(STRUCTURE, "z_c = a_c x; y = z_c^2", "z = a_c x; y = z^2", leaves="z_c = a_c x; y = Σ_c z_c^2")
+def index_or_label(equations: Sequence[Survey], known: Set[str], ranged: Set[str], data: Set[str]) -> list[list[str]]:
+    """A letter on both sides is an index if it is i, j, k or t, or stands where indices do, and else a label.
+
+    `ranged` are the letters of remarks such as `k = 1, …, n`.
+    """
     if not any(each.left_scripts for each in equations):
         return [[] for _ in equations]
     scripts = [pair for each in equations for pair in each.scripts]
@@ -75,8 +79,6 @@ def left_indices(equations: Sequence[Survey], known: Set[str], ranged: Set[str],
     # The h and t of `h_{t-1}`.
     lags = {(base, letter) for base, script in scripts for letter, shift in script.steps if shift}
     stepped = {letter for _, letter in lags if letter.islower()}
-    lagged = (letters(part) for _, script in scripts for part in script.parts if isinstance(part, tree.Sum))
-    stepped |= {letter for found in lagged if found & summed for letter in found - summed if letter in COUNTERS}
     # Beside a column called M_i, the i is a label wherever nothing runs over it.
     given = {name.rpartition("_")[2] for name in reads & known if "_" in name}
     given |= _only_on_noise(scripts, reads) if "epsilon" not in known else set()
@@ -85,18 +87,21 @@ def left_indices(equations: Sequence[Survey], known: Set[str], ranged: Set[str],
     unread = [each for each in equations if _is_read_otherwise(each, equations, evident, known)]
     evident |= (_by_structure(equations, known, data) | {a for each in unread for a in each.own_letters}) - labels
     for each in (each for each in equations if _candidates(each, evident)):
+        limits = (limit for total in each.reductions for limit in (*total.ranges, total.condition))
         used = each.script_letters | (each.reads & ranged)
         used |= stepped if any(each.name == f"{base}_{letter}" for base, letter in lags) else set()
-        used |= INDEX_LETTERS & {name for reduction in each.reductions for name in _limiting(reduction)}
+        used |= INDEX_LETTERS & set().union(*map(letters, filter(None, limits)))
         used |= each.own_letters if each in unread else set()
         is_known = each.left is not None and tree.name_of(indexed_part(each.left)) in known
         each.indices = [name for name, shift in _candidates(each, evident) if shift or (name in used and not is_known)]
-    label_where_nothing_binds(equations, stepped)
+    _demote(equations, stepped)
     # `ω_k = 2πk` has an index, though no script on its right does, if another equation runs over k.
     running = {name for each in equations if each.summed or each.indices for name in each.reads}
     for each in equations:
         if not each.indices and each.name in running:
             each.indices = [letter for letter, _ in _candidates(each, evident) if letter in each.reads]
+        if each.left and not each.indices and each.left_letters and each.left_letters <= each.script_letters:
+            guess(f"{each.name} is a name, not an entry", "give its letter a range, as in c = 1, …, 8", each.left.span)
     return [each.indices for each in equations]
 
 
@@ -119,7 +124,7 @@ def _by_structure(equations: Sequence[Survey], known: Set[str], data: Set[str]) 
             name, is_listed = f"{base}_{script.label}", script.separate and len(script.parts) > 1
             is_beside = script.letters & summed and (is_listed or script.letters <= own)
             is_beside = is_beside or (is_listed and base in FEATURES and "t" not in script.letters)
-            if name not in known and (is_beside or base in arrays):
+            if name not in known and (is_beside or base in arrays or script.label is None):
                 found |= script.letters & each.left_letters
             # Nothing runs over the f of `y_t = h_{f,t} + h_{b,t}`.
             if name in defined and not (each.is_share and each.summed):
@@ -141,21 +146,14 @@ def _is_read_otherwise(equation: Survey, equations: Sequence[Survey], evident: S
     return False
 
 
-def _limiting(reduction: tree.Reduction) -> set[str]:
-    """The letters in a reduction's bounds and condition."""
-    return set().union(*map(letters, filter(None, [*reduction.ranges, reduction.condition])))
-
-
-@rule(STRUCTURE, "z_k = a_k x; y = z_k^2", "z = a_k x; y = z^2", leaves="z_k = a_k x; y = Σ_{k=1}^3 z_k^2")
-def label_where_nothing_binds(equations: Sequence[Survey], stepped: Set[str]) -> None:
-    """A subscript of a left side is a label if another equation writes it with nothing to run over it."""
+def _demote(equations: Sequence[Survey], stepped: Set[str]) -> None:
+    """`z_k = W_k x` has a label if some equation writes z_k with nothing to bind k."""
     defining = {each.name: each for each in equations}
     pending = list(equations)
     while pending:
         reader = pending.pop()
         for used in (defining[name] for name in sorted(reader.reads) if name in defining):
-            if used.left and used.indices and not stepped & set(used.indices) and not reader.may_bind(used.indices):
-                guess(f"{used.name} is a name, not an entry", "sum over its index for an array", used.left.span)
+            if used.indices and not stepped & set(used.indices) and not reader.may_bind(used.indices):
                 used.indices = []
                 pending.append(used)
 

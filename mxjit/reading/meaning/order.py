@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 
 from mxjit.ir.errors import FormulaError, Label
 from mxjit.language import tree
-from mxjit.reading.meaning.references import Definition, Reference, ungrouped
+from mxjit.reading.meaning.references import Definition, Reference, references, ungrouped
 from mxjit.reading.rules import STRUCTURE, guess, rule
 
 # Syntax nodes, after every call of the user's own functions has been written out.
@@ -14,8 +14,7 @@ MAX_UNROLLED = 60_000
 
 
 def called_functions(definitions: Iterable[Definition]) -> set[str]:
-    nodes = (node for each in definitions for node in each.nodes)
-    return {node.function for node in nodes if isinstance(node, tree.Call) and node.defined}
+    return {call.function for each in definitions for call in each.calls}
 
 
 def dependencies(
@@ -29,15 +28,10 @@ def dependencies(
     functions = called_functions(definitions.values())
     needs = {}
     for name, each in definitions.items():
-        local = {*each.arguments, *each.coefficients} if name in functions else ()
-        used = []
-        for node in each.nodes:
-            if isinstance(node, tree.Call) and node.defined:
-                used.append(node.function)
-            elif isinstance(node, Reference) and node.name not in local:
-                used.append(entry_name(node, definitions) or node.name)
-        sizes = [node for symbol in (name, *used) for size in declared.get(symbol, ()) for node in tree.walk(size)]
-        used += [node.name for node in sizes if isinstance(node, Reference)]
+        used = [entry_name(read, definitions) or read.name for read in each.reads(functions)]
+        used += [call.function for call in each.calls]
+        sizes = [size for symbol in (name, *used) for size in declared.get(symbol, ())]
+        used += [read.name for size in sizes for read in references(size)]
         needs[name] = [other for other in dict.fromkeys([*used, *entries.get(name, ())]) if other in definitions]
     return needs
 
@@ -46,26 +40,18 @@ def check_arguments_stay_inside(
     definitions: Mapping[str, Definition], needs: Mapping[str, Sequence[str]], functions: Set[str]
 ) -> None:
     """In `g(z) = u²; u = z + 1`, u is computed once, so it cannot follow the z of each call."""
-    calls = (
-        node for each in definitions.values() for node in each.nodes if isinstance(node, tree.Call) and node.defined
-    )
     rebound: dict[str, set[str]] = {}
-    for call in (call for call in calls if call.function in definitions):
+    for call in (call for each in definitions.values() for call in each.calls if call.function in definitions):
         given = zip(definitions[call.function].arguments, call.arguments, strict=False)
-        rebound.setdefault(call.function, set()).update(
-            name for name, value in given if ungrouped(value) != Reference(name)
-        )
+        others = (name for name, value in given if ungrouped(value) != Reference(name))
+        rebound.setdefault(call.function, set()).update(others)
     for function, names in rebound.items():
-        values = (definitions[name] for name in sorted(needed_by(function, needs) - functions))
-        shadowed = (
-            definitions[name] for name in names if name in needs.get(name, ()) and not definitions[name].indices
-        )
-        for value in (*values, *shadowed):
+        shadowed = (name for name in names if name in needs.get(name, ()) and not definitions[name].indices)
+        for value in map(definitions.__getitem__, [*sorted(needed_by(function, needs) - functions), *shadowed]):
             if read := next((each for each in value.references if each.name in names), None):
                 message = f"{value.name} is computed outside {function}, so it cannot use the argument {read.name}"
-                raise FormulaError(
-                    message, at=read.span, help=f"write it into the equation of {function}, or as a function"
-                )
+                help = f"write it into the equation of {function}, or as a function"
+                raise FormulaError(message, at=read.span, help=help)
 
 
 def entry_name(reference: Reference, definitions: Mapping[str, Definition]) -> str | None:
@@ -149,10 +135,8 @@ def check_unrolled_size(
 ) -> None:
     sizes: dict[str, int] = {}
     for name in (name for group in groups for name in group):
-        nodes = definitions[name].nodes
-        sizes[name] = sum(
-            1 + (sizes.get(node.function, 0) if isinstance(node, tree.Call) and node.defined else 0) for node in nodes
-        )
+        calls = definitions[name].calls
+        sizes[name] = len(definitions[name].nodes) + sum(sizes.get(call.function, 0) for call in calls)
     if sum(size for name, size in sizes.items() if name not in functions) > MAX_UNROLLED:
         message = f"with its functions written out, the formula has more than {MAX_UNROLLED:,} parts"
         raise FormulaError(message, help="use a sum over an index or a recurrence in place of repeated terms")

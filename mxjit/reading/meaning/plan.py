@@ -13,8 +13,9 @@ from mxjit.reading.meaning.conventions.statistics import mean_of_parameter
 from mxjit.reading.meaning.definitions import Resolved, resolve_formula
 from mxjit.reading.meaning.desugaring import desugared
 from mxjit.reading.meaning.inverses import through_link
-from mxjit.reading.meaning.references import Definition, Index, Reference, rewritten
+from mxjit.reading.meaning.references import Definition, Reference, rewritten
 from mxjit.reading.meaning.rows import LAST_STEP, forecast_from_past, sample_index, without_index
+from mxjit.reading.meaning.scripts import letters
 from mxjit.reading.names import INDEX_LETTERS
 from mxjit.reading.options import Options
 from mxjit.reading.rules import STRUCTURE, guess, rule
@@ -132,12 +133,7 @@ def by_rows(plan: Plan, options: Options) -> Plan | None:
     )
 
 
-@rule(
-    STRUCTURE,
-    "x^{(0)} = x; x^{(k)} = a x^{(k-1)} + x; y = x^{(3)}",
-    "h^{(0)} = x; h^{(k)} = a h^{(k-1)} + x; y = h^{(3)}",
-    leaves="x^{(0)} = t; x^{(k)} = a x^{(k-1)}; y = x^{(3)}",
-)
+@rule(STRUCTURE, "x_0 = x; x_k = a x_{k-1}; y = x_2", "y = a^2 x", leaves="x_0 = t; x_k = a x_{k-1}; y = x_2")
 def state_apart_from_start(definitions: Sequence[Definition]) -> Sequence[Definition]:
     """Where a state starts at a symbol of its own name, that symbol without an index is another value."""
     for start in definitions:
@@ -183,11 +179,8 @@ def _given_starts(definitions: Mapping[str, Definition], named: Set[str]) -> dic
 
 def _uses(definitions: Mapping[str, Definition], functions: Set[str]) -> dict[str, list[Span]]:
     uses: dict[str, list[Span]] = {}
-    for name, each in definitions.items():
-        local = {*each.arguments, *each.coefficients} if name in functions else ()
-        for reference in each.references:
-            if reference.name not in local:
-                uses.setdefault(reference.name, []).append(reference.span)
+    for read in (read for each in definitions.values() for read in each.reads(functions)):
+        uses.setdefault(read.name, []).append(read.span)
     return uses
 
 
@@ -198,8 +191,4 @@ def _sequences(
     looping = [definitions[group[0]] for group in groups if group[1:] or group[0] in needs[group[0]]]
     times = {"t", LAST_STEP, *(each.indices[0] for each in looping if each.indices)}
     found = (reference for each in definitions.values() for reference in each.references if reference.positions)
-    return {each.name for each in found if times & _letters(each.positions[0])}
-
-
-def _letters(position: tree.Node) -> set[str]:
-    return {node.name for node in tree.walk(position) if isinstance(node, Index | Reference)}
+    return {each.name for each in found if times & letters(each.positions[0])}

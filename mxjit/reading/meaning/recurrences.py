@@ -56,13 +56,12 @@ class Recurrence:
 
     def last_step(self) -> tree.Node | None:
         """The number of steps, where the formula gives it. Otherwise the sequences that are read decide."""
-        definitions = self.plan.definitions
-        reads = [read for each in definitions.values() for read in each.references if read.positions]
-        ends = [read.positions[0] for read in reads if read.name in self.states]
-        named = [Reference(step[0]) for end in ends if (step := shifted(end)) and step[0] in self._numbers]
+        reads = [read for each in self.plan.definitions.values() for read in each.references if read.positions]
+        ends = (shifted(read.positions[0]) for read in reads if read.name in self.states)
+        if named := next((end[0] for end in ends if end and end[0] in self._numbers), None):
+            return Reference(named)
         reads_data = any(read.name in self.plan.inputs for read in reads)
-        fixed = None if named or reads_data else highest_read(self.plan, self.states)
-        return named[0] if named else fixed or self.plan.lasts.get(self.letter)
+        return (None if reads_data else highest_entry_read(self.plan, self.states)) or self.plan.lasts.get(self.letter)
 
     def read(self, reference: Reference, time: Node, indices: Mapping[str, Node]) -> Node:
         """Under a sum over lags, as in `Σ_k a_k y_{t-k}`, the index chooses among the earlier steps."""
@@ -132,10 +131,8 @@ class Recurrence:
         return whole_number(node) if node else None
 
 
-@rule(
-    STRUCTURE, "z_i = w_i x; y = z_1 z_3", "z_i = w_i x, i = 1, …, 3; y = z_1 z_3", leaves="z_i = w_i x_i; y = z_1 z_3"
-)
-def highest_read(plan: Plan, arrays: Collection[str]) -> tree.Node | None:
+@rule(STRUCTURE, "z_i = w_i x; y = z_1 z_3", "z_i = w_i x, i = 1, …, 3; y = z_1 z_3", leaves="z_i = x_i; y = z_3")
+def highest_entry_read(plan: Plan, arrays: Collection[str]) -> tree.Node | None:
     """An array or a recurrence whose length nothing else gives ends at the highest entry that is read."""
     reads = (read for each in plan.definitions.values() for read in each.references if read.name in arrays)
     last = max(reads, key=_entry_number, default=None)

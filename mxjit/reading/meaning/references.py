@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeGuard
@@ -69,6 +69,16 @@ class Definition:
     def references(self) -> list[Reference]:
         return [node for node in self.nodes if isinstance(node, Reference)]
 
+    @cached_property
+    def calls(self) -> list[tree.Call]:
+        """Those of the formula's own functions."""
+        return [node for node in self.nodes if isinstance(node, tree.Call) and node.defined]
+
+    def reads(self, functions: Container[str]) -> list[Reference]:
+        """Its references, but for its own arguments if it is one of these functions."""
+        local = {*self.arguments, *self.coefficients} if self.name in functions else ()
+        return [each for each in self.references if each.name not in local]
+
 
 def references(node: tree.Node) -> Iterator[Reference]:
     return (each for each in tree.walk(node) if isinstance(each, Reference))
@@ -88,9 +98,8 @@ def ungrouped(node: Any) -> Any:
 def factors_of(node: tree.Node) -> list[tree.Node]:
     """The factors and divisors of a product, however it is bracketed."""
     node = ungrouped(node)
-    return (
-        [each for factor in node.factors for each in factors_of(factor)] if isinstance(node, tree.Product) else [node]
-    )
+    is_product = isinstance(node, tree.Product)
+    return [each for factor in node.factors for each in factors_of(factor)] if is_product else [node]
 
 
 def plain_operands(nodes: Iterable[tree.Node]) -> Iterator[Reference]:

@@ -108,9 +108,8 @@ class Resolver:
         stem = inner.name.partition("_")[0] if isinstance(inner, Reference) else ""
         if inner == tree.Number(1):
             return True
-        if isinstance(inner, tree.Number) or (
-            isinstance(inner, tree.Sum) and any(isinstance(t, tree.Number) for t in inner.terms)
-        ):
+        terms = inner.terms if isinstance(inner, tree.Sum) else [inner]
+        if any(isinstance(term, tree.Number) for term in terms):
             return False
         if "T" not in self.values and not self.t_is_a_value and "T" not in self.sizes:
             return True
@@ -157,17 +156,16 @@ class Resolver:
         name = "_".join(words)
         if isinstance(node, tree.Power) and scripts[-1].parts[0] in positions and self._power_of_rate(node, stem, name):
             return None
-        indices = [letter for part in positions[:1] for letter in letters(part) if letter in bound]
         if any(letters(part) & bound.keys() for part in positions):
-            lowest = min((bound[letter] for letter in indices), default=1)
+            lowest = min((bound[letter] for letter in letters(positions[0]) & bound.keys()), default=1)
             self.found[name] = min(self.found.get(name, lowest), lowest)
         return Reference(name, tuple(self._position(part, bound) for part in positions), span=node.span)
 
     @rule(STRUCTURE, "y = Σ_i τ_{Di} x_i", "y = Σ_i τ_{D,i} x_i", leaves="y = Σ_i W_{Di} x_i")
     def _index_after_label(self, node: tree.Node, stem: str, script: Script, bound: dict[str, int]) -> list[bool]:
-        """Of two letters in a subscript, a bound i, j, k or t at the end is an index, except on a layer's weights."""
+        """The second of two letters in a subscript is an index if it is bound, and i, j, k, t or after a capital."""
         first, last = map(word_of, script.parts)
-        if last in bound and last in INDEX_LETTERS and stem not in LAYER_WEIGHTS - {"w"}:
+        if last in bound and (last in INDEX_LETTERS or str(first).isupper()) and stem not in LAYER_WEIGHTS - {"w"}:
             name = f"{stem}_{script.label}"
             guess(f"the {last} of {name} is an index", f"name {name} in shapes=… for one symbol", node.span)
             return [False, True]
@@ -210,7 +208,7 @@ class Resolver:
     def _kinds(self, script: Script, array: str | None, bound: dict[str, int]) -> list[bool]:
         """For each part of a script, whether it is a position. `array` is the symbol's name if it is one elsewhere."""
         parts = script.parts
-        if any(letters(part) & bound.keys() for part in parts):
+        if script.letters & bound.keys():
             return self._beside_index(script, array, bound)
         if len(parts) == 1 and (whole_number(parts[0]) or 0) < 0 and script.subscript:
             return [array is not None or script.label is None]  # x[-1] is an entry, and k_{-1} a name
@@ -235,12 +233,8 @@ class Resolver:
         return kinds
 
     def _may_be_free(self, part: tree.Node) -> bool:
-        found = shifted(part)
-        return (
-            found is not None
-            and (found[0] in self.index_letters or found[0] in INDEX_LETTERS)
-            and found[0] not in self.values
-        )
+        letter, _ = shifted(part) or ("", 0)
+        return (letter in self.index_letters or letter in INDEX_LETTERS) and letter not in self.values
 
     def _is_fixed_position(self, part: tree.Node, array: str) -> bool:
         number, found = whole_number(part), shifted(part)

@@ -29,12 +29,7 @@ def sample_index(
         return None
     index = Index(result.indices[0])
     nodes = [node for each in definitions.values() for node in each.nodes]
-    found = [
-        read
-        for name, each in definitions.items()
-        for read in each.references
-        if name not in functions or read.name not in (*each.arguments, *each.coefficients)
-    ]
+    found = [read for each in definitions.values() for read in each.reads(functions)]
     rows = {each.name for each in found if index in each.positions}
     rows |= {name for name, each in definitions.items() if index.name in each.indices}
     uses = [each for each in found if each.name in rows]
@@ -60,9 +55,8 @@ def refuse_group_effects(definitions: Mapping[str, Definition], result: Definiti
     reads = [read for read in result.references if read.positions and indices.issuperset(read.positions)]
     effects = [read for read in reads if read.name not in inputs and read.name not in definitions]
     if effects and any(read.name in inputs for read in reads):
-        raise FormulaError(
-            f"{effects[0].name} would have a value for each group of rows", at=effects[0].span, help=PER_GROUP
-        )
+        message = f"{effects[0].name} would have a value for each group of rows"
+        raise FormulaError(message, at=effects[0].span, help=PER_GROUP)
 
 
 def without_index(definition: Definition, letter: str) -> Definition:
@@ -110,10 +104,7 @@ def forecast_from_past(definition: Definition, options: Options) -> Definition |
 
 def longest_lag(forecast: Definition) -> int | None:
     """How many steps back a result of `forecast_from_past` reads, unless an index or a symbol decides that."""
-    steps = [
-        shifted(read.positions[0]) if read.positions else None
-        for read in forecast.references
-        if read.name in forecast.arguments
-    ]
+    past = (read for read in forecast.references if read.name in forecast.arguments)
+    steps = [shifted(read.positions[0]) if read.positions else None for read in past]
     lags = [1 - step[1] for step in steps if step and step[0] == LAST_STEP]
     return max(lags) if len(lags) == len(steps) else None

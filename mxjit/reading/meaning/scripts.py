@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mxjit.language import tree, vocabulary
-from mxjit.reading.meaning.references import has_weights, shifted, whole_number, word_of
+from mxjit.reading.meaning.references import Index, Reference, has_weights, shifted, whole_number, word_of
+
+_NAMED = (tree.Symbol, Index, Reference)
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,7 @@ def split(node: tree.Node) -> tuple[str, list[Script]] | None:
 
 
 def letters(node: tree.Node) -> set[str]:
-    if isinstance(node, tree.Symbol | tree.Number):
-        return {node.name} if isinstance(node, tree.Symbol) else set()
-    return {each.name for each in tree.walk(node) if isinstance(each, tree.Symbol)}
+    return {each.name for each in tree.walk(node) if isinstance(each, _NAMED)}
 
 
 def script_of(node: tree.Node) -> Script | None:
