@@ -150,7 +150,8 @@ def letter_of_last_entry(array: str, surveys: Sequence[Survey], resolver: Resolv
     """Any capital or constant numbers an array's last entry, as T does, if the array is read in no other way."""
     inner = {name for each in surveys if each.indices for name in each.reads}
     outside = (each for each in surveys if not each.indices and each.name not in inner)
-    labels = {name.partition("_")[2] for each in outside for name in each.reads - resolver.known if stem(name) == array}
+    labels = {script.label or "" for each in outside for base, script in each.scripts if base == array}
+    labels -= {label for label in labels if f"{array}_{label}" in resolver.known}
     last = labels.pop() if len(labels) == 1 else ""
     if len(last) != 1 or not (last.isupper() or last in resolver.values) or last in {*LAST_LETTERS, *resolver.sizes}:
         return set()

@@ -137,11 +137,13 @@ def _is_read_otherwise(equation: Survey, equations: Sequence[Survey], evident: S
     array, taken = (equation.name or "").rpartition("_")[0], {*known, *(each.name for each in equations)}
     if not equation.own_letters or array in taken:
         return False
+    is_unread = array != "y" and not any(equation.name in each.reads for each in equations)
     for each in (each for each in equations if (each.name or "").rpartition("_")[0] != array):
         scripts = [script for base, script in each.scripts if base == array and f"{base}_{script.label}" not in taken]
         bound = (script.letters for script in scripts if script.letters <= {*evident, *each.left_letters})
         is_whole = array in each.reads and all(script.label for script in scripts)
-        if is_whole or any(found - equation.left_letters for found in bound):
+        is_numbered = is_unread and any((script.label or "").isdecimal() for script in scripts)
+        if is_whole or is_numbered or any(found - equation.left_letters for found in bound):
             return True
     return False
 

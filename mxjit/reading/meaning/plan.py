@@ -16,7 +16,7 @@ from mxjit.reading.meaning.inverses import through_link
 from mxjit.reading.meaning.references import Definition, Reference, rewritten
 from mxjit.reading.meaning.rows import LAST_STEP, forecast_from_past, sample_index, without_index
 from mxjit.reading.meaning.scripts import letters
-from mxjit.reading.names import INDEX_LETTERS
+from mxjit.reading.names import FEATURES, INDEX_LETTERS
 from mxjit.reading.options import Options
 from mxjit.reading.rules import STRUCTURE, guess, rule
 
@@ -76,7 +76,7 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     unmentioned = {name: span for name, span in free.items() if name not in mentioned}
     definitions = mean_of_parameter(definitions, unmentioned.keys())
     doubts.note_doubts(unmentioned, definitions.values(), inputs)
-    parameter_beside_definition(unmentioned, definitions)
+    symbol_beside_definition(free.keys() - options.known - {*FEATURES}, resolved.definitions)
     if options.through_link:
         definitions[result.name] = through_link(definitions[result.name])
     return Plan(
@@ -154,16 +154,16 @@ def _with_array_renamed(definition: Definition, old: str, new: str) -> Definitio
 
 
 @rule(STRUCTURE, "a_c = w_c x; y = a_c Σ_j a_j", "b = w_c x; y = b Σ_j a_j", leaves="a_0 = w x; y = a_0 Σ_j a_j")
-def parameter_beside_definition(parameters: Mapping[str, Span], definitions: Mapping[str, Definition]) -> None:
-    """A definition whose subscript is a label sets no entry of the array of that name, which is a parameter."""
-    for name, each in definitions.items():
-        array, _, label = name.rpartition("_")
-        recurs = array in parameters and any(read.name.rpartition("_")[2] == label for read in each.references)
-        if recurs and not each.indices and label.islower():
-            reads = (read for other in definitions.values() for read in other.references if read.name == array)
-            if set(label) <= INDEX_LETTERS or (len(label) == 1 and any(read.positions for read in reads)):
-                chosen = f"{array} is a parameter, and {name} is no entry of it"
-                guess(chosen, f"use {label} as an index throughout, or rename one", parameters[array], warn=True)
+def symbol_beside_definition(free: Set[str], definitions: Sequence[Definition]) -> None:
+    """A definition whose subscript is a label or a number sets no entry of an array that is otherwise free."""
+    arrays = {read.name for each in definitions for read in each.references if read.positions}
+    for each in (each for each in definitions if not each.indices):
+        array, _, label = each.name.rpartition("_")
+        recurs = len(label) == 1 and any(read.name.rpartition("_")[2] == label for read in each.references)
+        is_entry = array in arrays and (int(label) > 0 if label.isdecimal() else recurs and label.islower())
+        if array in free and (is_entry or set(label) <= INDEX_LETTERS):
+            otherwise = f"define every entry of {array} in one equation, or rename one of them"
+            guess(f"{each.name} is no entry of {array}, which nothing defines", otherwise, each.span, warn=True)
 
 
 def _given_starts(definitions: Mapping[str, Definition], named: Set[str]) -> dict[str, Definition]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Container, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -80,9 +80,10 @@ class Resolver:
         own = call.function.partition("_")[2] if call.defined else ""
         if not (label := call.label or (own in bound and own)):
             return call
-        found = self.reference(call, name := f"{call.function}()", [of_label(label)], bound)
+        script, name = of_label(label), f"{call.function}()"
+        label, found = label.replace(",", ""), self.reference(call, name, [script], bound)
         if not found or not found.positions:
-            return call
+            return replace(call, label=_word_on_layer(call, label, bound)) if call.label else call
         rest = found.name[len(name) + 1 :] or None
         label = rest if call.defined else self.spellings.setdefault(found.name, label)
         fields = (call.function, call.arguments, call.keywords, label, call.defined)
@@ -280,3 +281,12 @@ class Resolver:
             for factor, sign in zip(node.factors, [*node.operators, "/"], strict=True)
         ]
         return replace(node, factors=tuple(resolved))
+
+
+@rule(STRUCTURE, "y = Σ_{l=1}^2 l FFN_{al}(x)", "y = 3 FFN_{al}(x)", leaves="y = Σ_{l=1}^2 FFN_a^{(l)}(x)")
+def _word_on_layer(call: tree.Call, label: str, bound: Container[str]) -> str:
+    """Several letters on a layer are a label unless all are indices, so it has one set of weights."""
+    if label.endswith("l") and "l" in bound:
+        otherwise = f"write {call.function}_{{{label[:-1]}}}^{{(l)}} for a layer at each l"
+        guess(f"{call.function}_{label} has the same weights for every l", otherwise, call.span, warn=True)
+    return label

@@ -64,9 +64,10 @@ def scripts_in(node: tree.Node) -> Iterator[Script]:
 
 def of_label(label: str) -> Script:
     """A call has its subscript only as text."""
-    words = [label] if label in vocabulary.GREEK or label == "ell" else re.findall(r"\d+|.", label)
+    separate = "," in label or label in vocabulary.GREEK or label == "ell"
+    words = label.split(",") if separate else re.findall(r"\d+|.", label)
     parts = tuple(tree.Number(float(word)) if word.isdecimal() else tree.Symbol(word) for word in words)
-    return Script(label, parts, separate=not parts[1:])
+    return Script(label.replace(",", ""), parts, separate or not parts[1:])
 
 
 def label_names(node: tree.Node) -> set[str]:

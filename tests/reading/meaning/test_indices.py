@@ -56,9 +56,18 @@ def test_a_mask_that_is_defined_by_its_entries_is_used(formula):
     assert_matches(program, CAUSAL)
 
 
-def test_a_parameter_that_has_the_stem_of_a_definition_warns():
-    with pytest.warns(UserWarning, match="a is a parameter, and a_c is no entry of it"):
-        read("a_c = w_c x; y = a_c + Σ_j a_j^2")
+@pytest.mark.parametrize(
+    ("formula", "warning"),
+    [
+        ("a_c = w_c x; y = a_c + Σ_j a_j^2", "a_c is no entry of a"),
+        ("M_{ij} = 0; y = softmax(X Xᵀ + M) X", "M_ij is no entry of M"),
+        ("c_1 = 2; y = Σ_{j=1}^3 c_j x_j", "c_1 is no entry of c"),
+        ("h_0 = x; h_l = FFN_{a,l}(h_{l-1}); y = h_3", "FFN_al has the same weights for every l"),
+    ],
+)
+def test_what_may_be_left_unread_warns(formula, warning):
+    with pytest.warns(UserWarning, match=warning):
+        read(formula)
 
 
 @pytest.mark.parametrize(
@@ -70,6 +79,17 @@ def test_a_parameter_that_has_the_stem_of_a_definition_warns():
             "y = np.sin(a * (np.sin(a * x) + x)) + x",
         ),
         ("h_0 = x; h_s = sin(a h_{s-1}); y = h_S; S = 2", (), "y = np.sin(a * np.sin(a * x))"),
+        ("h^{(0)} = x; h^{(k)} = sin(a h^{(k-1)}); y = h^{(K)}; K = 2", (), "y = np.sin(a * np.sin(a * x))"),
+        ("h^0 = x; h^l = sin(a h^{l-1}); y = h^2", (), "y = np.sin(a * np.sin(a * x))"),
+        ("z_c = sin(w_c x); y = z_1 z_2", (), "y = np.sin(w[0] * x) * np.sin(w[1] * x)"),
+        ("F(z) = sin(a z); h_0 = x; h_l = F_l(h_{l-1}); y = h_2", (), "y = np.sin(a[1] * np.sin(a[0] * x))"),
+        ("Wave(z) = sin(a z); y = Wave_1(x) Wave_2(x) + Wave(x)", (), "y = np.sin(a_1*x)*np.sin(a_2*x) + np.sin(a*x)"),
+        ("Wave(z) = sin(a z); y = a Σ_{i=1}^2 Wave_i(x)", (), "y = a * np.sin(a_Wave * x).sum()"),
+        (
+            "y = Σ_{i=1}^2 Linear_i^{(s)}(x, 1) Linear_i^{(r)}(x, 1)",
+            (3,),
+            "y = ((linear_is_W @ x + linear_is_b) * (linear_ir_W @ x + linear_ir_b)).sum(0)",
+        ),
         ("z_i = tanh(w_i x); y = z_1 z_3", (), "y = np.tanh(w[0] * x) * np.tanh(w[-1] * x)"),
         ("E_i(z) = vᵀ relu(W z); y = Σ_{i=1}^2 g_i E_i(x)", (3,), "y = g @ (v * np.maximum(W @ x, 0)).sum(1)"),
         ("f_k(z) = sin(a_k z + b); y = Σ_{k=1}^2 f_k(x)", (), "y = np.sin(a * x + b).sum(); assert b.ndim == 0"),

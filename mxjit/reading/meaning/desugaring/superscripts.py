@@ -39,8 +39,8 @@ def with_superscripts_settled(formula: tree.Formula, known: Set[str], values: Se
     if not raised:
         return formula
     lefts = [found for each in formula.equations if each.left and (found := _raised(_first_term(each.left)))]
-    steps = {step[0] for each in lefts if (step := shifted(each.exponent)) and step[0] in _STEP_LETTERS}
-    numbered = _numbered_stems(raised, lefts, values)
+    stepped = {each.stem: step[0] for each in lefts if (step := shifted(each.exponent)) and step[0] in _STEP_LETTERS}
+    steps, numbered = set(stepped.values()), _numbered_stems(raised, lefts, values) | stepped.keys()
     indices = {node.index for node in nodes if isinstance(node, tree.Range)} | steps
     known = known | {f"{each.name}_{each.word}" for each in lefts if each.word and each.word.isupper()}
     defined = {_stem(each.left) for each in formula.equations}
@@ -79,7 +79,7 @@ def _label_of_call(node: Any) -> Any:
     if isinstance(node, tree.Power) and has_weights(call := node.base) and call.arguments:
         word, is_before = word_of(ungrouped(node.exponent)), node.exponent.span.end <= call.arguments[0].span.start
         if word and is_before and (not call.defined or word in LAYER_LETTERS):
-            return replace(call, label=(call.label or "") + word, span=node.span)
+            return replace(call, label=f"{call.label},{word}" if call.label else word, span=node.span)
     return node
 
 
