@@ -1,24 +1,49 @@
-"""Quotes each remark about parameters, since none of them has an effect."""
+"""Quotes each remark that has no effect on what it speaks of."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Set
 
+from mxjit.ir.errors import printable
 from mxjit.language import tree
+from mxjit.reading.meaning.references import stem
 from mxjit.reading.rules import ROLE, guess, rule
 
 
 @rule(ROLE, "y = a x^h, 0 < h < 2", "y = a x^h", leaves="y = a x^h, x > 0")
 def remark_on_parameter(formula: tree.Formula, parameters: Set[str], inputs: Iterable[str]) -> None:
     """A condition, a distribution or a set such as ℝ₊ does not constrain a parameter."""
-    for remark in (*formula.conditions, *formula.described):
-        names = _names(remark)
+    for remark in (*formula.conditions, *formula.described, *filter(_is_constraint, formula.equations[1:])):
+        names = _names(remark, parameters)
         if (named := sorted(names & parameters)) and names.isdisjoint(inputs):
-            said = " ".join(formula.text[remark.span.start : remark.span.end].split())
+            said = _quoted(remark, formula)
             other = "pass a draw as an input, or build a limit into the formula, as exp(a) keeps a factor positive"
             guess(f"{said} has no effect, and {named[0]} is a free parameter", other, remark.span, warn=True)
 
 
-def _names(node: tree.Node) -> set[str]:
-    name = tree.name_of(node)
-    return {name} if name else {each for child in tree.children(node) for each in _names(child)}
+@rule(ROLE, "y = a x, Z ∈ ℝ^3", "y = a x", leaves="y = a x, a ∈ ℝ")
+def declaration_of_nothing(formula: tree.Formula) -> None:
+    """The shape of a symbol that no equation has is left out."""
+    declared = [symbol for declaration in formula.declarations for symbol in declaration.symbols]
+    nodes = (node for equation in formula.equations if declared for node in tree.walk(equation))
+    stems = {stem(node.name) for node in nodes if isinstance(node, tree.Symbol | tree.Signature)}
+    for symbol in declared:
+        if stems.isdisjoint(map(stem, _names(symbol, set()))):
+            chosen = f"{_quoted(symbol, formula)} is declared but never used"
+            guess(chosen, "check its spelling", symbol.span, warn=True)
+
+
+def _quoted(node: tree.Node, formula: tree.Formula) -> str:
+    return " ".join(printable(formula.text[node.span.start : node.span.end]).split())
+
+
+def _is_constraint(equation: tree.Equation) -> bool:
+    """As `a + b = 1` and `Σ w_i = 1` are."""
+    return isinstance(equation.right, tree.Number) and isinstance(equation.left, tree.Sum | tree.Reduction | tree.Call)
+
+
+def _names(node: tree.Node, parameters: Set[str]) -> set[str]:
+    """`w_i` names w, unless it is a parameter of its own."""
+    if (name := tree.name_of(node)) and (name in parameters or isinstance(node, tree.Symbol)):
+        return {name}
+    return {each for child in tree.children(node) for each in _names(child, parameters)}

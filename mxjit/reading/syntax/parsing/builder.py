@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, cast
 
@@ -17,18 +16,12 @@ from mxjit.reading.syntax.parsing.products import Run, chain, juxtaposed, negate
 from mxjit.reading.syntax.pieces import Piece, Source
 
 
-@dataclass(frozen=True, slots=True)
-class _Row:
-    value: Expr
-    condition: Expr | None
-
-
 class Builder:
     def __init__(self, source: Source) -> None:
         self.source = source
 
-    def sides(self, sides: list[Expr]) -> list[Expr]:
-        return sides
+    def listed(self, parts: list[Any]) -> list[Any]:
+        return parts
 
     def declaration(self, brackets: list[Bracket]) -> tree.Declaration:
         symbols, sizes = brackets
@@ -143,20 +136,17 @@ class Builder:
 
     def cases(self, parts: list[Any]) -> Expr:
         opening, *rows, _ = parts
-        otherwise = rows.pop().value if rows[-1].condition is None else None
-        for row in rows:
-            if row.condition is None:
-                raise FormulaError("only the last case may go without a condition", at=row.value.span)
+        otherwise = rows.pop()[0] if len(rows[-1]) == 1 else None
+        for value, *condition in rows:
+            if not condition:
+                raise FormulaError("only the last case may go without a condition", at=value.span)
         if not rows:
             return cast(Expr, otherwise)
-        conditions, values = tuple(row.condition for row in rows), tuple(row.value for row in rows)
+        values, conditions = zip(*rows, strict=True)
         return tree.Cases(conditions, values, otherwise, span=opening.span)
 
-    def row(self, parts: list[Expr]) -> _Row:
-        return _Row(as_value(parts[0]), as_condition(parts[1]) if len(parts) > 1 else None)
-
-    def scripts(self, scripts: list[Script]) -> list[Script]:
-        return scripts
+    def row(self, parts: list[Expr]) -> list[Expr]:
+        return [as_value(parts[0]), *map(as_condition, parts[1:])]
 
     def script(self, parts: list[Any]) -> Script:
         mark, *bracket = parts

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import cast
 
+from mxjit.ir.errors import Span
 from mxjit.language.tree import Call, Expr, Group, Number, Operator, Power, Product, Reduction, Sum
-from mxjit.reading.rules import SPELLING, rule
+from mxjit.reading.rules import SPELLING, STRUCTURE, rule
 from mxjit.reading.syntax.pieces import Piece, Source
 
 Run = list[Expr]  # factors side by side
@@ -22,7 +23,6 @@ def negated(factor: Expr, signs: list[Piece]) -> Expr:
 
 
 def chain(operators: list[Piece], runs: list[Run], source: Source) -> Expr:
-    """`⊙` binds last, so that `r ⊙ W·h` gates `W·h`; for scalars the order makes no difference."""
     loose: list[str] = []
     parts: list[Expr] = []
     tight: list[str] = []
@@ -36,11 +36,19 @@ def chain(operators: list[Piece], runs: list[Run], source: Source) -> Expr:
         if operator.text == "/":
             _slash_after_argument(factors[-1], run, source)
         end = _product_under_slash(factors[-1], run, source) if operator.text == "/" and run[1:] else len(run)
+        if loose and not tight and operator.text != "/":
+            _gate_binds_last(factors[-1].span | run[-1].span, source)
         tight.append(operator.text)
         factors.append(juxtaposed(run[:end]))
         if run[end:]:
             tight, factors = [], [juxtaposed([_product(tight, factors), *run[end:]])]
     return _product(loose, [*parts, _product(tight, factors)])
+
+
+@rule(STRUCTURE, "y = r ⊙ W·x", "y = r ⊙ (W·x)", leaves="y = r ⊙ x/2")
+def _gate_binds_last(product: Span, source: Source) -> None:
+    """`⊙` binds after the other products, so that `r ⊙ W·h` gates `W·h`."""
+    source.guess(product, "the whole of what is gated", "bracket the gate with what it gates")
 
 
 def _product(operators: list[str], factors: list[Expr]) -> Expr:

@@ -106,7 +106,7 @@ class _Writer:
 
         def below(chosen: str | list[str]) -> list[Piece]:
             indices = [[Piece("name", self.indices[letters.index(letter)], span)] for letter in chosen]
-            return [Piece("sub", "", span, items=joined(indices, ",", span))] * bool(indices)
+            return [Piece("sub", "", span, items=joined(indices, ",", span))] if indices else []
 
         arrays = (each if len(each) == 1 else [grouped("(", each, extent(each))] for each in operands)
         value = joined([[*array, *below(own)] for array, own in zip(arrays, axes, strict=True)], "*", span)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
@@ -101,14 +100,14 @@ class _Reader:
                 return _Block(equations, pieces)
             else:
                 equations.append(_updated(pieces))
-                self.source.batched.update([pieces[0].text] * (len(pieces) > 3))
+                self.source.batched.update([pieces[0].text] if len(pieces) > 3 else [])
                 index += 1
         return _Block(equations)
 
     @rule(SPELLING, "f <- function(x) y = a*x", "f <- function(x) a*x", leaves="f(x) = a*x")
     def _last_assignment_returns(self, body: _Block) -> list[Piece] | None:
         """A function that ends with an assignment gives that value, as in R and Julia."""
-        name = _sides(body.equations[-1])[0] if body.equations and "def " not in self.source.text else []
+        name = split(body.equations[-1], "=")[0] if body.equations and "def " not in self.source.text else []
         if not is_symbol(name):
             return None
         self.source.guess(extent(name), "what the function returns", "end it with return for another value")
@@ -133,7 +132,8 @@ class _Reader:
         line = lines[index]
         condition, rest = _condition(line.pieces)
         body, index = _body(lines, index, rest)
-        first = self.block(body, gives_last and not any(each.indent <= line.indent for each in _after(lines, index)))
+        goes_on = any(each.indent <= line.indent and each.pieces[0].text not in BRANCHES for each in lines[index:])
+        first = self.block(body, gives_last and not goes_on)
         following = at(lines[index].pieces, 0) if index < len(lines) else None
         if following and following.text in BRANCHES and lines[index].indent >= line.indent:
             chained = lines[index].pieces[1:]
@@ -153,10 +153,12 @@ class _Reader:
         span = extent(condition)
         name: list[Piece] = []
         if first.value is None and second.value is None and first.equations:
-            name, *sides = _sides(first.equations.pop())
+            name, *sides = split(first.equations.pop(), "=")
             first.value = sides[0] if len(sides) == 1 else None
-            same = second.equations and _left(second.equations[-1]) == _left([*name, Piece("op", "=", span)])
-            second.value = _sides(second.equations.pop())[-1] if same else None if second.equations else deepcopy(name)
+            if not second.equations:
+                second.value = deepcopy(name)
+            elif _left(second.equations[-1]) == _left(name):
+                second.value = split(second.equations.pop(), "=")[-1]
         # Both branches are computed, so what they assign on the way must not replace another value.
         equations = [*first.equations, *second.equations]
         if not first.value or not second.value or any(self.assigned[_left(each)] > 1 for each in equations):
@@ -165,10 +167,6 @@ class _Reader:
         value = [grouped("", first.value, extent(first.value)), Piece("keyword", "if", span), *condition]
         value += [Piece("keyword", "else", span), *second.value]
         return _Block([*equations, [*name, Piece("op", "=", span), *value]]) if name else _Block(equations, value)
-
-
-def _after(lines: list[Line], index: int) -> Iterator[Line]:
-    return (line for line in lines[index:] if line.pieces[0].text not in BRANCHES)
 
 
 def _condition(line: list[Piece]) -> tuple[list[Piece], list[Piece]]:
@@ -191,12 +189,8 @@ def _body(lines: list[Line], index: int, rest: list[Piece], whole: bool = False)
     return body, index + 1 + len(body)
 
 
-def _sides(equation: list[Piece]) -> list[list[Piece]]:
-    return split(equation, "=")
-
-
 def _left(equation: list[Piece]) -> str:
-    return "".join(each.text for piece in _sides(equation)[0] for each in (piece.items or [piece]))
+    return "".join(each.text for piece in split(equation, "=")[0] for each in (piece.items or [piece]))
 
 
 def _updated(line: list[Piece]) -> list[Piece]:

@@ -6,18 +6,7 @@ from dataclasses import dataclass, replace
 
 from mxjit.language.vocabulary import word_set
 from mxjit.reading.rules import ROLE, rule
-from mxjit.reading.syntax.pieces import (
-    Piece,
-    Source,
-    at,
-    extent,
-    grouped,
-    has_op,
-    is_symbol,
-    joined,
-    split,
-    within,
-)
+from mxjit.reading.syntax.pieces import Piece, Source, at, extent, grouped, has_op, is_symbol, joined, split, within
 
 _TYPES = word_set("double float real int auto const let var local static inline public private export")
 # Which argument takes the data, when it is not the first.

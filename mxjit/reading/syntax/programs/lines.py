@@ -29,7 +29,7 @@ def lines_of(pieces: list[Piece], depth: int, source: Source) -> Iterator[Line]:
             line: list[Piece] = []
             for piece in part:
                 if piece.is_group("{") and source.code and _opens_block(line):
-                    yield from [Line(indent, line)] * bool(line)
+                    yield from [Line(indent, line)] if line else []
                     yield from lines_of(piece.items, indent + _DEEPER, source)
                     line = []
                 else:

@@ -112,6 +112,8 @@ def _may_end(piece: Piece, before: list[Piece], after: Piece, source: Source) ->
         return (after.spaced or after.kind == "break") and not is_product and not is_r_model
     if piece.is_op("⇒"):
         return not before or is_equation(before)
+    if piece.upright and piece.text in ("subject_to", "such_that"):
+        return True
     return piece.kind == "break" or piece.is_op(",", ";") or piece.is_keyword("where", "for")
 
 

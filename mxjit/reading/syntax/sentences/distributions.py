@@ -18,9 +18,9 @@ _BY_MEAN = word_set("N Normal normal dnorm Gaussian Bernoulli bernoulli Bern dbe
 
 def describe(symbols: list[Piece], span: Span, source: Source) -> None:
     """Notes a remark that has no effect, so that it is quoted if one of its symbols turns out to be a parameter."""
-    for stem, *scripts in filter(None, split(symbols, ",")):
-        labels = [f"{stem.text}_{label_of(script.items)}" for script in scripts]
-        source.described += [(name, span) for name in (stem.text, *labels)]
+    for index, stem in enumerate(symbols):
+        names = [stem.text, f"{stem.text}_{label_of(at(symbols, index + 1).items)}"] if stem.is_letters else []
+        source.described += [(name, span) for name in names]
 
 
 def without_noise(pieces: list[Piece], comes_later: bool, source: Source) -> list[Piece]:
@@ -44,7 +44,7 @@ def read_distribution(pieces: list[Piece], others: list[list[Piece]], source: So
     is_model = letter in ("e", "u") and not any(piece.kind == "group" for piece in right)
     ends = [each for each in others if [piece.text for piece in each[-len(left) - 1 :][:2]] == ["+", letter]]
     if letter in NOISE and others and not is_model:
-        _remark_on_noise(left, pieces, source)
+        _remark_on_noise(left, pieces, source, warn=not _is_plain_noise(left, right, others))
         return []
     if letter in OTHER_NOISE and ends and _has_mean_zero(right):
         for equation in ends:
@@ -61,6 +61,14 @@ def _remark_on_noise(symbol: list[Piece], said: list[Piece], source: Source, war
     """The distribution or variance of the noise is left out: nothing is drawn."""
     source.guess(extent(said), "noise and left out", "pass it as an input to draw it", warn=warn)
     describe(symbol, extent(said), source)
+
+
+def _is_plain_noise(symbol: list[Piece], distribution: list[Piece], others: list[list[Piece]]) -> bool:
+    """Whether least squares suits it: normal about 0, of one spread, and not a group's effect such as `u_j`."""
+    used = {piece.text for each in others if not has_op(each, "~") for piece in within(each) if piece.is_letters}
+    varies = any(piece.text in used for piece in within(distribution[-1:]))
+    of_group = symbol[0].text == "u" and label_of(at(symbol, 1).items) not in (None, "i", "t", "it")
+    return _has_mean_zero(distribution[-2:]) and not varies and not of_group
 
 
 def _has_mean_zero(distribution: list[Piece]) -> bool:

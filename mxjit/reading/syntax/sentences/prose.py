@@ -6,6 +6,7 @@ A word counts as prose if the formula does not know it and no operator touches i
 from __future__ import annotations
 
 from collections import Counter
+from itertools import takewhile
 
 from mxjit.ir.errors import FormulaError
 from mxjit.language.vocabulary import ACTIVATIONS, FUNCTION_LETTERS, GREEK, fold, function_named, is_wordlike, word_set
@@ -25,6 +26,7 @@ from mxjit.reading.syntax.pieces import (
 )
 from mxjit.reading.syntax.sentences.captions import drop_caption
 from mxjit.reading.syntax.sentences.chunks import Chunk, is_equation, is_open
+from mxjit.reading.syntax.sentences.distributions import describe
 from mxjit.reading.syntax.sentences.units import drop_units
 from mxjit.reading.syntax.sentences.words import may_compute, words_of
 
@@ -36,6 +38,7 @@ _PROVISOS = (["all"], ["each"], ["every"], ["any"], ["subject", "to"], ["such", 
 # What may stand between "is" and a function's name, or a value.
 _FILLERS = word_set("the a an logistic standard element wise elementwise activation function nonlinearity unit")
 _LINKING = word_set("given by defined as equal to for")
+_LIMITING = word_set("positive negative nonnegative integer integers symmetric orthogonal diagonal triangular")
 _SPELT_OUT = {"hyperbolictangent": "tanh", "rectifiedlinear": "relu", "rectifier": "relu", "": "sigmoid"}
 _ARITHMETIC = ("+", "*", "/", "·", "×", "=", "@")
 
@@ -63,7 +66,7 @@ class Prose:
                 advice = "remove it, or say the same as an equation, such as: where g(z) = max(z, 0)"
                 problem = "this looks like a sentence, and only equations can be read"
                 raise FormulaError(problem, at=extent(chunk.pieces), help=advice)
-            self.kept += [chunk] * bool(chunk.pieces)
+            self.kept += [chunk] if chunk.pieces else []
         return self.kept
 
     def _with_whole_sentences(self, chunks: list[Chunk]) -> list[Chunk]:
@@ -236,6 +239,8 @@ class Prose:
             self.source.guess(extent(pieces), "an equation", "remove it if it only describes the symbol")
             chunk.pieces = [*pieces[: len(pieces) - len(said)], Piece("op", "=", said[0].span), *value]
         else:
+            if not _LIMITING.isdisjoint(words):
+                describe(list(takewhile(lambda each: each.text not in _VERBS, pieces)), extent(pieces), self.source)
             is_word = len(pieces) == 1 and len(pieces[0].text) > 2 and pieces[0].written != " "
             is_lone = is_word and bool(self.kept) and not chunk.follows(":", ",")
             self._leave_out(chunk, doubtful=is_lone or (has_subject and symbol[0].text in FUNCTION_LETTERS))

@@ -8,15 +8,7 @@ from dataclasses import replace
 from mxjit.ir.errors import FormulaError
 from mxjit.reading.rules import STRUCTURE, rule
 from mxjit.reading.syntax.labels import label_of
-from mxjit.reading.syntax.pieces import (
-    Piece,
-    Source,
-    extent,
-    grouped,
-    has_op,
-    is_symbol,
-    split,
-)
+from mxjit.reading.syntax.pieces import Piece, Source, extent, grouped, has_op, is_symbol, split
 from mxjit.reading.syntax.sentences.chunks import Chunk
 from mxjit.reading.syntax.sentences.distributions import read_distribution, without_noise
 from mxjit.reading.syntax.sentences.r_models import as_equation, model_in_call

@@ -32,7 +32,7 @@ def split_statements(pieces: list[Piece], source: Source) -> list[Statement]:
     chunks = _with_branches(_with_sets_apart(chunks))
     for index, chunk in enumerate(chunks):
         current = statements[-1].pieces if statements and not listed else None
-        if current and _carries_on(current, chunk, branching):
+        if current and _carries_on(current, chunk, branching, source.latex):
             repeated = chunk.follows("\\\\") and current[-1].kind == "op" and chunk.pieces[0].is_op(current[-1].text)
             current += [*chunk.before, *chunk.pieces] if branching else chunk.pieces[repeated:]
         elif any(map(_is_in, chunk.pieces)) and (declaration := _declaration([*listed, *chunk.pieces])):
@@ -42,12 +42,14 @@ def split_statements(pieces: list[Piece], source: Source) -> list[Statement]:
             listed, branching = [], False
         elif is_symbol(chunk.pieces) and index + 1 < len(chunks) and chunks[index + 1].follows(",", "and"):
             listed += [*chunk.pieces, Piece("op", ",", chunk.pieces[-1].span)]
+        elif statements and has_op(chunk.pieces, *RELATIONS, "∈") and not is_equation(chunk.pieces):
+            describe(listed, extent([*listed, *chunk.pieces]), source)  # the a of `a, b > 0`
+            statements.append(Statement("condition", chunk.pieces))
+            listed = []
         elif listed:
             raise _stray(listed[:-1], source)
         elif current and not is_equation(chunk.pieces):
-            if has_op(chunk.pieces, *RELATIONS, "∈"):
-                statements.append(Statement("condition", chunk.pieces))
-            elif not (chunk.follows("for") and is_symbol(chunk.pieces)):
+            if not (chunk.follows("for") and is_symbol(chunk.pieces)):
                 _part_after_wide_space(current, chunk, source)
         else:
             is_bare = current and statements[-1].role == "equation" and not has_op(current, "=")
@@ -112,7 +114,7 @@ def _with_argument(pieces: list[Piece], source: Source) -> list[Piece]:
     return [*pieces[:-2], left, *pieces[-2:], right]
 
 
-def _carries_on(current: list[Piece], chunk: Chunk, branching: bool) -> bool:
+def _carries_on(current: list[Piece], chunk: Chunk, branching: bool, is_latex: bool) -> bool:
     first = chunk.pieces[0]
     if first.is_keyword("if", "else", "otherwise", "or"):
         return True
@@ -123,7 +125,7 @@ def _carries_on(current: list[Piece], chunk: Chunk, branching: bool) -> bool:
     if chunk.follows(",", ";", "and", "for", "."):
         return False
     if is_open(current):
-        return not is_equation(chunk.pieces) or not chunk.follows("\n", "\\\\", "$")
+        return not is_equation(chunk.pieces) or not chunk.follows("\\\\", "$", "" if is_latex else "\n")
     return first.kind == "op" and not (first.is_op("-") and has_op(chunk.pieces, *RELATIONS, "="))
 
 
@@ -143,11 +145,8 @@ def _part_after_wide_space(current: list[Piece], chunk: Chunk, source: Source) -
 
 
 def _stray(pieces: list[Piece], source: Source) -> FormulaError:
-    return FormulaError(
-        f"{source.quote(extent(pieces))} stands apart, but is not an equation",
-        at=extent(pieces),
-        help="join it to its neighbour with an operator, give it a name with =, or remove it",
-    )
+    span, advice = extent(pieces), "join it to its neighbour with an operator, give it a name with =, or remove it"
+    return FormulaError(f"{source.quote(span)} stands apart, but is not an equation", at=span, help=advice)
 
 
 def _is_in(piece: Piece) -> bool:

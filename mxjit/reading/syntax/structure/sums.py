@@ -77,12 +77,12 @@ def _on_the_line(level: list[Piece], index: int, sign: Piece) -> None:
     if not is_limit or lower.kind != "number":
         return
     upper, counter = letters.cut(len(letters.text) - 1)
-    end, top = index + 4, [upper] * bool(upper.text)
+    end, top = index + 4, [upper] if upper.text else []
     if after.text == "to":
         end, top = index + 6, level[index + 5 : index + 6]
     elif not top and after.kind == "word" and not after.spaced:
         upper, rest = after.cut(1)
-        top, level[end : end + 1] = [upper], [replace(rest, spaced=True)] * bool(rest.text)
+        top, level[end : end + 1] = [upper], [replace(rest, spaced=True)] if rest.text else []
     level[index:end] = [sign, *_scripts([counter], [lower], top, letters.span | lower.span)]
 
 

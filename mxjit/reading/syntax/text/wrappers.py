@@ -72,7 +72,7 @@ _MEMBER = re.compile(r"(?<=\w\w)\$(?=[A-Za-z])")
 
 
 def unwrap(source: Source) -> str:
-    text = _uncommented(_unquoted(_without_call(_drawn_copy(source), source)))
+    text = _uncommented(_out_of_program(_drawn_copy(source), source))
     if text.lstrip().startswith(">>>"):
         text = _SECOND_PROMPT.sub(blank, text)
     text = _without_html(_FRAMES.sub(blank, _with_single_backslashes(text)))
@@ -105,23 +105,13 @@ def _drawn_copy(source: Source) -> str:
     return " " * len(drawn) + marker + latex
 
 
-def _without_call(text: str, source: Source) -> str:
-    if (found := _MODEL_IN_CALL.fullmatch(text)) is None:
+def _out_of_program(text: str, source: Source) -> str:
+    """A formula copied out of a program comes with its quotes, and perhaps a variable or a call that held it."""
+    if found := _MODEL_IN_CALL.fullmatch(text):
+        omissions.model_in_call(Span(0, len(text)), source)
+    elif not (found := _STRING.fullmatch(text)) or found["mark"] in found["body"].replace("\\'", ""):
         return text
-    omissions.model_in_call(Span(0, len(text)), source)
-    return _body_alone(found)
-
-
-def _body_alone(found: re.Match[str]) -> str:
-    return (" " * found.start("body") + found["body"]).ljust(len(found[0]))
-
-
-def _unquoted(text: str) -> str:
-    """A formula copied out of a program comes with its quotes, and perhaps the variable that held it."""
-    found = _STRING.fullmatch(text)
-    if found is None or found["mark"] in found["body"].replace("\\'", ""):
-        return text
-    return _body_alone(found)
+    return (" " * found.start("body") + found["body"]).ljust(len(text))
 
 
 def _uncommented(text: str) -> str:
@@ -185,15 +175,13 @@ def _without_emphasis(text: str) -> str:
         if body.startswith(mark) and body.endswith(mark) and len(body) > 2 * len(mark):
             text = (" " * len(mark)).join(text.replace(mark, " " * len(mark), 1).rsplit(mark, 1))
             break
-    # Backticks hold a name, unless they hold an equation or everything.
-    return re.sub(
-        "(`+)([^`]+)\\1", lambda code: _as_lines(code) if "=" in code[2] or code[0] == body else code[0], text
-    )
+    return re.sub("(`+)([^`]+)\\1", lambda code: _as_lines(code, body), text)
 
 
-def _as_lines(code: re.Match[str]) -> str:
+def _as_lines(code: re.Match[str], everything: str) -> str:
+    """Backticks hold a name, unless they hold an equation or everything."""
     edge = "\n".ljust(len(code[1]))
-    return edge + code[2] + edge
+    return edge + code[2] + edge if "=" in code[2] or code[0] == everything else code[0]
 
 
 def _without_references(text: str) -> str:
