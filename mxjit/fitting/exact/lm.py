@@ -36,10 +36,13 @@ MAD_OF_NORMAL = 0.6744897501960817
 # The share of the rows that a robust search keeps when it has been led astray by the others.
 USUAL_ROWS = 0.93
 MAX_PULLS = 6
+WORKING_BYTES = 8 << 20
 
 
 def lm(problem: Problem, model: Model, box: Box, start: Array, reached: Reached) -> Ending:
     """`start` is NaN for each entry that was given none."""
+    # Once it has freed a block this large, glibc stops handing each step's arrays back to the system page by page.
+    np.empty(WORKING_BYTES, np.uint8)
     whole = _landscape(problem, model, box)
     rng = np.random.default_rng(problem.seed)
     # An open Huber threshold depends on the noise, which is measured around the most robust fit.

@@ -84,9 +84,7 @@ class Misfit:
         return -cost - float((self._least_losses + self._computed(self._formulas.constant, self.target)) @ self.weights)
 
     def slopes(self, predicted: Array) -> Array:
-        """The derivative of each observation's loss, before its weight."""
-        if self.family.is_likelihood:
-            return finite_slopes((predicted - self.target) / self.variance(predicted))
+        """Under a robust loss, the derivative of each observation's loss before its weight."""
         return finite_slopes(self._computed(self._formulas.slope, predicted))
 
     def variance(self, predicted: Array) -> Array:
@@ -102,19 +100,16 @@ class Misfit:
         gap = predicted - self.target
         if self.is_squared:
             return np.broadcast_to(self.root_weights, gap.shape), gap * self.root_weights
-        slopes = self.slopes(predicted)
         if self.family.is_likelihood:
             variance = self.variance(predicted)
             if self.family.predicts_counts:
                 # At a rate of zero an empty row would outweigh all others and block every step, so it aims just above.
                 least = (self.target == 0) * EMPTY_COUNT * variance.mean(-1, keepdims=True)
-                variance = np.maximum(variance, 1e-3 * least)
-                slopes = finite_slopes((gap - least) / variance)
-            curvature = 1 / variance
+                gap, variance = gap - least, np.maximum(variance, 1e-3 * least)
+            slopes, curvature = finite_slopes(gap / variance), 1 / variance
         else:
-            least = 1e-9 * np.abs(gap).mean(-1, keepdims=True) + TINY
-            steepness = np.abs(slopes)
-            steepness = np.where(gap == 0, np.abs(self.slopes(predicted + least)), steepness)
+            slopes, least = self.slopes(predicted), 1e-9 * np.abs(gap).mean(-1, keepdims=True) + TINY
+            steepness = np.abs(slopes if gap.all() else np.where(gap == 0, self.slopes(predicted + least), slopes))
             curvature = steepness / np.maximum(np.abs(gap), least)
         roots = np.sqrt(curvature * self.weights / 2)
         return roots, finite_slopes(slopes * self.weights / (2 * roots))
