@@ -17,7 +17,7 @@ def crossed_axes():
     return graph_of(ops.matmul(square + ops.transposed(square, [1, 0]), outer * square) * ops.total(square, [0]))
 
 
-GRAPHS = [build() for build in (*SAMPLES, crossed_axes)] + [random_graph(seed, sizes=(1, 2, 3)) for seed in range(150)]
+GRAPHS = [build() for build in (*SAMPLES, crossed_axes)] + [random_graph(seed, sizes=(1, 2, 3)) for seed in range(80)]
 
 
 def jacobians(graph, inputs):

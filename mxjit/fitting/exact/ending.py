@@ -156,7 +156,7 @@ def _metrics(problem: Problem, misfit: Misfit, predicted: Array, rank: int, dof:
     if not family.predicts_probabilities:
         found |= _residual_metrics(problem, misfit, predicted, dof)
     if family.is_likelihood:
-        found |= {"deviance": 2 * cost, "log_likelihood": misfit.log_likelihood(cost)}
+        found |= {"deviance": 2 * cost, "log_likelihood": misfit.log_likelihood(float(cost))}
     elif family.is_least_squares:
         spread = cost if problem.sigma is not None else rows * (1 + np.log(cost / rows))
         found["log_likelihood"] = np.log(misfit.root_weights).sum() - (rows * math.log(math.tau) + spread) / 2

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache, partial
 from typing import Any, Protocol, TypeAlias
 
@@ -21,7 +21,7 @@ Values: TypeAlias = dict[Node, Any]
 LEAST_EXPONENT = -700.0
 
 
-class Evaluator(Protocol):
+class Evaluator(Hashable, Protocol):
     def __call__(self, roots: tuple[Node, ...], values: Values) -> list[Any]:
         """The values of some nodes of one sample's graph, which has no loops, for many candidates and rows at once.
 

@@ -177,12 +177,12 @@ def _diverging(ending: Ending, entries: list[int], note: str) -> Ending:
 
 def _whitened(problem: Problem, model: Model, misfit: Misfit, slopes: list[Tangent]) -> tuple[_Likelihood, Array]:
     """The likelihood over orthonormal features, and each entry's effect on the logits' coefficients."""
-    rows, values = len(problem), model.at(model.bind(problem.inputs), np.zeros(model.size))
+    rows, data = len(problem), model.bind(problem.inputs)
     # The classes of a softmax share their features, which the slopes hold only once.
     nodes = (model.result, *(slope.values for slope in slopes))
-    (table,) = model.tabulate(nodes, values, 1, rows)
+    (table,) = model.tabulate(nodes, model.at(data, np.zeros(model.size)), 1, rows)
     if not np.isfinite(table).all():
-        raise not_finite(nodes, values, LINEAR_ADVICE)
+        raise not_finite(nodes, model.at(data, np.ones(model.size)), LINEAR_ADVICE)
     offsets, features = table[: model.width], table[model.width :]
     weights = misfit.weights[:rows] / misfit.weights[:rows].sum()
     factor = triangle(features * np.sqrt(weights))
@@ -220,7 +220,7 @@ def _determined(
 ) -> tuple[Basis, dict[int, list[int]], list[int]]:
     """The entries to solve for, those that are collinear, and those of the reference class, which stay at zero."""
     is_softmax = likelihood.family.takes_classes
-    in_first_class_only = is_softmax & ~effects[len(likelihood.features) :].any(0)
+    in_first_class_only = np.asarray(is_softmax & ~effects[len(likelihood.features) :].any(0))
     varies = [bool(data_inputs([slope.values])) for slope in slopes for _ in range(size_of(slope.source.shape))]
     # Of entries with one effect the last is dropped, and that should not be the intercept.
     order = sorted(free.tolist(), key=lambda entry: (in_first_class_only[entry], varies[entry]))

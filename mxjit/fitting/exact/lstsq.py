@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 
 from mxjit.fitting.exact.bounds import Box
 from mxjit.fitting.exact.ending import Ending, Reached, barely_determined
 from mxjit.fitting.exact.linalg import Basis, bounded_solve, independent, lengths, triangle
 from mxjit.fitting.exact.misfit import Misfit
-from mxjit.fitting.exact.model import Model, not_finite
+from mxjit.fitting.exact.model import BLOCK_ROWS, Model, not_finite
 from mxjit.fitting.exact.problem import Problem, entry_names
 from mxjit.ir.types import Array
 
@@ -26,10 +28,10 @@ def lstsq(problem: Problem, model: Model, box: Box, reached: Reached) -> Ending:
     misfit = Misfit.of(problem)
     extended = len(misfit.target) * model.size**2 <= EXTENDED_WORK
     dtype = np.longdouble if extended else np.float64
-    values = model.at(model.bind(problem.inputs, dtype), np.zeros(model.size))
-    (offsets,), (columns,) = model.linearise(values, model.linear, 1, len(problem), dtype)
+    data, entries = model.bind(problem.inputs, dtype), range(model.size)
+    (offsets,), (columns,) = model.linearise(model.at(data, np.zeros(model.size)), entries, 1, len(problem), dtype)
     if not (np.isfinite(offsets).all() and np.isfinite(columns).all()):
-        raise not_finite([model.result, *model.slopes(model.linear)[0]], values, LINEAR_ADVICE)
+        raise not_finite([model.result, *model.slopes(entries)[0]], model.at(data, np.ones(model.size)), LINEAR_ADVICE)
     varies = np.ptp(columns, axis=1) > 0
     target = (misfit.target - offsets) * misfit.root_weights
     columns *= misfit.root_weights
@@ -76,6 +78,6 @@ def _refine(columns: Array, target: Array, theta: Array, basis: Basis, reached: 
 
 def _combined(columns: Array, theta: Array) -> Array:
     total = np.zeros(columns.shape[1], np.longdouble)
-    for entry in np.flatnonzero(theta):
-        total += theta[entry] * columns[entry]
+    for start, entry in itertools.product(range(0, len(total), BLOCK_ROWS), np.flatnonzero(theta)):
+        total[start : start + BLOCK_ROWS] += theta[entry] * columns[entry, start : start + BLOCK_ROWS]
     return total

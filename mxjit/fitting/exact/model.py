@@ -48,7 +48,7 @@ class Model:
     def parameters(self) -> dict[Node, slice]:
         """Each parameter, with its place among the entries."""
         nodes = [node for node in self.inputs if node.attrs["role"] == "param"]
-        return dict(zip(nodes, _places(tuple(nodes)), strict=True))
+        return {node: place for node, (place, _) in zip(nodes, _layout(tuple(nodes)), strict=True)}
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -118,16 +118,16 @@ class Model:
         for node in self.inputs:
             name, role = node.attrs["name"], node.attrs["role"]
             if name in given and role != "param":
-                lanes = np.ascontiguousarray(np.reshape(given[name], (-1, size_of(node.shape))).T, dtype)
-                values[node] = lanes.reshape((*node.shape, 1, -1) if node.rank else -1 if role == "data" else ())
+                lanes: Array = np.ascontiguousarray(np.reshape(given[name], (-1, size_of(node.shape))).T, dtype)
+                single = (-1,) if role == "data" else ()
+                values[node] = lanes.reshape((*concrete(node.shape), 1, -1) if node.rank else single)
         return values
 
     def at(self, data: Values, theta: Array) -> Values:
         """The data together with the entries' values."""
         columns = np.atleast_2d(theta).T[..., None]
-        return data | {
-            node: columns[place].reshape(node.shape + columns.shape[1:]) for node, place in self.parameters.items()
-        }
+        shapes, lanes = zip(self.parameters.items(), self.shapes.values(), strict=True), columns.shape[1:]
+        return data | {node: columns[place].reshape(shape + lanes) for (node, place), shape in shapes}
 
     def predict(self, data: Values, theta: Array, rows: int) -> Array:
         """An array of (candidate, observation)."""
@@ -178,14 +178,14 @@ class Model:
         self, nodes: tuple[Node, ...], values: Values, count: int, rows: int, dtype: type = np.float64
     ) -> Array:
         """An array of (candidate, number, row), with the numbers of all the nodes end to end."""
-        places = _places(nodes)
-        table: Array = np.empty((count, places[-1].stop if nodes else 0, rows), dtype)
+        layout = _layout(nodes)
+        table: Array = np.empty((count, layout[-1][0].stop if nodes else 0, rows), dtype)
         for start in range(0, rows, BLOCK_ROWS):
             block = slice(start, start + BLOCK_ROWS)
             found = self.evaluator(nodes, values if rows <= BLOCK_ROWS else rows_of(values, block))
             numbers = table[..., block].swapaxes(0, 1)
-            for node, place, value in zip(nodes, places, found, strict=True):
-                numbers[place].reshape(node.shape + numbers.shape[1:])[...] = value
+            for (place, shape), value in zip(layout, found, strict=True):
+                numbers[place].reshape(shape + numbers.shape[1:])[...] = value
         return table
 
 
@@ -200,9 +200,10 @@ def model_of(graph: Graph, evaluator: Evaluator) -> Model:
 
 
 @lru_cache(maxsize=64)
-def _places(nodes: tuple[Node, ...]) -> list[slice]:
-    edges = itertools.accumulate((size_of(node.shape) for node in nodes), initial=0)
-    return list(itertools.starmap(slice, itertools.pairwise(edges)))
+def _layout(nodes: tuple[Node, ...]) -> list[tuple[slice, tuple[int, ...]]]:
+    """Where each node's numbers lie when all are put end to end, and their shape."""
+    edges = itertools.pairwise(itertools.accumulate((size_of(node.shape) for node in nodes), initial=0))
+    return [(slice(*ends), concrete(node.shape)) for node, ends in zip(nodes, edges, strict=True)]
 
 
 def finite_slopes(slopes: Array) -> Array:

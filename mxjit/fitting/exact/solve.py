@@ -72,10 +72,7 @@ def _ignore(theta: Array) -> None:
 
 
 def _model(problem: Problem, solver: Solver) -> Model:
-    graph = (
-        linear_predictor(problem.program.graph, problem.loss.family.link)
-        if solver == "lbfgs"
-        else problem.program.graph
-    )
+    sample, link = problem.program.graph, problem.loss.family.link
+    graph = linear_predictor(sample, link) if solver == "lbfgs" else sample
     assert graph is not None and solver != "adam"
     return model_of(graph, problem.evaluator)

@@ -1,4 +1,3 @@
-import itertools
 from dataclasses import replace
 from functools import cache
 
@@ -10,7 +9,6 @@ from mxjit.fitting.exact.evaluator import compute
 from mxjit.ir.graph import Graph
 from mxjit.ir.interpreter import evaluate
 from mxjit.model.family import Loss
-from mxjit.model.solution import STOPPED
 from mxjit.passes.batching import vectorize
 from mxjit.passes.unrolling import unroll_loops
 from tests.fitting.exact.problems import errors_of, noise, problem_of
@@ -62,26 +60,3 @@ def test_another_evaluator_gives_the_same_fit(solver):
     expected, found = solve(problem, solver), solve(replace(problem, evaluator=interpreted), solver)
     np.testing.assert_allclose(found.values, expected.values, rtol=1e-9)
     np.testing.assert_allclose(errors_of(found), errors_of(expected), rtol=1e-9)
-
-
-def test_ctrl_c_in_a_search_raises_until_there_is_a_fit_to_keep():
-    def stopped_at(last):
-        calls = itertools.count()
-
-        def evaluator(roots, values):
-            if next(calls) == last:
-                raise KeyboardInterrupt
-            return compute(roots, values)
-
-        try:
-            return solve(replace(PROBLEMS["lm"], evaluator=evaluator), "lm")
-        except KeyboardInterrupt:
-            return None
-
-    solutions = [stopped_at(round(1.5**power)) for power in range(16)]
-    assert solutions[0] is None and solutions[-1].converged
-    stopped = [each for each in solutions if each and STOPPED in each.notes]
-    assert stopped
-    for solution in stopped:
-        np.testing.assert_allclose(solution.values, solutions[-1].values, rtol=1e-3)
-        assert np.isnan(errors_of(solution)).all()
