@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import get_args
 
 from mxjit.fitting.exact.evaluator import compute
+from mxjit.fitting.exact.misfit import is_entrywise
 from mxjit.fitting.exact.model import model_of
 from mxjit.ir import ops
 from mxjit.ir.cost import Work, runs
@@ -65,6 +66,8 @@ def _obstacle(program: Program, loss: Loss, solver: Solver) -> str | None:
         return "it is not linear in its parameters"
     if solver == "lstsq" and not loss.family.is_least_squares:
         return f"the loss is {loss.family.name}, not squared"
+    if not is_entrywise(loss):
+        return "the loss does not treat the targets one by one"
     if any(node.op is ops.uniform for node, _ in runs(graph)):
         return "it draws random numbers"
     work = Work.of(runs(graph), 1)

@@ -12,9 +12,10 @@ from mxjit.fitting.exact.evaluator import compute
 from mxjit.fitting.exact.model import finite_slopes
 from mxjit.fitting.exact.problem import Problem
 from mxjit.ir import ops
-from mxjit.ir.graph import Graph
+from mxjit.ir.graph import Graph, dependents, substitute, walk
+from mxjit.ir.interpreter import evaluate
 from mxjit.ir.node import OPS, Node
-from mxjit.ir.types import Array, Type, size_of
+from mxjit.ir.types import Array, Type, concrete, size_of
 from mxjit.model.family import POISSON, SQUARED, Family, Loss
 from mxjit.passes.decompose import decompose
 from mxjit.passes.pipeline import Pipeline
@@ -73,15 +74,13 @@ class Misfit:
 
     def cost(self, predicted: Array) -> Array:
         """The weighted sum of the losses, and infinity where there is none. A likelihood gives half its deviance."""
-        each = self._computed(self._formulas.loss, predicted)
-        total = (each - self._least_losses if self.family.is_likelihood else each) @ self.weights
+        total = self._computed(self._formulas.loss, predicted) @ self.weights
         return np.where(np.isfinite(total), total, np.inf)
 
     def log_likelihood(self, cost: float) -> float:
         """Under a likelihood, that of predictions with this cost."""
-        if self.family.takes_classes:
-            return -cost
-        return -cost - float((self._least_losses + self._computed(self._formulas.constant, self.target)) @ self.weights)
+        least = 0 if self.family.takes_classes else self._computed(self._formulas.least, self.target) @ self.weights
+        return -float(cost + least)
 
     def slopes(self, predicted: Array) -> Array:
         """Under a robust loss, the derivative of each observation's loss before its weight."""
@@ -125,11 +124,9 @@ class Misfit:
     def _computed(self, formula: Node, predicted: Array) -> Array:
         given = dict(zip(_INPUTS, (predicted, self.target, self.sigma, self.loss.delta), strict=True))
         (found,) = compute((formula,), given)
-        return found if np.shape(found) == predicted.shape else np.broadcast_to(found, predicted.shape)
-
-    @cached_property
-    def _least_losses(self) -> Array:
-        return self._computed(self._formulas.loss, self.target)
+        if np.shape(found) == predicted.shape:
+            return found
+        return np.broadcast_to(found, np.atleast_2d(predicted).shape).reshape(predicted.shape)
 
     @cached_property
     def _formulas(self) -> _Formulas:
@@ -143,7 +140,8 @@ class _Formulas(NamedTuple):
     loss: Node
     slope: Node
     variance: Node
-    constant: Node
+    # The negative log-likelihood of predicting the target exactly.
+    least: Node
 
 
 @lru_cache(maxsize=16)
@@ -156,18 +154,55 @@ def _formulas_of(name: str, written: Graph | None) -> _Formulas:
         shape = written.inputs[0].shape if written else ()
         value = ops.mean(loss.of(ops.broadcast_to(prediction, shape), ops.broadcast_to(target, shape), delta))
         value = value if family.is_likelihood else value / sigma**family.sigma_power
-    graph = unroll_loops(Graph(_INPUTS, {"loss": value}))
+    (value,) = unroll_loops(Graph(_INPUTS, {"loss": value})).outputs.values()
     if family.variance:
         inside = ops.minimum(prediction, family.support[1] * (1 - float(np.finfo(np.float64).eps)))
-        others = {"variance": ops.maximum(family.variance(inside), TINY)}
-        others["constant"] = family.constant(target) if family.constant else zero
-        graph = graph.rewrite(lambda node, args: _floored_log(args[0]) if node.op is ops.log else None)
+        constant = family.constant(target) if family.constant else zero
+        variance = ops.maximum(family.variance(inside), TINY)
+        formulas = _Formulas(_excess(value, prediction, target), zero, variance, _without_log_of_zero(value) + constant)
     else:
-        others = {"slope": jacobian(graph.outputs["loss"], [prediction])[0].values}
-    graph = Pipeline().clean(decompose(graph.returning({**graph.outputs, **others}), keep=OPS.values()))
-    return _Formulas(*(graph.outputs.get(part, zero) for part in _Formulas._fields))
+        formulas = _Formulas(value, jacobian(value, [prediction])[0].values, zero, zero)
+    return _Formulas(**Pipeline().clean(decompose(Graph(_INPUTS, formulas._asdict()), keep=OPS.values())).outputs)
 
 
-def _floored_log(chance: Node) -> Node:
-    """A chance of zero costs much but not infinitely much, and nothing if it did not happen. A negative one is NaN."""
-    return ops.log(ops.select(ops.lt(chance, 0.0), chance, ops.maximum(chance, TINY)))
+def _excess(loss: Node, prediction: Node, target: Node) -> Node:
+    """How far a likelihood's loss lies above that of the target itself: term by term, since the two may be huge."""
+    changing = dependents(walk([loss]), [prediction])
+
+    def change(node: Node) -> Node:
+        if node not in changing:
+            return ops.number(0)
+        if node.op in (ops.add, ops.sub, ops.neg):
+            return node.op(*map(change, node.args))
+        if node.op is ops.mul and not changing.issuperset(node.args):
+            return ops.mul(*(change(arg) if arg in changing else arg for arg in node.args))
+        (best,) = substitute([node], {prediction: target})
+        if node.op is not ops.log:
+            return node - best
+        # A chance of zero costs much but not infinitely much. A negative one has no loss.
+        (chance,), (ideal,) = node.args, best.args
+        chance = ops.select(ops.lt(chance, 0.0), chance, ops.maximum(chance, TINY))
+        return ops.log(chance / ops.select(ops.lt(0.0, ideal), ideal, 1.0))
+
+    return change(loss)
+
+
+def _without_log_of_zero(loss: Node) -> Node:
+    """At the target, the logarithm of zero only ever stands in 0 log 0, which is 0."""
+    logs = [node for node in walk([loss]) if node.op is ops.log]
+    return substitute([loss], {log: ops.select(ops.eq(log.args[0], 0.0), 0.0, log) for log in logs})[0]
+
+
+def is_entrywise(loss: Loss) -> bool:
+    """Whether a loss judges each of several targets alone and alike, so that each can be an observation."""
+    if loss.graph is None or size_of(shape := loss.graph.inputs[0].shape) == 1:
+        return True
+    rng, ones = np.random.default_rng(0), np.ones(size_of(shape))
+    for predicted, target in rng.random((4, 2, len(ones))) * np.array([1, 1, 10, 100])[:, None, None]:
+        given = zip(loss.graph.named_inputs(), (predicted, target), strict=True)
+        (whole,) = evaluate(loss.graph, {name: each.reshape(concrete(shape)) for name, each in given}).values()
+        if np.isfinite(whole).all() and not np.isclose(
+            whole.mean(), Misfit(loss, target, ones, ones).cost(predicted) / len(ones)
+        ):
+            return False
+    return True

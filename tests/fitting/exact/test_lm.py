@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from scipy.optimize import curve_fit, least_squares
 from scipy.special import kl_div
 
-from mxjit.fitting.exact import refit
+from mxjit.fitting.exact import choose_solver, refit, solve
 from mxjit.ir.errors import DataError, TrainingError
 from mxjit.model.family import Loss
 from mxjit.reading import read_loss
@@ -111,6 +111,36 @@ def test_poisson_where_least_squares_predicts_negative_rates():
     assert np.polyfit(X, counts, 1, w=1 / np.sqrt(counts + 1))[1] < 0
     a, b = solved("y = a + bx", X, counts, Loss("poisson")).values
     np.testing.assert_allclose(DESIGN.T @ (1 - counts / (a + b * X)), 0, atol=1e-3)
+
+
+def test_the_deviance_of_huge_counts_keeps_its_digits():
+    counts = np.random.default_rng(0).poisson(1e12 * (1 + X))
+    solution = solved("y = a + bx", X, counts, Loss("poisson"))
+    rates = DESIGN @ solution.values
+    assert solution.metrics["deviance"] == pytest.approx(((counts - rates) ** 2 / rates).sum(), rel=5e-4)
+    assert solution.converged
+
+
+def test_proportions_may_lie_a_little_outside_their_range():
+    shares = 1 / (1 + np.exp(5 - X)) + 0.03 * noise(120)
+    assert shares.min() < 0 and shares.max() > 1
+    curve, line = (solved(formula, X, shares, Loss("bce")) for formula in ("y = σ(k(x - m))", "y = σ(k x + b)"))
+    assert curve.params["k"] == pytest.approx(line.params["k"], rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("text", "solver"),
+    [("|y - ŷ|", "lm"), ("Σ_i |y_i - ŷ_i|", "lm"), ("‖y - ŷ‖^2", "lm"), ("‖y - ŷ‖", "adam"), ("max(|y - ŷ|)", "adam")],
+)
+def test_a_loss_on_several_targets_is_solved_only_if_it_takes_them_one_by_one(text, solver):
+    loss, targets = Loss("custom", graph=read_loss(text, (2,))), np.column_stack([DECAY, HEAVY_TAILED])
+    problem = problem_of("y = W x", DESIGN, targets, loss, outputs=2)
+    assert choose_solver(problem.program, loss) == solver
+    if solver == "lm":
+        found = solve(problem, solver).params["W"]
+        squares = "^2" in text
+        peers = [(sm.OLS(t, DESIGN).fit() if squares else sm.QuantReg(t, DESIGN).fit(p_tol=1e-10)) for t in targets.T]
+        np.testing.assert_allclose(found, [peer.params for peer in peers], rtol=1e-3)
 
 
 def test_a_rate_pressed_against_zero_is_reported():
