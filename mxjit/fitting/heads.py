@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal
 
@@ -14,7 +14,7 @@ from mxjit.fitting.options import FitOptions
 from mxjit.ir.errors import DataError, OptionError, ShapeError
 from mxjit.model.family import Loss
 from mxjit.model.program import Program
-from mxjit.passes.objective import Head, head_of
+from mxjit.passes.objective import Head
 from mxjit.portable.cells import listing
 from mxjit.reading import Reading
 
@@ -26,7 +26,8 @@ def settled_target(
     reading: Reading, samples: Samples, shapes: Mapping[str, tuple[int, ...]], loss: Loss | None, options: FitOptions
 ) -> tuple[Samples, Head | None]:
     """The samples with their target as numbers or as labels, and the way in which the result gives probabilities."""
-    head = None if reading.open_head else _head(reading, shapes, options)
+    with _offering_one_column(reading, shapes):
+        head = None if reading.open_head else reading.head(shapes, options.hidden)
     kind = _kind_of_target(reading, head, loss, samples.request)
     if kind not in ("auto", "number" if samples.target.classes is None else "labels"):
         samples = data.select(samples.table, replace(samples.request, task=kind))
@@ -63,17 +64,6 @@ def _offering_one_column(reading: Reading, shapes: Mapping[str, tuple[int, ...]]
                 hint = f"{each.name} stands for all {count:,} features; map it to one column with columns"
                 error.help = f"{hint} (--column {each.name}=HEADER)" + (f", or {error.help}" if error.help else "")
         raise
-
-
-def _head(reading: Reading, shapes: Mapping[str, tuple[int, ...]], options: FitOptions) -> Head | None:
-    """The ending decides whether the target is classes, so it is found with no regard to the target.
-
-    A free result gets two entries, which is enough for a softmax to show. One that the formula fixes stays as it is.
-    """
-    with suppress(ShapeError):
-        return head_of(reading.specialize(shapes, hidden=options.hidden, outputs=2).graph)
-    with _offering_one_column(reading, shapes):
-        return head_of(reading.specialize(shapes, hidden=options.hidden).graph)
 
 
 def _kind_of_target(

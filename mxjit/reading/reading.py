@@ -16,7 +16,7 @@ from mxjit.ir.types import Array, concrete
 from mxjit.language import core, tree
 from mxjit.language.printers.printing import dump
 from mxjit.model.program import Deferred, Init, Program, Transform
-from mxjit.passes.objective import Head
+from mxjit.passes.objective import Head, head_of
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.shapes import Inference
 from mxjit.reading.algebra import Task
@@ -139,6 +139,14 @@ class Reading(ABC):
     def settled(self) -> bool:
         """Whether `specialize({})` needs no shape from data."""
         return len(self.known_shapes()) == len(self.inputs)
+
+    def head(self, shapes: Mapping[str, Sequence[int]], hidden: int | Sequence[int] = 64) -> Head | None:
+        """The activation that the result ends in, whatever is later asked of its size. No guess is kept or refused."""
+        widths = checked_sizes("hidden", hidden)
+        task = Task(widths, outputs_if_free=max(2, widths[0]))  # a softmax of one entry would not show
+        with reporting(self.formula), recording():
+            inference, _ = self._infer(self._options.all_shapes | self._input_shapes(shapes), task, Pipeline())
+        return head_of(inference.typed)
 
     def specialize(
         self,

@@ -268,3 +268,15 @@ def test_a_softmax_of_a_fixed_size_fits_as_many_classes(labels):
     fit = quick_fit("y = softmax([0, a + b x, c + d x])", table)
     assert fit.classes == labels
     np.testing.assert_allclose([fit.params[name] for name in "abcd"], [np.log(2), 0, np.log(4), 0], atol=1e-6)
+
+
+def test_a_softmax_over_the_rows_of_an_input_is_a_choice_among_them():
+    rng = np.random.default_rng(0)
+    x, beta = rng.normal(size=(600, 4, 3)), np.array([1.0, -2.0, 0.5])
+    chosen = (x @ beta + rng.gumbel(size=(600, 4))).argmax(1)
+    fit = quick_fit(r"P_j = \frac{e^{V_j}}{\sum_k e^{V_k}}, \quad V_j = \beta^T x_j", {"x": x, "P": chosen})
+    assert (fit.classes, fit.loss.kind) == ([0, 1, 2, 3], "cross_entropy")
+    # At the maximum of the likelihood, the expected features of the choices are the observed ones.
+    powers = np.exp(x @ fit.params["beta"])
+    expected = np.einsum("nj,nji->i", powers / powers.sum(1, keepdims=True), x)
+    np.testing.assert_allclose(expected, x[np.arange(600), chosen].sum(0), rtol=1e-6)

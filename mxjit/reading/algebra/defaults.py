@@ -28,6 +28,8 @@ class Task:
     result_shape: tuple[int, ...] | None = None
     # What turns the formula's value into probabilities.
     head: Head | None = None
+    # Like `outputs`, but a result whose size the formula fixes may have any other.
+    outputs_if_free: int | None = None
 
     def check(self, shape: Shape, place: Span | None) -> None:
         gives, wanted = f"the formula gives {_amount(shape)}", self.result_shape
@@ -48,6 +50,7 @@ def choose_result(sizes: SizeConstraints, result: Node, task: Task) -> bool:
     if not shape or not solver.is_free(shape[-1]):
         return False
     wanted = task.outputs if task.result_shape is None else (task.result_shape or (task.outputs or 1,))[-1]
+    wanted = wanted or task.outputs_if_free
     unknowns = solver.simplified(shape[-1]).terms.keys()
     widths = (sizes.number(node) for node in sizes.graph.nodes if node.attrs.get("hidden"))
     if any(unknowns & solver.simplified(width).terms.keys() for width in widths):
