@@ -45,11 +45,8 @@ def target_of(result: Definition, options: Options) -> str | None:
     names += [name.rpartition("_")[0] for name in names if _has_row_label(name)]
     known = {**options.headers, **options.columns}
     folded = {name.casefold(): header for name, header in known.items()}
-    exact = next((known[name] for name in names if name in known), None)
-    return exact or next(
-        (folded[name.casefold()] for name in names if name.casefold() in folded and (len(name) > 1 or name in "yY")),
-        None,
-    )
+    loose = (folded.get(name.casefold()) for name in names if len(name) > 1 or name in "yY")
+    return next(filter(None, (*map(known.get, names), *loose)), None)
 
 
 def further_columns(free: Set[str], result: Definition, options: Options, target: str | None) -> dict[str, str]:

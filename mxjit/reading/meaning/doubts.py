@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping
 
 from mxjit.ir.errors import Span
 from mxjit.language import tree
-from mxjit.reading.meaning.references import Definition, Index, Reference, factors_of, plain_operands, stem
+from mxjit.reading.meaning.conventions.guards import EPSILON
+from mxjit.reading.meaning.references import Definition, Index, Reference, plain_operands, stem
 from mxjit.reading.names import WIDTHS
 from mxjit.reading.rules import ROLE, STRUCTURE, guess, rule
 
@@ -27,8 +28,7 @@ def _suggestive_name(
     arrays = {node.name: node.positions[0] for node in nodes if isinstance(node, Reference) and node.positions}
     calls = [node for node in nodes if isinstance(node, tree.Call)]
     roots: list[tree.Node] = [call.arguments[0] for call in calls if call.function == "sqrt"]
-    exponents = (node for call in calls if call.function == "exp" for node in tree.walk(call))
-    phases = [factor for node in exponents if isinstance(node, tree.Product) for factor in factors_of(node)]
+    exponents = [call for call in calls if call.function == "exp"]
     for name, span in parameters.items():
         chosen = f"{name} is a parameter"
         if name.swapcase() in sequences and arrays.get(name) == Index("t"):
@@ -39,14 +39,14 @@ def _suggestive_name(
             continue
         elif name == "e":
             guess(chosen, "write exp(1) for Euler's number, or ε for noise", span, warn="d" not in parameters)
-        elif name in ("i", "j") and Reference(name) in phases:
+        elif name in ("i", "j") and any(Reference(name) in tree.walk(each) for each in exponents):
             guess(f"{chosen}, not the imaginary unit", "write a complex power with cos and sin", span, warn=True)
         elif name in ("epsilon", "epsilon_i", "epsilon_t"):
             guess(chosen, "remove it if it is noise, or set it with constants=…", span)
         elif name in ("x_0", "X_0") and stem(name) in arrays:
             guess(f"{chosen}, not an entry of {stem(name)}", "start the sum at 0 for the entry", span)
         elif name.endswith("_bar") and name[:-4] in inputs:
-            has_spread = any(call.function in ("var", "std", "sqrt") for call in calls)
+            has_spread = any(call.function in ("var", "std") for call in calls) or tree.Number(EPSILON) in nodes
             guess(chosen, f"write mean({name[:-4]}) for a sample's mean", span, warn=has_spread)
         elif name in WIDTHS and Reference(name) in roots:
             guess(chosen, "set it with constants=… if it is a size", span)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeGuard
 
@@ -61,9 +61,17 @@ class Definition:
     def locals(self) -> set[str]:
         return {*self.arguments, *self.coefficients}
 
+    def changed(self, change: Callable[[Any], Any]) -> Definition:
+        """With `change` applied to every node of the right side, children first."""
+        return replace(self, right=rewritten(self.right, change))
+
     @cached_property
     def nodes(self) -> list[tree.Node]:
         return list(tree.walk(self.right))
+
+    @cached_property
+    def names(self) -> set[str]:
+        return {read.name for read in self.references}
 
     @cached_property
     def references(self) -> list[Reference]:
@@ -76,7 +84,7 @@ class Definition:
 
     def reads(self, functions: Container[str]) -> list[Reference]:
         """Its references, but for its own arguments if it is one of these functions."""
-        local = {*self.arguments, *self.coefficients} if self.name in functions else ()
+        local = self.locals if self.name in functions else ()
         return [each for each in self.references if each.name not in local]
 
 

@@ -27,15 +27,13 @@ def bare_e(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[Defin
     def euler(node: Any) -> Any:
         return tree.Call("exp", (tree.Number(1.0, span=node.span),), span=node.span) if node == _E else node
 
-    users = [each for each in definitions if _E in each.references and "e" not in each.locals]
-    if "e" in taken or any(read.name == "d" for each in users for read in each.references):
+    users = [each for each in definitions if "e" in each.names and "e" not in each.locals]
+    if "e" in taken or any("d" in each.names for each in users):
         return definitions
     for call in (node for each in users for node in each.nodes if isinstance(node, tree.Call)):
         if call.function in ("exp", "log") and _E in places(call):
             guess("e is Euler's number", "name it in shapes=… to learn it", call.span, warn=call.function == "exp")
-            return [
-                replace(each, right=rewritten(each.right, euler)) if each in users else each for each in definitions
-            ]
+            return [each.changed(euler) if each in users else each for each in definitions]
     return definitions
 
 
@@ -58,7 +56,7 @@ def capital_e(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[De
     if not uses or "E" in taken or len(uses) != sum(powers):
         return definitions
     guess("E is Euler's number", "name it in shapes=… to learn it", uses[0].span)
-    return [replace(each, right=rewritten(each.right, change)) for each in definitions]
+    return [each.changed(change) for each in definitions]
 
 
 @rule(ROLE, "y = (I - A) x", "y = x - A x", leaves="y = (I - a) x", data={"x": (3,)})
@@ -95,12 +93,13 @@ def identity_matrix(definition: Definition, taken: Set[str]) -> Definition:
                 return replace(node, arguments=(with_identity(operand),))
         return node
 
-    names = {read.name for read in definition.references}
-    if names.isdisjoint((*_IDENTITIES, "delta")) and tree.Number(1) not in definition.nodes:
+    suspects = (node for node in definition.nodes if isinstance(node, tree.Transpose | tree.Call))
+    has_ones = any(isinstance(node, tree.Transpose) or node.function == "diag" for node in suspects)
+    if not has_ones and definition.names.isdisjoint((*_IDENTITIES, "delta")):
         return definition
     right = rewritten(definition.right, change)
     # Ã = A + I adjusts a matrix, where Y = C + I adds numbers.
-    adjusted = any(definition.name in (f"{name}_tilde", f"{name}_hat") for name in names)
+    adjusted = any(definition.name in (f"{name}_tilde", f"{name}_hat") for name in definition.names)
     return replace(definition, right=with_identity(right) if adjusted else right)
 
 

@@ -71,7 +71,7 @@ def key_width(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[De
             guess(f"{width.name} is the width of the keys", "set it with constants=…", width.span)
             return rewritten(node, lambda each: replace(keys, span=width.span) if each == width else each)
 
-        return replace(definition, right=rewritten(definition.right, change)) if widths else definition
+        return definition.changed(change) if widths else definition
 
     return list(map(settled, definitions))
 
@@ -137,7 +137,7 @@ def number_of_entries(definition: Definition, taken: Set[str]) -> Definition:
         guess(f"{node.name} is the number of entries", "name it in shapes=… to learn it", node.span)
         return tree.Call("width", (widths[node],), span=node.span)  # type: ignore[arg-type]
 
-    return replace(definition, right=rewritten(definition.right, change)) if widths else definition
+    return definition.changed(change) if widths else definition
 
 
 def _averaged(product: tree.Product) -> Iterator[tuple[Reference, tree.Node]]:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import replace
 from typing import Any
 
 from mxjit.language import tree
-from mxjit.reading.meaning.references import Definition, Reference, rewritten, stem
+from mxjit.reading.meaning.references import Definition, Reference, stem
 from mxjit.reading.names import EPSILONS
 from mxjit.reading.rules import ROLE, guess, rule
 
@@ -35,7 +34,7 @@ def epsilon_guard(definitions: Sequence[Definition], taken: Set[str]) -> Sequenc
             guess(f"ε is {EPSILON:g}", otherwise, node.span, warn=node.name in shared)
             return tree.Number(EPSILON, span=node.span)
 
-        return replace(definition, right=rewritten(definition.right, change)) if names else definition
+        return definition.changed(change) if names else definition
 
     return list(map(settled, definitions, others))
 

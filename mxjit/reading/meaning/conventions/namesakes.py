@@ -8,16 +8,7 @@ from typing import Any
 
 from mxjit.language import tree
 from mxjit.reading.meaning import order
-from mxjit.reading.meaning.references import (
-    Definition,
-    Index,
-    Reference,
-    factors_of,
-    plain_operands,
-    references,
-    rewritten,
-    stem,
-)
+from mxjit.reading.meaning.references import Definition, Index, Reference, factors_of, plain_operands, stem
 from mxjit.reading.names import FEATURES, INTERCEPTS
 from mxjit.reading.rules import STRUCTURE, guess, rule
 
@@ -47,14 +38,15 @@ def arrays_of_one_letter(definitions: Sequence[Definition], taken: Set[str]) -> 
         guess(chosen, f"name {node.name} in shapes=…", node.span, warn=node.name in scales)
         return replace(node, name=name)
 
-    return [replace(each, right=rewritten(each.right, change)) if fewest else each for each in definitions]
+    return [each.changed(change) if fewest else each for each in definitions]
 
 
 def _scales(definitions: Sequence[Definition]) -> set[str]:
     """The a of `a Σ a_i x_i`. A sum of the a_i alone, as in `a / Σ a_i`, is about the whole of a."""
     nodes = [node for each in definitions for node in each.nodes]
-    sums = [list(references(node.body)) for node in nodes if isinstance(node, tree.Reduction)]
-    mixed = (reads for reads in sums if len({read.name for read in reads}) > 1)
+    sums = (tree.walk(node.body) for node in nodes if isinstance(node, tree.Reduction))
+    terms = ([read for read in each if isinstance(read, Reference)] for each in sums)
+    mixed = (reads for reads in terms if len({read.name for read in reads}) > 1)
     weights = {read.name for reads in mixed for read in reads if len(read.positions) == 1}
     return {read.name for read in plain_operands(nodes) if read.name in weights and stem(read.name) in INTERCEPTS}
 
@@ -78,7 +70,7 @@ def centres(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[Defi
         guess(chosen, f"write ({node.name})_i for an entry of {node.name}", node.span)
         return replace(node, name=names[node.name])
 
-    return [replace(each, right=rewritten(each.right, change)) if names else each for each in definitions]
+    return [each.changed(change) if names else each for each in definitions]
 
 
 def _compared_pairs(node: tree.Node) -> list[tuple[tree.Node, tree.Node]]:
@@ -107,7 +99,7 @@ def value_at_zero(definitions: Sequence[Definition], taken: Set[str]) -> Sequenc
                         return Reference(f"{name}_0", span=node.span)
             return node
 
-        return replace(definition, right=rewritten(definition.right, change))
+        return definition.changed(change)
 
     return list(map(settled, definitions))
 
@@ -128,6 +120,6 @@ def split_own_name(definitions: Sequence[Definition], taken: Set[str]) -> Sequen
             return replace(node, name=f"{node.name}()") if whole and node.name != each.name else node
 
         moved = replace(each, name=f"{each.name}()", aliases=(each.name, *each.aliases))
-        return replace(moved if each.name in shared else each, right=rewritten(each.right, change))
+        return (moved if each.name in shared else each).changed(change)
 
     return list(map(renamed, definitions)) if shared else definitions

@@ -10,7 +10,7 @@ from typing import Any
 from mxjit.language import tree
 from mxjit.language.vocabulary import LAYERS
 from mxjit.reading.meaning.conventions.guards import EPSILON
-from mxjit.reading.meaning.references import Definition, Index, Reference, references, rewritten, stem
+from mxjit.reading.meaning.references import Definition, Index, Reference, references, stem
 from mxjit.reading.rules import ROLE, guess, rule
 
 
@@ -32,7 +32,7 @@ def bars_beside_sum(definition: Definition, taken: Set[str]) -> Definition:
                     return replace(node, factors=(top, replace(size, function="len")))
         return node
 
-    return replace(definition, right=rewritten(definition.right, change)) if arrays else definition
+    return definition.changed(change) if arrays else definition
 
 
 @rule(ROLE, "LayerNorm(x) = (x - μ)/σ", "y = (x - mean(x))/std(x)", leaves="y = (x - μ)/σ", data={"x": (3,)})
@@ -44,7 +44,7 @@ def moments_of_layer_norm(definitions: Sequence[Definition], taken: Set[str]) ->
 def _is_like_network(definitions: Sequence[Definition]) -> bool:
     """Whether there is a gain, a matrix, a layer or a guard, as there is around a layer norm."""
     nodes = [node for each in definitions for node in each.nodes]
-    stems = {stem(read.name) for each in definitions for read in each.references}
+    stems = {stem(name) for each in definitions for name in each.names}
     by_entry = any(isinstance(node, tree.Product) and "⊙" in node.operators for node in nodes)
     layers = any(isinstance(node, tree.Call) and node.function in LAYERS for node in nodes)
     return by_entry or layers or "W" in stems or {"gamma", "beta"} <= stems or tree.Number(EPSILON) in nodes
@@ -54,8 +54,8 @@ def _with_moments(definition: Definition, taken: Set[str], formula: Sequence[Def
     free = {stem(read.name): read for read in definition.references if read.name not in taken and not read.positions}
     if "mu" not in free or "sigma" not in free:
         return definition
-    differences = (node.terms for node in definition.nodes if isinstance(node, tree.Sum) and node.signs == ("+", "-"))
-    centred: Any = next((first for first, second in differences if second == free["mu"]), None)
+    differences = (node for node in definition.nodes if isinstance(node, tree.Sum) and node.signs == ("+", "-"))
+    centred = next((first for first, second in map(tree.children, differences) if second == free["mu"]), None)
     if centred is None:
         return definition
     names, x = f"{free['mu'].name} and {free['sigma'].name}", getattr(centred, "name", "…")
@@ -69,19 +69,16 @@ def _with_moments(definition: Definition, taken: Set[str], formula: Sequence[Def
         return definition
     guess(f"{names} are the mean and deviation of {x}", "name them in shapes=… to learn them", centred.span)
 
-    def statistic(function: str, place: tree.Node) -> tree.Call:
-        array: Any = Reference(x, span=place.span)
-        return tree.Call(function, (array,), span=place.span)
-
     def change(node: Any) -> Any:
         match node:
             case Reference() if node in (free["mu"], free["sigma"]):
-                return statistic("mean" if node == free["mu"] else "std", node)
-            case tree.Power(tree.Call("std"), tree.Number(2)):
-                return statistic("var", node)
+                array: Any = Reference(x, span=node.span)
+                return tree.Call("mean" if node == free["mu"] else "std", (array,), span=node.span)
+            case tree.Power(tree.Call("std") as deviation, tree.Number(2)):
+                return replace(deviation, function="var", span=node.span)
         return node
 
-    return replace(definition, right=rewritten(definition.right, change))
+    return definition.changed(change)
 
 
 @rule(ROLE, "y = x/⟨N⟩", "y = x/N", leaves="y = N x/⟨x⟩")
@@ -103,7 +100,4 @@ def mean_of_parameter(definitions: Mapping[str, Definition], parameters: Set[str
         guess(f"the mean of {symbol.name} is one parameter", f"give {symbol.name} a shape in shapes=…", node.span)
         return symbol
 
-    return {
-        name: replace(each, right=rewritten(each.right, change)) if means else each
-        for name, each in definitions.items()
-    }
+    return {name: each.changed(change) if means else each for name, each in definitions.items()}

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from mxjit.reading.meaning import order
-from mxjit.reading.meaning.references import Definition, Index, Reference, rewritten
+from mxjit.reading.meaning.references import Definition, Index, Reference
 
 
 def settle_steps(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[Definition]:
@@ -28,4 +28,4 @@ def settle_steps(definitions: Sequence[Definition], taken: Set[str]) -> Sequence
         return replace(node, positions=tuple(Index(letter, span=node.span) for letter in letters))
 
     stepped = (replace(each, indices=implied.get(each.name, each.indices)) for each in definitions)
-    return [replace(each, right=rewritten(each.right, partial(at_step, each.indices))) for each in stepped]
+    return [each.changed(partial(at_step, each.indices)) for each in stepped]

@@ -19,6 +19,7 @@ from mxjit.reading.syntax.symbols.passage import Passage
 
 _STEPS = (
     chains.step_with_unknown_function,
+    Passage.find_levels,
     lost_subscripts.half_as_label,
     lost_subscripts.index_on_the_line,
     lost_subscripts.labelled_matrix,

@@ -70,8 +70,8 @@ class _Calls:
     def _copy_of_function(self, pieces: list[Piece], index: int) -> bool:
         """A subscript on a function of the formula's own makes a copy with its own weights, or picks an entry.
 
-        It is an entry if there are no weights, if the function is a softmax, or if a letter is called on the very
-        symbols that it was defined with.
+        It is an entry if there are no weights, if the function is a softmax, if it is a Greek letter, as bases are,
+        or if another letter is called on the very symbols that it was defined with.
         """
         piece, script, bracket = (at(pieces, index + step) for step in range(3))
         stem, name = key_at([piece], 0), key_at(pieces, index)
@@ -85,7 +85,7 @@ class _Calls:
         has_weights = bool(symbols - {*local, *COUNTERS, *self.text.given, "e", "pi"})
         is_letter, span = len(stem) == 1 or stem in GREEK, piece.span | bracket.span
         is_softmax = function_named(at(reads, 0).text) == "softmax"
-        is_value = is_letter and local == [item.text for item in bracket.items]
+        is_value = stem in GREEK or (is_letter and local == [item.text for item in bracket.items])
         if script.text in COUNTERS and (is_value or is_softmax or not has_weights):
             pieces[index + 1 : index + 3] = [bracket, script]
             otherwise = f"define {name}(…) itself for a function with its own weights"
@@ -96,7 +96,8 @@ class _Calls:
         if is_letter and is_number and script.text not in COUNTERS:
             return False
         pieces[index + 1] = replace(script, kind="sub", text=name.removeprefix(f"{stem}_"))
-        self.source.guess(span, f"{stem} with weights of its own", f"write {stem}(…) to share them")
+        otherwise = f"write {stem}(…) to share them, or {stem}(…)_i for an entry"
+        self.source.guess(span, f"{stem} with weights of its own", otherwise, warn=is_letter)
         return True
 
     def _use(self, pieces: list[Piece], index: int, end: int) -> Use:

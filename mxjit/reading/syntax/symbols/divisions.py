@@ -4,18 +4,7 @@ from __future__ import annotations
 
 from mxjit.ir.errors import FormulaError
 from mxjit.reading.rules import SPELLING, rule
-from mxjit.reading.syntax.pieces import (
-    MAX_NESTING,
-    PRODUCTS,
-    Piece,
-    Source,
-    applied,
-    at,
-    extent,
-    grouped,
-    split,
-    too_deep,
-)
+from mxjit.reading.syntax.pieces import MAX_NESTING, PRODUCTS, Piece, Source, applied, at, grouped, split, too_deep
 
 _SIGNS = ("mod", "%%", "//")
 
@@ -28,7 +17,7 @@ def remainder_of_one_term(pieces: list[Piece], source: Source) -> list[Piece]:
         return pieces
     done, *rest = split(pieces, lambda piece: piece.is_op(*_SIGNS))
     if len(rest) > MAX_NESTING:
-        raise too_deep(extent(pieces))
+        raise too_deep(signs[0].span | signs[-1].span)
     for part, sign in zip(rest, signs, strict=True):
         start, end = len(done), 0
         while _is_in_term(done, start - 1) or (at(done, start - 1).is_op(*PRODUCTS) and sign.text != "%%"):
@@ -41,7 +30,7 @@ def remainder_of_one_term(pieces: list[Piece], source: Source) -> list[Piece]:
         if at(done, start - 1).is_op("+", "-") and source.latex:
             source.guess(span, "one term", "bracket all that is to be divided", warn=True)
         top, bottom = done[start:], part[:end]
-        quotient = [grouped("", top, extent(top)), Piece("op", "/", sign.span), grouped("", bottom, extent(bottom))]
+        quotient = [grouped("", top, span), Piece("op", "/", sign.span), grouped("", bottom, span)]
         function, arguments = ("floor", [quotient]) if sign.text == "//" else ("mod", [top, bottom])
         done = [*done[:start], applied(function, arguments, span, top[0].spaced), *part[end:]]
     return done

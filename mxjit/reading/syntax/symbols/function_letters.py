@@ -7,18 +7,7 @@ from dataclasses import dataclass
 from mxjit.language.vocabulary import SYMBOL_FUNCTIONS
 from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.labels import key_at
-from mxjit.reading.syntax.pieces import (
-    Piece,
-    Source,
-    applied,
-    at,
-    has_op,
-    is_symbol,
-    joined,
-    past_scripts,
-    split,
-    within,
-)
+from mxjit.reading.syntax.pieces import Piece, Source, applied, at, has_op, joined, past_scripts, split, within
 
 FOR_A_PRODUCT = "put · before the bracket for a product"
 
@@ -111,7 +100,7 @@ def _function_of_statistics(use: Use) -> str | None:
         bracket.items = joined([*arguments[:2], [deviation]], ",", bracket.span)
         return "normal_pdf"
     symbol = bracket.items[at(bracket.items, 0).is_op("-") :]
-    of_defined = key_at(symbol, 0) in use.source.names - use.arguments and is_symbol(symbol)
+    of_defined = key_at(symbol, 0) in use.source.names - use.arguments and past_scripts(symbol, 1) == len(symbol)
     if letter == "N" and use.is_free and of_defined and not bracket.spaced:
         return use.means("normal_cdf", "the normal distribution function", warn=symbol[0].text != "d")
     return None

@@ -17,9 +17,10 @@ from mxjit.reading.syntax.pieces import (
     at,
     has_op,
     is_symbol,
-    levels,
+    joined,
     past_scripts,
     split,
+    within,
 )
 from mxjit.reading.syntax.symbols import dots, entries
 from mxjit.reading.syntax.symbols.divisions import remainder_of_one_term
@@ -32,12 +33,14 @@ _LOOK_AHEAD = 30
 
 
 def rewrite_idioms(text: Passage) -> None:
+    text.find_levels()
     # `E(…)` is an expectation if a left side has it around a symbol that stands nowhere else.
     brackets = (left_bracket(each) for each in text.equations() if key_at(each, 0) == "E")
     lone = next((key_at(each.items, 0) for each in brackets if each and is_symbol(each.items)), None)
     expects = bool(lone) and sum(key_at(level, index) == lone for level, index, _ in text.places("name")) == 1
     for statement in text.statements:
         statement.pieces = _Idioms(statement.pieces, text.source, expects).rewritten()
+    text.find_levels()
 
 
 @dataclass(slots=True)
@@ -90,12 +93,9 @@ class _Idioms:
                 return self._expectation(piece, after)
             case "name", "True" | "False":
                 return self._put(replace(piece, kind="number", text=str(int(piece.text == "True"))))
-            case "name", "x" | "X" if before.kind == "number" and after.text == "10":
-                return self._x_before_ten(before, piece, after)
             case "op", ".":
-                if (options := at(self.pieces, self.index + 2)).kind == "group" and dots.is_method(
-                    self.pieces, self.index
-                ):
+                if dots.is_method(self.pieces, self.index):
+                    options = self.pieces[self.index + 2]
                     options.items = self._inside(options)
                 return self._put(ahead=dots.dot_as_product(self.pieces, self.index, self.done, self.source))
             case "op", "'":
@@ -140,12 +140,6 @@ class _Idioms:
         self.source.guess(letter.span | bracket.span, "a mean", "put · before the bracket for a product")
         return self._put(replace(letter, kind="function", text="mean"))
 
-    @rule(SPELLING, "y = 2 x 10^3 x", "y = 2 × 10^3 x", leaves="y = 2 x + 10")
-    def _x_before_ten(self, number: Piece, x: Piece, ten: Piece) -> bool:
-        """An x between a number and 10 is a times sign."""
-        self.source.guess(number.span | ten.span, f"{number.text} × 10", "put · around x if it is the symbol")
-        return self._put(replace(x, kind="op", text="×"))
-
     @rule(SPELLING, "y = exp^{-k x}", "y = exp(-k x)", leaves="y = exp^2(k x)")
     def _base_of_exp_or_log(self, function: Piece, after: Piece) -> bool:
         """`exp^{-x}` is e^{-x}, and `log 10 (x)` is log10(x)."""
@@ -177,7 +171,8 @@ class _Idioms:
         return self._put(replace(prime, text="ᵀ"))
 
     def _bracket(self, before: Piece, group: Piece) -> bool:
-        is_square = group.text == "["
+        is_square, is_call = group.text == "[", before.is_group("") and before.items[0].kind == "function"
+        is_array = before.kind in ("name", "sub") or before.is_group("(") or is_call
         if group.text != "" and _names_indicator(before) and has_op(group.items, *RELATIONS, "=", "∈"):
             return self._apply("indicator", group.items, group)
         if group.is_group("(", "[") and has_op(group.items, "⊕") and self._circled_plus_joins(group):
@@ -188,7 +183,7 @@ class _Idioms:
             entries.first_axis_is_batch(group, self.done, self.source)
         elif is_square and has_op(group.items, ":") and before.kind in ("name", "sub"):
             entries.take_slice(group, self.done)
-        elif is_square and not group.spaced and _is_array(before) and entries.are_indices(group.items):
+        elif is_square and not group.spaced and is_array and entries.are_indices(group.items):
             entries.take_index(group, self.done)
         else:
             return is_square and self._square_brackets(before, group)
@@ -197,12 +192,10 @@ class _Idioms:
     @rule(STRUCTURE, "y = W (x ⊕ z)", "y = W ([x, z])", leaves="y = W (x + z)", inputs=["x", "z"])
     def _circled_plus_joins(self, group: Piece) -> bool:
         """`(a ⊕ b)`, with nothing else in the brackets, is a concatenation."""
-        if not all(map(is_symbol, split(group.items, "⊕"))):
+        if not all(map(is_symbol, parts := split(group.items, "⊕"))):
             return False
         self.source.guess(group.span, "a concatenation", "write + for a sum", warn=True)
-        whole = replace(
-            group, text="[", items=[replace(each, text=",") if each.is_op("⊕") else each for each in group.items]
-        )
+        whole = replace(group, text="[", items=joined(parts, ",", group.span))
         return self._put(replace(group, items=[whole]) if group.text == "(" else whole)
 
     @rule(SPELLING, "y = a*x[p]", "y = a*x p", leaves="y = a*x[1]", inputs=["x"])
@@ -211,9 +204,7 @@ class _Idioms:
         first, scripts = at(group.items, 0), group.items[1:]
         opens_term = before.kind == "break" or before.is_op("=", "+", "-", "*", "/", ",")
         if self.source.code and first.text.isdigit() and not scripts and opens_term:
-            self.source.guess(
-                group.span, f"the parameter p_{first.text}, as in ROOT", "write a number without brackets"
-            )
+            self.source.guess(group.span, f"ROOT's parameter p_{first.text}", "write a number without brackets")
             return self._put(Piece("name", "p", group.span, group.spaced), entries.as_subscript(group))
         is_species = first.kind == "name" and first.text[0].isupper() and all(each.kind == "sub" for each in scripts)
         if is_species and before.kind != "function":
@@ -231,7 +222,9 @@ class _Idioms:
             return self._apply("indicator", [*self._inside(after), Piece("op", "∈", script.span), inner], after, 1)
         if _names_indicator(before) and has_op(items, *RELATIONS, "=", "∈"):
             return self._apply("indicator", items, script)
-        if before.kind == "reduction" and _is_whole_domain(items):
+        # In `x ∈ 𝒳`, the set that has the index's own letter holds all its values.
+        is_whole = len(items) == 3 and items[1].is_op("∈") and items[0].text.upper() == items[2].text != items[0].text
+        if before.kind == "reduction" and is_whole:
             return self._put(replace(script, text=items[0].text, items=items[:1]))
         if has_op(script.items, ":") and before.kind == "name":
             entries.take_slice(script, self.done)
@@ -261,7 +254,7 @@ def _is_sign(pieces: list[Piece], index: int) -> bool:
     if has_op(below, "=", *RELATIONS):
         return True
     indices = {item.text for item in below if item.kind == "name"} if scripts else set("ijkn")
-    ahead = (piece for level in levels(pieces[body : body + _LOOK_AHEAD]) for piece in level if piece.kind == "sub")
+    ahead = (piece for piece in within(pieces[body : body + _LOOK_AHEAD]) if piece.kind == "sub")
     return any(item.text in indices for script in ahead for item in script.items)
 
 
@@ -273,15 +266,5 @@ def _is_reduction(pieces: list[Piece], index: int) -> bool:
     return pieces[index].text in ("sum", "prod") and at(pieces, body).starts_operand and pieces[body].kind != "group"
 
 
-def _is_array(piece: Piece) -> bool:
-    is_call = piece.is_group("") and piece.items[0].kind == "function"
-    return piece.kind in ("name", "sub") or piece.is_group("(") or is_call
-
-
 def _names_indicator(piece: Piece) -> bool:
     return (piece.kind, piece.text) in (("number", "1"), ("name", "I"), ("name", "chi"))
-
-
-def _is_whole_domain(items: list[Piece]) -> bool:
-    """In `x ∈ 𝒳`, the set that has the index's own letter holds all its values."""
-    return len(items) == 3 and items[1].is_op("∈") and items[0].text.upper() == items[2].text != items[0].text

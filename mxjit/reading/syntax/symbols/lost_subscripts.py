@@ -13,7 +13,7 @@ from mxjit.language.vocabulary import GREEK, SYMBOL_FUNCTIONS, function_named
 from mxjit.reading.names import FEATURES, LAYER_WEIGHTS, NOISE
 from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.labels import label_of
-from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, levels, past_scripts
+from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, levels, within
 from mxjit.reading.syntax.symbols.passage import Passage
 
 _WEIGHT = re.compile("[WUVRb][A-Za-z]{1,2}")
@@ -27,10 +27,8 @@ def half_as_label(text: Passage) -> None:
     source = text.source
     if source.latex or source.program or not re.search("½|1/2", source.text):
         return
-    places = list(text.places("number", "word", "name", "group", "sub", "sup"))
-    seconds = {
-        level[index - 1].text for level, index, each in places if (each.text, label_of(each.items)) == ("digits", "2")
-    }
+    places = text.places("number", "word", "name", "group", "sub", "sup")
+    seconds = {each[k - 1].text for each, k, sub in places if sub.text == "digits" and label_of(sub.items) == "2"}
     for level, index, letter in reversed(places):
         after = level[index + 1 : index + (4 if at(level, index + 1).kind == "sub" else 2)]
         if at(after, 0).spaced or (written := source.quote(span := extent(after))) not in ("½", "1/2"):
@@ -55,9 +53,8 @@ def labelled_matrix(text: Passage) -> None:
     words = {word.text for _, _, word in places}
     found = {word: match for word in words if (match := _MATRIX.fullmatch(word))}
     touching = {word for word, match in found.items() if (match[1] or match[3]) and not word.endswith("max")}
-    paired = {
-        each + word[1:] for word in words if word[3:] and {f"W{word[1:]}", f"b{word[1:]}"} <= words for each in "Wb"
-    }
+    labels = (word[1:] for word in words if len(word) > 3 and word[0] == "W" and f"b{word[1:]}" in words)
+    paired = {letter + label for label in labels for letter in "Wb"}
     for level, index, word in reversed(places):
         if word.text in touching - paired:
             source.guess(word.span, "x and a matrix with a label", f"write `{word.text}` for one name", warn=True)
@@ -71,14 +68,14 @@ def labelled_matrix(text: Passage) -> None:
 @rule(SPELLING, "y = Σ wixi", "y = Σ w_i x_i", leaves="y = Σ w_i x_i bi")
 def counter_on_the_line(text: Passage) -> None:
     """Beside a sum without subscripts, or in a series with dots, the i of `wi` and the n of `θnxn` are indices."""
-    pieces = [piece for level in text.levels() for piece in level]
+    pieces = [piece for level in text.levels for piece in level]
     if has_op(pieces, "...") and any(piece.text == "digits" for piece in pieces):
         counters = "nkp"
     elif any(piece.kind == "reduction" or piece.text == "Sigma" for piece in pieces):
         counters = "" if any(each.kind == "sub" and label_of(each.items) in ("i", "j") for each in pieces) else "ij"
     else:
         return
-    for level, index, word in reversed(list(text.places("word"))):
+    for level, index, word in reversed(text.places("word")):
         of_greek = at(level, index - 1).text in GREEK and not word.spaced and len(word.text) % 2
         letters, counter = "θ" * bool(of_greek) + word.text, word.text[-1]
         is_free = letters not in ("pi", "Pi", "ln", "in") and not {letters, counter} & text.source.names
@@ -100,7 +97,7 @@ def index_on_the_line(text: Passage) -> None:
     if found := _series(equations, text) or _rows(equations, source):
         advice = "write them out, as in W_i x_t + U_i h_{t-1}"
         source.guess(found.evidence, "having lost its subscript, like the others", advice, warn=True)
-        for level in text.levels():
+        for level in text.levels:
             level[:] = _with_subscripts(level, found, source)
     for equation in equations:  # the θ of `hθ(x) = …`
         name, label, bracket, equals = (at(equation, index) for index in range(4))
@@ -211,7 +208,7 @@ def label_instead_of_factor(text: Passage) -> set[Span]:
     equations = [(each[: _equals(each)], each) for each in text.equations() if has_op(each, "=")]
     heads = [(left[0].text, at(left, 1)) for left, _ in equations if 0 < len(left) < 3 and left[0].kind == "name"]
     functions = {name for name, after in heads if after.is_group("(")}
-    sequences = {name for name, after in heads if after.kind == "sub" and at(after.items, 0).text == "t"}
+    sequences = {name for name, after in heads if _is_step(after)}
     assigned = Counter(left[0].text for left, _ in equations if len(left) == 1)
     # Code gives an input, or any name, several values in turn.
     values = {name for name, count in assigned.items() if count == 1} - {*FEATURES, *text.given}
@@ -219,50 +216,47 @@ def label_instead_of_factor(text: Passage) -> set[Span]:
     for left, equation in equations:
         own = functions | (values & {left[0].text} if len(left) == 1 else set())
         right = equation[len(left) :]
-        groups = (pair for level in levels(right) for pair in pairwise(level))
-        dotted = {id(after.items) for each, after in groups if function_named(each.text) in ("dot", "matmul")}
+        steps = sequences if sequences and any(map(_is_step, within(equation))) else set()
+        calls = (pair for level in levels(right) for pair in pairwise(level) if pair[0].kind == "function")
+        dotted = {id(bracket.items) for each, bracket in calls if function_named(each.text) in ("dot", "matmul")}
         for level in levels(right):
             for index in range(len(level) - 1, 0, -1):
                 first, second = level[index - 1 : index + 1]
                 if first.kind == second.kind == "name" and first.span.end == second.span.start:
-                    operands = _operands_beside(level, index, "," if id(level) in dotted else "@")
-                    if name := _glued_name(level, index, own, sequences | operands, functions, text.source):
-                        level[index - 1 : index + 1] = [Piece("name", name, first.span | second.span, first.spaced)]
-                        joined.add(first.span | second.span)
+                    arrays = steps | _operands(level, index, "," if id(level) in dotted else "@")
+                    is_called = second.text in (*functions, *SYMBOL_FUNCTIONS) and at(level, index + 1).kind == "group"
+                    if not is_called and (name := _glued(level, index, own, arrays, functions, text.source)):
+                        level[index - 1 : index + 1] = [name]
+                        joined.add(name.span)
         equation[len(left) :] = right
     return joined
 
 
-def _operands_beside(pieces: list[Piece], index: int, sign: str) -> set[str]:
-    """The letters that the two pieces up to `index` are multiplied with as a matrix."""
-    before = index - 3 - (at(pieces, index - 3).kind == "sub")
-    sides = ((index - 2, before), (index + 1, index + 2))
-    return {at(pieces, operand).text.partition("_")[0] for place, operand in sides if at(pieces, place).is_op(sign)}
+def _is_step(script: Piece) -> bool:
+    return script.kind == "sub" and at(script.items, 0).text == "t"
 
 
-def _glued_name(
+def _operands(pieces: list[Piece], index: int, sign: str) -> set[str]:
+    """The letters that `@` or `dot` multiplies with the two pieces up to `index`."""
+    sides = {index - 2: index - 3 - (at(pieces, index - 3).kind == "sub"), index + 1: index + 2}
+    operands = (each for place, each in sides.items() if at(pieces, place).is_op(sign))
+    return {at(pieces, each).text.partition("_")[0] for each in operands if not at(pieces, each + 1).is_op(".", "ᵀ")}
+
+
+def _glued(
     pieces: list[Piece], index: int, own: Set[str], arrays: Set[str], functions: Set[str], source: Source
-) -> str | None:
-    letter, label, after = pieces[index - 1].text, pieces[index].text, at(pieces, index + 1)
-    is_called = at(pieces, past_scripts(pieces, index + 1)).is_group("(", "[") and label in (
-        *functions,
-        *SYMBOL_FUNCTIONS,
-    )
-    is_bare = not after.is_script and not after.is_op("'", "ᵀ")
-    name, warn = letter + "_" * label.islower() + label, False
+) -> Piece | None:
+    first, second, after = pieces[index - 1], pieces[index], at(pieces, index + 1)
+    letter, label, span = first.text, second.text, first.span | second.span
+    name, is_usual = letter + "_" * label.islower() + label, letter in own or letter in LAYER_WEIGHTS
     if letter in own:
         has_index = (after.kind == "sub" and not after.text.isdigit()) or (label == "e" and after.kind == "sup")
-        fits = (
-            len(label) == 1 and (label.islower() or letter in functions) and label not in source.names and not has_index
-        )
-    elif letter in LAYER_WEIGHTS:
-        fits = is_bare and label in own | arrays and letter not in source.names
+        fits = len(label) == 1 and (label.islower() or letter in functions) and label not in source.names
+        fits = fits and not has_index
     else:
-        name, warn = letter + label, True
-        fits = is_bare and name.istitle() and len(name) == 2 and label in own and letter not in source.names
-    if is_called or not fits:
-        return None
-    source.guess(
-        extent(pieces[index - 1 : index + 1]), f"the name {name}", f"write {letter} {label} for a product", warn=warn
-    )
-    return name
+        name = name if is_usual else letter + label
+        fits = label in own | arrays if is_usual else label in own and name.istitle() and len(name) == 2
+        fits = fits and letter not in source.names and not after.is_script and not after.is_op("'", "ᵀ")
+    if fits:
+        source.guess(span, f"the name {name}", f"write {letter} {label} for a product", warn=not is_usual)
+    return Piece("name", name, span, first.spaced) if fits else None

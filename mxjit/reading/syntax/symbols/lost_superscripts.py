@@ -20,7 +20,7 @@ def transpose_on_the_line(text: Passage) -> None:
     source = text.source
     if source.latex or source.code or "T" in source.names or "T" not in source.text:
         return
-    words = list(text.places("word", "name"))
+    words = text.places("word", "name")
     if any(word.text == "T" and (word.spaced or not at(level, index - 1).is_letters) for level, index, word in words):
         return
     for level, index, word in reversed(words):
@@ -31,16 +31,16 @@ def transpose_on_the_line(text: Passage) -> None:
             before, rest = word.cut(len(found[1]) - greek)
             mark, after = rest.cut(1)
             source.guess(word.span, "holding a transpose", "put spaces around T if it is a symbol", warn=True)
-            level[index : index + 1] = (
-                each for each in (before, replace(mark, kind="op", text="ᵀ"), after) if each.text
-            )
+            mark.kind, mark.text = "op", "ᵀ"
+            level[index : index + 1] = [each for each in (before, mark, after) if each.text]
 
 
 @rule(SPELLING, "y = a e−kx", "y = a e^{-kx}", leaves="y = a e − kx")
 def exponent_on_the_line(text: Passage) -> None:
     """In plain text, a minus that touches e or `× 10` starts an exponent, which runs to the next space or sign."""
-    for level in () if text.source.latex or text.source.code else reversed(text.levels()):
+    for level in () if text.source.latex or text.source.code else reversed(text.levels):
         level[:] = _with_exponents(level, text.source) if has_op(level, "-") else level
+    text.find_levels()
 
 
 def _with_exponents(pieces: list[Piece], source: Source) -> list[Piece]:

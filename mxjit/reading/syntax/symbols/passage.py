@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from mxjit.reading.syntax.pieces import Piece, Source, levels
@@ -18,14 +17,15 @@ class Passage:
     source: Source
     given: frozenset[str]  # the caller's names
     functions: set[str] = field(default_factory=set)  # those that it defines, once they are marked
+    levels: list[list[Piece]] = field(default_factory=list)
 
     def equations(self) -> list[list[Piece]]:
         return [each.pieces for each in self.statements if each.role == "equation"]
 
-    def levels(self) -> list[list[Piece]]:
-        return [level for statement in self.statements for level in levels(statement.pieces)]
+    def find_levels(self) -> None:
+        """For a step to call once it has made or dropped brackets."""
+        self.levels = [level for statement in self.statements for level in levels(statement.pieces)]
 
-    def places(self, *kinds: str) -> Iterator[Place]:
+    def places(self, *kinds: str) -> list[Place]:
         """Of the pieces of these kinds, outside subscripts."""
-        for level in self.levels():
-            yield from ((level, index, piece) for index, piece in enumerate(level) if piece.kind in kinds)
+        return [(level, at, piece) for level in self.levels for at, piece in enumerate(level) if piece.kind in kinds]

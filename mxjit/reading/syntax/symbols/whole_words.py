@@ -6,6 +6,7 @@ from collections import Counter
 from itertools import groupby
 
 from mxjit.language.vocabulary import GREEK, function_named, is_wordlike
+from mxjit.reading.names import FEATURES
 from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.pieces import Piece, at, extent, has_op, is_symbol
 from mxjit.reading.syntax.symbols.passage import Passage
@@ -15,9 +16,11 @@ _ESTIMATES = ("predicted", "estimated", "expected", "fitted")
 
 @rule(SPELLING, "f(t) = 2 x 10^3 t", "f(t) = 2 × 10^3 t", leaves="y = 2 x t")
 def x_as_times(text: Passage) -> None:
-    """An x that always stands spaced between two operands, and once before a word or a number, is a times sign."""
-    source = text.source
-    uses = [(at(level, index - 1), x, at(level, index + 1)) for level, index, x in text.places("word") if x.text == "x"]
+    """An x is a times sign in `2 x 10³`, and if it is always spaced between operands and once before a quantity."""
+    source, xs = text.source, [place for place in text.places("word") if place[2].text in FEATURES]
+    uses = [(at(level, index - 1), x, at(level, index + 1)) for level, index, x in xs]
+    tens = [(left, x, right) for left, x, right in uses if left.kind == right.kind == "number" and right.text == "10"]
+    uses = [use for use in uses if use[1].text == "x"]
     between = all(left.ends_operand and x.spaced and right.spaced and right.starts_operand for left, x, right in uses)
 
     def is_quantity(piece: Piece) -> bool:
@@ -28,6 +31,9 @@ def x_as_times(text: Passage) -> None:
         source.guess(uses[0][1].span, "a times sign", "put · around x if it is the symbol", warn=True)
         for _, x, _ in uses:
             x.kind, x.text = "op", "×"
+    for number, x, ten in (each for each in tens if each[1].kind == "word"):
+        source.guess(number.span | ten.span, f"{number.text} × 10", "put · around x if it is the symbol")
+        x.kind, x.text = "op", "×"
 
 
 def _is_plain(word: str) -> bool:
@@ -77,14 +83,13 @@ def phrase_as_name(text: Passage) -> None:
         is_only = piece.kind == "word" and counts[piece.text] == 1
         return is_only and piece.text not in text.source.names and _is_plain(piece.text)
 
-    for level in text.levels() if max(map(len, counts), default=0) > 2 else ():
+    for level in text.levels if max(map(len, counts), default=0) > 2 else ():
         _drop_estimate(level)
         done: list[Piece] = []
         for new, run in groupby(level, is_new):
             words, before = list(run), at(done, len(done) - 1)
-            stands = (
-                before.kind == "sub" or before.is_op("×", "·", "*") or (not done and at(level, len(words)).is_op("="))
-            )
+            is_left = not done and at(level, len(words)).is_op("=")
+            stands = is_left or before.kind == "sub" or before.is_op("×", "·", "*")
             ends = (word.text for word in (words[0], words[-1]))
             if new and words[1:] and stands and all(end[2:] and (is_wordlike(end) or end.istitle()) for end in ends):
                 text.source.guess(extent(words), "one name", "put · between them for a product", warn=bool(done))

@@ -32,6 +32,7 @@ _ACCENTED = re.compile("([A-Za-z])(hat|tilde|bar)")
 _CUSTOMARY = frozenset(("pH", "pK", "pKa", "pKb", "True", "False", "Pi", "PI"))
 # Names where two of them meet, though Re^x alone is R e^x.
 _DIMENSIONLESS = frozenset(("Re", "Pr", "Nu", "Sc", "Sh", "Gr", "Ra", "Pe", "St", "We", "Fr"))
+_DOSES = ("Ec", "Ic", "Ed", "Ld", "Lc")
 _LONG_GREEK = [name for name in GREEK if len(name) > 3]
 _MAX_PRODUCT = 12  # letters in a word that may be split
 
@@ -50,7 +51,7 @@ class _Splitter:
 
     def __init__(self, text: Passage) -> None:
         self.source = source = text.source
-        everything, words = text.levels(), list(text.places("word", "name"))
+        words = text.places("word", "name")
         self.spelt = {word.text for _, _, word in words}
         self.uncalled = {word.text for level, index, word in words if not _is_called(level, index)}
         results = {head[0].text for statement in text.statements for head in heads(statement)}
@@ -60,18 +61,13 @@ class _Splitter:
         self.has_input = any(word in text.given or word[-1] in self.inputs for word in self.spelt - results)
         self.stems = [name for name in source.names if len(name) > 1 and name.isalpha()] + _LONG_GREEK + ["pi"]
         self.stems.sort(key=lambda name: (-len(name), name))
-        self.has_all_signs = self._are_products_written(everything)
+        self.has_all_signs = self._are_products_written(text.levels)
         self.written_out = not source.latex and self.has_all_signs
         self.has_words = any(_CAPITALISED.fullmatch(word) and not function_named(word) for word in self.spelt)
         groups = self.spelt & _DIMENSIONLESS
         self.customary = _CUSTOMARY | (groups if len(groups) > 1 else set())
-        self.calls_in_square_brackets = any(
-            word.text.istitle()
-            and at(level, index + 1).is_group("[")
-            and function_named(word.text)
-            and not word.upright
-            for level, index, word in words
-        )
+        squared = (word for level, index, word in words if at(level, index + 1).is_group("[") and not word.upright)
+        self.calls_in_square_brackets = any(word.text.istitle() and function_named(word.text) for word in squared)
 
     def _are_products_written(self, everything: list[list[Piece]]) -> bool:
         for level in everything:
@@ -110,10 +106,10 @@ class _Splitter:
 
     def _inside(self, bracket: Piece) -> list[Piece]:
         """Breaks mean nothing inside brackets, except that code writes & for "and"."""
-        items = _without_breaks(bracket.items) if self.source.latex else bracket.items
-        return _without_breaks(
-            [replace(each, kind="keyword", text="and") if each.text == "&" else each for each in items]
-        )
+        for each in () if self.source.latex else bracket.items:
+            if each.text == "&":
+                each.kind, each.text = "keyword", "and"
+        return _without_breaks(bracket.items)
 
     def _subscript(self, script: Piece) -> Piece:
         """The subscript with its label as text, and with its indices, if it can be read so, as items."""
@@ -173,7 +169,11 @@ class _Splitter:
             return whole
         if accented := _ACCENTED.fullmatch(word):
             return [replace(piece, kind="name", text=f"{accented[1]}_{accented[2]}")]
-        return self._unknown(pieces, index, called)
+        if parts := self._function_within_word(pieces, index, called):
+            return parts
+        if called:
+            self._word_before_bracket(pieces, index)
+        return self._letters_multiply(pieces, index)
 
     @rule(SPELLING, "y = xi x", "y = ξ x", leaves="y = a x_i")
     def _xi_is_greek(self, word: Piece) -> None:
@@ -192,13 +192,6 @@ class _Splitter:
             self.source.guess(piece.span, reading, alternative, warn=not at(pieces, index - 1).ends_operand)
         return [replace(piece, kind="function")]
 
-    def _unknown(self, pieces: list[Piece], index: int, called: bool) -> list[Piece]:
-        if parts := self._function_within_word(pieces, index, called):
-            return parts
-        if called:
-            self._word_before_bracket(pieces, index)
-        return self._letters_multiply(pieces, index)
-
     @rule(SPELLING, "y = mx + b", "y = m x + b", leaves="y = slope x + b")
     def _letters_multiply(self, pieces: list[Piece], index: int) -> list[Piece]:
         """A few letters that are no word are a product, of single letters and of the names that they hold."""
@@ -209,11 +202,8 @@ class _Splitter:
             return self._cut(piece, parts)
         # Two letters that appear nowhere else could not be fitted apart.
         lone = word.istitle() and not (self.spelt | self.inputs | self.source.names) & set(word) and not after.is_script
-        if (
-            _CAPITALISED.fullmatch(word)
-            or self._is_abbreviation(pieces, index)
-            or self._word_is_name(pieces, index, lone)
-        ):
+        is_constant = lone and self.has_input and (word[0] in (*MATRICES, "K") or not after.starts_operand)
+        if self._word_is_name(pieces, index, is_constant and _LABELLED.fullmatch(word) is not None):
             return [replace(piece, kind="name")]
         pronounceable = len(word) == 3 and word[-1] not in self.inputs and re.search("[aeiou]", word[1:]) is not None
         starred = self.written_out and has_op(pieces, "*")
@@ -221,19 +211,19 @@ class _Splitter:
         return self._cut(piece, list(word), warn=pronounceable or starred or lone or _is_offset(pieces, index))
 
     @rule(SPELLING, "y = x/(Kd + x)", "y = x/(`Kd` + x)", leaves="y = x/(Kd + d)")
-    def _word_is_name(self, pieces: list[Piece], index: int, lone: bool) -> bool:
+    def _word_is_name(self, pieces: list[Piece], index: int, is_evident: bool) -> bool:
         """Letters are one name if they can be spoken, if they could not be fitted apart, or if code has them."""
-        word = pieces[index].text
+        piece, word, after = pieces[index], pieces[index].text, at(pieces, index + 1)
+        has_level = after.kind == "sub" and label_of(after.items) in ("50", "90", "95")  # EC50, LD_{50}
+        if _CAPITALISED.fullmatch(word) or (has_level and (not word.istitle() or word in _DOSES)):
+            return True
         is_long = len(word) > (4 if word.islower() and "x" not in word else _MAX_PRODUCT)
-        is_evident = not self.written_out and self._is_regressor(pieces, index)
-        is_evident = is_evident or (lone and self.has_input and _LABELLED.fullmatch(word) is not None)
+        is_evident = is_evident or (not self.written_out and self._is_regressor(pieces, index))
         if not (is_evident or is_wordlike(word) or is_long or self._stands_whole(pieces, index)):
             return False
         if len(word) < 4 or not self.written_out:
             warn = len(word) < 4 and not self.written_out and not is_evident
-            self.source.guess(
-                pieces[index].span, "one name", f"write {' '.join(word[:_MAX_PRODUCT])} for a product", warn=warn
-            )
+            self.source.guess(piece.span, "one name", f"write {' '.join(word[:_MAX_PRODUCT])} for a product", warn=warn)
         return True
 
     @rule(SPELLING, "y = Aexp(-x)", "y = A exp(-x)", leaves="y = Amax x")
@@ -258,12 +248,6 @@ class _Splitter:
             return list(word)
         stems = [stem for stem in self.stems if stem in word]
         return re.findall("|".join([*stems, "."]), word)
-
-    def _is_abbreviation(self, pieces: list[Piece], index: int) -> bool:
-        """`EC50`, `LD_{50}`."""
-        word, after = pieces[index].text, at(pieces, index + 1)
-        is_spelt = not word.istitle() or word in ("Ec", "Ic", "Ed", "Ld", "Lc")
-        return is_spelt and after.kind == "sub" and label_of(after.items) in ("50", "90", "95")
 
     def _is_regressor(self, pieces: list[Piece], index: int) -> bool:
         """Whether a short word whose letters stand nowhere else is a term's variable: `β_2 GDP`, `b age`."""
