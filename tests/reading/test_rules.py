@@ -5,15 +5,18 @@ import pytest
 
 from mxjit.ir.errors import collecting_doubts
 from mxjit.reading import read
-from mxjit.reading.rules import RULES, recording
+from mxjit.reading.rules import RULES, keep, recording
 from mxjit.stages import example_shapes
 from tests.reading.corpus import value_of
 
 
-def reading_of(formula, *, data=None, task=None, **options):
+def reading_of(formula, *, data=None, task=None, linked=False, **options):
     """The rules that guess, the symbols' shapes, and the value."""
     with collecting_doubts(), recording() as guesses:
         reading = read(formula, **options)
+        if linked and reading.link:
+            reading = reading.through_link()
+            keep(*reading.guesses)
         shapes = {name: (data or {}).get(name, shape) for name, shape in example_shapes(reading).items()}
         program = reading.specialize(shapes, **{"hidden": 4} | (task or {}))
     symbols = program.shapes("data"), program.shapes("param")

@@ -7,7 +7,7 @@ from typing import Any
 
 from mxjit.language import tree
 from mxjit.reading.meaning.references import Definition, Reference, references, ungrouped
-from mxjit.reading.rules import guess
+from mxjit.reading.rules import ROLE, guess, rule
 
 _PAIRS = {"log": "exp", "log1p": "expm1", "logit": "sigmoid", "sqrt": "square", "tanh": "arctanh", "sinh": "arcsinh"}
 _INVERSES = _PAIRS | {b: a for a, b in _PAIRS.items()} | {"arcsin": "sin", "arctan": "tan", "arccos": "cos"}
@@ -33,7 +33,9 @@ def is_log_odds(definition: Definition) -> bool:
     return words in ("logit", "logodds", "lnodds") and (logarithm or left is None)
 
 
-def through_link(definition: Definition) -> Definition:
+@rule(ROLE, "logit(p) = a x", "p = σ(a x)", leaves="p = a x", linked=True)
+def solved_through_link(definition: Definition) -> Definition:
+    """`logit(p) = …` and `log μ = …` are solved for p or μ if the target has values that the link cannot take."""
     chosen = f"the equation is solved for {definition.name}, since its left side has no value for this target"
     guess(chosen, "write the target's own name there to transform it", definition.span)
     right: Any = definition.right

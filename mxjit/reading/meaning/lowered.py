@@ -15,7 +15,7 @@ from mxjit.reading.meaning import layers
 from mxjit.reading.meaning.equations import Equations, Shared
 from mxjit.reading.meaning.plan import Plan
 from mxjit.reading.options import Options
-from mxjit.reading.rules import Guess, guess, recording
+from mxjit.reading.rules import STRUCTURE, Guess, guess, recording, rule
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,12 @@ class Lowered:
         inputs = self.graph.named_inputs()
         if narrow := [inputs[name] for name in self.narrow(shapes)]:
             return _with_inputs(self.graph, {node: notation.steps(node) for node in narrow})
+        return self._each_row_alone(shapes)
+
+    @rule(STRUCTURE, "y = x/‖x‖", "y = x/√sum(x², axis=-1, keepdim=1)", leaves="y = ‖x‖", data={"x": (2, 3)})
+    def _each_row_alone(self, shapes: Mapping[str, tuple[int, ...]]) -> Graph:
+        """A formula that takes a vector to a vector by a sum over its entries applies to each row of a matrix."""
+        inputs = self.graph.named_inputs()
         stacks = [name for name in self.least_ranks if len(shapes[name]) > 1]
         if len(stacks) != 1 or not self._maps_vectors(name := stacks[0], shapes):
             return self.graph

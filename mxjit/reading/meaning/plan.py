@@ -12,7 +12,7 @@ from mxjit.reading.meaning import columns, conventions, doubts, order, roles
 from mxjit.reading.meaning.conventions.statistics import mean_of_parameter
 from mxjit.reading.meaning.definitions import Resolved, resolve_formula
 from mxjit.reading.meaning.desugaring import desugared
-from mxjit.reading.meaning.inverses import through_link
+from mxjit.reading.meaning.inverses import solved_through_link
 from mxjit.reading.meaning.references import Definition, Reference, rewritten
 from mxjit.reading.meaning.rows import LAST_STEP, forecast_from_past, sample_index, without_index
 from mxjit.reading.meaning.scripts import letters
@@ -78,7 +78,7 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     doubts.note_doubts(unmentioned, definitions.values(), inputs)
     symbol_beside_definition(free.keys() - options.known - {*FEATURES}, resolved.definitions)
     if options.through_link:
-        definitions[result.name] = through_link(definitions[result.name])
+        definitions[result.name] = solved_through_link(definitions[result.name])
     return Plan(
         definitions=definitions,
         groups=groups,

@@ -46,7 +46,7 @@ def _range(items: list[Piece]) -> list[Piece] | None:
     return _scripts(items[:1], lower[0], upper[0], extent(items)) if counts_up and len(upper) == 1 else None
 
 
-@rule(STRUCTURE, "y = ∑_{i ∈ S} x_i", "y = ∑_i x_i", leaves="y = ∑_{i=1}^2 x_i", data={"x": (3,)})
+@rule(STRUCTURE, "y = ∑_{i ∈ S} x_i", "y = ∑_i x_i", leaves="y = ∑_{i=1}^3 x_i", data={"x": (3,)})
 def _sum_over_named_set(script: Piece, source: Source) -> None:
     """A set that is only a letter holds every value of its index. `ℕ`, `ℤ` and `N(i)` are refused."""
     indices, *sets = split(script.items, "∈")
