@@ -40,7 +40,7 @@ class Lowered:
             return _with_inputs(self.graph, {node: notation.steps(node) for node in narrow})
         return self._each_row_alone(shapes)
 
-    @rule(STRUCTURE, "y = x/‖x‖", "y = x/√sum(x², axis=-1, keepdim=1)", leaves="y = ‖x‖", data={"x": (2, 3)})
+    @rule(STRUCTURE, "y = x/‖x‖", "y = x/√(sum(x², axis=-1, keepdim=1))", leaves="y = ‖x‖", data={"x": (2, 3)})
     def _each_row_alone(self, shapes: Mapping[str, tuple[int, ...]]) -> Graph:
         """A formula that takes a vector to a vector by a sum over its entries applies to each row of a matrix."""
         inputs = self.graph.named_inputs()
