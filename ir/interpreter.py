@@ -56,15 +56,10 @@ def _run(graph: Graph, given: Mapping[Node, Array], batch: int | None) -> dict[N
 
 
 def _scan(node: Node, args: Sequence[Array], batch: int | None) -> tuple[Array, ...]:
-    body, count = node.attrs["body"], node.attrs["carries"]
-    split = count + node.attrs["sequences"]
-    carries, sequences, whole = args[:count], args[count:split], args[split:]
-    direction = -1 if node.attrs["reverse"] else 1
-    kept = []
-    for time in range(node.attrs["length"])[::direction]:
-        steps = [np.asarray(sequence[time]) for sequence in sequences]
-        values = _run(body, dict(zip(body.inputs, [*carries, *steps, *whole], strict=True)), batch)
-        results = [values[output] for output in body.outputs.values()]
-        carries = results[:count]
-        kept.append(results[count:])
-    return (*carries, *(np.stack(history) for history in zip(*kept[::direction], strict=True)))
+    body = node.attrs["body"]
+
+    def step(operands: Sequence[Array]) -> list[Array]:
+        values = _run(body, dict(zip(body.inputs, operands, strict=True)), batch)
+        return [values[output] for output in body.outputs.values()]
+
+    return tuple(ops.run_steps(node, args, step, lambda sequence, time: sequence[time, ...], np.stack))

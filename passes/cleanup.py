@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Sequence
 
 from mxjit.ir import ops
 from mxjit.ir.graph import Graph, walk
@@ -38,17 +38,11 @@ def _prune_once(graph: Graph, fired: list[str]) -> Graph:
     if not smaller:
         return graph
 
-    def visit(node: Node, args: Collection[Node]) -> Node | None:
+    def visit(node: Node, args: Sequence[Node]) -> Node | None:
         if node in smaller:
             body, operands, _ = smaller[node]
-            first_step = node.attrs["carries"]
-            first_whole = first_step + node.attrs["sequences"]
-            return node.rebuilt(
-                [arg for index, arg in enumerate(args) if index in operands],
-                body=body,
-                carries=sum(index < first_step for index in operands),
-                sequences=sum(first_step <= index < first_whole for index in operands),
-            )
+            carries, sequences, _ = map(sum, ops.scan_groups(node, [index in operands for index in range(len(args))]))
+            return node.rebuilt([args[index] for index in operands], body=body, carries=carries, sequences=sequences)
         if node.op is ops.get and node.args[0] in smaller:
             return ops.get(*args, index=smaller[node.args[0]][2].index(node.attrs["index"]))
         return None

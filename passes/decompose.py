@@ -52,11 +52,7 @@ def spell_out_thin_products(graph: Graph, where: Callable[[Node], bool] = lambda
         if all(any(label not in absent_from for label in long) for absent_from in (left, right, result)):
             return None
         order = [*(label for label in sizes if label not in result), *result]
-
-        def lined_up(x: Node, labels: str) -> Node:
-            ordered = ops.transposed(x, [labels.index(label) for label in order if label in labels])
-            return ops.reshaped(ordered, [sizes[label] if label in labels else 1 for label in order])
-
-        return ops.total(lined_up(args[0], left) * lined_up(args[1], right), range(len(order) - len(result)))
+        terms = ops.aligned(args[0], left, order) * ops.aligned(args[1], right, order)
+        return ops.total(terms, range(len(order) - len(result)))
 
     return graph.rewrite(visit).map_bodies(lambda body: spell_out_thin_products(body, where))

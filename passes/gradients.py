@@ -11,20 +11,10 @@ from mxjit.ir.node import Node, at
 from mxjit.ir.types import FLOATS
 from mxjit.passes.cleanup import prune
 from mxjit.passes.loops import rewrite_loops
+from mxjit.passes.rewrite import LAYOUT
 
 # Quicker to compute again on the way back than to store at every step.
-_CHEAP = {
-    ops.add,
-    ops.sub,
-    ops.mul,
-    ops.neg,
-    ops.select,
-    ops.reshape,
-    ops.broadcast,
-    ops.transpose,
-    ops.slice_,
-    ops.get,
-}
+_CHEAP = {ops.add, ops.sub, ops.mul, ops.neg, ops.select, ops.get, *LAYOUT - {ops.flip}}
 
 
 def differentiate(graph: Graph, output: str, names: Iterable[str] | None = None) -> Graph:
@@ -84,8 +74,7 @@ def _with_residuals(graph: Graph) -> Graph:
     def keep_more(loop: ops.Loop) -> list[Node]:
         inner = (node for node in loop.inner_nodes() if node not in loop.steps and node.dtype in FLOATS)
         residuals = [node for node in inner if node.op not in _CHEAP and node not in loop.kept]
-        last, histories = replace(loop, kept=[*loop.kept, *residuals]).closed()
-        return [*last, *histories]
+        return replace(loop, kept=[*loop.kept, *residuals]).results()
 
     return rewrite_loops(graph.map_bodies(_with_residuals), keep_more)
 
@@ -119,9 +108,8 @@ def _scan_derivative(node: Node, cotangents: dict[int, Node], active: Sequence[b
     carries = [
         ops.Carry(now, cotangents.get(index) or _zeros_like(now), roots[index]) for index, now in enumerate(current)
     ]
-    starts, histories = ops.Loop(
-        carries, steps, roots[count:], node.attrs["length"], not node.attrs["reverse"]
-    ).closed()
+    way_back = ops.Loop(carries, steps, roots[count:], node.attrs["length"], not node.attrs["reverse"])
+    starts, histories = way_back.closed()
 
     shares: list[Node | None] = [*starts, *[None] * (len(active) - count)]
     for index, history in zip(flowing, histories, strict=True):

@@ -50,10 +50,7 @@ def _hoisted(loop: ops.Loop) -> list[Node]:
     products = [node for node in inner if node.op is ops.contract and node not in waiting]
     stand_ins = {product: ops.local(product.type) for product in products}
     sequences = dict(zip(stand_ins.values(), mapped(products, loop.steps, loop.length), strict=True))
-    roots = substitute(loop.roots, stand_ins)
-    carries = [replace(carry, following=root) for carry, root in zip(loop.carries, roots, strict=False)]
-    last, histories = replace(loop, carries=carries, steps=loop.steps | sequences, kept=roots[len(carries) :]).closed()
-    return [*last, *histories]
+    return replace(loop, steps=loop.steps | sequences).with_roots(substitute(loop.roots, stand_ins)).results()
 
 
 def _sunk(loop: ops.Loop) -> list[Node]:

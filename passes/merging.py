@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
@@ -58,9 +57,7 @@ def _merged(loop: ops.Loop) -> list[Node]:
                 new[node] = joined
         if node not in new:
             new[node] = node.rebuilt([new[arg] for arg in node.args])
-    carries = [replace(carry, following=new[carry.following]) for carry in loop.carries]
-    last, histories = replace(loop, carries=carries, kept=[new[node] for node in loop.kept]).closed()
-    return [*last, *histories]
+    return loop.with_roots([new[root] for root in loop.roots]).results()
 
 
 def _as_product(node: Node, inner: Container[Node]) -> _Product | None:

@@ -48,7 +48,9 @@ class Tangent:
         values, lead = self.values, self.source.rank
         for axis in axes:
             index = ops.iota(size=ops.extent(self.source, axis), dtype=values.dtype)
-            places = (_arranged(index, [own], range(lead + len(self.shape))) for own in (axis, lead + self.ties[axis]))
+            places = (
+                ops.aligned(index, [own], range(lead + len(self.shape))) for own in (axis, lead + self.ties[axis])
+            )
             values = ops.select(ops.eq(*places), values, 0.0)
         ties = {axis: tied for axis, tied in self.ties.items() if axis not in axes}
         return Tangent(self.source, self.shape, values, ties, self.has_gaps or bool(axes))
@@ -172,13 +174,13 @@ def _relabelled(
     )
     summed = [axis for axis, label in enumerate(left) if label not in wanted]
     if factor is None:
-        values = _arranged(ops.total(values, summed), [label for label in left if label in wanted], wanted)
+        values = ops.aligned(ops.total(values, summed), [label for label in left if label in wanted], wanted)
     elif not summed:
-        values = _times(_arranged(values, left, wanted), _arranged(*_squeezed(factor, right), wanted))
+        values = _times(ops.aligned(values, left, wanted), ops.aligned(*_squeezed(factor, right), wanted))
     else:
         factor, right = _squeezed(factor, right)
         kept = [label for label in wanted if label in left + right]
-        values = _arranged(ops.contract_over(values, left, factor, right, kept), kept, wanted)
+        values = ops.aligned(ops.contract_over(values, left, factor, right, kept), kept, wanted)
     return Tangent(tangent.source, node.shape, values, ties, tangent.has_gaps)
 
 
@@ -192,10 +194,3 @@ def _long(labels: Labels, shape: Shape) -> list[Hashable]:
 
 def _squeezed(x: Node, labels: Labels) -> tuple[Node, list[Hashable]]:
     return ops.reshaped(x, [size for size in x.shape if size != 1]), _long(labels, x.shape)
-
-
-def _arranged(x: Node, labels: Labels, wanted: Labels) -> Node:
-    """The axes in the wanted order, with length one for those that `x` lacks."""
-    ordered = ops.transposed(x, [labels.index(label) for label in wanted if label in labels])
-    shape = [x.shape[labels.index(label)] if label in labels else 1 for label in wanted]
-    return ops.reshaped(ordered, shape) if labels else x

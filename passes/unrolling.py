@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from mxjit.ir import ops
 from mxjit.ir.graph import Graph
@@ -22,11 +23,5 @@ def unroll_loops(graph: Graph) -> Graph:
 
 
 def _steps(scan: Node, args: Sequence[Node]) -> list[Node]:
-    body, count = unroll_loops(scan.attrs["body"]), scan.attrs["carries"]
-    split = count + scan.attrs["sequences"]
-    carries, direction, kept = args[:count], -1 if scan.attrs["reverse"] else 1, []
-    for time in range(scan.attrs["length"])[::direction]:
-        found = body.inline([*carries, *(ops.element(each, 0, time) for each in args[count:split]), *args[split:]])
-        carries = found[:count]
-        kept.append(found[count:])
-    return [*carries, *(ops.stack(history, 0) for history in zip(*kept[::direction], strict=True))]
+    body = unroll_loops(scan.attrs["body"])
+    return ops.run_steps(scan, args, body.inline, lambda x, time: ops.element(x, 0, time), partial(ops.stack, axis=0))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -184,6 +184,13 @@ def move_axis(x: Node, source: int, destination: int) -> Node:
     order = [axis for axis in range(x.rank) if axis != source]
     order.insert(destination, source)
     return transposed(x, order)
+
+
+def aligned(x: Node, labels: Sequence[Hashable], wanted: Sequence[Hashable]) -> Node:
+    """x, whose axes have these labels, arranged to broadcast along the wanted axes, which include its own."""
+    ordered = transposed(x, [labels.index(label) for label in wanted if label in labels])
+    shape = [x.shape[labels.index(label)] if label in labels else 1 for label in wanted]
+    return reshaped(ordered, shape) if labels else x
 
 
 def with_unit_axes(x: Node, axes: Sequence[int]) -> Node:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from mxjit.ir.errors import InvalidIR
@@ -64,6 +64,28 @@ def get(results: Sequence[Array], *, index: int) -> Array:
     return results[index]
 
 
+def scan_groups(node: Node, operands: Sequence[T]) -> tuple[Sequence[T], Sequence[T], Sequence[T]]:
+    """Anything that lines up with a scan's operands, as its carries, its sequences and what every step sees whole."""
+    return _groups(operands, node.attrs["carries"], node.attrs["sequences"])
+
+
+def run_steps(
+    node: Node,
+    operands: Sequence[T],
+    body: Callable[[Sequence[T]], Sequence[T]],
+    at_time: Callable[[T, int], T],
+    stack: Callable[[Sequence[T]], T],
+) -> list[T]:
+    """The results of a scan on values of any kind, given how to run one step and how to index and stack over time."""
+    carries, sequences, whole = scan_groups(node, operands)
+    direction, kept = -1 if node.attrs["reverse"] else 1, []
+    for time in range(node.attrs["length"])[::direction]:
+        results = body([*carries, *(at_time(sequence, time) for sequence in sequences), *whole])
+        carries = results[: len(carries)]
+        kept.append(results[len(carries) :])
+    return [*carries, *map(stack, zip(*kept[::direction], strict=True))]
+
+
 def local(like: Type) -> Node:
     """A stand-in for a carry or a step, from which to build a `Loop`."""
     return declare("local", "local", like)
@@ -99,7 +121,7 @@ class Loop:
     def opened(node: Node, args: Sequence[Node] | None = None) -> Loop:
         """The loop of a scan node, or of that scan on other operands."""
         body, count = node.attrs["body"], node.attrs["carries"]
-        starts, sequences, whole = _groups(node.args if args is None else args, count, node.attrs["sequences"])
+        starts, sequences, whole = scan_groups(node, node.args if args is None else args)
         current = [local(start.type) for start in starts]
         steps = {step_of(sequence): sequence for sequence in sequences}
         results = body.inline([*current, *steps, *whole])
@@ -110,6 +132,11 @@ class Loop:
     def roots(self) -> list[Node]:
         return [*(carry.following for carry in self.carries), *self.kept]
 
+    def with_roots(self, roots: Sequence[Node]) -> Loop:
+        """The same loop, with these in place of its `roots`."""
+        carries = [replace(carry, following=root) for carry, root in zip(self.carries, roots, strict=False)]
+        return replace(self, carries=carries, kept=roots[len(carries) :])
+
     def inner_nodes(self) -> list[Node]:
         """The nodes that change from step to step, stand-ins included, operands first."""
         inner = dict.fromkeys([*(carry.current for carry in self.carries), *self.steps])
@@ -119,7 +146,12 @@ class Loop:
         return list(inner)
 
     def closed(self) -> tuple[list[Node], list[Node]]:
-        """Build the scan. Gives the last value of each carry, and each kept value stacked over time."""
+        """The `results`, with those of the carries apart."""
+        results = self.results()
+        return results[: len(self.carries)], results[len(self.carries) :]
+
+    def results(self) -> list[Node]:
+        """Build the scan. Gives the last value of each carry, then each kept value stacked over time."""
         inner = self.inner_nodes()
         inside = set(inner)
         used = dict.fromkeys([*(arg for node in inner for arg in node.args), *self.roots])
@@ -143,5 +175,4 @@ class Loop:
             length=self.length,
             reverse=self.reverse,
         )
-        results = [get(node, index=index) for index in range(len(names))]
-        return results[: len(self.carries)], results[len(self.carries) :]
+        return [get(node, index=index) for index in range(len(names))]

@@ -20,7 +20,6 @@ from mxjit.ir.errors import DataError, OptionError
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node, Operand
 from mxjit.ir.types import Array, Shape
-from mxjit.passes import objective
 from mxjit.passes.objective import Link, head_of
 
 
@@ -199,10 +198,6 @@ class Loss:
         """The loss on a target divided by `scale`, and the factor that turns it into the loss on the target itself."""
         assert self.family.unit_power is not None
         return replace(self, delta=self.delta / scale), scale**self.family.unit_power
-
-
-# The name under which release 0.1 pickled it, in modules and fits.
-vars(objective)["Loss"] = Loss
 
 
 def loss_for(link: Link | None) -> Loss:

@@ -15,7 +15,7 @@ from mxjit.ir import ops
 from mxjit.ir.node import Node, Op
 from mxjit.ir.types import DType, Shape
 from mxjit.passes.rewrite import PRODUCTS, SUMS, beneath_layout, exposed, same
-from mxjit.passes.rules.layout import aligned, long_axes, padded_shape, sides, squeezed
+from mxjit.passes.rules.layout import long_axes, padded_shape, sides, squeezed
 from mxjit.passes.rules.signs import is_nonnegative
 
 # A view opens this many nodes at most, which keeps a pass linear in the size of the graph.
@@ -268,7 +268,7 @@ def as_sum(node: Node) -> tuple[Node, tuple[int, ...]] | None:
         for x, labels, other, others in sides(node):
             if set(others) <= set(labels) and len(result) < len(labels):
                 order = result + "".join(label for label in labels if label not in result)
-                summand = aligned(x, labels, order) * aligned(other, others, order)
+                summand = ops.aligned(x, labels, order) * ops.aligned(other, others, order)
                 return summand, tuple(range(len(result), len(order)))
     return None
 

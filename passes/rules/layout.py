@@ -248,13 +248,6 @@ def sum_of_broadcast(node: Node) -> Node | None:
     return ops.sum_(source, axes=axes) * math.prod(ops.extent(wide, axis) for axis in repeated)
 
 
-def aligned(x: Node, labels: str, result: str) -> Node:
-    """An operand of a contraction, arranged to broadcast along the axes `result`, which include its own."""
-    x = ops.transposed(x, [labels.index(label) for label in result if label in labels])
-    dims = iter(x.shape)
-    return ops.reshaped(x, [next(dims) if label in labels else 1 for label in result]) if labels else x
-
-
 def sides(contraction: Node) -> list[tuple[Node, str, Node, str]]:
     """Each operand and its labels, with the other and its labels."""
     (a, b), (left, right, _) = contraction.args, ops.split_spec(contraction.attrs["spec"])
@@ -299,6 +292,6 @@ def contract_broadcast(node: Node) -> Node | None:
         kept = "".join(label for label in result if label in own + others)
         a, b = ops.reshaped(source, [wide.shape[axis] for axis in varying]), ops.total(other, summed)
         if set(own) <= set(kept):
-            return aligned(a, own, result) * aligned(b, others, result)
-        return aligned(ops.contract(a, b, spec=f"{own},{others}->{kept}"), kept, result)
+            return ops.aligned(a, own, result) * ops.aligned(b, others, result)
+        return ops.aligned(ops.contract(a, b, spec=f"{own},{others}->{kept}"), kept, result)
     return None

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import reduce
 
 from mxjit.ir import ops
@@ -16,7 +15,7 @@ from mxjit.ir.node import Node
 from mxjit.ir.types import Shape
 from mxjit.passes.rewrite import Site
 from mxjit.passes.rules.algebra import whole_number
-from mxjit.passes.rules.layout import REDUCTIONS, aligned, long_axes, padded_shape, squeezed
+from mxjit.passes.rules.layout import REDUCTIONS, long_axes, padded_shape, squeezed
 from mxjit.passes.rules.signs import is_positive
 
 OVERFLOWING = (ops.exp, ops.expm1, ops.sinh, ops.cosh)
@@ -136,14 +135,10 @@ def _made_harmless(node: Node, args: list[Node], mask: Node) -> Node:
     if node.op is ops.scan:
         loop = ops.Loop.opened(node, args)
         roots = masked([(root, True) for root in loop.roots], mask, loop.inner_nodes())
-        carries = [replace(carry, following=root) for carry, root in zip(loop.carries, roots, strict=False)]
-        last, histories = replace(loop, carries=carries, kept=roots[len(carries) :]).closed()
-        return [*last, *histories][0].args[0]
+        return loop.with_roots(roots).results()[0].args[0]
     if node.op in _OF_MATRICES:
-        whole, across = (
-            _mask_of_operand(node, 0, mask),
-            ops.iota(size=ops.extent(args[0], args[0].rank - 1), dtype=node.dtype),
-        )
+        whole = _mask_of_operand(node, 0, mask)
+        across = ops.iota(size=ops.extent(args[0], args[0].rank - 1), dtype=node.dtype)
         identity = ops.indicator(ops.eq(ops.with_unit_axes(across, [1]), across), node.dtype)
         return node.rebuilt([ops.select(whole, args[0], identity)] if whole else args)
     position = _risky_position(node)
@@ -175,7 +170,7 @@ def _mask_of_operand(node: Node, position: int, mask: Node) -> Node | None:
         *operands, result = ops.split_spec(node.attrs["spec"])
         labels = "".join(result[axis] for axis in varying)
         is_apart = set(labels) <= set(operands[position])
-        return aligned(ops.reshaped(mask, squeezed(mask.shape)), labels, operands[position]) if is_apart else None
+        return ops.aligned(ops.reshaped(mask, squeezed(mask.shape)), labels, operands[position]) if is_apart else None
     if node.op is ops.broadcast or ("axis" in node.attrs and node.attrs["axis"] not in varying):
         return mask
     if node.op is ops.transpose:

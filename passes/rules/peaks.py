@@ -19,7 +19,7 @@ from mxjit.passes.rules.algebra import (
     terms_of,
 )
 from mxjit.passes.rules.exponents import split_exponential
-from mxjit.passes.rules.layout import aligned, sides
+from mxjit.passes.rules.layout import sides
 
 
 @dataclass(frozen=True)
@@ -109,6 +109,6 @@ def _shifted_contraction(node: Node) -> Shifted | None:
     for x, labels, other, others in sides(node):
         axes = tuple(axis for axis, label in enumerate(labels) if label not in result)
         if axes and (found := _shifted_along(x, axes, squashed=False)):
-            peak = aligned(found.peak, "".join(label for label in labels if label in result), result)
+            peak = ops.aligned(found.peak, "".join(label for label in labels if label in result), result)
             return Shifted(peak, ops.contract(found.scaled, other, spec=f"{labels},{others}->{result}"))
     return None

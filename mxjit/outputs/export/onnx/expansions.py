@@ -10,10 +10,6 @@ from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node, Op
 from mxjit.passes.decompose import decompose
 
-# The asymptotic series are exact in float64 from this argument on.
-SHIFT = 12
-# The Bernoulli numbers B₂, B₄, …
-BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730)
 ERF_TERMS, ERFC_TERMS, ERF_LIMIT = 32, 60, 2.0
 
 
@@ -82,11 +78,11 @@ def _erfc(x: Node) -> Node:
 def _lgamma(x: Node) -> Node:
     """Stirling's series, after reflecting and then shifting the argument up."""
     z = ops.select(ops.le(x, 0.0), 1.0 - x, x)
-    far = z + SHIFT
+    far = z + ops.SERIES_START
     value = (far - 0.5) * ops.log(far) - far + math.log(2 * math.pi) / 2
-    for k, number in enumerate(BERNOULLI, 1):
+    for k, number in enumerate(ops.BERNOULLI, 1):
         value = value + number / (2 * k * (2 * k - 1)) / far ** (2 * k - 1)
-    for step in range(SHIFT):
+    for step in range(ops.SERIES_START):
         value = value - ops.log(z + step)
     reflected = ops.log(math.pi / ops.abs_(ops.sin(math.pi * (x - ops.round_(x))))) - value
     return ops.select(ops.le(x, 0.0), reflected, value)
