@@ -144,10 +144,14 @@ def nearest(word: str, candidates: Iterable[str], cutoff: float = 0.6) -> str | 
     return by_folded[found[0]] if found else None
 
 
+def did_you_mean(word: object, names: Iterable[str]) -> str | None:
+    close = nearest(str(word), names)
+    return close and f"did you mean {close}?"
+
+
 def suggestion(word: object, names: Collection[str], kind: str) -> str:
     """Help for a name that is not among `names`: the nearest of them, or else all, as "the {kind} are …"."""
-    close = nearest(str(word), names)
-    return f"did you mean {close}?" if close else f"the {kind} are {', '.join(names) or 'none'}"
+    return did_you_mean(word, names) or f"the {kind} are {', '.join(names) or 'none'}"
 
 
 def printable(text: str) -> str:
@@ -165,7 +169,7 @@ def _snippets(source: str, labels: Sequence[tuple[Label, str]]) -> Iterator[str]
         line = printable(source[line_start:].partition("\n")[0])
         first = max(0, marks[0][0].start - line_start - SNIPPET_WIDTH // 2) if len(line) > SNIPPET_WIDTH else 0
         last = first + SNIPPET_WIDTH
-        before, after = "…" * (first > 0), "…" * (last < len(line))
+        before, after = "…" if first > 0 else "", "…" if last < len(line) else ""
         number = str(source.count("\n", 0, line_start) + 1)
         yield f"  {number} | {before}{line[first:last]}{after}"
         for span, mark, text in marks:

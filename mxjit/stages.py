@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal
 
-from mxjit.ir.errors import BackendError, OptionError, Span, nearest, pointing_into
+from mxjit.ir.errors import BackendError, OptionError, Span, did_you_mean, pointing_into
 from mxjit.ir.graph import Graph
 from mxjit.ir.text import Line as PrintedLine
 from mxjit.ir.text import print_lines
@@ -120,8 +120,7 @@ def program_stages(
 def find(stages: Sequence[Stage], name: str) -> Stage:
     by_name = {stage.name: stage for stage in stages}
     if name not in by_name:
-        close = nearest(str(name), by_name)
-        hint = f"did you mean {close}? " * bool(close) + f"the stages are {', '.join(by_name)}"
+        hint = f"{did_you_mean(name, by_name) or ''} the stages are {', '.join(by_name)}".lstrip()
         raise OptionError(f"there is no stage called {name!r}", help=hint)
     return by_name[name]
 
@@ -135,7 +134,7 @@ def changes(stages: Sequence[Stage], stage: Stage, context: int = DIFF_CONTEXT) 
     matcher = difflib.SequenceMatcher(None, [line.text for line in old], [line.text for line in new])
     lines: list[Line] = []
     for group in matcher.get_grouped_opcodes(context):
-        lines += [Line("", change="…")] * bool(lines)
+        lines += [Line("", change="…")] if lines else []
         for kind, old_start, old_stop, new_start, new_stop in group:
             if kind != "equal":
                 lines += [replace(line, change="-") for line in old[old_start:old_stop]]
@@ -149,7 +148,7 @@ def render(stages: Sequence[Stage], shown: Sequence[Stage], *, diff: bool = Fals
 
 
 def _section(stages: Sequence[Stage], stage: Stage, diff: bool, among_others: bool) -> Iterator[str]:
-    fired = ", ".join(name + f" ×{count}" * (count > 1) for name, count in Counter(stage.fired).items())
+    fired = ", ".join(f"{name} ×{count}" if count > 1 else name for name, count in Counter(stage.fired).items())
     position = stages.index(stage)
     unchanged = stage.language == "ir" and position > 0 and stages[position - 1].text == stage.text
     remark = "#" if stage.language == "formula" else ";"  # so that the output compiles as it stands

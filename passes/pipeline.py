@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from mxjit.ir.graph import Graph
@@ -18,7 +18,7 @@ CLEAN_UP: dict[str, Pass] = {"cse": cleanup.merge_common, "simplify": rules.SIMP
 
 
 @dataclass(frozen=True)
-class Stage:
+class LogEntry:
     """The graph after one pass."""
 
     name: str
@@ -28,10 +28,10 @@ class Stage:
 
 @dataclass
 class Pipeline:
-    """Applies passes. Given a `log`, it appends a Stage to it for each."""
+    """Applies passes. Given a `log`, it appends an entry to it for each."""
 
     stabilize: bool = True
-    log: list[Stage] | None = field(default=None)
+    log: list[LogEntry] | None = None
 
     def record(self, name: str, graph: Graph, fired: Sequence[str] = (), *, typed: bool = True) -> Graph:
         """Verify the result of a pass, and log it."""
@@ -63,5 +63,5 @@ class Pipeline:
     def _logged(self, name: str, graph: Graph, fired: Sequence[str]) -> Graph:
         if self.log is not None:
             graph = numbered(graph)
-            self.log.append(Stage(name, graph, tuple(fired)))
+            self.log.append(LogEntry(name, graph, tuple(fired)))
         return graph

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mxjit.fitting.kinds import one_of
 from mxjit.fitting.task import Task
-from mxjit.ir.errors import OptionError, TrainingError, nearest
+from mxjit.ir.errors import TrainingError
 from mxjit.ir.types import Array
 from mxjit.model.observed import Observed, mapped, observe, slopes
 from mxjit.model.scores import measured
@@ -36,13 +37,7 @@ class Judge:
     def checked_metric(self, asked: str) -> str:
         if asked == "auto":
             return self.metrics[0]
-        if not isinstance(asked, str) or asked not in self.metrics:
-            close = nearest(str(asked), self.metrics)
-            kind = "labels" if self.truth.class_count else "a number"
-            raise OptionError(
-                f"for {kind}, metric must be one of {', '.join(self.metrics)}, not {asked!r:.60}",
-                help=f"did you mean {close}?" if close else None,
-            )
+        one_of(*self.metrics).check(f"for {'labels' if self.truth.class_count else 'a number'}, metric", asked)
         return asked
 
     def scores(self, task: Task, rows: Array, predicted: Array) -> dict[str, float]:

@@ -27,7 +27,7 @@ ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
-class Line:
+class TableLine:
     """Rows that are one and the same fit, under the settings that they agree on."""
 
     rank: int
@@ -40,13 +40,13 @@ class Line:
         return ", ".join([self.formula, *(f"{name}={value}" for name, value in self.setting.items())])
 
 
-def lines_of(result: Comparison) -> list[Line]:
+def lines_of(result: Comparison) -> list[TableLine]:
     same: dict[object, list[Row]] = {}
     for row in result.rows:
         same.setdefault((row.candidate.formula, str(row.error)) if row.error else row.candidate.key, []).append(row)
     short = _short_formulas(result)
     return [
-        Line(rank, rows[0], short[rows[0].candidate.formula], _agreed_setting(rows))
+        TableLine(rank, rows[0], short[rows[0].candidate.formula], _agreed_setting(rows))
         for rank, rows in enumerate(same.values(), 1)
     ]
 
@@ -97,8 +97,8 @@ def doubts(result: Comparison) -> Iterator[str]:
     yield from _doubts_of_runs(result, lines)
 
 
-def _doubts_of_runs(result: Comparison, lines: Sequence[Line]) -> Iterator[str]:
-    concerned: dict[str, list[Line]] = {}
+def _doubts_of_runs(result: Comparison, lines: Sequence[TableLine]) -> Iterator[str]:
+    concerned: dict[str, list[TableLine]] = {}
     for line in lines:
         for text in line.row.doubts:
             concerned.setdefault(text, []).append(line)
@@ -146,7 +146,7 @@ def _overview(result: Comparison) -> list[str]:
     ]
 
 
-def _table(result: Comparison, lines: Sequence[Line]) -> list[str]:
+def _table(result: Comparison, lines: Sequence[TableLine]) -> list[str]:
     metric, shown = result.metric, lines[:MOST_LINES]
     varied = [name for name in result.varied if any(name in line.setting for line in shown)]
     others = [name for name in result.trial.judge.metrics if name != metric]
@@ -156,7 +156,7 @@ def _table(result: Comparison, lines: Sequence[Line]) -> list[str]:
         spread = 0 if spread < ROUNDING * abs(mean) else spread
         return [figure_text(metric, mean), "" if math.isnan(spread) else f"± {spread:.2g}"]
 
-    def cells(line: Line) -> list[str]:
+    def cells(line: TableLine) -> list[str]:
         row = line.row
         return [
             f"{line.rank}{'*' if row.leads else ' '}",
@@ -183,7 +183,7 @@ def _aligned(rows: Sequence[Sequence[str]], to_left: Sequence[int]) -> list[str]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
         "".join(
-            " " + cell.ljust(width) if place in to_left else cell.rjust(width + 2 * bool(place))
+            " " + cell.ljust(width) if place in to_left else cell.rjust(width + 2 if place else width)
             for place, (cell, width) in enumerate(zip(row, widths, strict=True))
             if width
         ).rstrip()
@@ -191,7 +191,7 @@ def _aligned(rows: Sequence[Sequence[str]], to_left: Sequence[int]) -> list[str]
     ]
 
 
-def _verdict(result: Comparison, lines: Sequence[Line]) -> str:
+def _verdict(result: Comparison, lines: Sequence[TableLine]) -> str:
     leaders, best = [line for line in lines if line.row.leads], lines[0].row
     sign = -1 if result.metric in HIGHER_IS_BETTER else 1
     if sign * best.mean(result.metric) >= sign * result.baseline[result.metric][0]:
@@ -211,7 +211,7 @@ def _verdict(result: Comparison, lines: Sequence[Line]) -> str:
     )
 
 
-def _failure(line: Line) -> list[str]:
+def _failure(line: TableLine) -> list[str]:
     return [f"Failed  {line.label}", *(f"  {text}" for text in str(line.row.error).split("\n"))]
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from mxjit.ir.errors import OptionError, nearest
+from mxjit.ir.errors import OptionError, did_you_mean
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,7 @@ class Kind:
 
     def check(self, name: str, value: object) -> None:
         if not self.holds(value):
-            close = nearest(str(value), self.choices)
-            hint = f"did you mean {close}?" if close else None
+            hint = did_you_mean(value, self.choices)
             raise OptionError(f"{name} must be {self.expected}, not {value!r:.60}", help=hint)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from mxjit.data import Samples
 from mxjit.fitting.folding import Folder, UnfoldableError
 from mxjit.fitting.options import FitOptions
-from mxjit.ir.errors import OptionError, nearest
+from mxjit.ir.errors import OptionError, did_you_mean
 from mxjit.ir.types import Array
 from mxjit.model.family import SPELLINGS, WRITTEN, Loss, loss_for
 from mxjit.model.program import Program
@@ -30,8 +30,7 @@ def named_loss(text: str) -> Loss | None:
         return None
     name = re.sub("[ -]", "_", match[1])
     if name not in SPELLINGS:
-        close, known = nearest(name, SPELLINGS), ", ".join(SPELLINGS)
-        hint = f"did you mean {close}?" if close else f"name one of {known}, or write a formula in y and ŷ"
+        hint = did_you_mean(name, SPELLINGS) or f"name one of {', '.join(SPELLINGS)}, or write a formula in y and ŷ"
         raise OptionError(f"there is no loss called {text!r:.60}", help=hint)
     family = SPELLINGS[name]
     if match[2] is not None:
