@@ -70,6 +70,12 @@ def trained(epochs, **options):
     return mxjit.fit(NETWORK, PLANTS, "height", epochs=epochs, progress=False, **options)
 
 
+def saturating(epochs, **options):
+    """Release 0.1.0 compiled its gradient in another way."""
+    options |= {"solver": "adam", "lr": 0.01, "seed": 0, "backend": "eager"}
+    return mxjit.fit("height = a (1 - exp(-k light))", PLANTS, epochs=epochs, progress=False, **options)
+
+
 def compared(**options):
     formulas = ["y = Wx + b", "log y = a light + b", NETWORK]
     options |= {"features": ["light", "soil"], "grid": {"lr": [0.01, 0.001]}, "folds": 2, **QUICK}

@@ -81,6 +81,14 @@ def test_a_checkpoint_resumes_to_the_model_of_an_unbroken_run(tmp_path):
         assert_same_values(fit.params[name], value, 1e-4)
 
 
+def test_a_checkpoint_resumes_though_its_formula_now_compiles_differently(tmp_path):
+    with pytest.warns(UserWarning, match="another version of mxjit"):
+        fit = cases.saturating(4, checkpoint=shutil.copy(STORED / "saturating.ckpt", tmp_path))
+    assert "after epoch 2" in " ".join(fit.record.notes)
+    for name, value in cases.saturating(4).params.items():
+        assert_same_values(fit.params[name], value, 1e-4)
+
+
 def test_a_comparison_repeats_no_run_of_its_journal(tmp_path):
     result = cases.compared(checkpoint=shutil.copy(STORED / "comparison.json", tmp_path))
     assert result.resumed == 10

@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from mxjit.files import differences, digest, write_atomically
-from mxjit.ir.errors import OptionError
+from mxjit.ir.errors import OptionError, doubt
 from mxjit.ir.types import Array
 
 FORMAT = "mxjit-checkpoint-1"
+# The part of a run's identity that is the compiled step, and so changes when the compiler does.
+STEP = "the formula, its sizes or its loss"
 
 
 @dataclass
@@ -55,6 +57,8 @@ class Checkpoint:
     path: Path
     # What makes this run the one it is, by the names under which a difference is reported. JSON values only.
     identity: Mapping[str, Any]
+    # A digest of the formula, loss and constants as they were given. Release 0.1 saved none.
+    source: str
     # In a distributed run, only one process does.
     writes: bool = True
 
@@ -63,7 +67,13 @@ class Checkpoint:
         if not self.path.exists():
             return None
         facts, arrays = _read(self.path)
-        if changed := differences(self.identity, facts["identity"]):
+        changed = differences(self.identity, facts["identity"])
+        if changed == STEP and facts.get("source") in (None, self.source):
+            doubt(
+                f"{self.path} was saved from other compiled code, as by another version of mxjit, and is resumed;"
+                " if its formula or loss was not this one, delete it and start again"
+            )
+        elif changed:
             raise OptionError(
                 f"{self.path} is the checkpoint of another run, which differs in: {changed}",
                 help="repeat that run's command, or delete the file, or name another",
@@ -82,7 +92,8 @@ class Checkpoint:
             return
         parts: dict[str, Mapping[str, Any]] = {"values": state.values, "best": state.best, "history": state.history}
         arrays = {f"{part}/{name}": np.asarray(value) for part, each in parts.items() for name, value in each.items()}
-        facts = json.dumps({"identity": self.identity, "best_epoch": state.best_epoch, "history": list(state.history)})
+        run = {"identity": self.identity, "source": self.source}
+        facts = json.dumps({**run, "best_epoch": state.best_epoch, "history": list(state.history)})
         write_atomically(self.path, save(arrays, {"format": FORMAT, "facts": facts, "sum": _checksum(facts, arrays)}))
 
 

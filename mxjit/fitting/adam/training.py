@@ -12,7 +12,7 @@ import numpy as np
 
 from mxjit.backends.choice import choose_backend
 from mxjit.files import digest
-from mxjit.fitting.adam.checkpoint import Checkpoint, State
+from mxjit.fitting.adam.checkpoint import STEP, Checkpoint, State
 from mxjit.fitting.adam.epochs import Ending, Epochs
 from mxjit.fitting.adam.settings import adam_recipe, starting_params
 from mxjit.fitting.adam.validation import Validator, validator
@@ -72,9 +72,10 @@ def train_with_adam(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Tr
     ranks, identity = runtime.ranks, cache(partial(_identity, prepared, split, work, start, recipe.schedule))
     if ranks.size > 1:
         ranks.check_alike({**identity(), "epochs": options.epochs, "patience": patience})
-    checkpoint = (
-        None if options.checkpoint is None else Checkpoint(Path(options.checkpoint), identity(), ranks.is_first)
-    )
+    checkpoint = None
+    if options.checkpoint is not None:
+        source = digest([task.reading.formula, options.loss, repr(options.constants)])
+        checkpoint = Checkpoint(Path(options.checkpoint), identity(), source, ranks.is_first)
     history: dict[str, list[float]] = {"loss": [], "val_loss": []} if len(split.validation) else {"loss": []}
     state = (checkpoint and ranks.from_first(checkpoint.load)) or State(start, history)
     resumed = [f"Resumed from {options.checkpoint} after epoch {state.epoch}."] if state.epoch else []
@@ -181,7 +182,7 @@ def _identity(
     options = prepared.task.options
     return {
         "seed": prepared.task.seed,
-        "the formula, its sizes or its loss": digest([print_graph(work.step)]),
+        STEP: digest([print_graph(work.step)]),
         "the data": digest(sorted(work.data), [work.data[name] for name in sorted(work.data)]),
         "the split": digest(arrays=[split.training, split.validation]),
         "the starting values or settings": digest(sorted(start), [start[name] for name in sorted(start)]),

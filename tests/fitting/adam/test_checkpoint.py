@@ -19,9 +19,9 @@ quick_fit(NETWORK, measurements(), epochs=8, schedule="cosine", backend="native"
 """
 
 
-def run(path, table=None, **options):
+def run(path, table=None, formula=NETWORK, **options):
     return quick_fit(
-        NETWORK, table or measurements(), **{"epochs": 3, "backend": "native", "checkpoint": path, **options}
+        formula, table or measurements(), **{"epochs": 3, "backend": "native", "checkpoint": path, **options}
     )
 
 
@@ -48,7 +48,14 @@ def test_a_run_without_a_seed_is_extended_with_the_seed_that_it_drew(tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "named"),
-    [({"lr": 0.1}, "lr"), ({"seed": 1}, "seed"), ({"hidden": 4}, "sizes"), ({"table": measurements(seed=1)}, "data")],
+    [
+        ({"lr": 0.1}, "lr"),
+        ({"seed": 1}, "seed"),
+        ({"hidden": 4}, "sizes"),
+        ({"table": measurements(seed=1)}, "data"),
+        ({"formula": NETWORK.replace("tanh", "sin")}, "formula"),
+        ({"loss": "absolute"}, "loss"),
+    ],
 )
 def test_the_checkpoint_of_another_run_is_refused_and_kept(tmp_path, change, named):
     path = tmp_path / "run"
