@@ -23,11 +23,15 @@ _POWERS: dict[float | None, Callable[[Node], Node]] = {
 
 def decompose(graph: Graph, keep: Container[Op] = ()) -> Graph:
     """The graph in primitives and the ops in `keep`. Expansions repeat work, so clean up afterwards."""
+    return expand(graph, lambda node: node.op is ops.pow_ or node.op not in keep)
+
+
+def expand(graph: Graph, where: Callable[[Node], bool]) -> Graph:
+    """Write each of the chosen nodes in simpler ops, if there are any, and so on for those."""
 
     def expands(node: Node) -> bool:
-        if node.op is ops.pow_:
-            return ops.value_of(node.args[1]) in _POWERS
-        return node.op.expansion is not None and node.op not in keep
+        is_fused = ops.value_of(node.args[1]) in _POWERS if node.op is ops.pow_ else node.op.expansion is not None
+        return is_fused and where(node)
 
     def visit(node: Node, args: Sequence[Node]) -> Node | None:
         if not expands(node):
@@ -37,7 +41,7 @@ def decompose(graph: Graph, keep: Container[Op] = ()) -> Graph:
 
     while any(map(expands, graph.nodes)):
         graph = graph.rewrite(visit)
-    return graph.map_bodies(lambda body: decompose(body, keep))
+    return graph.map_bodies(lambda body: expand(body, where))
 
 
 def spell_out_thin_products(graph: Graph, where: Callable[[Node], bool] = lambda product: True) -> Graph:

@@ -1,6 +1,7 @@
 """Every op has all of its rules, and means the same to every emitter as to the interpreter."""
 
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -159,6 +160,16 @@ def test_the_derivative_matches_finite_differences(name):
     for symbol in floats:
         slopes = numeric_gradient(weighted, reserved.RESULT, inputs, symbol)
         np.testing.assert_allclose(found[reserved.gradient(symbol)], slopes, rtol=1e-6, atol=1e-7)
+
+
+def test_an_op_that_torch_lacks_needs_only_its_expansion():
+    with mock.patch.dict(OPS):
+        cube = ops.pointwise("cube", lambda x: x**3, ops.flat, expansion=lambda x: x * x * x + 0.0, torch=None)
+        x, rows = ops.declare("x", "data", Type("f64")), np.array([1.0, -2.0])
+        sample = Graph((x,), {reserved.RESULT: 2.0 * cube(x + 1.0)})
+        by_fx = EagerBackend().function(batch(sample))({"x": rows})[reserved.RESULT]
+        scripted = script_of(model_of(sample, {}))["load"]()(torch.tensor(rows))
+    assert by_fx.tolist() == scripted.tolist() == [16, -2]
 
 
 def test_a_derivative_that_was_left_out_is_not_zero():

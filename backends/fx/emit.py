@@ -20,6 +20,7 @@ from mxjit.ir.errors import InvalidIR
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node, Op
 from mxjit.ir.types import N
+from mxjit.passes.decompose import expand
 
 
 def emit(graph: Graph, device: torch.device | str = "cpu", *, may_be_half: bool = True) -> fx.GraphModule:
@@ -28,6 +29,7 @@ def emit(graph: Graph, device: torch.device | str = "cpu", *, may_be_half: bool 
     The code holds generated names only, and no device: constants are buffers, made on `device`. Outputs may be
     views of the inputs or of each other. If the tensors `may_be_half` precision, norms are computed in float32.
     """
+    graph = expand(graph, lambda node: not node.op.torch and node.op not in PLAIN)
     graph = with_dots_as_sums(graph) if may_be_half else graph
     out = Writer(graph, torch.device(device), may_be_half)
     for node in graph.nodes[len(graph.inputs) :]:

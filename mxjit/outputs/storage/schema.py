@@ -5,16 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, get_args
 
 from mxjit.data import Preparation, Request, Target
 from mxjit.data.features import Category, Date, Number
-from mxjit.model.family import Loss
+from mxjit.model.family import FAMILIES, Loss
 from mxjit.model.fitted import FittedModel, Record
 from mxjit.model.program import Init, Program, Transform
 from mxjit.model.recipe import AdamRecipe, Recipe, Scaling, Schedule
 from mxjit.model.scores import Score
-from mxjit.model.solution import Solution
+from mxjit.model.solution import Solution, Solver
 from mxjit.outputs.storage.fields import (
     ARRAY,
     COUNT,
@@ -38,8 +38,7 @@ from mxjit.portable.splits import Split
 
 TEXTS = list_of(TEXT)
 NAMES = list_of(TEXT, tuple)
-SOLVER = one_of("adam", "lstsq", "lbfgs", "lm")
-LOSS_KIND = one_of("squared", "absolute", "huber", "poisson", "bce", "cross_entropy", "custom")
+SOLVER = one_of(*get_args(Solver))
 
 INIT = record(Init, kind=one_of("weight", "bias", "fill", "normal"), fan_in=SIZE, fan_out=SIZE, value=REAL)
 PROGRAM = record(Program, formula=TEXT, graph=GRAPH, inits=map_of(INIT), explanation=TEXT, open_head=FLAG)
@@ -145,7 +144,7 @@ RECIPE = record(
 )
 # What each group has for itself, beside its share of the parameters.
 RUN = {
-    "loss": record(Loss, kind=LOSS_KIND, delta=REAL, graph=optional(GRAPH)),
+    "loss": record(Loss, kind=one_of(*FAMILIES), delta=REAL, graph=optional(GRAPH)),
     "backend": TEXT,
     "scores": map_of(SCORE, key=one_of("test", "validation", "cross-validation", "training")),
     "history": map_of(list_of(REAL)),

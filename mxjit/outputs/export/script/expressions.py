@@ -129,7 +129,7 @@ class Expressions:
                 return f"torch.rand(({self._sizes(node.shape)})).to({self.like})"
         function = _FUNCTIONS.get(node.op) or (node.op.torch and f"torch.{node.op.torch}")
         if function is None:
-            return self._layout(node)
+            return self.atom(node.op.expansion(*args, **attrs)) if node.op.expansion else self._layout(node)
         return f"{function.replace('torch.nn.functional', 'F')}({self._listed(args)})"
 
     def _layout(self, node: Node) -> str:
