@@ -22,7 +22,8 @@ MANUAL = Path(__file__).resolve().parents[2] / "docs" / "training.md"
 
 def option_rows():
     for name, each in OPTIONS.items():
-        flag = f"`{each.flags[0]} {each.kind.metavar}`".replace("|", r"\|") if each.flags else ""
+        value = "" if each.kind is kinds.SWITCH else f" {each.kind.metavar}"
+        flag = f"`{each.flags[0]}{value}`".replace("|", r"\|") if each.flags else ""
         example = f"`{each.example}`" if each.example.startswith("{") else each.example
         meaning = f"{each.help} In Python: {example}." if example else each.help
         yield f"| `{name}` | {flag} | {each.shown_default} | {meaning} |"
