@@ -36,7 +36,7 @@ class Solution:
     root: Array
     # Degrees of freedom of Student's t for intervals; infinite where the noise level is known.
     dof: float
-    # The standard deviation of a new observation of weight one, or NaN where the loss implies none.
+    # The standard deviation of a new observation of the rows' mean weight, or NaN where the loss implies none.
     noise: float
     # Those that apply of: loss (the mean), rss, r2, adjusted_r2, residual_sd, chi2, reduced_chi2, deviance,
     # huber_delta, log_likelihood, aic, bic, dof.
@@ -65,12 +65,7 @@ class Solution:
 
     def reach(self, level: float = 0.95) -> float:
         """How many standard errors a confidence interval extends to either side."""
-        from scipy.special import ndtri, stdtrit
-
-        if not 0 < level < 1:
-            raise OptionError(f"a confidence level lies between 0 and 1, as 0.95 does; {level!r} does not")
-        tail = (1 + level) / 2
-        return float(ndtri(tail) if math.isinf(self.dof) else stdtrit(self.dof, tail))
+        return interval_reach(self.dof, level)
 
     def intervals(self, level: float = 0.95) -> dict[str, tuple[Array, Array]]:
         """Each parameter's confidence interval, as (low, high)."""
@@ -79,6 +74,16 @@ class Solution:
             name: (value - reach * self.stderr[name], value + reach * self.stderr[name])
             for name, value in self.params.items()
         }
+
+
+def interval_reach(dof: float, level: float = 0.95) -> float:
+    """Student's t for a two-sided interval."""
+    from scipy.special import ndtri, stdtrit
+
+    if not 0 < level < 1:
+        raise OptionError(f"a confidence level lies between 0 and 1, as 0.95 does; {level!r} does not")
+    tail = (1 + level) / 2
+    return float(ndtri(tail) if math.isinf(dof) else stdtrit(dof, tail))
 
 
 def flattened(arrays: Mapping[str, Array]) -> Array:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from mxjit.fitting.exact.ending import SEPARATION, Ending, barely_determined
@@ -10,8 +12,10 @@ from mxjit.fitting.exact.linalg import lengths, triangle
 from mxjit.fitting.exact.misfit import Misfit
 from mxjit.fitting.exact.polish import Local
 from mxjit.fitting.exact.problem import Problem, entry_names
+from mxjit.fitting.exact.profiles import misleading_errors
 from mxjit.ir import ops
 from mxjit.ir.types import Array
+from mxjit.model.solution import interval_reach
 
 # A fit has converged once a full step would move it by less than this many standard errors.
 CONVERGED = 0.01
@@ -32,14 +36,14 @@ def has_converged(landscape: Landscape, local: Local) -> bool:
 
 def appraised(problem: Problem, landscape: Landscape, local: Local, notes: list[str]) -> Ending:
     model, basis, names = landscape.model, local.basis, entry_names(problem)
-    root = np.zeros((len(local.theta), len(basis.kept)))
+    misfit, root = landscape.misfit, np.zeros((len(local.theta), len(basis.kept)))
     root[basis.kept] = basis.inverse()
-    if landscape.misfit.family.is_likelihood:
+    inverse_hessian = root @ root.T / 2
+    if misfit.family.is_likelihood:
         root /= np.sqrt(2)
-    elif not landscape.misfit.is_squared:
-        root = _sandwich(landscape.misfit, local, root)
+    elif not misfit.is_squared:
+        root, inverse_hessian = _sandwich(misfit, local, root)
 
-    misfit = landscape.misfit
     is_binary = misfit.family.predicts_probabilities and not misfit.family.takes_classes
     if is_binary and (np.abs(local.predicted - misfit.target) < SEPARATED).all():
         remarks = dict.fromkeys(range(len(names)), "diverges")
@@ -59,9 +63,13 @@ def appraised(problem: Problem, landscape: Landscape, local: Local, notes: list[
         )
     jumps = [entry for entry in model.thresholds if basis.repeats.get(entry) == []]
     repeats = {entry: partners for entry, partners in basis.repeats.items() if entry not in jumps}
-    if model.nonlinear and not repeats:
-        noise = local.misses / np.sqrt(len(local.predicted)) if landscape.misfit.is_squared else 1.0
-        notes += barely_determined(local.theta, root * noise, names)
+    if model.nonlinear and not repeats and (dof := len(local.predicted) - len(basis.kept)) > 0:
+        is_known = misfit.family.is_likelihood or (misfit.is_squared and problem.sigma is not None)
+        noise = local.misses / np.sqrt(dof) if misfit.is_squared and not is_known else 1.0
+        notes += (tangles := list(barely_determined(local.theta, root * noise, names)))
+        if converged and not tangles:
+            reaches = lengths(root) * noise * interval_reach(math.inf if is_known else dof)
+            notes += misleading_errors(landscape, local, inverse_hessian, reaches, names)
     remarks = dict.fromkeys(jumps, "threshold")
     return Ending(local.theta, local.predicted, landscape.misfit, root, converged, repeats, remarks, notes)
 
@@ -74,20 +82,22 @@ def _rests_on_edge(misfit: Misfit, local: Local, root: Array) -> bool:
     return bool(leverage.sum() > 0.5)
 
 
-def _sandwich(misfit: Misfit, local: Local, root: Array) -> Array:
-    """A root of the covariance of an estimate that minimises any loss, from the scatter of the loss's slopes."""
+def _sandwich(misfit: Misfit, local: Local, root: Array) -> tuple[Array, Array]:
+    """A root of the covariance under any loss, from the scatter of its slopes; and the inverse of its Hessian."""
     predicted, rank = local.predicted, root.shape[1]
-    gaps = np.abs(predicted - misfit.target)
-    if misfit.corner(predicted) is None:
+    gaps, slopes = np.abs(predicted - misfit.target), misfit.slopes(predicted)
+    if (sides := misfit.corner(predicted)) is None:
         window = 1e-4 * gaps + 1e-12 * np.abs(predicted) + 1e-150
     else:  # the curvature is all in the corner, and is seen by how many rows lie near it
         window = misfit.sigma * np.quantile(gaps / misfit.sigma, min(0.9, 1.3 * len(gaps) ** -0.2 + rank / len(gaps)))
         window = np.maximum(window, 1e-14 * np.abs(predicted) + 1e-150)
+        # The curve passes through some rows. Rounding would pick their side, so they get the slopes' usual size.
+        slopes = np.where(gaps < 1e-4 * window, np.sqrt(np.abs(sides.prod(0))), slopes)
     curvatures = (misfit.slopes(predicted + window) - misfit.slopes(predicted - window)) / (2 * window)
     columns = root.T @ local.slopes
     bread = (columns * (curvatures * misfit.weights)) @ columns.T
-    scores = columns * (misfit.slopes(predicted) * misfit.weights)
+    scores = columns * (slopes * misfit.weights)
     if not rank or len(gaps) <= rank or not np.isfinite(bread).all() or np.linalg.matrix_rank(bread) < rank:
-        return root * np.nan
+        return root * np.nan, root @ root.T * np.nan
     meat = triangle(scores).T * np.sqrt(len(gaps) / (len(gaps) - rank))
-    return np.asarray(root @ np.linalg.solve(bread, meat))
+    return root @ np.linalg.solve(bread, meat), root @ np.linalg.solve(bread, root.T)

@@ -12,10 +12,13 @@ FIRST_DAMPING = 1e-2
 DAMPING_RANGE = (4e-15, 1e8)
 
 
-def descend(landscape: Landscape, theta: Array, steps: int, tolerance: float = 1e-7) -> tuple[Array, Array]:
+def descend(
+    landscape: Landscape, theta: Array, steps: int, tolerance: float = 1e-7, held: Array | None = None
+) -> tuple[Array, Array]:
     """The candidates after at most `steps` steps each, with their costs.
 
-    A candidate rests once a step gains less than `tolerance` of its cost.
+    A candidate rests once a step gains less than `tolerance` of its cost. `held` marks, for each, the moving entries
+    that must stay as they are.
     """
     theta, cost, effects, gradient, curvature = _local_models(landscape, theta)
     damping = np.full(len(theta), FIRST_DAMPING)
@@ -28,6 +31,8 @@ def descend(landscape: Landscape, theta: Array, steps: int, tolerance: float = 1
             break
         scale[active] = np.maximum(0.5 * scale[active], effects[active])
         units = np.where(effects[active] > 0, effects[active] / scale[active], 0)
+        if held is not None:
+            units[held[active]] = 0
         trial = theta[active]
         step = _step(landscape, trial, gradient[active], curvature[active], units, damping[active])
         trial[:, landscape.moving] -= np.where(units > 0, step / scale[active], 0)

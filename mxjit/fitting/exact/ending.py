@@ -59,8 +59,8 @@ def conclude(problem: Problem, model: Model, box: Box, solver: Solver, ending: E
         if targets > 1 and rank and dof > 0:
             root = _root_for_several_targets(problem, model, ending, dof / targets)
         else:
-            noise = metrics.get("residual_sd", math.nan)
-            root = root * noise
+            deviation = metrics.get("residual_sd", math.nan)
+            root, noise = root * deviation, deviation / math.sqrt(misfit.weights.mean())
 
     held: list[int] = np.flatnonzero(box.touches(ending.theta)).tolist()
     tangled = set(ending.repeats)

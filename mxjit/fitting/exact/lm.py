@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +24,7 @@ from mxjit.fitting.exact.starts import draw_starts
 from mxjit.fitting.exact.tidy import tidied
 from mxjit.fitting.exact.unwrapping import unwrapped, within_brackets
 from mxjit.fitting.exact.waves import alias_test
+from mxjit.fitting.outliers import fences
 from mxjit.ir.errors import Error, TrainingError
 from mxjit.ir.types import Array
 from mxjit.model.family import ABSOLUTE, Loss
@@ -43,13 +47,58 @@ def lm(problem: Problem, model: Model, box: Box, start: Array, reached: Reached)
     """`start` is NaN for each entry that was given none."""
     # Once it has freed a block this large, glibc stops handing each step's arrays back to the system page by page.
     np.empty(WORKING_BYTES, np.uint8)
-    whole = _landscape(problem, model, box)
-    rng = np.random.default_rng(problem.seed)
+    whole, rng = _landscape(problem, model, box), np.random.default_rng(problem.seed)
+    landscape, local, notes = _past_outliers(whole, partial(_best_optimum, start=start, rng=rng, reached=reached))
+    reached(local.theta)
+    ending = appraised(problem, landscape, local, list(notes))
+    return replace(ending, misfit=whole.misfit.with_loss(landscape.misfit.loss))
+
+
+def refine(problem: Problem, model: Model, box: Box, theta: Array) -> Array:
+    """The optimum nearest to `theta`."""
+    return _past_outliers(_landscape(problem, model, box), partial(_nearest_optimum, theta=theta)).local.theta
+
+
+class _Optimum(NamedTuple):
+    # With its loss's threshold settled.
+    landscape: Landscape
+    local: Local
+    notes: Sequence[str] = ()
+
+
+def _past_outliers(whole: Landscape, minimise: Callable[[Landscape], _Optimum]) -> _Optimum:
+    """Beside a target of 1e20, no change in the other rows' loss would show. So such targets are first drawn in.
+
+    Where the curve keeps away from them, and the loss pulls as hard from there, that leaves the optimum as it is.
+    """
+    by_row = whole.misfit.target.reshape(-1, whole.rows).T
+    for low, high in fences(by_row) if whole.misfit.family.is_robust else ():
+        near = np.clip(by_row, low, high).T.ravel()
+        found, is_moved = minimise(whole.aiming_at(near)), near != whole.misfit.target
+        predicted, misfit = found.local.predicted, found.landscape.misfit
+        share_of_way = (predicted.reshape(-1, whole.rows).T - low) / (high - low)
+        if (np.abs(share_of_way - 0.5).T.ravel()[is_moved] > 0.25).any():
+            continue  # the formula follows these rows, so they are no outliers
+        true_slopes = replace(misfit, target=whole.misfit.target).slopes(predicted)
+        if np.allclose(misfit.slopes(predicted), true_slopes, atol=0):
+            return found
+        return _nearest_optimum(whole, found.local.theta)._replace(notes=found.notes)
+    return minimise(whole)
+
+
+def _nearest_optimum(landscape: Landscape, theta: Array) -> _Optimum:
+    if landscape.misfit.loss.has_open_threshold:
+        return _Optimum(*_huber(landscape, theta))
+    return _Optimum(landscape, polish(landscape, theta))
+
+
+def _best_optimum(whole: Landscape, start: Array, rng: np.random.Generator, reached: Reached) -> _Optimum:
+    is_open = whole.misfit.loss.has_open_threshold
     # An open Huber threshold depends on the noise, which is measured around the most robust fit.
-    landscape = _under(whole, Loss(ABSOLUTE.name)) if problem.loss.has_open_threshold else whole
+    landscape = _under(whole, Loss(ABSOLUTE.name)) if is_open else whole
     search = Search(landscape, rng, alias_test(landscape, start))
     try:
-        local, notes = _optimum(search, start)
+        local, notes = _from_start_or_search(search, start)
     except KeyboardInterrupt:
         judge = landscape.sample(FINAL_ROWS, rng)
         costs = [judge.cost(theta[None])[0] for theta in search.led]
@@ -57,23 +106,15 @@ def lm(problem: Problem, model: Model, box: Box, start: Array, reached: Reached)
             reached(search.led[np.argmin(costs)])
         raise
     reached(local.theta)
-    if model.nonlinear:
+    if whole.model.nonlinear:
         theta = tidied(landscape.sample(PROBE_ROWS, rng), local.theta, start)
         # At the edge of the loss's domain, as with a rate of zero, rounding can put an equivalent point outside.
         if theta is not local.theta and np.isfinite(landscape.cost(theta[None])[0]):
             # Plain steps cannot bring an entry to rest on a bound.
-            is_plain = whole.misfit.is_squared and not box.bounded.any()
+            is_plain = whole.misfit.is_squared and not whole.box.bounded.any()
             local = finish(landscape, examine(landscape, theta)) if is_plain else polish(landscape, theta)
         local = _without_idle_terms(landscape, _without_redundancy(landscape, local, start))
-    if problem.loss.has_open_threshold:
-        landscape, local = _huber(whole, local.theta)
-    return appraised(problem, landscape, local, notes)
-
-
-def refine(problem: Problem, model: Model, box: Box, theta: Array) -> Array:
-    """The optimum nearest to `theta`."""
-    landscape = _landscape(problem, model, box)
-    return (_huber(landscape, theta)[1] if problem.loss.has_open_threshold else polish(landscape, theta)).theta
+    return _Optimum(*_huber(whole, local.theta), notes) if is_open else _Optimum(landscape, local, notes)
 
 
 def _landscape(problem: Problem, model: Model, box: Box) -> Landscape:
@@ -84,7 +125,7 @@ def _under(landscape: Landscape, loss: Loss) -> Landscape:
     return replace(landscape, misfit=landscape.misfit.with_loss(loss))
 
 
-def _optimum(search: Search, start: Array) -> tuple[Local, list[str]]:
+def _from_start_or_search(search: Search, start: Array) -> tuple[Local, list[str]]:
     """The optimum at the given start, unless that stalls; else the best that a search finds."""
     landscape = search.whole
     has_start = not np.isnan(start[landscape.model.nonlinear]).all()

@@ -107,9 +107,9 @@ class Misfit:
                 gap, variance = gap - least, np.maximum(variance, 1e-3 * least)
             slopes, curvature = finite_slopes(gap / variance), 1 / variance
         else:
-            slopes, least = self.slopes(predicted), 1e-9 * np.abs(gap).mean(-1, keepdims=True) + TINY
+            slopes, least = self.slopes(predicted), 1e-9 * self._usual_miss(gap) + self._resolution
             steepness = np.abs(slopes if gap.all() else np.where(gap == 0, self.slopes(predicted + least), slopes))
-            curvature = steepness / np.maximum(np.abs(gap), least)
+            slopes, curvature = slopes * (gap != 0), steepness / np.maximum(np.abs(gap), least)
         roots = np.sqrt(curvature * self.weights / 2)
         return roots, finite_slopes(slopes * self.weights / (2 * roots))
 
@@ -117,9 +117,23 @@ class Misfit:
         """The loss's slopes just below and just above each target, if it has a corner there."""
         if not self.family.may_have_corner:
             return None
-        reach = np.abs(predicted - self.target).mean() + 1e-6 * np.abs(self.target) + TINY
+        reach = self._usual_miss(predicted - self.target) + 1e7 * self._resolution + 1e-6 * np.abs(self.target)
         sides, far = (self.slopes(self.target + np.array([[-step], [step]]) * reach) for step in (1e-8, 1))
         return sides if np.abs(sides).mean() > 0.01 * np.abs(far).mean() else None
+
+    def _usual_miss(self, gap: Array) -> Array:
+        return np.asarray(np.minimum(np.abs(gap), self._largest_usual_miss).mean(-1, keepdims=True))
+
+    @cached_property
+    def _largest_usual_miss(self) -> float:
+        """A miss counts for no more than this in a mean, which one fill value would otherwise set."""
+        return 1e6 * float(np.median(np.abs(self.target))) or np.inf
+
+    @cached_property
+    def _resolution(self) -> Array:
+        """A change of each prediction that rounding does not swallow, and that is not far smaller at zero."""
+        sizes = np.abs(self.target)
+        return np.asarray(4e-16 * np.maximum(sizes, self._usual_miss(sizes)) + TINY)
 
     def _computed(self, formula: Node, predicted: Array) -> Array:
         given = dict(zip(_INPUTS, (predicted, self.target, self.sigma, self.loss.delta), strict=True))

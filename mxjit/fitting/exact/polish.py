@@ -74,7 +74,7 @@ def polish(landscape: Landscape, theta: Array) -> Local:
             return local
         if landscape.model.linear and landscape.model.nonlinear:
             theta = _reweighted(landscape, theta)
-        theta = descend(landscape, theta[None], _allowance(landscape, MAX_EVALUATIONS), 1e-15)[0][0]
+        theta = descend(landscape, theta[None], allowed_steps(landscape, MAX_EVALUATIONS), 1e-15)[0][0]
         return _finish_at_corner(landscape, examine(landscape, theta))[0]
     theta = _trust_region(landscape, theta)
     if landscape.box.bounded.any():
@@ -82,7 +82,7 @@ def polish(landscape: Landscape, theta: Array) -> Local:
     return finish(landscape, examine(landscape, theta))
 
 
-def _allowance(landscape: Landscape, most: int) -> int:
+def allowed_steps(landscape: Landscape, most: int) -> int:
     return int(np.clip(ROW_BUDGET / len(landscape.misfit.target), 30, most))
 
 
@@ -92,7 +92,7 @@ def _reweighted(landscape: Landscape, theta: Array) -> Array:
     These have the linear entries projected out, so they can follow a valley as curved as that of `a e^{kx}` over years.
     """
     misfit, predicted = landscape.misfit, landscape.predict(theta[None])[0]
-    for _ in range(_allowance(landscape, MAX_EVALUATIONS) // 10):
+    for _ in range(allowed_steps(landscape, MAX_EVALUATIONS) // 10):
         roots, residuals = misfit.parabolas(predicted)
         touching = Misfit(LEAST_SQUARES, predicted - finite_slopes(residuals / roots), roots**2, np.ones_like(roots))
         trial = descend(replace(landscape, misfit=touching), theta[None], 4)[0]
@@ -141,7 +141,7 @@ def _trust_region(landscape: Landscape, theta: Array) -> Array:
             ftol=1e-12,
             xtol=1e-15,
             gtol=None,
-            max_nfev=_allowance(landscape, MAX_EVALUATIONS),
+            max_nfev=allowed_steps(landscape, MAX_EVALUATIONS),
         )
     except (ValueError, np.linalg.LinAlgError):  # a Jacobian that overflowed, or a bound outside the domain
         return np.asarray(first.theta[0])
@@ -169,7 +169,7 @@ def finish(landscape: Landscape, local: Local) -> Local:
 
     The cost is flat to rounding within the square root of the precision, so steps that must lower it stop there.
     """
-    for _ in range(_allowance(landscape, MAX_FINAL_STEPS)):
+    for _ in range(allowed_steps(landscape, MAX_FINAL_STEPS)):
         size = lengths(local.pull)
         if not size > 1e-12 * local.misses:
             break
