@@ -16,9 +16,9 @@ from mxjit.data.request import Request
 from mxjit.data.samples import Samples, select
 from mxjit.data.table import Table
 from mxjit.data.target import Target
-from mxjit.data.writer import write_csv
 from mxjit.portable.labels import Label
 from mxjit.portable.splits import split_column
+from mxjit.portable.writer import print_csv, write_csv
 
 __all__ = [
     "Column",
@@ -33,6 +33,7 @@ __all__ = [
     "Target",
     "learn",
     "parse_options",
+    "print_csv",
     "read",
     "select",
     "split_column",

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +28,20 @@ class UnfitCellError(Exception):
     hint: str = "give sequences of unequal length as a long table, with an id and an order column"
 
 
-def columns_of(source: Any) -> list[tuple[str, Any]]:
+class Stored(NamedTuple):
+    """A column that has a type of its own, and is not yet read."""
+
+    header: str
+    rows: int
+    is_categorical: bool
+    cells: Callable[[], Cells]
+
+
+def columns_of(source: Any) -> list[Stored]:
+    return [Stored(name, len(each), is_categorical(each), partial(cells_of, each)) for name, each in _named(source)]
+
+
+def _named(source: Any) -> list[tuple[str, Any]]:
     """Each header with its values."""
     if isinstance(source, Mapping):
         return _mapping_columns(source)

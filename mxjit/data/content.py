@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import codecs
 import io
+import lzma
 import math
 import mmap
 import os
 import re
 import sys
 import tempfile
+import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,6 +22,7 @@ import numpy as np
 
 from mxjit.data.store import in_parallel, is_large, needing_disk
 from mxjit.ir.errors import DataError, doubt, nearest
+from mxjit.portable.archives import PACKED, unpacked
 from mxjit.portable.conventions import how_to
 from mxjit.portable.indices import blocks
 from mxjit.portable.lines import BLOCK_BYTES, Content, line_at
@@ -108,11 +112,14 @@ def collect(pieces: Iterable[bytes]) -> Content:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-class Slice(io.RawIOBase):
-    """A part of some content as a file, without a copy."""
+def opened(content: Content) -> io.BufferedReader:
+    """The content as a file, without a copy."""
+    return io.BufferedReader(_View(content))
 
-    def __init__(self, content: Content, start: int = 0, end: int | None = None) -> None:
-        self._view = memoryview(content)[start:end]
+
+class _View(io.RawIOBase):
+    def __init__(self, content: Content) -> None:
+        self._view = memoryview(content)
         self._position = 0
 
     def readable(self) -> bool:
@@ -137,16 +144,16 @@ def unpack(content: Content, name: str, most: int | None = None) -> Content:
 
     Raises ExpansionError as soon as there are more than `most` bytes.
     """
-    if not re.match(rb"\x1f\x8b|BZh[1-9]1AY|\xfd7zXZ|PK\x03\x04", content[:8]):
+    if not PACKED.match(content[:8]):
         return content
-    import lzma
-    import zipfile
-    import zlib
-
-    allowance = Allowance.of(content, name, most)
+    allowance, file = Allowance.of(content, name, most), opened(content)
     try:
-        stream = _decompressor(content, name, replace(allowance))
-        return content if stream is None else collect(allowance.counting(_stream_blocks(stream)))
+        if content[:2] == b"PK":
+            archive = zipfile.ZipFile(opened(content))
+            replace(allowance).spend(sum(member.file_size for member in archive.infolist()))
+            if "xl/workbook.xml" in archive.namelist():
+                return content
+        return collect(allowance.counting(_stream_blocks(unpacked(file, name))))
     except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise DataError(f"{name} is compressed, but cannot be unpacked: {error}", help="it may be cut short") from None
 
@@ -162,7 +169,7 @@ def as_utf8(content: Content, name: str, encoding: str | None, legacy: str | Non
     # Windows-1252 leaves five bytes undefined, which may come after the sample that it was known by.
     errors = "backslashreplace" if encoding == "cp1252" else "strict"
     try:
-        text = io.TextIOWrapper(io.BufferedReader(Slice(content)), encoding, errors, newline=None)
+        text = io.TextIOWrapper(opened(content), encoding, errors, newline=None)
         pieces = iter(lambda: text.read(BLOCK_BYTES), "")
         return collect(piece.replace("\0", "").replace("\ufeff", "").encode() for piece in pieces)
     except UnicodeError as error:
@@ -189,25 +196,6 @@ def _path_hint(source: str | os.PathLike[str]) -> str | None:
     except (OSError, ValueError):
         return None
     return f"did you mean {os.path.join(folder, near)!r}?" if near and near != file else None
-
-
-def _decompressor(content: Content, name: str, declared: Allowance) -> IO[bytes] | io.BufferedIOBase | None:
-    import bz2
-    import gzip
-    import lzma
-    import zipfile
-
-    file = io.BufferedReader(Slice(content))
-    if content[:2] != b"PK":
-        return gzip.open(file) if content[0] == 0x1F else bz2.open(file) if content[:1] == b"B" else lzma.open(file)
-    archive = zipfile.ZipFile(file)
-    declared.spend(sum(member.file_size for member in archive.infolist()))
-    members = [member for member in archive.namelist() if not member.endswith("/") and "__MACOSX" not in member]
-    if "xl/workbook.xml" in members:
-        return None
-    if len(members) != 1:
-        raise DataError(f"{name} is an archive of {len(members)} files", help="give one CSV or .xlsx file")
-    return archive.open(members[0])
 
 
 def _encoding_of(content: Content, bad: int | None, name: str, legacy: str | None) -> str:

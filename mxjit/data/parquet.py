@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from mxjit.data.arrays import UnfitCellError, cells_of
+from mxjit.data.arrays import Stored, UnfitCellError, cells_of
 from mxjit.data.content import Allowance
 from mxjit.data.store import Cells, Texts, allocate
 from mxjit.ir.errors import DataError
@@ -55,11 +55,13 @@ class Parquet:
         """About how many bytes its columns will take."""
         return sum(max(VALUE_BYTES * chunk.num_values, chunk.total_uncompressed_size) for chunk in self._chunks())
 
-    @property
-    def headers(self) -> list[str]:
+    def columns(self, on_disk: bool) -> list[Stored]:
         """A DataFrame's index is a column if it had a name."""
         stored = [name for name in self.file.schema_arrow.names if not name.startswith("__index_level_")]
-        return [*stored, *(name for name in self._ranges() if name not in stored)]
+        stored += [name for name in self._ranges() if name not in stored]
+        return [
+            Stored(name, len(self), self.is_categorical(name), partial(self.cells, name, on_disk)) for name in stored
+        ]
 
     def is_categorical(self, header: str) -> bool:
         from pyarrow import types

@@ -14,7 +14,6 @@ from mxjit.data.content import collect
 from mxjit.data.store import Cells, Texts, allocate, in_parallel
 from mxjit.ir.types import Array
 from mxjit.portable.delimited import Delimited
-from mxjit.portable.indices import blocks
 from mxjit.portable.layout import Layout
 from mxjit.portable.lines import Content
 
@@ -182,18 +181,13 @@ def _spans(content: Content, start: int, end: int, size: int) -> Iterator[slice]
         stop = first_stop = content.find(b"\n", start + size, end) + 1 or end
         # A cell that is open at the cut was opened shortly before it.
         near = content.find(b'"', max(start, stop - MOST_CELL_BYTES), stop) >= 0
-        quotes = _count(content, slice(start, stop), '"') if near else 0
+        quotes = content[start:stop].count(b'"') if near else 0
         while quotes % 2 and stop < min(end, first_stop + MOST_CELL_BYTES):
             line_end = content.find(b"\n", stop, end) + 1 or end
             quotes, stop = quotes + content[stop:line_end].count(b'"'), line_end
         stop = first_stop if quotes % 2 else stop  # a mark inside a cell, as in 5" nails, opens nothing
         yield slice(start, stop)
         start = stop
-
-
-def _count(content: Content, span: slice, char: str) -> int:
-    data = np.frombuffer(content, np.uint8)[span]
-    return sum(int(np.count_nonzero(data[block] == ord(char))) for block in blocks(len(data), 1 << 18))
 
 
 def _even_rows(span: slice, layout: Layout) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -53,7 +53,7 @@ def read(
     if not (
         isinstance(source, str | os.PathLike | bytes) or hasattr(type(source), "read") or hasattr(source, "fileno")
     ):
-        return _from_arrays(arrays.columns_of(source), name or "the data", settings, trained)
+        return _from_stored(arrays.columns_of(source), name or "the data", settings, trained)
     return _from_file(*load(cast("str | bytes | IO[Any]", source), name), settings, trained)
 
 
@@ -62,7 +62,9 @@ def _from_file(
 ) -> Table:
     content = unpack(content, name, most)
     if is_parquet(content):
-        return _from_parquet(Parquet.open(content, name, most), settings, trained)
+        file = Parquet.open(content, name, most)
+        on_disk = is_large(file.size, settings.memory)
+        return _from_stored(file.columns(on_disk), name, settings, trained, on_disk)
     if content[:4] == b"\xd0\xcf\x11\xe0":
         raise DataError(f"{name} is an old or password-protected Excel file", help="save it as plain .xlsx or CSV")
     if content[:4] == b"PK\x03\x04":
@@ -121,41 +123,27 @@ def _is_stray(column: Column, trained: Conventions | None) -> bool:
     return True
 
 
-def _from_arrays(columns: list[tuple[str, Any]], name: str, options: ReadOptions, trained: Conventions | None) -> Table:
-    if not columns or not len(columns[0][1]):
-        raise DataError(f"{name} has no {'rows' if columns else 'columns'}")
-    headers = unique_headers(renamed_headers([header for header, _ in columns], name, options), name)
-    given = {header: values for header, (_, values) in zip(headers, columns, strict=True)}
-    categories = _categories(headers, name, options, trained)
-    categories |= {header for header, values in given.items() if arrays.is_categorical(values)}
-    cells = {
-        header: _or_refused(partial(arrays.cells_of, values), name, header, len(values))
-        for header, values in given.items()
-    }
-    table = Table(name, {}, partial(_row_of, name), decimal=options.decimal, trained=trained)
-    return _with_columns(table, cells, categories, options)
-
-
-def _from_parquet(file: Parquet, options: ReadOptions, trained: Conventions | None) -> Table:
-    name, stored, on_disk = file.name, file.headers, is_large(file.size, options.memory)
-    if not stored or not len(file):
+def _from_stored(
+    stored: Sequence[arrays.Stored], name: str, options: ReadOptions, trained: Conventions | None, on_disk: bool = False
+) -> Table:
+    if not stored or not stored[0].rows:
         raise DataError(f"{name} has no {'rows' if stored else 'columns'}")
-    own = dict(zip(unique_headers(renamed_headers(stored, name, options), name), stored, strict=True))
-    categories = _categories(list(own), name, options, trained)
-    categories |= {header for header in own if file.is_categorical(own[header])}
+    headers = unique_headers(renamed_headers([each.header for each in stored], name, options), name)
+    categories = _categories(headers, name, options, trained)
+    categories |= {header for header, each in zip(headers, stored, strict=True) if each.is_categorical}
+    cells = {header: _or_refused(each, name, header) for header, each in zip(headers, stored, strict=True)}
     table = Table(name, {}, partial(_row_of, name), decimal=options.decimal, on_disk=on_disk, trained=trained)
-    cells = {header: _or_refused(partial(file.cells, own[header], on_disk), name, header, len(file)) for header in own}
     return _with_columns(table, cells, categories, options)
 
 
-def _or_refused(cells: Callable[[], Cells], name: str, header: str, rows: int) -> Cells:
+def _or_refused(stored: arrays.Stored, name: str, header: str) -> Cells:
     """A column that cannot be read is an error only once it is used."""
     try:
-        return cells()
+        return stored.cells()
     except arrays.UnfitCellError as unfit:
         hint = f"{unfit.hint}, or name the other columns in `features`"
         error = DataError(f"{_row_of(name, unfit.row)}, column {quoted(header)}: {unfit.problem}", help=hint)
-        return Cells.refused((rows, 1), error)
+        return Cells.refused((stored.rows, 1), error)
 
 
 def _row_of(name: str, row: int) -> str:

@@ -46,9 +46,8 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], frugal: b
 
 
 def unique(values: Array) -> Array:
-    """Sorted and without NaN. `np.unique` would first import `numpy.ma`, which takes longer than most tables do."""
-    ordered = np.sort(values[values == values])
-    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+    """Sorted and without NaN."""
+    return np.unique(values[values == values])
 
 
 def memory_limit() -> int:

@@ -18,7 +18,7 @@ from openpyxl.utils import get_column_letter
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 from openpyxl.worksheet.cell_range import CellRange
 
-from mxjit.data.content import Allowance, Slice, collect
+from mxjit.data.content import Allowance, collect, opened
 from mxjit.ir.errors import DataError, doubt
 from mxjit.portable.cells import listing, quoted
 from mxjit.portable.conventions import how_to
@@ -80,7 +80,7 @@ def read_sheet(content: Content, name: str, sheet: str | None, most: int | None)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
-            book = load_workbook(io.BufferedReader(Slice(content)), read_only=True, data_only=True)
+            book = load_workbook(opened(content), read_only=True, data_only=True)
             parser = _Parser(_chosen({page.title: page for page in book.worksheets}, name, sheet))
             # The merged areas are listed after the rows, which wait on disk if they are many.
             lines = (json.dumps([row, *cells.items()], ensure_ascii=False) + "\n" for row, cells in parser.rows())
@@ -89,7 +89,7 @@ def read_sheet(content: Content, name: str, sheet: str | None, most: int | None)
         raise
     except (ValueError, LookupError, OSError, SyntaxError, TypeError) as error:
         raise DataError(f"cannot read {name} as a workbook: {error}", help="save it again, or as CSV") from None
-    rows = ((row, dict(cells)) for row, *cells in map(json.loads, io.BufferedReader(Slice(held))))
+    rows = ((row, dict(cells)) for row, *cells in map(json.loads, opened(held)))
     places, merged = _places(sorted(parser.last_rows)), parser.merged()
     text = collect(allowance.counting(_lines(_filled_down(rows, merged), places)))
     return Sheet(name, text, places, parser.last_rows, parser.uncalculated, merged)

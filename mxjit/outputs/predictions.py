@@ -5,6 +5,7 @@ from __future__ import annotations
 from mxjit.data import Table
 from mxjit.ir.types import Array
 from mxjit.model.fitted import FittedModel
+from mxjit.portable.writer import named_columns
 
 
 def prediction_columns(
@@ -12,9 +13,7 @@ def prediction_columns(
 ) -> dict[str, Array]:
     """The predictions under the target's own header, and then what else was asked for."""
     headers, predicted = fitted.preparation.target.columns, fitted.predict(table)
-    flat = predicted.reshape(len(predicted), -1).T
-    names = headers if len(headers) == len(flat) else [f"{headers[0]}[{place + 1}]" for place in range(len(flat))]
-    columns = dict(zip(names, flat, strict=True))
+    columns = named_columns(headers, predicted)
     if proba:
         labels = fitted.classes or ()
         events = labels if len(headers) == 1 else [f"{header}={label}" for header in headers for label in labels]

@@ -10,8 +10,6 @@ import numpy as np
 from mxjit.ir.types import Array
 from mxjit.portable.numbers import numeral
 
-# From here on, pandas parses ISO dates so much faster that it repays its import.
-MANY_DATES = 30_000
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
 _TIME = (
@@ -88,7 +86,7 @@ def possible_orders(cells: Iterable[str]) -> set[str] | None:
 def parse_dates(cells: Sequence[str], order: str | None) -> Array:
     """NaN where a cell is no date. Times with a zone are taken to UTC."""
     days = np.full(len(cells), np.nan)
-    if len(cells) > MANY_DATES and any(_ISO.fullmatch(cell) for cell in cells[:10]):
+    if any(_ISO.fullmatch(cell) for cell in cells[:10]):  # pandas is many times faster, but knows fewer forms
         import pandas as pd
 
         stamps = pd.to_datetime(pd.Series(cells, dtype=object), format="ISO8601", errors="coerce", utc=True)

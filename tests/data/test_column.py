@@ -46,10 +46,9 @@ def test_dates(cell):
     assert (found.holds, found.days[0]) == ("date", (np.datetime64("2024-01-31") - np.datetime64(0, "D")).astype(int))
 
 
-def test_both_date_parsers_agree(monkeypatch):
+def test_both_date_parsers_agree():
     cells = ["2024-02-29 13:14:15.5", "2024-02-30", "1749-01", "2024-01-31T23:00Z", "2020", "now", "2024Q2"]
-    slow = dates.parse_dates(cells, None)
-    monkeypatch.setattr(dates, "MANY_DATES", 0)
+    slow = dates.parse_dates([""] * 10 + cells, None)[10:]  # the first cells decide whether pandas is asked
     assert_allclose(dates.parse_dates(cells, None), slow, rtol=1e-15)
     assert np.isnan(slow).tolist() == [False, True, False, False, True, True, False]
 

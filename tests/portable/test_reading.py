@@ -16,8 +16,8 @@ from tests.outputs.export.support import script_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-# A script has no library to decode or unpack these, and says so.
-NOT_TEXT = {"utf-16", "utf-16-le", "utf-16-be", "gzip", "bzip2", "xz", "zip"}
+# A script has no library to tell these by, and says so.
+UNMARKED = {"utf-16-le", "utf-16-be"}
 
 
 @cache
@@ -55,8 +55,8 @@ def assert_read_alike(path):
 
 @pytest.mark.parametrize("manner", fixtures.SAVED)
 def test_manners_of_saving(manner, saved):
-    if manner in NOT_TEXT:
-        with pytest.raises(ValueError, match="is not text in utf-8 or cp1252"):
+    if manner in UNMARKED:
+        with pytest.raises(ValueError, match="is not text in a known encoding"):
             reader()["read_table"](saved(fixtures.SAVED[manner]))
     else:
         assert_read_alike(saved(fixtures.SAVED[manner]))
@@ -79,7 +79,7 @@ def test_the_search_for_the_table(text, saved):
 
 @pytest.mark.parametrize(("text", "said"), fixtures.FAULTY)
 def test_faulty_files(text, said, saved):
-    with pytest.raises(ValueError) as error:
+    with pytest.raises((ValueError, EOFError)) as error:
         reader()["read_table"](saved(text))
     assert isinstance(text, bytes) or said.replace("line 1: ", "") in str(error.value)
 

@@ -1,19 +1,17 @@
 """The command line."""
 
 import argparse
-import sys
 
-import pandas as pd
 import torch
 
-from mxjit.portable.cells import inert
-from mxjit.portable.script.declared import Array, Table
+from mxjit.portable.script.declared import Table
 from mxjit.portable.script.predicting import of_group, predict, predict_groups
 from mxjit.portable.script.saving import load_fit, load_group, save
 from mxjit.portable.script.scoring import evaluate
 from mxjit.portable.script.settings import ADAM, EPOCHS, GROUPS, TARGETS
 from mxjit.portable.script.tables import read_table
 from mxjit.portable.script.training import train_by_adam, train_by_newton, train_group_by_adam
+from mxjit.portable.writer import named_columns, print_csv
 
 
 def main() -> None:
@@ -32,7 +30,7 @@ def main() -> None:
         if args.group is None:
             if args.command != "predict" or args.weights:
                 parser.error("say which --group")
-            write_csv(predict_groups(table))
+            print_csv(named_columns(TARGETS, predict_groups(table)))
             return
         table = of_group(table, args.group)
     if args.command == "train":
@@ -46,15 +44,7 @@ def main() -> None:
     else:
         model = load_group(args.group, args.weights) if GROUPS else load_fit(args.weights)
     if args.command == "predict":
-        write_csv(predict(model, table))
+        print_csv(named_columns(TARGETS, predict(model, table)))
     else:
         for name, value in evaluate(model, table).items():
             print(f"{name} {value:.6g}")
-
-
-def write_csv(predictions: Array) -> None:
-    """To standard output."""
-    frame = pd.DataFrame(predictions.reshape(len(predictions), -1))
-    frame = frame.map(lambda cell: inert(cell) if isinstance(cell, str) else cell)
-    header = list(map(inert, TARGETS)) if frame.shape[1] == len(TARGETS) else True
-    frame.to_csv(sys.stdout, header=header, index=False, lineterminator="\n")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mxjit.portable.archives import unpacked
 from mxjit.portable.cells import (
     MISSING_NUMBERS,
     SAMPLE_ROWS,
@@ -64,12 +65,14 @@ def read_table(path: str | Path) -> pd.DataFrame:
 
 
 def utf8_of(path: str | Path) -> bytes:
-    encodings = ("utf-8", TRAINED.encoding or "cp1252")  # as Excel saves it
-    for encoding in encodings:
+    with open(path, "rb") as file:
+        content = unpacked(file, str(path)).read()
+    # UTF-32 and UTF-16 fail without their marks, and Windows-1252 is how Excel saves.
+    for encoding in ("utf-8", "utf-32", "utf-16", TRAINED.encoding or "cp1252"):
         with contextlib.suppress(UnicodeError):
-            if "\0" not in (text := Path(path).read_text(encoding)):
+            if "\0" not in (text := io.TextIOWrapper(io.BytesIO(content), encoding).read()):
                 return text.replace("\ufeff", "").encode()
-    raise DataError(f"{path} is not text in {' or '.join(encodings)}: load it with pandas, and pass the DataFrame")
+    raise DataError(f"{path} is not text in a known encoding: load it with pandas, and pass the DataFrame")
 
 
 def header_of(table: Table, column: str) -> Any:

@@ -178,7 +178,7 @@ def test_users_text_is_only_ever_data(capsys):
     script = script_of(fit)
     assert script["FORMULA"] == formula
     assert_same_values(predicted_by(script, fit, table), fit.predict(table))
-    script["write_csv"](np.array(["=PWNED()"], object))
+    script["print_csv"]({"y": np.array(["=PWNED()"], object)})
     assert capsys.readouterr().out == "y\n'=PWNED()\n"
     imported = {
         name.name for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Import) for name in node.names
@@ -209,3 +209,21 @@ def test_an_unknown_suffix_is_refused(tmp_path):
     with pytest.raises(mxjit.Error, match=r"cannot export to a \.pt file"):
         fitted("curve")[0].export(tmp_path / "model.pt")
     assert not list(tmp_path.iterdir())
+
+
+class NoFloat64OnTheDevice(torch.overrides.TorchFunctionMode):
+    """As on Apple's GPU."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        assert function is not torch.Tensor.double or hasattr(args[0], "moved")
+        result = function(*args, **(kwargs or {}))
+        if function is torch.Tensor.cpu:
+            result.moved = True
+        return result
+
+
+def test_weights_leave_their_device_before_they_are_widened(tmp_path):
+    model = mxjit.compile("y = Wx", shapes={"x": 2})
+    with NoFloat64OnTheDevice():
+        model.export(tmp_path / "model.py")
+    assert repr(model.W.flatten()[0].item()) in (tmp_path / "model.py").read_text()

@@ -1,10 +1,11 @@
 import csv
 import io
+import sys
 
 import numpy as np
 import pytest
 
-from mxjit.data import write_csv
+from mxjit.data import print_csv, write_csv
 
 
 def written(columns):
@@ -29,3 +30,10 @@ def test_numbers_and_harmless_text_stay_as_they_are():
         "t": ['a,"b"', "<=5"],
     }
     assert written(columns)[1:] == [["-0.30000000000000004", "0.1", "-1", 'a,"b"'], ["", "2.0", "", "<=5"]]
+
+
+def test_redirected_output_is_utf8_whatever_the_code_page(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252", "backslashreplace"))
+    print_csv({"город": ["Łódź", "東京"]})
+    sys.stdout.flush()
+    assert sys.stdout.buffer.getvalue().decode().split() == ["город", "Łódź", "東京"]

@@ -1,9 +1,9 @@
 """CSV output that is safe to open in a spreadsheet."""
 
-from __future__ import annotations
-
 import csv
-from collections.abc import Mapping
+import io
+import sys
+from collections.abc import Mapping, Sequence
 from typing import TextIO
 
 import numpy as np
@@ -21,6 +21,20 @@ def write_csv(columns: Mapping[str, npt.ArrayLike], file: TextIO) -> None:
     writer.writerow(map(inert, columns))
     for block in blocks(len(arrays[0])):
         writer.writerows(zip(*(_cells(values[block]) for values in arrays), strict=True))
+
+
+def print_csv(columns: Mapping[str, npt.ArrayLike]) -> None:
+    """A file or a pipe gets UTF-8: the locale's code page may lack the letters of a label."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
+    write_csv(columns, sys.stdout)
+
+
+def named_columns(headers: Sequence[str], predictions: Array) -> dict[str, Array]:
+    """Predictions under the targets' own headers. The entries of one target that is an array are numbered."""
+    flat = predictions.reshape(len(predictions), -1).T
+    names = headers if len(headers) == len(flat) else [f"{headers[0]}[{place + 1}]" for place in range(len(flat))]
+    return dict(zip(names, flat, strict=True))
 
 
 def _cells(values: Array) -> list[str]:
