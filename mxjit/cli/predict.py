@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -26,7 +25,7 @@ def predict(
     read: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of the file reader.")] = None,
 ) -> None:
     """Write a CSV with a prediction for each row of a table, in the rows' order."""
-    from mxjit.data import parse_options, write_csv
+    from mxjit.data import parse_options, print_csv, write_csv
     from mxjit.files import check_writable, write_atomically
     from mxjit.outputs.predictions import prediction_columns
 
@@ -34,7 +33,8 @@ def predict(
         check_writable(out, reading=[model, data])
     fitted = mxjit.load(model)
     columns = prediction_columns(fitted, fitted.preparation.read(data, parse_options(read or [])), proba, bands)
-    text = io.StringIO()
-    write_csv(columns, sys.stdout if out is None else text)
-    if out is not None:
+    if out is None:
+        print_csv(columns)
+    else:
+        write_csv(columns, text := io.StringIO())
         write_atomically(out, text.getvalue().encode())
