@@ -116,7 +116,7 @@ class FormulaModule(LazyParameters):
         from mxjit.outputs.export import ExportedModel, export
 
         program = self._sized_program()
-        values = [value.detach().double().cpu().numpy() for value in self._values()]
+        values = [value.detach().cpu().double().numpy() for value in self._values()]
         params, dtype = dict(zip(self._names, values, strict=True)), ir_dtype(self._placement()[0])
         export(ExportedModel(program, params, self._source.constants, dtype, self._inputs), path)
 
