@@ -27,6 +27,7 @@ from mxjit.web.dry_runs import dry_run, runnable
 from mxjit.web.examples import CREDITS, EXAMPLES, example_file
 from mxjit.web.guard import Guard, body_of
 from mxjit.web.jobs import Job, warm_up
+from mxjit.web.leftovers import without_leftovers
 from mxjit.web.limits import Limits, Refusal
 from mxjit.web.orders import DEFAULT_TEXTS, PAGE_FLAGS, Order, entry, order_of
 from mxjit.web.readings import reading_of
@@ -107,8 +108,8 @@ async def _body(request: Request, here: Here) -> Json:
 Body = Annotated[Json, Depends(_body)]
 
 
-async def _order(body: Body, here: Here) -> Order:
-    return order_of(body, here.uploads, here.limits)
+def _order(body: Body, here: Here) -> Order:
+    return without_leftovers(order_of(body, here.uploads, here.limits), entry(body, "optional", list, []))
 
 
 async def _run(run: int, here: Here) -> Run:
@@ -250,12 +251,12 @@ def plot(named: Named) -> Response:
 
 @routes.get("/api/runs/{run}/predictions")
 def prediction_preview(named: Named, data: str, here: Here, read: ReadOptions) -> Response:
-    return _reply(results.prediction_preview(named.fitted(), here.uploads[data], parse_options(read)))
+    return _reply(results.prediction_preview(named.fitted(), here.uploads.in_passing(data), parse_options(read)))
 
 
 @routes.get("/api/runs/{run}/predictions.csv")
 def predictions(named: Named, data: str, here: Here, read: ReadOptions) -> Response:
-    content = results.prediction_file(named.fitted(), here.uploads[data], parse_options(read))
+    content = results.prediction_file(named.fitted(), here.uploads.in_passing(data), parse_options(read))
     return _download(content, "predictions.csv", "text/csv")
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mxjit.data import Table
@@ -26,6 +26,8 @@ class Order:
     texts: Mapping[str, tuple[str, ...]]
     data: Upload | None = None
     test: Upload | None = None
+    # Options, each with a text, that were given but do not apply.
+    aside: tuple[tuple[str, str], ...] = ()
 
     def __hash__(self) -> int:
         return hash((self.formula, self.data))
@@ -33,6 +35,14 @@ class Order:
     def options(self) -> dict[str, Any]:
         """Keywords for `fit`, but for a test file."""
         return {name: _value(PAGE_FLAGS[name], texts) for name, texts in self.texts.items()}
+
+    def without(self, choices: Collection[tuple[str, str]]) -> Order:
+        given = [(name, text) for name, texts in self.texts.items() for text in texts]
+        kept = {
+            name: tuple(text for text in texts if (name, text) not in choices) for name, texts in self.texts.items()
+        }
+        aside = (*self.aside, *(each for each in given if each in choices))
+        return replace(self, texts={name: texts for name, texts in kept.items() if texts}, aside=aside)
 
     def table(self) -> Table:
         if self.data is None:
@@ -71,7 +81,8 @@ def _given(options: Mapping[str, object]) -> Iterator[tuple[str, tuple[str, ...]
     for name, value in options.items():
         if name not in PAGE_FLAGS:
             raise OptionError(f"the page has no option called {name}", help=f"it has {', '.join(PAGE_FLAGS)}")
-        texts = value if isinstance(value, list) and PAGE_FLAGS[name].kind.repeats else [value]
+        # A run lists the texts of every option, and what it gives out must go back in.
+        texts = value if isinstance(value, list) and (PAGE_FLAGS[name].kind.repeats or len(value) == 1) else [value]
         if not all(isinstance(text, str) for text in texts):
             raise Refusal(422, f"the option {name} must be text, as it would be after {PAGE_FLAGS[name].flags[0]}")
         if any(texts):

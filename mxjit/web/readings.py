@@ -9,12 +9,13 @@ from html.parser import HTMLParser
 from mxjit.ir.errors import Error
 from mxjit.ir.types import concrete
 from mxjit.language.tree import Node
-from mxjit.reading import Reading, UnknownInputError, parse, syntax
+from mxjit.reading import Input, Reading, UnknownInputError, parse, syntax
 from mxjit.reading.meaning.rows import LAST_STEP
 from mxjit.web.dry_runs import DryRun, dry_run, runnable
 from mxjit.web.limits import Limits
 from mxjit.web.orders import Order
 from mxjit.web.replies import Json, described, place
+from mxjit.web.wording import for_page
 
 ROLE_ORDER = ("result", "input", "parameter", "constant", "defined")
 
@@ -29,13 +30,21 @@ def reading_of(order: Order, limits: Limits) -> Json:
         error = error or refusal
     guesses = {f"{each.chosen}; {each.otherwise}": each for each in reading.guesses} if reading else {}
     notes = [{"text": text, "span": place(each.span), "warn": each.warn} for text, each in guesses.items()]
+    notes += [{"text": text, "span": None, "warn": True} for text in dry.doubts if text not in guesses]
+    candidates = error.candidates if isinstance(error, UnknownInputError) else []
+    # An input that could be one number gets a menu, even while it stands for all the features.
+    inputs = reading.inputs if reading else ()
+    menus = [*candidates, *(each.name for each in inputs if each.column is None and _may_be_scalar(each))]
+    explanation = program.explanation if program else reading and reading.explanation
     return {
-        "error": error and described(error),
+        "error": error and described(error, menus),
         "math": _typeset(order.formula, reading),
         "symbols": sorted(_symbols(dry, order.formula), key=lambda symbol: ROLE_ORDER.index(symbol["role"])),
-        "candidates": error.candidates if isinstance(error, UnknownInputError) else [],
-        "guesses": notes + [{"text": text, "span": None, "warn": True} for text in dry.doubts if text not in guesses],
-        "explanation": program.explanation if program else reading and reading.explanation,
+        "candidates": candidates,
+        "menus": menus,
+        "aside": order.aside,
+        "guesses": [each | {"text": for_page(str(each["text"]), menus)} for each in notes],
+        "explanation": explanation and for_page(explanation, menus),
         "explicit": program and program.explicit_text(),
         "parameters": dry.parameters if program else None,
         "assumed": dict(dry.assumed),
@@ -52,6 +61,10 @@ def math_of(tree: Node) -> Json:
     elements.feed(syntax.to_mathml(tree))
     math: Json = elements.open[0]["children"][0]
     return math
+
+
+def _may_be_scalar(symbol: Input) -> bool:
+    return not (symbol.least_rank or symbol.sequence or symbol.is_past)
 
 
 def _typeset(formula: str, reading: Reading | None) -> Json | None:

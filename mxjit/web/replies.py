@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Collection
 from typing import Any, TypeAlias
 
 from mxjit.ir.errors import Error, Span
+from mxjit.web.wording import for_page
 
 Json: TypeAlias = dict[str, Any]
 
@@ -19,10 +21,11 @@ def place(span: Span | None) -> list[int] | None:
     return None if span is None else [span.start, span.end]
 
 
-def described(error: Error) -> Json:
-    """`text` is what the command line prints. The rest is the same in parts, for the page to lay out."""
+def described(error: Error, menus: Collection[str] = ()) -> Json:
+    """`text` is what the command line prints. The rest is the same in parts, worded for the page."""
     marks = [{"span": place(label.span), "text": label.text} for label in (error.at, *error.also) if label.span]
-    return {"kind": error.kind, "message": error.message, "help": error.help, "marks": marks, "text": str(error)}
+    message, help = for_page(error.message, menus), error.help and for_page(error.help, menus)
+    return {"kind": error.kind, "message": message, "help": help, "marks": marks, "text": str(error)}
 
 
 def explained(fault: Exception) -> Error:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from mxjit.data import Table, write_csv
+from mxjit.data.column import Column
 from mxjit.facade import Fit
 from mxjit.ir.errors import Error, collecting_doubts
 from mxjit.ir.types import Array
@@ -22,6 +23,7 @@ from mxjit.reading import syntax
 from mxjit.web.readings import math_of
 from mxjit.web.replies import Json
 from mxjit.web.uploads import CELL_LENGTH, PREVIEW_COLUMNS, PREVIEW_ROWS, Upload
+from mxjit.web.wording import for_page
 
 CURVE_POINTS = 500
 MOST_TABLE_ROWS = 200
@@ -35,6 +37,7 @@ def report(fit: Fit, warned: Sequence[str], seconds: float) -> Json:
         {"part": part, "rows": score.rows, "model": _finite(score.model), "baseline": _finite(score.baseline)}
         for part, score in fit.scores.items()
     ]
+    said = {text.rstrip(".") for text in warned}
     outcome = {
         "target": fitted_side(fit),
         "solver": fit.solver,
@@ -53,8 +56,8 @@ def report(fit: Fit, warned: Sequence[str], seconds: float) -> Json:
         "parameters": _parameter_grid(fit),
         "statistics": statistics_line(fit.solution).split("\n") if fit.solution else [],
         "fitted": _fitted(fit),
-        "warnings": list(dict.fromkeys(warned)),
-        "notes": [note for note in fit.record.notes if note.rstrip(".") not in {text.rstrip(".") for text in warned}],
+        "warnings": [for_page(text, list(fit.program.shapes("data"))) for text in dict.fromkeys(warned)],
+        "notes": [for_page(note) for note in fit.record.notes if note.rstrip(".") not in said],
         "summary": fit.summary(),
     }
 
@@ -89,24 +92,39 @@ def prediction_preview(fit: Fit, upload: Upload, read: Mapping[str, object]) -> 
     shown = dict(list(columns.items())[:PREVIEW_COLUMNS])
     cells = [list(map(_cell, row)) for row in zip(*(each[:PREVIEW_ROWS] for each in shown.values()), strict=True)]
     rows = len(next(iter(columns.values())))
-    # The file's own cells tell which row is which, unless a prediction is of a whole sequence.
-    width = PREVIEW_COLUMNS if fit.preparation.request.sequence is None else 0
-    given = [[cell[:CELL_LENGTH] for cell in row[:width]] for row in table.preview(PREVIEW_ROWS)]
+    given = list(_given(fit, table, columns, PREVIEW_ROWS).items())[:PREVIEW_COLUMNS]
     return {
         "name": upload.name,
         "rows": rows,
         "columns": list(shown),
         "cells": cells,
-        "given": {"columns": table.names[:width], "cells": given},
-        "doubts": list(dict.fromkeys(warned)),
+        "given": [{"name": name, "cells": [cell[:CELL_LENGTH] for cell in each]} for name, each in given],
+        "doubts": list(map(for_page, dict.fromkeys(warned))),
     }
 
 
 def prediction_file(fit: Fit, upload: Upload, read: Mapping[str, object]) -> bytes:
     text = io.StringIO()
     with collecting_doubts():  # the preview has shown them
-        write_csv(_predictions(fit, fit.preparation.read(upload.file(), read)), text)
+        table = fit.preparation.read(upload.file(), read)
+        columns = _predictions(fit, table)
+        write_csv(columns | _given(fit, table, columns, len(table)), text)
     return text.getvalue().encode(errors="replace")
+
+
+def _given(fit: Fit, table: Table, taken: Collection[str], rows: int) -> dict[str, Array]:
+    """The file's own cells tell which row is which, unless a prediction is of a whole sequence."""
+    given: dict[str, Array] = {}
+    for name, column in table.columns.items() if fit.preparation.request.sequence is None else ():
+        while name in taken or name in given:
+            name += ", as given"
+        given[name] = np.array(_texts(column, min(rows, len(table))), object)
+    return given
+
+
+def _texts(column: Column, rows: int) -> list[str]:
+    is_text = column.cells.texts is not None and not column.cells.refusal
+    return column.texts(np.arange(rows)) if is_text else list(map(column.cell, range(rows)))
 
 
 def _predictions(fit: Fit, table: Table) -> dict[str, Array]:

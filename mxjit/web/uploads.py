@@ -15,6 +15,7 @@ from mxjit.data.content import Bounded, unpack
 from mxjit.ir.errors import collecting_doubts, printable
 from mxjit.web.limits import Limits, Refusal
 from mxjit.web.replies import Json
+from mxjit.web.wording import for_page
 
 NAME_LENGTH = 120
 PREVIEW_ROWS, PREVIEW_COLUMNS, CELL_LENGTH = 8, 100, 80
@@ -34,6 +35,8 @@ class Upload:
     content: bytes
     # The most bytes that it may be decoded to, if it is a workbook or a Parquet file.
     most: int = Limits.upload_bytes
+    # It has been previewed, or named in an order.
+    is_chosen: bool = field(default=False, init=False)
     _latest: Parsed | None = field(default=None, init=False)
 
     def parsed(self, options: Mapping[str, object] | None) -> Parsed:
@@ -53,7 +56,7 @@ class Upload:
 
 
 class Uploads:
-    """Past the limit, the file that has gone unused the longest is forgotten."""
+    """Past the limit, a file that was only predicted is forgotten, or else the one unused the longest."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
@@ -73,11 +76,23 @@ class Uploads:
 
     def __getitem__(self, key: str) -> Upload:
         with self._lock:
-            if key not in self._kept:
-                hint = f"send it again: the server keeps the last {self._limits.kept_files} files while it runs"
-                raise Refusal(404, "the server does not have this file", help=hint)
+            upload = self._found(key)
+            upload.is_chosen = True
             self._kept.move_to_end(key)
-            return self._kept[key]
+            return upload
+
+    def in_passing(self, key: str) -> Upload:
+        """A file to predict, which is not to push out those that are trained on."""
+        with self._lock:
+            upload = self._found(key)
+            self._kept.move_to_end(key, last=upload.is_chosen)
+            return upload
+
+    def _found(self, key: str) -> Upload:
+        if key not in self._kept:
+            hint = f"send it again: the server keeps the last {self._limits.kept_files} files while it runs"
+            raise Refusal(404, "the server does not have this file", help=hint)
+        return self._kept[key]
 
 
 def preview(parsed: Parsed) -> Json:
@@ -88,5 +103,5 @@ def preview(parsed: Parsed) -> Json:
         "rows": len(table),
         "columns": [{"name": name, "kind": kind} for name, kind in table.kinds().items()],
         "cells": [[cell[:CELL_LENGTH] for cell in row[:PREVIEW_COLUMNS]] for row in table.preview(PREVIEW_ROWS)],
-        "doubts": parsed.doubts,
+        "doubts": list(map(for_page, parsed.doubts)),
     }

@@ -101,6 +101,46 @@ def test_each_example_suits_its_data(client, example):
     assert not [guess for guess in reading["guesses"] if guess["warn"]]
 
 
+LAB = b"batch,dose,y\n" + "".join(f"{i % 3},{i},{i * i % 7}\n" for i in range(30)).encode()
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "aside"),
+    [
+        ("y = a dose + b", {"columns": ["S=dose"], "bounds": ["a=0:", "K=0:"]}, ["S=dose", "K=0:"]),
+        ("y = mx + b", {"columns": ["x=dose", "b=gone"], "init": "kaiming", "sigma": "0.1"}, ["b=gone"]),
+        ("y = a dose", {"features": ["dose", "batch"], "window": "3", "inputs": "t"}, ["t", "dose", "batch", "3"]),
+        ("y = Wx", {"features": ["dose", "gone"], "by": "gone", "target": "mass"}, ["dose", "gone", "gone", "mass"]),
+        ("y = Wx", {"features": ["dose", "y"], "split": "group:gone"}, ["group:gone", "y"]),
+        ("y = Wx", {"features": ["dose", "y"], "window": "2", "shapes": []}, []),
+    ],
+)
+def test_what_does_not_apply_is_set_aside_only_if_it_is_optional(client, formula, options, aside):
+    order = {"formula": formula, "data": upload(client, LAB), "options": options}
+    lenient = client.post("/api/reading", json=order | {"optional": list(options)}).json()
+    assert ([text for _, text in lenient["aside"]], lenient["error"]) == (aside, None)
+    strict = client.post("/api/reading", json=order).json()
+    assert not strict["aside"] and bool(strict["error"]) == bool(aside)
+
+
+@pytest.mark.parametrize(
+    ("formula", "content", "options", "advice"),
+    [
+        ("y = V x/(K + x)", LAB, {}, "map it to one column with the menu “Input x”"),
+        ("y = V S/(K + S)", LAB, {}, "the menu “Input "),
+        ("z = a dose", LAB, {}, "name the column to predict with the Target menu: one of"),
+        ("y = a x", b"x,x\n1,2\n", {}, "with Options › read (names=a,b,c)"),
+        ("y = a x", b'{"x": [1, 2]}', {}, "save its table as CSV"),
+        ("y = a x", LAB, {"epochs": "many"}, "Options › epochs"),
+        ("y = a dose/√d", LAB, {}, "set it with Options › constants if"),
+    ],
+)
+def test_advice_names_the_pages_own_controls(client, formula, content, options, advice):
+    reading = read(client, formula, upload(client, content), **options)
+    said = " ".join([(reading["error"] or {}).get("help") or "", *(each["text"] for each in reading["guesses"])])
+    assert advice in said and not re.search(r"--|=[{…\[]|pandas|Python", said)
+
+
 def stages(client, formula, show, **more):
     found = client.post("/api/stages", json={"formula": formula, "show": show, **more}).json()["stages"]
     return {stage["name"]: stage for stage in found}

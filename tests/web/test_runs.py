@@ -40,6 +40,7 @@ def test_a_run_gives_numpys_line_and_files_that_hold_it(client, tmp_path):
     rows = list(csv.DictReader(io.StringIO(client.get(f"{files}/predictions.csv", params=second).text)))
     assert [float(row["y"]) for row in rows] == pytest.approx([10 * slope + intercept, 20 * slope + intercept])
     assert float(rows[0]["prediction_low"]) < float(rows[0]["confidence_low"]) < float(rows[0]["y"])
+    assert [row["x"] for row in rows] == ["10", "20"]
     wrong = {"data": upload(client, b"u\n1\n", "wrong.csv")}
     assert "wrong.csv has no column" in message(client.get(f"{files}/predictions", params=wrong), 400)
 
@@ -72,7 +73,19 @@ def test_groups_get_a_row_each_and_labels_are_inert(client):
     data = upload(client, f"x,g,=y\n{rows}".encode())
     run = awaited(client, start(client, "y = a x", data, by="g", target="=y").json())
     assert [(row[0], round(float(row[1]))) for row in run["report"]["parameters"]["cells"]] == [("=A1", 2), ("b", 1)]
-    assert client.get(f"/api/runs/{run['id']}/predictions.csv", params={"data": data}).text.startswith("'=y\n")
+    predicted = client.get(f"/api/runs/{run['id']}/predictions.csv", params={"data": data}).text
+    header, _, second, *_ = csv.reader(io.StringIO(predicted))
+    assert (header, second[1:3]) == (["'=y", "x", "g", "'=y, as given"], ["1", "'=A1"])
+
+
+def test_files_to_predict_never_push_out_the_one_that_was_trained_on():
+    with client_of(kept_files=3) as client:
+        data = upload(client, line_csv())
+        run = awaited(client, start(client, "y = a x", data).json(), lambda run: run["report"])
+        for value in range(5):
+            second = upload(client, f"x\n{value}\n".encode(), "new.csv")
+            assert client.get(f"/api/runs/{run['id']}/predictions", params={"data": second}).json()["rows"] == 1
+        assert client.get(f"/api/files/{data}").status_code == 200
 
 
 def test_stop_keeps_the_best_model_and_frees_a_place():

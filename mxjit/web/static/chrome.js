@@ -1,4 +1,4 @@
-// The top bar: the two views, and light or dark.
+// What frames the page: the two views, light or dark, and how buttons take clicks.
 
 import { $ } from "./dom.js";
 import { state, update, watch } from "./store.js";
@@ -24,6 +24,12 @@ export function startTabs() {
       $(`tab-${view}`).tabIndex = view === state.view ? 0 : -1;
     }
   });
+}
+
+/** A double click is one click. Its second half would start another run, or remove the row that has moved up. */
+export function startClicks() {
+  const swallow = (event) => event.detail > 1 && event.target.closest("button") && event.stopPropagation();
+  document.addEventListener("click", swallow, { capture: true });
 }
 
 /** The page follows the system, until the button is used. */

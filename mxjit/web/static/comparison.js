@@ -52,7 +52,7 @@ function row(run, runs, metrics) {
     "tr",
     { "aria-current": id === state.details?.id && "true", onclick: () => show(id) },
     h("td", h("button.quiet", { "data-key": `Show ${id}`, "aria-label": `Show run ${id}` }, String(id))),
-    h("td", h("code.clipped", { title: run.formula }, run.formula), h("div.hint.clipped", flags(notable(run.options)))),
+    h("td", h("code.clipped", { title: run.formula }, run.formula), h("div.hint.clipped", flags({ ...chosen(run.options), target: [] }))),
     h("td", h("div.clipped", run.name), h("div.hint.clipped", outcome?.target)),
     h(
       "td",
@@ -71,12 +71,10 @@ function row(run, runs, metrics) {
   );
 }
 
-/** The target has a column of its own, and a default is no news. */
-function notable(options) {
+/** A default is no news. */
+function chosen(options) {
   const standard = (name) => state.setup.options.find((option) => option.name === name).default;
-  return Object.fromEntries(
-    Object.entries(options).filter(([name, texts]) => name !== "target" && String(texts) !== standard(name)),
-  );
+  return Object.fromEntries(Object.entries(options).filter(([name, texts]) => String(texts) !== standard(name)));
 }
 
 function show(id) {
@@ -85,8 +83,7 @@ function show(id) {
 }
 
 function edit({ formula, options, data, name, test }) {
-  const credit = data === state.data?.id ? state.data.credit : undefined;
-  update({ formula, options, test, data: { id: data, name, credit } });
+  update({ formula, options: chosen(options), test, data: { id: data, name, credit: state.credits[data] } });
   $("formula").focus();
 }
 

@@ -6,19 +6,20 @@ import { downloadButton } from "./downloads.js";
 import { currentExample, openExample } from "./examples.js";
 import { counted } from "./format.js";
 import { isUnused } from "./inputs.js";
-import { setOption, state, update, watch } from "./store.js";
+import { inForce, setOption, state, update, watch } from "./store.js";
 import { errorNotice, fileButton, warning } from "./widgets.js";
 
 // The server's description of the file, and what it was asked for.
 let preview = null;
 let previewed = null;
 let drawn;
+let offered;
 let revealed;
 
 export function startData() {
   watch(["data", "options"], coalesced(load));
   watch(["reading"], markColumns);
-  $("target").addEventListener("change", () => chooseTarget($("target").value));
+  $("target").addEventListener("change", () => setOption("target", $("target").value));
   acceptDrops();
 }
 
@@ -26,8 +27,10 @@ async function choose(file) {
   $("data-facts").textContent = `Reading ${file.name}…`;
   try {
     const data = await upload(file, state.setup.limits);
-    // An example's options are about its own columns.
-    update({ data, view: "train", options: state.data?.credit ? {} : state.options });
+    // An example's options are about its own columns. A test file and the reader's options go with their file.
+    const { read, ...others } = state.options;
+    const isOther = state.data && state.data.id !== data.id;
+    update({ data, view: "train", ...(isOther && { options: state.data.credit ? {} : others, test: null }) });
   } catch (thrown) {
     draw();
     fill($("data-notes"), errorNotice(errorOf(thrown)));
@@ -52,7 +55,6 @@ async function load() {
     }
     if (preview) announce(`${preview.name}: ${counted(preview.rows, "row")}`);
     fill($("data-notes"), error && errorNotice(error), preview?.doubts.map(warning));
-    dropAbsentTarget();
   }
   draw();
 }
@@ -71,19 +73,6 @@ function reopen() {
   return openExample({ ...example, formula: state.formula, options: state.options });
 }
 
-/** A column that was ticked as a feature cannot stay one, unless a window reads its past. */
-function chooseTarget(name) {
-  const { features, window } = state.options;
-  if (Array.isArray(features) && !window) setOption("features", features.filter((each) => each !== name));
-  setOption("target", name);
-}
-
-function dropAbsentTarget() {
-  const { target } = state.options;
-  if (preview && typeof target === "string" && !preview.columns.some(({ name }) => name === target))
-    setOption("target", "");
-}
-
 function draw() {
   const { data } = state;
   const size = preview && `${counted(preview.rows, "row")}, ${counted(preview.columns.length, "column")}`;
@@ -95,7 +84,6 @@ function draw() {
     fill($("data-actions"), data && [clear, fileButton("Choose a file", choose, { "data-key": "choose" })]);
     fill($("preview"), data ? preview && [table(preview), data.credit && credit(data)] : invitation());
   }
-  drawTargets();
   markColumns();
 }
 
@@ -124,7 +112,7 @@ function table({ columns, cells }) {
   const header = ({ name, kind }) =>
     h(
       "th",
-      { scope: "col", onclick: () => chooseTarget(name) },
+      { scope: "col", onclick: () => setOption("target", name) },
       h("span.name", name),
       h("span.kind", { "data-kind": kind }, kind),
     );
@@ -137,21 +125,23 @@ function table({ columns, cells }) {
   return h("div.scroll", { tabindex: 0, role: "region", "aria-label": "The first rows" }, grid);
 }
 
-function drawTargets() {
-  const chosen = [state.options.target ?? ""].flat().join(", ");
-  const names = new Set([...state.headers, chosen].filter(Boolean));
-  const choice = (name) => h("option", { value: name, selected: name === chosen }, name);
-  fill($("target"), h("option", { value: "" }), [...names].map(choice));
+function drawTargets(implied) {
+  const chosen = inForce("target").join(", ");
+  const names = [...new Set([...state.headers, chosen].filter(Boolean))];
+  const unchosen = chosen ? "The left side" : implied.length ? `${implied} (the left side)` : "Choose a column";
   $("target").disabled = !preview;
+  // Redrawing would close the menu under the user's hand.
+  const wanted = JSON.stringify([names, chosen, unchosen]);
+  if (wanted === offered) return;
+  offered = wanted;
+  const choice = (name) => h("option", { value: name, selected: name === chosen }, name);
+  fill($("target"), h("option", { value: "" }, unchosen), names.map(choice));
 }
 
 /** Show what the formula makes of each column. */
 function markColumns() {
   const { fates = {}, target = [] } = state.reading ?? {};
-  const isImplied = target.length > 0 && !state.options.target;
-  const first = $("target").options[0];
-  if (first)
-    first.text = isImplied ? `${target} (the left side)` : state.options.target ? "The left side" : "Choose a column";
+  drawTargets(target);
   for (const row of $("preview").querySelectorAll("tr")) {
     for (const cell of row.cells) {
       const { name } = preview?.columns[cell.cellIndex] ?? {};

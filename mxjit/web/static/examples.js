@@ -33,7 +33,8 @@ export async function openExample(example) {
   try {
     const file = new File([await download(`examples/${example.file}`)], example.file);
     const data = { ...(await upload(file, state.setup.limits)), credit: example.credit };
-    if (wanted === example) update({ formula: example.formula, options: example.options, data, test: null });
+    const credits = { ...state.credits, [data.id]: data.credit };
+    if (wanted === example) update({ formula: example.formula, options: example.options, data, test: null, credits });
   } catch (thrown) {
     fill($("data-notes"), errorNotice(errorOf(thrown)));
   }

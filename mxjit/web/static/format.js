@@ -31,3 +31,6 @@ export function flags(options) {
   const spelt = ([name, texts]) => [texts].flat().map((text) => `--${name.replaceAll("_", "-")} ${text}`);
   return Object.entries(options).flatMap(spelt).join(" ");
 }
+
+/** The lines of a field that hold something. */
+export const lines = (text) => text.split("\n").flatMap((line) => line.trim() || []);

@@ -2,7 +2,7 @@
 
 import { $, fill, h } from "./dom.js";
 import { counted } from "./format.js";
-import { setOption, state, watch } from "./store.js";
+import { inForce, setOption, state, watch } from "./store.js";
 
 let drawn;
 // Once one candidate has a column the others are parameters, but their menus stay: a formula may have several inputs.
@@ -18,18 +18,15 @@ export const isUnused = (fate) => /^(left out|not used)/.test(fate);
 export const unmatched = (wanted) =>
   (state.reading?.symbols ?? []).filter(({ role, column }) => role === wanted && column === null);
 
-export const openScalars = () => unmatched("input").flatMap(({ name, shape }) => (shape?.length ? [] : [name]));
-
-const lines = (option) => [state.options[option] ?? []].flat();
-const mappings = () => new Map(lines("columns").map((line) => line.split(/=(.*)/s, 2).map((part) => part.trim())));
+const mappings = () => new Map(inForce("columns").map((line) => line.split(/=(.*)/s, 2).map((part) => part.trim())));
 
 function draw() {
-  const { error, math, formula, candidates = [] } = state.reading ?? {};
+  const { error, math, formula, candidates = [], menus = [] } = state.reading ?? {};
   // Half-typed text has no symbols, and the controls should not blink at each keystroke.
   if (state.headers.length && error && !math) return;
   if (candidates.length || formula !== asked.formula) asked = { formula, candidates };
   const mapped = mappings();
-  const scalars = [...new Set([...mapped.keys(), ...openScalars(), ...asked.candidates])].sort();
+  const scalars = [...new Set([...mapped.keys(), ...menus, ...asked.candidates])].sort();
   const ticked = features();
   const wanted = JSON.stringify([state.headers, scalars, [...mapped], ticked]);
   if (wanted === drawn) return;
@@ -59,10 +56,10 @@ function menu(name, mapped) {
 /** The columns that the feature vector holds and could hold, or null where ticks cannot say it. */
 function features() {
   const { fates = {}, target = [] } = state.reading ?? {};
-  const given = lines("features").flatMap((line) => line.split(",").map((name) => name.trim()));
+  const given = inForce("features").flatMap((line) => line.split(",").map((name) => name.trim()));
   const hasVector = target.length > 0 && unmatched("input").some(({ shape }) => shape?.length === 1);
   // A window reads the target too, and the option takes a comma for the end of a name.
-  const isPlain = !state.options.window && !state.headers.some((header) => header.includes(","));
+  const isPlain = !inForce("window").length && !state.headers.some((header) => header.includes(","));
   if (!isPlain || !(hasVector || given.length)) return null;
   const offered = [...new Set([...state.headers.filter((header) => !target.includes(header)), ...given])];
   const isHeld = (header) => Object.hasOwn(fates, header) && !isUnused(fates[header]);

@@ -3,10 +3,10 @@
 import { errorOf, post } from "./api.js";
 import { $, fill, h } from "./dom.js";
 import { counted } from "./format.js";
-import { openScalars, unmatched } from "./inputs.js";
+import { unmatched } from "./inputs.js";
 import { concernsData } from "./reading.js";
 import { follow } from "./runs.js";
-import { order, state, update, watch } from "./store.js";
+import { inForce, order, state, update, watch } from "./store.js";
 import { errorNotice } from "./widgets.js";
 
 const SOLVERS = { adam: "Adam", lstsq: "linear least squares", lbfgs: "L-BFGS", lm: "Levenberg–Marquardt" };
@@ -14,7 +14,7 @@ const SOLVERS = { adam: "Adam", lstsq: "linear least squares", lbfgs: "L-BFGS", 
 export function startLaunch() {
   $("train").addEventListener("click", train);
   document.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) train();
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat) train();
   });
   watch(["reading", "data", "headers"], drawPlan);
 }
@@ -49,12 +49,12 @@ function drawPlan() {
   else fill($("plan"), h("p.hint", plan || (state.reading ? "Training needs data." : "Training needs a formula.")));
 }
 
-/** A column that is not chosen yet is no mistake, and the command line's advice would name a flag. */
+/** A column that is not chosen yet is no mistake. */
 function nextStep({ kind, help }) {
   if (!state.headers.length) return null;
   if (state.reading.candidates?.length) return "Choose a column for each symbol that is an input. The rest are fitted.";
-  if (kind === "data error" && !state.options.target && unmatched("result").length)
+  if (kind === "data error" && !inForce("target").length && unmatched("result").length)
     return "Choose the column to predict: click its header, or use the menu.";
-  const open = openScalars().find((name) => help?.includes(`--column ${name}=`));
+  const open = state.reading.menus?.find((name) => help?.includes(`“Input ${name}”`));
   return open && `Choose the column that ${open} stands for.`;
 }

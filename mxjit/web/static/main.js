@@ -1,7 +1,7 @@
 // Starts each part of the page. They meet only in the store.
 
 import { errorOf, get } from "./api.js";
-import { startTabs, startTheme } from "./chrome.js";
+import { startClicks, startTabs, startTheme } from "./chrome.js";
 import { startComparison } from "./comparison.js";
 import { startData } from "./data.js";
 import { $, fill } from "./dom.js";
@@ -21,6 +21,7 @@ import { errorNotice } from "./widgets.js";
 
 startTheme();
 startTabs();
+startClicks();
 try {
   update({ setup: await get("api/setup") });
   if (state.formula === null) await openExample(currentExample());

@@ -7,9 +7,13 @@ const CHOSEN = {
   formula: null,
   // By option: the text of its flag, or a list of them.
   options: {},
+  // The options that were typed for this very formula and file. Any other is set aside where it does not apply.
+  typed: [],
   // Uploaded files, as { id, name }. An example's data also has a `credit`.
   data: null,
   test: null,
+  // By id, the credit of each example's file that has been opened.
+  credits: {},
   run: null,
   view: "train",
   training: true,
@@ -24,7 +28,8 @@ export const state = { ...CHOSEN, ...recalled(), setup: null, headers: [], readi
 const watchers = [];
 
 export function update(changes) {
-  Object.assign(state, changes);
+  const isAnew = ["formula", "data"].some((key) => key in changes);
+  Object.assign(state, isAnew && { typed: [] }, changes);
   remember();
   for (const { keys, react } of watchers) if (keys.some((key) => key in changes)) react();
 }
@@ -35,14 +40,23 @@ export function watch(keys, react) {
   react();
 }
 
-export function setOption(name, value) {
+export function setOption(name, value, isTyped = false) {
   const { [name]: _, ...others } = state.options;
-  update({ options: value.length ? { ...others, [name]: value } : others });
+  const typed = [...state.typed.filter((each) => each !== name), ...(isTyped ? [name] : [])];
+  update({ options: value.length ? { ...others, [name]: value } : others, typed });
+}
+
+/** An option's texts, but for those that the last reading set aside. */
+export function inForce(name) {
+  const isAside = (text) => state.reading?.aside?.some((each) => each[0] === name && each[1] === text);
+  return [state.options[name] ?? []].flat().filter((text) => !isAside(text));
 }
 
 /** The body of a request about the current formula. */
 export function order() {
-  return { formula: state.formula, options: state.options, data: state.data?.id, test: state.test?.id };
+  const { formula, options, typed, data, test } = state;
+  const optional = Object.keys(options).filter((name) => !typed.includes(name));
+  return { formula, options, optional, data: data?.id, test: test?.id };
 }
 
 function recalled() {
