@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import importlib
+import os
 import sys
 from typing import TYPE_CHECKING, Any
+
+# In a clone, ir, passes and backends are links to the folders above. Where git has no links, it leaves text files.
+if os.path.isfile(os.path.join(__path__[0], "ir")):
+    __path__.append(os.path.dirname(__path__[0]))
 
 from mxjit.ir.errors import Error
 from mxjit.renamed import Forwarder

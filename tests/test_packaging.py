@@ -32,15 +32,29 @@ def repository(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def clone_without_links(repository, tmp_path_factory):
+    """As git makes it on Windows."""
+    folder = tmp_path_factory.mktemp("clone")
+    run("git", "clone", "--config", "core.symlinks=false", repository, folder)
+    assert (folder / "mxjit" / "ir").is_file()
+    return folder
+
+
+def test_a_clone_without_links_runs(clone_without_links):
+    command = ["-m", "mxjit", "ir", "y = m x + b", "--stage", "native"]
+    assert "mxjit_run" in run(sys.executable, *command, cwd=clone_without_links)
+
+
 def files_under(folder):
     return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"}
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_copy_trains(origin, repository, tmp_path, penguins_csv):
+def test_an_installed_copy_trains(origin, repository, clone_without_links, tmp_path, penguins_csv):
     source = f"git+{repository.as_uri()}"
     if origin == "wheel":
-        run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, repository)
+        run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, clone_without_links)
         (source,) = tmp_path.glob("*.whl")
     site = tmp_path / "site"
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", site, source)
