@@ -61,10 +61,15 @@ def find_compiler() -> Compiler | None:
         named = shlex.split(os.environ.get("CC", ""))
     except ValueError:
         return None
-    for program, *arguments in [named] if named else [["gcc"], ["clang"], ["cc"]]:
+    for program, *arguments in [named] if named else [[name] for name in _usual_names()]:
         if path := shutil.which(program):
             return Compiler((path, *(word for word in arguments if not _changes_arithmetic(word))))
     return None
+
+
+def _usual_names() -> tuple[str, ...]:
+    # MinGW's gcc spills AVX registers to a misaligned stack, which crashes the process (GCC bug 54412).
+    return () if platform.system() == "Windows" else ("gcc", "clang", "cc")
 
 
 def require_compiler() -> Compiler:

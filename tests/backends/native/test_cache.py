@@ -116,3 +116,12 @@ def test_fast_math_never_reaches_the_compiler(folder, monkeypatch):
     monkeypatch.setenv("CFLAGS", "-Ofast")
     text = "int answer(void) {\n#ifdef __FAST_MATH__\nreturn 0;\n#endif\nreturn 42; }"
     assert cache.load_library(text, (), find_compiler()).answer() == 42
+
+
+def test_on_windows_gcc_is_used_only_if_it_is_named(monkeypatch):
+    monkeypatch.delenv("CC", raising=False)
+    gcc = find_compiler().command[0]
+    monkeypatch.setattr("platform.system", lambda: "Windows")
+    assert gcc not in getattr(find_compiler(), "command", ())
+    monkeypatch.setenv("CC", gcc)
+    assert find_compiler().command == (gcc,)
