@@ -155,13 +155,12 @@ def _has_gpu() -> bool:
 
 
 def _check_device(device: str) -> None:
-    import torch
+    from mxjit.backends.failures import check_cuda
 
     kind, _, index = device.partition(":")
     if kind != "cuda" or not (index or "0").isdecimal():
         raise OptionError(f"device must be cpu, cuda or cuda:N, not {device!r}")
-    if int(index or 0) >= (found := torch.cuda.device_count()):
-        raise BackendError(f"there is no device {device}: torch finds {found} CUDA devices", help="choose 'cpu'")
+    check_cuda(device, int(index or 0))
 
 
 def _estimates(step: Graph, batch_size: int, device: str) -> dict[str, Estimate]:
@@ -169,7 +168,7 @@ def _estimates(step: Graph, batch_size: int, device: str) -> dict[str, Estimate]
 
     work = Work.of(runs(step), batch_size)
     estimates = {"eager": costs.eager(work, device)}
-    if shutil.which(os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")):
+    if shutil.which(os.environ.get("CXX", {"darwin": "clang++", "win32": "cl"}.get(sys.platform, "g++"))):
         estimates["inductor"] = costs.inductor(work, device)
     if device == "cpu" and native.available():
         estimates["native"] = native.estimate(step, batch_size)

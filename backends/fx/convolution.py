@@ -21,6 +21,9 @@ IMAGE_RANK = 4
 
 
 def convolution(out: Writer, node: Node) -> fx.Node | None:
+    # cuDNN rounds to TF32 by default. A module follows torch's settings, but a fit follows `matmul_precision`.
+    if out.device.type != "cpu" and not out.may_be_half:
+        return None
     product = Product.of(node)
     patches, labels = product.left.node, product.left.labels
     if patches.op is not ops.concat or patches.rank != IMAGE_RANK or patches.shape[0] != N:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mxjit.backends.failures import running_on
 from mxjit.backends.fx.emit import emit
 from mxjit.backends.fx.writer import TORCH_DTYPES
 from mxjit.ir import reserved
@@ -29,10 +30,12 @@ class EagerBackend:
         return "eager"
 
     def function(self, graph: Graph) -> EagerFunction:
-        return EagerFunction(graph, torch.device(self.device))
+        with running_on(device := torch.device(self.device)):
+            return EagerFunction(graph, device)
 
     def loop(self, step: Graph, data: Mapping[str, Array], batch_size: int) -> EagerLoop:
-        return EagerLoop(step, data, batch_size, torch.device(self.device))
+        with running_on(device := torch.device(self.device)):
+            return EagerLoop(step, data, batch_size, device)
 
 
 def to_tensor(array: Array, like: Node, device: torch.device) -> Tensor:
@@ -48,8 +51,8 @@ class EagerFunction:
 
     def __call__(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         declared = self._graph.named_inputs().items()
-        args = [to_tensor(inputs[name], node, self._device) if name in inputs else None for name, node in declared]
-        with torch.inference_mode():
+        with running_on(self._device), torch.inference_mode():
+            args = [to_tensor(inputs[name], node, self._device) if name in inputs else None for name, node in declared]
             results = zip(self._graph.outputs, self._module.forward(*args), strict=True)
             return {name: result.cpu().numpy().copy() for name, result in results}
 
@@ -63,6 +66,10 @@ class EagerLoop:
         self._block = batch_size * max(1, GATHER_BYTES // max(1, batch_bytes))
 
     def run(self, values: dict[str, Array], order: Array) -> None:
+        with running_on(self._device):
+            self._train(values, order)
+
+    def _train(self, values: dict[str, Array], order: Array) -> None:
         inputs = self._step.named_inputs()
         slots = {name: slot for slot, name in enumerate(inputs)}
         args = [

@@ -23,15 +23,18 @@ from mxjit.ir.types import N
 from mxjit.passes.decompose import expand
 
 
-def emit(graph: Graph, device: torch.device | str = "cpu", *, may_be_half: bool = True) -> fx.GraphModule:
+def emit(
+    graph: Graph, device: torch.device | str = "cpu", *, may_be_half: bool = True, is_rounded: bool = False
+) -> fx.GraphModule:
     """A module that takes the graph's inputs in order and returns a tuple of its outputs.
 
     The code holds generated names only, and no device: constants are buffers, made on `device`. Outputs may be
     views of the inputs or of each other. If the tensors `may_be_half` precision, norms are computed in float32.
+    The body of a scan `is_rounded` if its results lead to a floor or the like.
     """
     graph = expand(graph, lambda node: not node.op.torch and node.op not in PLAIN)
     graph = with_dots_as_sums(graph) if may_be_half else graph
-    out = Writer(graph, torch.device(device), may_be_half)
+    out = Writer(graph, torch.device(device), may_be_half, is_rounded)
     for node in graph.nodes[len(graph.inputs) :]:
         if not out.is_fixed(node):
             out.current = node
@@ -55,14 +58,14 @@ def _scan(out: Writer, node: Node) -> fx.Node:
         body = Graph((*body.inputs, ops.local(witness.type)), body.outputs)
         operands.append(witness)
     counts = (node.attrs[key] for key in ("carries", "sequences", "length", "reverse"))
-    emitted = emit(body, out.device, may_be_half=out.may_be_half)
+    emitted = emit(body, out.device, may_be_half=out.may_be_half, is_rounded=node in out.before_rounding)
     return out.submodule(runtime.Scan(emitted, *counts), *map(out.tensor, operands))
 
 
 IN_CONTEXT: Final[dict[Op, Sequence[Emitter]]] = {
     ops.add: (products.affine, idioms.layer_norm),
     ops.mul: (idioms.mean, idioms.layer_norm),
-    ops.div: (idioms.mean,),
+    ops.div: (idioms.exact_quotient, idioms.mean),
     ops.reshape: (idioms.kept_axes, idioms.element),
     ops.concat: (idioms.stack,),
     ops.contract: (attention, convolution, products.contract),

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import torch
 from torch import fx
 
+from mxjit.backends.fx import runtime
 from mxjit.backends.fx.plain import REDUCTIONS, extra_unit_axis
 from mxjit.backends.fx.writer import Writer
 from mxjit.ir import ops
@@ -32,10 +33,15 @@ def scaled(node: Node) -> tuple[Node, float] | None:
     return None
 
 
+def exact_quotient(out: Writer, node: Node) -> fx.Node | None:
+    """One that is then rounded. Its divisor is a tensor, since CUDA multiplies by the reciprocal of a Python number."""
+    return out.call(runtime.divide, *map(out.tensor, node.args)) if node in out.before_rounding else None
+
+
 def mean(out: Writer, node: Node) -> fx.Node | None:
     """A sum, over the number of its terms."""
     total, factor = scaled(node) or (node, 0.0)
-    if total.op is not ops.sum_ or not out.is_private(total):
+    if total.op is not ops.sum_ or not out.is_private(total) or node in out.before_rounding:
         return None
     terms, axes = total.args[0], total.attrs["axes"]
     dims = tuple(terms.shape[axis] for axis in axes)

@@ -42,6 +42,13 @@ def sign(x: Tensor) -> Tensor:
     return torch.where(x.isnan(), x, torch.sign(x))
 
 
+def divide(a: Tensor, b: Tensor) -> Tensor:
+    """Correctly rounded. Inductor's GPU code divides so only in float64, which has the digits to round again."""
+    if torch.compiler.is_compiling() and a.is_cuda:
+        return (a.double() / b.double()).to((a / b).dtype)
+    return a / b
+
+
 def expm1(x: Tensor) -> Tensor:
     """`torch.expm1` has two faults. Its slope is its result plus 1, which has no digits left far below zero, and
     Inductor's vector code computes it as exp(x) - 1, the very form that it is there to replace.

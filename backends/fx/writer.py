@@ -16,6 +16,7 @@ from mxjit.ir.errors import InvalidIR
 from mxjit.ir.graph import Graph, walk
 from mxjit.ir.node import Node
 from mxjit.ir.types import Array, N
+from mxjit.passes.analysis.rounding import before_rounding
 
 TORCH_DTYPES: Final[dict[str, torch.dtype]] = {
     "f32": torch.float32,
@@ -31,10 +32,11 @@ Emitter: TypeAlias = Callable[["Writer", Node], fx.Node | None]
 class Writer:
     """Each fx node keeps the IR node that it was written for as `meta["ir"]`."""
 
-    def __init__(self, graph: Graph, device: torch.device, may_be_half: bool) -> None:
+    def __init__(self, graph: Graph, device: torch.device, may_be_half: bool, is_rounded: bool) -> None:
         self.graph = graph
         self.device = device
         self.may_be_half = may_be_half
+        self.before_rounding = before_rounding(graph, is_rounded)
         self.code = fx.Graph()
         self.attributes: dict[str, Any] = {}
         self.current: Node | None = None

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from mxjit.backends.failures import running_on
 from mxjit.backends.fx import TORCH_DTYPES, EagerBackend
 from mxjit.backends.fx.eager import to_tensor
 from mxjit.backends.inductor.precision import allowing_tf32
@@ -36,7 +37,9 @@ class InductorBackend:
         return EagerBackend(self.device).function(graph)
 
     def loop(self, step: Graph, data: Mapping[str, Array], batch_size: int) -> InductorLoop:
-        return InductorLoop(PackedStep(step, batch_size, torch.device(self.device), self.matmul_precision), data)
+        device = torch.device(self.device)
+        with running_on(device):
+            return InductorLoop(PackedStep(step, batch_size, device, self.matmul_precision), data)
 
 
 class InductorLoop:
@@ -54,6 +57,10 @@ class InductorLoop:
         self._sent = [batches.to(step.device) for batches in self._staged]
 
     def run(self, values: dict[str, Array], order: Array) -> None:
+        with running_on(self._step.device):
+            self._train(values, order)
+
+    def _train(self, values: dict[str, Array], order: Array) -> None:
         step = self._step
         packed = np.concatenate([values[name].ravel() for name in step.updated])
         state = torch.tensor(packed, dtype=TORCH_DTYPES[step.dtype], device=step.device)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from mxjit.backends import torch_private
+from mxjit.backends.failures import cause_of, remedy_for
 from mxjit.backends.inductor.step import PackedStep
 from mxjit.ir.cost import Work, runs
 from mxjit.ir.errors import BackendError
@@ -44,7 +45,8 @@ def compiled_runner(step: PackedStep) -> Runner:
 def _first_that_builds(step: PackedStep) -> Runner:
     # `while_loop` and `scan` are prototypes in torch, and a step that waits for the host cannot be captured, so the
     # plain compiled step stands behind both.
-    for way in (in_cuda_graph if step.device.type == "cuda" else in_while_loop, from_python):
+    ways: list[Callable[[PackedStep], Runner]] = [CudaGraphs if step.device.type == "cuda" else in_while_loop]
+    for way in (*ways, from_python):
         try:
             runner = way(step)
             runner(1, *step.blank_arguments())
@@ -52,10 +54,9 @@ def _first_that_builds(step: PackedStep) -> Runner:
             failure = error
         else:
             return runner
-    cause = str(failure).strip().partition("\n")[0]
     raise BackendError(
-        f"torch.compile cannot build the training step: {cause}",
-        help="it needs a C++ compiler such as g++; or choose the back end 'auto' or 'eager'",
+        f"torch.compile cannot build the training step: {cause_of(failure)}",
+        help=remedy_for(failure) or "choose the back end 'auto' or 'eager'",
     ) from failure
 
 
@@ -85,38 +86,47 @@ def from_python(step: PackedStep) -> Runner:
     return run
 
 
-def in_cuda_graph(step: PackedStep) -> Runner:
+class CudaGraphs:
     """A graph replays on fixed addresses, so arguments are copied in, and the batch's index lives on the device."""
-    advance, in_use = _in_place(step), threading.Lock()
-    state, batches, fixed = step.blank_arguments()
-    index = state.new_zeros((), dtype=torch.int64)
-    graphs = {steps: torch.cuda.CUDAGraph() for steps in STEPS_PER_REPLAY}
-    with torch.cuda.device(step.device):
-        # torch's own stream for captures belongs to whichever device captured first.
-        stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
-        stream.wait_stream(torch.cuda.current_stream())
-        # The first call compiles, tunes and gives this stream its cuBLAS workspace, none of which can be captured.
-        with torch.cuda.stream(stream):
-            advance(index, state, batches, fixed)
-        stream.synchronize()
-        for steps, graph in graphs.items():
-            # By default, any other thread that used CUDA meanwhile would spoil the capture.
-            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-                for _ in range(steps):
-                    advance(index, state, batches, fixed)
 
-    def run(count: int, start: Tensor, new_batches: Sequence[Tensor], new_fixed: Sequence[Tensor]) -> Tensor:
-        with in_use:
-            for own, given in zip([state, *batches, *fixed], [start, *new_batches, *new_fixed], strict=True):
+    def __init__(self, step: PackedStep) -> None:
+        # A graph holds only the addresses of the step's constants. This holds the constants.
+        self._advance = _in_place(step)
+        self._state, self._batches, self._fixed = step.blank_arguments()
+        self._index = self._state.new_zeros((), dtype=torch.int64)
+        self._in_use = threading.Lock()
+        with torch.cuda.device(step.device):
+            # torch's own stream for captures belongs to whichever device captured first.
+            stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+            stream.wait_stream(torch.cuda.current_stream())
+            # Also around the captures, since one that fails does not give the caller's stream back.
+            with torch.cuda.stream(stream):
+                # This compiles, tunes and gives the stream its cuBLAS workspace, none of which can be captured.
+                self._step()
+                stream.synchronize()
+                self._graphs = {steps: self._captured(steps, stream) for steps in STEPS_PER_REPLAY}
+
+    def __call__(self, count: int, state: Tensor, batches: Sequence[Tensor], fixed: Sequence[Tensor]) -> Tensor:
+        with self._in_use:
+            for own, given in zip([self._state, *self._batches, *self._fixed], [state, *batches, *fixed], strict=True):
                 own.copy_(given)
-            index.zero_()
-            for steps, graph in graphs.items():
+            self._index.zero_()
+            for steps, graph in self._graphs.items():
                 replays, count = divmod(count, steps)
                 for _ in range(replays):
                     graph.replay()
-            return state.clone()
+            return self._state.clone()
 
-    return run
+    def _step(self) -> None:
+        self._advance(self._index, self._state, self._batches, self._fixed)
+
+    def _captured(self, steps: int, stream: torch.cuda.Stream) -> torch.cuda.CUDAGraph:
+        graph = torch.cuda.CUDAGraph()
+        # By default, any other thread that used CUDA meanwhile would spoil the capture.
+        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+            for _ in range(steps):
+                self._step()
+        return graph
 
 
 def _in_place(step: PackedStep) -> Callable[..., None]:

@@ -14,6 +14,7 @@ from mxjit.backends.triton.tiles import TRITON_DTYPES, Code
 from mxjit.ir import ops
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import OPS, Node, Op
+from mxjit.passes.analysis.rounding import before_rounding
 
 # These take a bare number beside a tile.
 _OPERATORS = {
@@ -52,23 +53,29 @@ _ELEMENTWISE = {
     ops.or_: "({}.to(tl.int32) | {}.to(tl.int32)) != 0",
     ops.not_: "{}.to(tl.int32) == 0",
 }
+# In float32 the quick instructions can miss a whole number. These are for values that are then rounded to one.
+_CORRECTLY_ROUNDED = {ops.div: "tl.div_rn({}, {})", ops.sqrt: "tl.sqrt_rn({})"}
 # The value that changes nothing.
 _NEUTRALS = {ops.sum_: 0.0, ops.max_: -math.inf, ops.prod: 1.0}
 # `tl.max` would hide NaN.
 _COMBINERS = {ops.max_: "larger", ops.prod: "times"}
 
 
-def write_graph(code: Code, graph: Graph, arguments: Sequence[str]) -> list[str]:
+def write_graph(code: Code, graph: Graph, arguments: Sequence[str], is_rounded: bool = False) -> list[str]:
     """Write the graph's statements for these inputs. Gives the names of its outputs."""
     names = dict(zip(graph.inputs, arguments, strict=True))
     results: dict[Node, list[str]] = {}
+    rounded = before_rounding(graph, is_rounded)
     for node in graph.nodes[len(graph.inputs) :]:
         if node.op is ops.const:
             names[node] = tiles.filled(node.attrs["value"], node.dtype)
         elif node.op is ops.get:
             names[node] = results[node.args[0]][node.attrs["index"]]
         elif node.op is ops.scan:
-            results[node] = _scan(code, node, [names[arg] for arg in node.args])
+            results[node] = _scan(code, node, [names[arg] for arg in node.args], node in rounded)
+        elif node in rounded and node.op in _CORRECTLY_ROUNDED and node.dtype == "f32":
+            operands = (tiles.aligned(names[arg], code.sizes(arg), code.sizes(node)) for arg in node.args)
+            names[node] = code.let(_CORRECTLY_ROUNDED[node.op].format(*operands), str(node.type))
         else:
             names[node] = code.let(_WRITERS[node.op](code, node, *(names[arg] for arg in node.args)), str(node.type))
     return [names[node] for node in graph.outputs.values()]
@@ -127,7 +134,7 @@ def _uniform(code: Code, node: Node, key: str, draw: str) -> str:
     return f"{bits}.to({TRITON_DTYPES[node.dtype]}) * {2.0**-ops.UNIFORM_BITS}"
 
 
-def _scan(code: Code, node: Node, operands: Sequence[str]) -> list[str]:
+def _scan(code: Code, node: Node, operands: Sequence[str], is_rounded: bool) -> list[str]:
     """A loop whose sequences and histories are whole tiles, read and written under a mask."""
     body, length, count = node.attrs["body"], node.attrs["length"], node.attrs["carries"]
     split = count + node.attrs["sequences"]
@@ -142,7 +149,7 @@ def _scan(code: Code, node: Node, operands: Sequence[str]) -> list[str]:
         code.let(entry(name, code.sizes(sequence), 0, now, sequence.dtype))
         for sequence, name in zip(node.args[count:split], operands[count:split], strict=True)
     ]
-    following = write_graph(code, body, [*results[:count], *steps, *operands[split:]])
+    following = write_graph(code, body, [*results[:count], *steps, *operands[split:]], is_rounded)
     for index, each in enumerate(kept, count) if length > 1 else ():
         sizes = (length, *code.sizes(each))
         step = tiles.aligned(following[index], sizes[1:], sizes)

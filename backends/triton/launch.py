@@ -29,8 +29,9 @@ from mxjit.ir.node import Op
 Launch: TypeAlias = Callable[[Tensor, Tensor, Tensor], None]
 
 REMEMBERED_KERNELS = 64
-# The kernel loads ahead by itself, so Triton is not to pipeline its loop.
-OPTIONS = {"num_stages": 1}
+# The kernel loads ahead by itself, so Triton is not to pipeline its loop. As in the C kernel, a product is rounded
+# before it is added to: fused, a·a − b·b is negative at a = b. Matrix products fuse either way.
+OPTIONS = {"num_stages": 1, "enable_fp_fusion": False}
 
 _OTHERWISE = "choose the back end 'inductor' or 'auto'"
 # The interpreter changes `triton.language` while it runs.

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mxjit.backends.failures import running_on
 from mxjit.backends.triton.emit import emit
 from mxjit.backends.triton.frame import FIRST_ADDRESS, ORDER_LENGTH, ORDER_START
 from mxjit.backends.triton.launch import launcher
@@ -62,9 +63,10 @@ class LoopGroup:
                 values[model][name][...] = value
 
     def _launched(self, models: Array, jobs: Array, orders: Array) -> Array:
-        tensors = [torch.from_numpy(array).to(self._device) for array in (models, jobs, orders)]
-        self._launch(*tensors)
-        return tensors[0].cpu().numpy()
+        with running_on(self._device):
+            tensors = [torch.from_numpy(array).to(self._device) for array in (models, jobs, orders)]
+            self._launch(*tensors)
+            return tensors[0].cpu().numpy()
 
     def _packed(self, values: Sequence[Mapping[str, Array]]) -> Array:
         for name, shape in self._shapes.items():

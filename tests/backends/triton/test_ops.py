@@ -120,3 +120,8 @@ def test_outputs_replace_inputs_all_at_once(backend):
     values = {"a": np.zeros(3, np.float32), "b": np.ones(3, np.float32)}
     backend.loop(step, {}, 1).run(values, np.zeros(3, np.int64))
     assert (values["a"].tolist(), values["b"].tolist()) == ([1] * 3, [0] * 3)
+
+
+def test_whole_quotients_and_roots_survive_rounding(backend):
+    x = given("x", 3)
+    check(backend, [ops.floor(x / 41.0), ops.ceil(1681.0 / x), ops.floor(ops.sqrt(x))], 0, x=[41, 82, 1681])

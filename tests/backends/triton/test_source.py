@@ -62,6 +62,16 @@ def test_a_step_that_does_not_fit_is_declined_with_the_reason(step, reason):
         source(step(), 32)
 
 
+def test_only_what_is_rounded_takes_the_slow_division_and_no_product_is_fused():
+    pytest.importorskip("triton", reason="triton is not installed")
+    from tests.backends.triton.ahead_of_time import compiled_for_h100
+
+    a, b = given("a", 3), given("b", 3)
+    step = storing_step({"whole": ops.floor(ops.sqrt(a) / 41.0), "rest": (a * a - b * b) / b})
+    ptx = compiled_for_h100(plan_step(step, 1)).asm["ptx"]
+    assert sorted(set(re.findall(r"\b(?:div|sqrt|fma)\.[a-z]+", ptx))) == ["div.full", "div.rn", "sqrt.rn"]
+
+
 def test_showing_a_kernel_needs_neither_torch_nor_triton():
     command = [sys.executable, "-X", "importtime", "-m", "mxjit", "ir", "y = mx + b", "--training", "--stage", "triton"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
