@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 import os
+import re
 import signal
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
+from datetime import timedelta
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -16,11 +18,16 @@ import torch
 import torch.distributed as dist
 from torch.distributed.rendezvous import rendezvous
 
+from mxjit.backends.failures import cause_of, remedy_for
+from mxjit.fitting.distributed.meeting import agreed_key, patience
 from mxjit.fitting.distributed.ranks import RankLostError, Ranks
 from mxjit.ir.errors import BackendError
 from mxjit.ir.types import Array
 
 T = TypeVar("T")
+
+# How gloo and NCCL say that the other end has gone.
+_CUT_OFF = re.compile(r"by peer|Broken pipe|remote process exited")
 
 _meetings = itertools.count()
 
@@ -58,13 +65,15 @@ class TorchRanks(Ranks):
     @contextmanager
     def _talking(self, backend: str) -> Iterator[Any]:
         if self.told_to_end:
-            raise RankLostError(self.rank, "it was sent SIGTERM")
+            raise RankLostError(self.rank, "the job was ended (SIGTERM), as it is when another rank dies")
         try:
             if backend not in self._groups:
                 self._groups[backend] = dist.new_group(backend=backend)
             yield self._groups[backend]
         except RuntimeError as error:
-            raise RankLostError(self.rank, "its connection broke") from error
+            is_cut_off = isinstance(error, dist.DistNetworkError) or _CUT_OFF.search(str(error))
+            reason = "another rank died or cannot be reached" if is_cut_off else f"an exchange over {backend} failed"
+            raise RankLostError(self.rank, f"{reason}: {cause_of(error)}", remedy_for(error)) from error
 
 
 @contextmanager
@@ -79,15 +88,15 @@ def connected() -> Iterator[TorchRanks]:
 
 @contextmanager
 def _process_group() -> Iterator[None]:
-    # The store outlives a group and even a restart, and still holds the addresses of the ranks that are gone.
-    prefix = f"mxjit/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}/{next(_meetings)}"
     hook = sys.excepthook
     try:
         store, rank, size = _store()
-        fresh = dist.PrefixStore(prefix, store)  # type: ignore[attr-defined]
+        key = agreed_key(dist.PrefixStore(f"mxjit/{next(_meetings)}", store), rank, size)  # type: ignore[attr-defined]
+        fresh = dist.PrefixStore(f"mxjit/{key}", store)  # type: ignore[attr-defined]
         dist.init_process_group("gloo", store=fresh, rank=rank, world_size=size)
     except (RuntimeError, ValueError) as error:
-        raise BackendError(f"the ranks could not meet: {error}", help="check torchrun's addresses and ports") from error
+        hint = "check torchrun's addresses and ports"
+        raise BackendError(f"the ranks could not meet: {cause_of(error)}", help=hint) from error
     try:
         yield
     finally:
@@ -97,7 +106,7 @@ def _process_group() -> Iterator[None]:
 
 @cache
 def _store() -> tuple[Any, int, int]:
-    store, rank, size = next(rendezvous("env://"))
+    store, rank, size = next(rendezvous("env://", timeout=timedelta(seconds=patience())))
     return store, rank, size
 
 

@@ -21,11 +21,9 @@ _LAUNCH_VARIABLES = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
 class RankLostError(TrainingError):
     """The job cannot go on, whatever this process does."""
 
-    def __init__(self, rank: int, cause: str) -> None:
-        super().__init__(
-            f"rank {rank} stops, because another rank died or the job was ended ({cause})",
-            help="start the job again; with checkpoint (--checkpoint FILE) it goes on from where it was saved",
-        )
+    def __init__(self, rank: int, cause: str, remedy: str | None = None) -> None:
+        again = "start the job again; with checkpoint (--checkpoint FILE) it goes on from where it was saved"
+        super().__init__(f"rank {rank} stops, because {cause}", help=f"{remedy}. Then {again}" if remedy else again)
 
 
 class Ranks:

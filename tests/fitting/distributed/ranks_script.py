@@ -94,7 +94,10 @@ def together(folder):
 
 def dying_once(folder):
     """The second rank is killed in the first attempt's fit and in the second attempt's comparison."""
-    attempt = int(os.environ["TORCHELASTIC_RESTART_COUNT"])
+    # Before that it fails once on its own, so its agent is always one restart ahead.
+    attempt = int(os.environ["TORCHELASTIC_RESTART_COUNT"]) - RANK
+    if attempt < 0:
+        sys.exit(1)
 
     def die_at(when, point):
         def observe(progress):

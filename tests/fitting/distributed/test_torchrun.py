@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -17,22 +18,29 @@ from tests.fitting.distributed import ranks_script as script
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the loopback device is named as on Linux")
 
 
-def torchrun(*arguments, restarts=0):
+def torchrun(*arguments, agents=1, restarts=0):
+    """Two ranks in all. Each agent stands for a machine."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}", f"--max-restarts={restarts}"]
-    done = subprocess.run(
-        [sys.executable, "-m", "torch.distributed.run", *launch, "-m", *map(str, arguments)],
-        cwd=Path(__file__).resolve().parents[3],
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
-        capture_output=True,
-        text=True,
-        timeout=280,
-        check=False,
-    )
-    assert done.returncode == 0, done.stderr
-    return done
+    launch = [sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    launch += [f"--nnodes={agents}", f"--nproc-per-node={2 // agents}", f"--max-restarts={restarts}"]
+
+    def agent(number):
+        return subprocess.run(
+            [*launch, f"--node-rank={number}", "-m", *map(str, arguments)],
+            cwd=Path(__file__).resolve().parents[3],
+            env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "MXJIT_RANK_WAIT": "200"},
+            capture_output=True,
+            text=True,
+            timeout=280,
+            check=False,
+        )
+
+    with ThreadPoolExecutor(agents) as pool:
+        ended = list(pool.map(agent, range(agents)))
+    assert not any(each.returncode for each in ended), "\n".join(each.stderr for each in ended)
+    return ended[0]
 
 
 def seen_in(folder):
@@ -107,8 +115,8 @@ def test_a_module_trains_inside_distributed_data_parallel(ranks):
         assert_close(each["module"], script.module_steps(parallel=False), 1e-5)
 
 
-def test_a_killed_rank_ends_the_job_which_then_resumes(tmp_path):
-    done = torchrun(script.__name__, "dying_once", tmp_path, restarts=2)
+def test_a_killed_rank_ends_the_job_which_resumes_though_the_agents_count_restarts_differently(tmp_path):
+    done = torchrun(script.__name__, "dying_once", tmp_path, agents=2, restarts=3)
     assert done.stderr.count("rank 0 stops, because another rank died") >= 2
     assert "after epoch 5." in " ".join((tmp_path / "summary0.1").read_text().split())
     for each in seen_in(tmp_path):
