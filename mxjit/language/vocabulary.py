@@ -209,11 +209,18 @@ def function_named(word: str) -> str | None:
     return _CASE_MATTERS.get(word) or _BY_SPELLING.get(fold(word))
 
 
+def misspelt(word: str) -> str | None:
+    """The function that `word` spells once two of its letters are swapped."""
+    places = range(min(len(word), 40) - 1)
+    return next(
+        filter(None, (function_named(word[:at] + word[at + 1] + word[at] + word[at + 2 :]) for at in places)), None
+    )
+
+
 def nearest_function(word: str, arguments: int) -> str | None:
-    """What `word` is most likely a misspelling of. Two letters that are swapped count as one slip."""
+    """What `word` is most likely a misspelling of."""
     fitting = [name for name, each in CALLABLES.items() if arguments <= each.most + 1]
-    swapped = (function_named(word[:at] + word[at + 1] + word[at] + word[at + 2 :]) for at in range(len(word) - 1))
-    return next((name for name in swapped if name in fitting), None) or nearest(word, fitting, 0.75)
+    return swapped if (swapped := misspelt(word)) in fitting else nearest(word, fitting, 0.75)
 
 
 def is_wordlike(letters: str) -> bool:
