@@ -19,7 +19,7 @@ from mxjit.reading.meaning.inverses import is_log_odds
 from mxjit.reading.meaning.lowered import Lowered, lower
 from mxjit.reading.meaning.plan import by_rows, plan_formula
 from mxjit.reading.meaning.references import stem
-from mxjit.reading.meaning.remarks import declaration_of_nothing, remark_on_parameter
+from mxjit.reading.meaning.remarks import quote_unread
 from mxjit.reading.meaning.rows import LAST_STEP, longest_lag, refuse_group_effects
 from mxjit.reading.meaning.targets import left_side, transform_of
 from mxjit.reading.names import FEATURES, INDEX_LETTERS
@@ -44,8 +44,7 @@ class PastedReading(Reading):
             self._plan, guesses = fewer, [*guesses, *of_rows]
         plan, self._lowered = self._plan, lower(self._plan, options, guesses)
         keep(*self._lowered.guesses)
-        remark_on_parameter(self.parsed, self._lowered.graph.named_inputs("param").keys(), plan.inputs)
-        declaration_of_nothing(self.parsed)
+        quote_unread(self.parsed, plan, self._lowered.graph.named_inputs("param").keys())
         self.graph, self.transform = self._lowered.graph, transform_of(plan, options)
         roles.check_dots(self.graph, plan.uses, options)
         symbols = {*self.graph.named_inputs(), *plan.uses, *plan.definitions}

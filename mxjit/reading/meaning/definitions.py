@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence, Set
+from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from mxjit.language import tree
 from mxjit.reading import syntax
 from mxjit.reading.meaning.conventions.counts import number_of_terms
 from mxjit.reading.meaning.evidence import is_word
-from mxjit.reading.meaning.inverses import solved
+from mxjit.reading.meaning.inverses import ONE, solved
 from mxjit.reading.meaning.left_indices import Survey, index_or_label, survey
 from mxjit.reading.meaning.quantities import left_side_as_name, solve_for_column, solve_for_step
 from mxjit.reading.meaning.references import (
@@ -26,10 +26,10 @@ from mxjit.reading.meaning.references import (
     whole_number,
 )
 from mxjit.reading.meaning.resolver import Resolver
-from mxjit.reading.meaning.scripts import label_names, split
+from mxjit.reading.meaning.scripts import domain_of, label_names, split
 from mxjit.reading.names import FEATURES, INDEX_LETTERS, LAST_LETTERS
 from mxjit.reading.options import Options
-from mxjit.reading.rules import ROLE, STRUCTURE, Guess, guess, keep, recording, rule
+from mxjit.reading.rules import ROLE, STRUCTURE, guess, keep, recording, rule
 
 UNNAMED = "result"
 _INDEXED = {f"_{letter}" for letter in INDEX_LETTERS}
@@ -46,20 +46,22 @@ class Resolved:
 
 
 def resolve_formula(formula: tree.Formula, options: Options) -> Resolved:
-    known, values = options.known, options.values
-    data = {*(options.inputs or ()), *options.columns}
+    known, data = options.known, {*(options.inputs or ()), *options.columns}
     surveys = [survey(equation) for equation in formula.equations]
-    guesses: list[Guess] = []
     equations = [
         replace(each, right=number_of_terms(each.right, known)) if found.reductions else each
         for each, found in zip(formula.equations, surveys, strict=True)
     ]
     surveys = [survey(each) if old.reductions else old for each, old in zip(equations, surveys, strict=True)]
-    keep(*guesses)
-    domains = _domains(formula)
+    domains = {each.index: each for each in map(domain_of, formula.conditions) if each}
     bound = index_or_label(surveys, known, domains.keys(), data)
-    domains = {letter: last for letter, last in domains.items() if any(letter in indices for indices in bound)}
-    resolver = _resolver(formula, surveys, bound, domains.values(), known, values, data)
+    on_left = {letter for indices in bound for letter in indices}
+    summed = {letter for each in surveys if each.reductions for letter in each.summed or each.script_letters} - on_left
+    ends = {letter: each.upper for letter, each in domains.items() if letter in on_left and each.lower == ONE}
+    resolver = _resolver(
+        formula, surveys, bound, options, [domains[each] for each in domains if each in {*ends, *summed}]
+    )
+    resolver.domains = {letter: each for letter, each in domains.items() if letter in summed}
     resolver.found = numbered_entries(formula, surveys, data)
     pairs = list(zip(equations, bound, strict=True))
     # A first run finds the arrays. Without any, it is also the last.
@@ -76,36 +78,26 @@ def resolve_formula(formula: tree.Formula, options: Options) -> Resolved:
     else:
         keep(*first)
     _refuse_twins(definitions)
-    lasts = {letter: resolver.resolve(last, {}) for letter, last in domains.items()}
+    lasts = {letter: resolver.resolve(last, {}) for letter, last in ends.items()}
     declared = _declarations(formula, resolver)
     return Resolved(definitions, declared, lasts, resolver.sizes)
-
-
-def _domains(formula: tree.Formula) -> dict[str, tree.Node]:
-    domains: dict[str, tree.Node] = {}
-    for condition in formula.conditions:
-        match condition:
-            case tree.Comparison(("<=", "<="), (tree.Number(1), tree.Symbol(letter), last)):
-                domains[letter] = last
-    return domains
 
 
 def _resolver(
     formula: tree.Formula,
     surveys: Sequence[Survey],
     bound: Sequence[Sequence[str]],
-    lasts: Iterable[tree.Node],
-    known: Set[str],
-    values: Set[str],
-    data: Set[str],
+    options: Options,
+    domains: Sequence[tree.Range],
 ) -> Resolver:
+    known, values, data = options.known, options.values, {*(options.inputs or ()), *options.columns}
     lefts = [each.left for each, indices in zip(surveys, bound, strict=True) if each.left and not indices]
     signatures = [left for left in lefts if isinstance(left, tree.Signature)]
     arguments = {name for left in signatures for name in _names(left.arguments)}
     defined = {*(left.name for left in signatures), *_names(lefts)}
     declared = [name for declaration in formula.declarations for name in _names(declaration.symbols)]
     ranges = [each for found in surveys for reduction in found.reductions for each in reduction.ranges]
-    limits = [*lasts, *(limit for each in ranges for limit in tree.children(each))]
+    limits = [limit for each in (*ranges, *domains) for limit in tree.children(each)]
     limits += [size for declaration in formula.declarations for size in declaration.sizes]
     index_letters = {each.index for each in ranges}.union(*bound)
     # The c of `P(y = c | x) = e^{z_c} / Σ_j e^{z_j}`, and of `σ(z)_c = …`.

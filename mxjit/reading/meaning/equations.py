@@ -186,8 +186,8 @@ class Equations(Expressions):
         """Reads allow for a left side such as `h_{t+1}`, and for a value given for the step before the first."""
         written, definition = node.positions[0], self.plan.definitions[node.name]
         shift, step, first = definition.shift, shifted(written), self._first(definition)
-        if first and step and step[0] not in scope.indices:
-            shift = max(0, min(shift, step[1]))  # both h_T and h_{T+1} are the last step
+        if first and step and step[0] not in scope.indices and step[1] < shift:
+            shift = _last_step_of_shifted(node, step[1])
         if (whole_number(written) or 0) < 0:
             shift = 0  # counted from the end
         position = self.lower(written, scope) - shift if shift else self.lower(written, scope)
@@ -313,6 +313,13 @@ class Equations(Expressions):
         with at(self.place(group[0])):
             for name, history in loop.closed(time, starts).items():
                 self._bind(self.plan.definitions[name], history)
+
+
+@rule(STRUCTURE, "h_{t+1} = a h_t + x_t; y = h_T", "h_{t+1} = a h_t + x_t; y = h_{T+1}", leaves="h_t = x_t; y = h_T")
+def _last_step_of_shifted(read: Reference, offset: int) -> int:
+    """Beside `h_{t+1} = …` and no `h_0`, `h_T` is the last step that is computed, as `h_{T+1}` is."""
+    guess(f"{read.name} is counted back from the last step computed", f"give {read.name}_0 to count from 0", read.span)
+    return max(0, offset)
 
 
 def _tabulated(value: Node, indices: Mapping[str, Node]) -> Node:

@@ -192,7 +192,7 @@ class Expressions(ABC):
         if node.label is not None and (not is_softmax(node) or node.label not in scope.indices):
             raise FormulaError(f"the subscript {node.label} on {name} is not an index here", at=place)
         if is_softmax(node) and axis is None:
-            index = scope.indices[node.label] if node.label else _last_position(node.arguments[0], scope)
+            index = scope.indices[node.label] if node.label else _axis_of_softmax(node, scope)
             if index is not None:
                 # Only an index that is named can be said to share the sum's mask.
                 mask = scope.masks.get(index) if node.label else None
@@ -239,10 +239,17 @@ def _divisor_of_variance(call: tree.Call, span: Span) -> Node:
     return ops.number(int(as_torch))
 
 
-def _last_position(node: tree.Node, scope: Scope) -> Node | None:
-    """The index that `softmax(e_{ij})` runs along if its argument is a scalar."""
-    used = {each.name for each in tree.walk(node) if isinstance(each, Index)}
-    return next((index for name, index in reversed(list(scope.indices.items())) if name in used), None)
+@rule(
+    STRUCTURE, "y_{ij} = softmax(x_i x_j)", "y_{ij} = softmax_j(x_i x_j)", leaves="y_i = softmax(x_i)", data={"x": (3,)}
+)
+def _axis_of_softmax(call: tree.Call, scope: Scope) -> Node | None:
+    """The softmax of a single entry, as in `softmax(e_{ij})`, runs along the index that was bound last."""
+    names = {each.name for each in tree.walk(call.arguments[0]) if isinstance(each, Index)}
+    used = [name for name in scope.indices if name in names]
+    if used[1:]:
+        otherwise = f"write {call.function}_{used[0]}(…) for another"
+        guess(f"{call.function} runs along {used[-1]} if its argument is one number", otherwise, call.span)
+    return scope.indices[used[-1]] if used else None
 
 
 def _compared(relation: str, a: Node, b: Node) -> Node:

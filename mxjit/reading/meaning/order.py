@@ -18,9 +18,9 @@ def called_functions(definitions: Iterable[Definition]) -> set[str]:
 
 
 def dependencies(
-    definitions: Mapping[str, Definition], declared: Mapping[str, Sequence[tree.Node]]
+    definitions: Mapping[str, Definition], sizes: Mapping[str, Sequence[tree.Node]]
 ) -> dict[str, list[str]]:
-    """For each definition, the others that it uses."""
+    """For each definition, the others that it uses. `sizes` are those of declared symbols and of bounded indices."""
     entries: dict[str, list[str]] = {}
     for each in definitions.values():
         if each.entry:
@@ -30,8 +30,8 @@ def dependencies(
     for name, each in definitions.items():
         used = [entry_name(read, definitions) or read.name for read in each.reads(functions)]
         used += [call.function for call in each.calls]
-        sizes = [size for symbol in (name, *used) for size in declared.get(symbol, ())]
-        used += [read.name for size in sizes for read in references(size)]
+        stated = [size for symbol in (name, *used, *each.indices) for size in sizes.get(symbol, ())]
+        used += [read.name for size in stated for read in references(size)]
         needs[name] = [other for other in dict.fromkeys([*used, *entries.get(name, ())]) if other in definitions]
     return needs
 
@@ -116,14 +116,14 @@ def choose_result(
         for place, group in enumerate(groups)
         if place not in used
     ]
-    ends = [each for each in ends if not isinstance(each.right, tree.Number)] or ends
-    chosen = [each for each in ends if each.name in likely] if ends[1:] else ends
+    computed = [each for each in ends if not isinstance(each.right, tree.Number)] or ends
+    chosen = [each for each in computed if each.name in likely] if computed[1:] else computed
     if len(chosen) != 1:
-        message = f"the formula has several results: {', '.join(each.name for each in ends[:6])}"
+        message = f"the formula has several results: {', '.join(each.name for each in computed[:6])}"
         help = "the result is the one value that no other equation uses: check the spelling, or add y = …"
-        raise FormulaError(message, at=ends[0].span, also=[Label(each.span) for each in ends[1:6]], help=help)
+        raise FormulaError(message, at=computed[0].span, also=[Label(each.span) for each in computed[1:6]], help=help)
     result = chosen[0]
-    for unused in (each for each in ends if each is not result):
+    for unused in (each for each in ends if each is not result and (each in computed or " " not in each.name)):
         guess(f"{unused.name} is defined but never used", "check its spelling", unused.span, warn=True)
     if groups[group_of[result.name]][1:] and result.name not in likely:
         guess(f"of the recurrence's values, {result.name} is the result", "add y = … for another", result.span)

@@ -51,7 +51,7 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     definitions = _by_convention(resolved, options)
 
     functions = order.called_functions(definitions.values())
-    needs = order.dependencies(definitions, resolved.declared)
+    needs = order.dependencies(definitions, {**{k: [last] for k, last in resolved.lasts.items()}, **resolved.declared})
     order.check_arguments_stay_inside(definitions, needs, functions)
     groups = order.components(needs)
     likely = {"y", "y_hat", "Y", *(name for name, header in options.headers.items() if header == options.target)}

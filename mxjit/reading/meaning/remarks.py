@@ -6,12 +6,20 @@ from collections.abc import Iterable, Set
 
 from mxjit.ir.errors import printable
 from mxjit.language import tree
+from mxjit.reading.meaning.plan import Plan
 from mxjit.reading.meaning.references import stem
+from mxjit.reading.meaning.scripts import domain_of
 from mxjit.reading.rules import ROLE, guess, rule
 
 
+def quote_unread(formula: tree.Formula, plan: Plan, parameters: Set[str]) -> None:
+    _remark_on_parameter(formula, parameters, plan.inputs)
+    _remark_on_domain(formula, plan)
+    _declaration_of_nothing(formula)
+
+
 @rule(ROLE, "y = a x^h, 0 < h < 2", "y = a x^h", leaves="y = a x^h, x > 0")
-def remark_on_parameter(formula: tree.Formula, parameters: Set[str], inputs: Iterable[str]) -> None:
+def _remark_on_parameter(formula: tree.Formula, parameters: Set[str], inputs: Iterable[str]) -> None:
     """A condition, a distribution or a set such as ℝ₊ does not constrain a parameter."""
     for remark in (*formula.conditions, *formula.described, *filter(_is_constraint, formula.equations[1:])):
         names = _names(remark, parameters)
@@ -21,8 +29,25 @@ def remark_on_parameter(formula: tree.Formula, parameters: Set[str], inputs: Ite
             guess(f"{said} has no effect, and {named[0]} is a free parameter", other, remark.span, warn=True)
 
 
+@rule(ROLE, "y = a x, x > 0", "y = a x", leaves="y = Σ_k a_k x^k, k = 0, …, 2")
+def _remark_on_domain(formula: tree.Formula, plan: Plan) -> None:
+    """A condition on an input computes nothing, and a range counts only for a sum or where it starts at 1."""
+    definitions = plan.definitions.values()
+    for remark in formula.conditions:
+        domain, said = domain_of(remark), _quoted(remark, formula)
+        own = [each for each in definitions if domain and domain.index in each.indices]
+        if domain and own and domain.lower != tree.Number(1):
+            # Under a shift or among given entries, the equations themselves say where the index starts.
+            is_told = any(each.shift or each.entry for each in definitions) and not isinstance(
+                domain.upper, tree.Number
+            )
+            guess(f"{said} has no effect", f"count {domain.index} from 1", remark.span, warn=not is_told)
+        elif not own and not _names(remark, set()).isdisjoint(plan.inputs):
+            guess(f"{said} has no effect", "write cases for another value elsewhere", remark.span)
+
+
 @rule(ROLE, "y = a x, Z ∈ ℝ^3", "y = a x", leaves="y = a x, a ∈ ℝ")
-def declaration_of_nothing(formula: tree.Formula) -> None:
+def _declaration_of_nothing(formula: tree.Formula) -> None:
     """The shape of a symbol that no equation has is left out."""
     declared = [symbol for declaration in formula.declarations for symbol in declaration.symbols]
     nodes = (node for equation in formula.equations if declared for node in tree.walk(equation))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence, Set
+from collections.abc import Container, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -50,6 +50,8 @@ class Resolver:
     strides: set[tree.Node] = field(default_factory=set)
     # The indices that the current equation uses without binding them.
     free: dict[str, None] = field(default_factory=dict)
+    # The bounds that remarks such as `k = 1, …, n` give.
+    domains: Mapping[str, tree.Range] = field(default_factory=dict)
     t_is_a_value: bool = False
     # The inputs that are written `x[0]`, whose other numbers are positions too.
     counted_from_zero: Set[str] = frozenset()
@@ -83,10 +85,10 @@ class Resolver:
         script, name = of_label(label), f"{call.function}()"
         label, found = label.replace(",", ""), self.reference(call, name, [script], bound)
         if not found or not found.positions:
-            return replace(call, label=_word_on_layer(call, label, bound)) if call.label else call
+            return replace(call, label=label) if call.label else call
         rest = found.name[len(name) + 1 :] or None
-        label = rest if call.defined else self.spellings.setdefault(found.name, label)
-        fields = (call.function, call.arguments, call.keywords, label, call.defined)
+        spelt = rest if call.defined else self.spellings.setdefault(found.name, label)
+        fields = (call.function, call.arguments, call.keywords, spelt, call.defined)
         return IndexedCall(*fields, positions=found.positions, span=call.span)
 
     def _scripted(self, node: tree.Subscript | tree.Power, bound: dict[str, int], *, followed: bool) -> Any:
@@ -148,6 +150,8 @@ class Resolver:
                     help = PER_GROUP if nested else "positions look like i + 1, 2i or t - k"
                     raise FormulaError("this subscript is neither a label nor a position", at=node.span, help=help)
                 words.append(script.label)
+                if whole not in self.known and script.letters & bound.keys():
+                    _bound_letter_in_label(node, stem.removesuffix("()"), script, bound)
                 continue
             label = "".join(word_of(part) or "" for part, kind in zip(script.parts, kinds, strict=True) if not kind)
             words += [label] if label else []
@@ -195,6 +199,8 @@ class Resolver:
         data = {"x", *self.values}
         if is_power := label in data or (stem in data and label not in ("i", "n", "t")):
             guess(f"{stem}^({label}) is a power", f"write {stem}_{label} for a name", node.span)
+        elif stem not in LAYER_WEIGHTS and label not in ("i", "n", "t"):
+            guess(f"{stem}^({label}) is a name", "write pow(a, b) for a power", node.span)
         return is_power
 
     @rule(STRUCTURE, "y = Σ_t γ^{(t-1)} x_t", "y = Σ_t γ^{t-1} x_t", leaves="y = Σ_t w^{(t)} x_t")
@@ -252,7 +258,7 @@ class Resolver:
         return self.resolve(part, bound | dict.fromkeys(indices, 1))
 
     def _reduction(self, node: tree.Reduction, bound: dict[str, int]) -> Any:
-        if apart := sums.side_by_side(node, bound):
+        if apart := sums.sums_side_by_side(node, bound):
             return self.resolve(apart, bound)
         ranges = [each for each in node.ranges if not (node.implied and each.index in bound)]
         if not node.ranges:
@@ -264,7 +270,7 @@ class Resolver:
         if not ranges:
             raise FormulaError(f"every index of this {node.operator} is already bound outside it", at=node.span)
         inner, resolved = dict(bound), []
-        for each in ranges:
+        for each in (each if each.lower or each.upper else self.domains.get(each.index, each) for each in ranges):
             resolved.append(tree.map_children(each, lambda limit: self.resolve(limit, inner)))
             first = None if each.lower is None else whole_number(each.lower)
             inner[each.index] = 1 if first is None else first
@@ -284,9 +290,11 @@ class Resolver:
 
 
 @rule(STRUCTURE, "y = Σ_{l=1}^2 l FFN_{al}(x)", "y = 3 FFN_{al}(x)", leaves="y = Σ_{l=1}^2 FFN_a^{(l)}(x)")
-def _word_on_layer(call: tree.Call, label: str, bound: Container[str]) -> str:
-    """Several letters on a layer are a label unless all are indices, so it has one set of weights."""
-    if label.endswith("l") and "l" in bound:
-        otherwise = f"write {call.function}_{{{label[:-1]}}}^{{(l)}} for a layer at each l"
-        guess(f"{call.function}_{label} has the same weights for every l", otherwise, call.span, warn=True)
-    return label
+def _bound_letter_in_label(node: tree.Node, stem: str, script: Script, bound: Container[str]) -> None:
+    """Letters that run together in a subscript are one label unless all are indices, even if one of them is."""
+    letter = max(letter for letter in script.letters if letter in bound)
+    is_layer = isinstance(node, tree.Call)
+    if is_layer or len(script.parts) == 2:
+        chosen = f"{stem}_{script.label} has the same {'weights' if is_layer else 'value'} for every {letter}"
+        otherwise = f"write {stem}_{{{str(script.label).replace(letter, '', 1)}}}^{{({letter})}} for one at each"
+        guess(chosen, otherwise, node.span, warn=is_layer and letter == word_of(script.parts[-1]) == "l")

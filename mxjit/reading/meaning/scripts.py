@@ -74,3 +74,11 @@ def label_names(node: tree.Node) -> set[str]:
     """The names that an expression has if every script is a label."""
     name = tree.name_of(node)
     return {name} if name else set().union(*map(label_names, tree.children(node)))
+
+
+def domain_of(remark: tree.Node) -> tree.Range | None:
+    """What `k = 0, …, n` says of its letter."""
+    match remark:
+        case tree.Comparison(("<=", "<="), (tree.Number() as first, tree.Symbol(letter), last)):
+            return tree.Range(letter, first, last, span=remark.span)
+    return None

@@ -38,11 +38,13 @@ def index_of_bare_sum(total: tree.Reduction, bound: Container[str], known: Set[s
     return found
 
 
-def side_by_side(node: tree.Reduction, bound: Container[str]) -> tree.Product | None:
-    """In `Σ x_i² Σ y_i²`, the second sum is a factor beside the first, and not within it."""
+@rule(STRUCTURE, "y = ∑ x_i ∑ w_i x_i", "y = (∑ x_i) (∑ w_i x_i)", leaves="y = ∑ x_i ∑ w_j x_j")
+def sums_side_by_side(node: tree.Reduction, bound: Container[str]) -> tree.Product | None:
+    """In `Σ x_i² Σ y_i²`, where both have the same index, the second sum stands beside the first and not within it."""
     match node:
         case tree.Reduction(_, (), tree.Product(operators, (*own, tree.Reduction(_, ()) as second))):
             if unbound([second], bound).keys() == unbound(own, bound).keys():
+                guess("the second sum stands beside the first", "bracket it into the first", node.span)
                 body = tree.Product(operators[:-1], tuple(own), span=node.span) if own[1:] else own[0]
                 return tree.Product(operators[-1:], (replace(node, body=body), second), span=node.span)
     return None

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mxjit
+from mxjit.ir.errors import collecting_doubts
 from mxjit.reading import read
 from tests.reading.meaning.support import assert_matches, draw, run, specialized
 
@@ -63,10 +64,34 @@ def test_a_mask_that_is_defined_by_its_entries_is_used(formula):
         ("M_{ij} = 0; y = softmax(X Xᵀ + M) X", "M_ij is no entry of M"),
         ("c_1 = 2; y = Σ_{j=1}^3 c_j x_j", "c_1 is no entry of c"),
         ("h_0 = x; h_l = FFN_{a,l}(h_{l-1}); y = h_3", "FFN_al has the same weights for every l"),
+        ("z_k = a_k x^k, k = 0, …, 3; y = Σ_k z_k", "k = 0, …, 3 has no effect"),
+        ("y = G x; g = 9.81", "g is defined but never used"),
+        ("y = LN(x) W", "LN is read as the natural logarithm"),
+        ("y = a tahn x", "write tanh if the function is meant"),
     ],
 )
 def test_what_may_be_left_unread_warns(formula, warning):
-    with pytest.warns(UserWarning, match=warning):
+    with collecting_doubts() as doubts:
+        read(formula)
+    assert any(warning in each for each in doubts)
+
+
+@pytest.mark.parametrize(
+    ("formula", "powers"),
+    [
+        ("y = Σ_k a_k x^k, k = 0, …, 3", "0, 1, 2, 3"),
+        ("y = Σ a_k x^k, k = 1..3", "1, 2, 3"),
+        ("y = Σ_k a_k x^k, k = 1, …, K; K = 2", "1, 2"),
+        ("z_k = a_k x^k, k = 1, …, K; K = 3; y = Σ_k z_k", "1, 2, 3"),
+    ],
+)
+def test_a_remark_bounds_its_index(formula, powers):
+    assert_matches(specialized(formula, {"x": ()}), f"y = a @ x ** np.array([{powers}])")
+
+
+@pytest.mark.parametrize("formula", [r"y = \tahn(x)", "y = a tahn(1 - x)"])
+def test_swapped_letters_suggest_the_function(formula):
+    with pytest.raises(mxjit.Error, match=r"did you mean \\?tanh\?"):
         read(formula)
 
 

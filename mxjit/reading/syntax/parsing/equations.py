@@ -43,10 +43,15 @@ def _result_on_the_right(left: Expr, right: Expr, *, source: Source) -> list[Exp
 
 @rule(SPELLING, "y = a x^2 ≥ 0", "y = 1[a x^2 ≥ 0]", leaves="y = a*x^2 >= 0")
 def _comparison_as_value(right: Expr, source: Source) -> Expr:
-    """A right side that is a comparison is 1 where it holds and 0 elsewhere."""
-    if (value := as_value(right)) is not right and not source.code:
+    """A comparison that is the right side, or closes it in round brackets, is 1 where it holds and 0 elsewhere."""
+    value = as_value(right)
+    end: tree.Node = value
+    while isinstance(end, Sum | Product):
+        end = tree.children(end)[-1]
+    is_comparison = isinstance(end, Call) and end.function == "indicator"
+    if is_comparison and not source.code and (value is not right or source.text[end.span.start] == "("):
         advice = "remove the comparison if it is a remark"
-        source.guess(right.span, "1 where it holds and 0 elsewhere", advice, warn=True)
+        source.guess(end.span, "1 where it holds and 0 elsewhere", advice, warn=value is not right)
     return value
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mxjit.reading.syntax import omissions
 from mxjit.reading.syntax.pieces import POSTFIX, RELATIONS, Piece, Source, at, has_op, split
@@ -84,7 +84,7 @@ def _without_alignment(pieces: list[Piece]) -> list[Piece]:
 
 
 def _with_ranges(pieces: list[Piece]) -> list[Piece]:
-    """Rewrites `i = 1, …, n` as `1 <= i <= n`."""
+    """Rewrites `i = 1, …, n` and `i = 1..n` as `1 <= i <= n`."""
     done: list[Piece] = []
     skip = False
     for index, piece in enumerate(pieces):
@@ -93,9 +93,12 @@ def _with_ranges(pieces: list[Piece]) -> list[Piece]:
         skip = False
         if piece.is_op("...") and at(pieces, index - 1).text not in ("+", "-"):
             for start in range(len(done) - 2, max(0, len(done) - 10), -1):
-                if done[start].is_op("=") and done[start - 1].is_letters and has_op(done[start + 2 : start + 3], ","):
+                is_short = done[-1].text.isdigit() and start == len(done) - 2 and at(pieces, index + 1).starts_operand
+                is_list = is_short or at(done, start + 2).is_op(",")
+                if done[start].is_op("=") and done[start - 1].is_letters and is_list:
                     at_most = Piece("op", "<=", piece.span)
-                    done[start - 1 :] = [done[start + 1], at_most, done[start - 1], at_most]
+                    letter, first = done[start - 1], done[start + 1]
+                    done[start - 1 :] = [replace(first, span=letter.span | first.span), at_most, letter, at_most]
                     skip = True
                     break
         if not skip:

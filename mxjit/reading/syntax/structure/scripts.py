@@ -60,7 +60,7 @@ def read_script(mark: Piece, rest: deque[Piece], done: list[Piece], reader: Read
         items = reader.read(_with_round_brackets(rest.popleft().items) if mark.text == "^" else rest.popleft().items)
     elif first.is_group("("):
         items = reader.read(rest.popleft().items)
-        if mark.text == "^" and len(items) <= 3 and _NUMBERS_BY_SUPERSCRIPT.search(source.text, 0, 2000):
+        if mark.text == "^" and len(items) <= 3 and _brackets_number_steps(first, source):
             items = [grouped("(", items, first.span)]
     elif mark.text == "_":
         items = _subscript(mark, rest, done, reader)
@@ -80,6 +80,14 @@ def read_script(mark: Piece, rest: deque[Piece], done: list[Piece], reader: Read
         _add_superscript(Piece("sup", "", span, items=items), done, source)
     if mark.text != "_" and peek(rest).is_op("^", "**") and done[-1].kind == "sup" and not first.is_group("{"):
         _stacked_powers(done[-1], first.is_group("("), rest, reader)
+
+
+@rule(SPELLING, "y = a^(1) x + a^(2)", "y = a_1 x + a_2", leaves="y = a x + a^(2)")
+def _brackets_number_steps(bracket: Piece, source: Source) -> bool:
+    """In plain text, `^(2)` numbers a layer or a step if there is a `^(1)`, or if a left side has such brackets."""
+    if is_number := _NUMBERS_BY_SUPERSCRIPT.search(source.text, 0, 2000) is not None:
+        source.guess(bracket.span, "the number of a layer or a step", "write pow(a, b) for a power")
+    return is_number
 
 
 @rule(SPELLING, "y = x^a^2", "y = x^(a^2)", leaves="y = x**a**2")
@@ -258,7 +266,7 @@ def _superscript(mark: Piece, rest: deque[Piece], done: list[Piece], reader: Rea
 
 @rule(SPELLING, "y = e^-x/2", "y = e^(-x)/2", leaves="y = e^-x / 2")
 def _reach_of_exponent(base: Piece, mark: Piece, items: list[Piece], rest: deque[Piece], reader: Reader) -> None:
-    """An exponent without brackets ends at the next operator, with a warning for `e^-x/2`, `e^2x` and `x^1/2`."""
+    """An exponent without brackets ends at a space or an operator, with a warning for `e^-x/2`, `e^2x` and `x^1/2`."""
     source = reader.source
     if items[0].is_op("+", "-") or mark.text == "**" or not source.latex:
         _rest_of_word(mark, rest, items, reader)
@@ -269,6 +277,8 @@ def _reach_of_exponent(base: Piece, mark: Piece, items: list[Piece], rest: deque
     if mark.text == "^" and not after.spaced and (goes_on or is_fraction):
         reading = f"a power whose exponent is {source.quote(extent(items))} alone"
         source.guess(base.span | mark.span | after.span, reading, "bracket the whole exponent", warn=True)
+    elif items[0].is_op("-") and (items[-1].is_letters and (items[2:] or items[-1].text[1:])) and not source.code:
+        source.guess(extent(items), "all in the exponent", "bracket the exponent")
 
 
 def _rest_of_word(mark: Piece, rest: deque[Piece], items: list[Piece], reader: Reader) -> None:

@@ -26,6 +26,7 @@ class _Calls:
     def __init__(self, text: Passage) -> None:
         self.text, self.source, self.defined = text, text.source, text.functions
         uses = [(piece.text, at(level, index + 1)) for level, index, piece in text.places("name")]
+        self.spelt = {name for name, _ in uses}
         self.called = {name for name, after in uses if after.is_group("(", "[")}
         self.bare = {name for name, after in uses if after.kind != "sub" and not after.is_group("(", "[")}
         functions = {piece.text for _, _, piece in text.places("function")} - {"LN"}
@@ -118,12 +119,15 @@ class _Calls:
             self.source.guess(piece.span | bracket.span, "a symbol of its own", FOR_A_PRODUCT)
         return fits
 
-    @rule(SPELLING, "y = a LN(x)", "y = a log(x)", leaves="y = LN(Linear(x))")
+    @rule(SPELLING, "y = a LN(x)", "y = a log(x)", leaves="y = a ln(x)")
     def _ln_in_capitals(self, piece: Piece) -> str:
         """`LN` is the logarithm unless it is upright or the formula has a layer. Then it is LayerNorm."""
         if piece.text == "LN" and not (self.has_layers or piece.upright):
-            self.source.guess(piece.span, "the natural logarithm", "write LayerNorm for the layer")
+            has_weights = "W" in self.spelt and self.source.language != "Excel"
+            self.source.guess(piece.span, "the natural logarithm", "write LayerNorm for the layer", warn=has_weights)
             return "log"
+        if piece.text == "LN":
+            self.source.guess(piece.span, "LayerNorm", "write ln for the logarithm")
         return function_named(piece.text) or library_name(piece.text) or piece.text
 
     @rule(SPELLING, "y = a(x) + b", "y = a x + b", leaves="y = a(x + 1) + b")

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 from itertools import groupby
 
 from mxjit.language.vocabulary import GREEK, function_named, is_wordlike
 from mxjit.reading.names import FEATURES
-from mxjit.reading.rules import SPELLING, rule
-from mxjit.reading.syntax.pieces import Piece, at, extent, has_op, is_symbol
+from mxjit.reading.rules import ROLE, SPELLING, rule
+from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, is_symbol
 from mxjit.reading.syntax.symbols.passage import Passage
 
 _ESTIMATES = ("predicted", "estimated", "expected", "fitted")
@@ -84,7 +85,7 @@ def phrase_as_name(text: Passage) -> None:
         return is_only and piece.text not in text.source.names and _is_plain(piece.text)
 
     for level in text.levels if max(map(len, counts), default=0) > 2 else ():
-        _drop_estimate(level)
+        _estimate_names_result(level, text.source)
         done: list[Piece] = []
         for new, run in groupby(level, is_new):
             words, before = list(run), at(done, len(done) - 1)
@@ -98,12 +99,12 @@ def phrase_as_name(text: Passage) -> None:
         level[:] = done
 
 
-def _drop_estimate(level: list[Piece]) -> None:
+@rule(ROLE, "Predicted price = a x", "price = a x", leaves="y = predicted x")
+def _estimate_names_result(level: list[Piece], source: Source) -> None:
     """`Predicted price = …` predicts the price."""
     first = at(level, 0)
     word, _, rest = first.text.partition("_")
-    if first.is_letters and word.lower() in _ESTIMATES and has_op(level[1:5], "="):
-        if rest and first.written == " ":
-            first.text = rest
-        elif not rest and level[1].is_letters:
-            del level[0]
+    is_estimate = first.is_letters and word.lower() in _ESTIMATES and has_op(level[1:5], "=")
+    if is_estimate and (first.written == " " if rest else level[1].is_letters):
+        source.guess(first.span, "a description, and no part of the name", "put a name between backticks")
+        level[:1] = [replace(first, text=rest)] if rest else []

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from mxjit.ir.errors import FormulaError, nearest
-from mxjit.language.vocabulary import ABSENT, GREEK, fold, function_named, is_wordlike, nearest_function
+from mxjit.language.vocabulary import ABSENT, GREEK, fold, function_named, is_wordlike, misspelt, nearest_function
 from mxjit.reading.names import FEATURES, MATRICES
 from mxjit.reading.rules import SPELLING, keep, recording, rule
 from mxjit.reading.syntax.labels import label_of
@@ -29,7 +29,8 @@ _CAPITALISED = re.compile("[A-Z][a-z]{2,}[A-Za-z]*")
 # Like `Kd` and `Ea`. The other small letters are as often data, as in `Wh` and `Bu`.
 _LABELLED = re.compile("[A-Z][abcdfgimop]")
 _ACCENTED = re.compile("([A-Za-z])(hat|tilde|bar)")
-_CUSTOMARY = frozenset(("pH", "pK", "pKa", "pKb", "True", "False", "Pi", "PI"))
+_CONSTANTS = ("True", "False", "Pi", "PI")
+_CUSTOMARY = frozenset(("pH", "pK", "pKa", "pKb"))
 # Names where two of them meet, though Re^x alone is R e^x.
 _DIMENSIONLESS = frozenset(("Re", "Pr", "Nu", "Sc", "Sh", "Gr", "Ra", "Pe", "St", "We", "Fr"))
 _DOSES = ("Ec", "Ic", "Ed", "Ld", "Lc")
@@ -163,7 +164,7 @@ class _Splitter:
             return [replace(piece, kind="function")]
         if piece.written == "operator" and after.is_letters and word not in self.source.names:
             raise FormulaError(f"unknown function {word}", at=piece.span, help=f"define it, as in {word}(z) = …")
-        if piece.kind == "name" or word in self.customary:
+        if piece.kind == "name" or word in _CONSTANTS or self._customary_name(piece):
             if called:
                 self._word_before_bracket(pieces, index)
             return whole
@@ -179,6 +180,13 @@ class _Splitter:
     def _xi_is_greek(self, word: Piece) -> None:
         """The letters `xi` are the Greek ξ."""
         self.source.guess(word.span, "the Greek letter ξ", "write x_i for an entry of x")
+
+    @rule(SPELLING, "y = x pH", "y = x `pH`", leaves="y = Re^x")
+    def _customary_name(self, word: Piece) -> bool:
+        """`pH` and `pKa` are names, and so are dimensionless numbers such as `Re` and `Pr` where two of them meet."""
+        if word.text in self.customary:
+            self.source.guess(word.span, "one name", f"write {' '.join(word.text)} for a product")
+        return word.text in self.customary
 
     @rule(SPELLING, "y = b asin(x)", "y = b arcsin(x)", leaves="y = b*asin(x)")
     def _inverse_by_its_a(self, pieces: list[Piece], index: int) -> list[Piece]:
@@ -221,7 +229,9 @@ class _Splitter:
         is_evident = is_evident or (not self.written_out and self._is_regressor(pieces, index))
         if not (is_evident or is_wordlike(word) or is_long or self._stands_whole(pieces, index)):
             return False
-        if len(word) < 4 or not self.written_out:
+        if after.is_letters and (function := misspelt(word)):
+            self.source.guess(piece.span, "one name", f"write {function} if the function is meant", warn=True)
+        elif len(word) < 4 or not self.written_out:
             warn = len(word) < 4 and not self.written_out and not is_evident
             self.source.guess(piece.span, "one name", f"write {' '.join(word[:_MAX_PRODUCT])} for a product", warn=warn)
         return True
@@ -314,7 +324,9 @@ class _Splitter:
         opens_with_number = at(bracket.items, 0).kind == "number" and at(bracket.items, 1).is_op("+", "-")
         is_sum = has_op(bracket.items, "+", "-")
         of_symbols = piece.kind == "word" and len(word) == 3 and is_sum
-        if opens_with_number or (of_symbols and not near and set(word) & (self.inputs | self.spelt)):
+        if (opens_with_number and not misspelt(word)) or (
+            of_symbols and not near and set(word) & (self.inputs | self.spelt)
+        ):
             return
         if bracket.spaced and not piece.upright and (piece.kind == "name" or (is_sum and not near)):
             alternative = f"if {word} is a function, define it, as in {word}(z) = …"

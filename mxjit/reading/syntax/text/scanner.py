@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 
 from mxjit.ir.errors import FormulaError, Span, nearest
-from mxjit.language.vocabulary import ACCENTS, FUNCTIONS, GREEK, function_named
+from mxjit.language.vocabulary import ACCENTS, FUNCTIONS, GREEK, function_named, misspelt
 from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.pieces import Kind, Piece, Source, at
 from mxjit.reading.syntax.text import commands
@@ -158,6 +158,6 @@ def _advice(name: str) -> str:
     start = max((command for command in known if name.startswith(command)), key=len, default="")
     if len(start) > 2 and len(name) - len(start) == 1 and name[-1] != name[-2]:
         return f"did you mean \\{start} {name[len(start) :]}?"
-    if len(name) > 2 and (near := nearest(name[:40], known, 0.75)):
+    if len(name) > 2 and (near := misspelt(name) or nearest(name[:40], known, 0.75)):
         return f"did you mean \\{near}?"
     return "paste its \\newcommand before the formula, or write out what it stands for"
