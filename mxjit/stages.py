@@ -109,7 +109,7 @@ def program_stages(
         else:
             graph = graphs.forward_graph(program.graph, dtype, pipeline)
     code = [
-        Stage("fx", "python", partial(_fx_lines, graph)),
+        Stage("fx", "python", partial(_fx_lines, graph, program.formula, may_be_half=not training)),
         Stage("native", "c", partial(_native_lines, graph, BATCH_SIZE if training else None)),
     ]
     if training:
@@ -123,6 +123,14 @@ def find(stages: Sequence[Stage], name: str) -> Stage:
         hint = f"{did_you_mean(name, by_name) or ''} the stages are {', '.join(by_name)}".lstrip()
         raise OptionError(f"there is no stage called {name!r}", help=hint)
     return by_name[name]
+
+
+def chosen(stages: Sequence[Stage], names: Sequence[str], *, with_fx: bool = False) -> Sequence[Stage]:
+    """The named stages, or `all`. Unasked, the kernels are left out: they would be nine lines in ten."""
+    if not names:
+        code = ("native", "triton") if with_fx else ("fx", "native", "triton")
+        return [stage for stage in stages if stage.name not in code]
+    return stages if "all" in names else [find(stages, name) for name in names]
 
 
 def changes(stages: Sequence[Stage], stage: Stage, context: int = DIFF_CONTEXT) -> list[Line] | None:
@@ -185,11 +193,12 @@ def _plain(text: str) -> list[Line]:
     return [Line(line) for line in text.rstrip().split("\n")]
 
 
-def _fx_lines(graph: Graph) -> list[Line]:
+def _fx_lines(graph: Graph, formula: str, *, may_be_half: bool) -> list[Line]:
     from mxjit.backends.fx import emit
     from mxjit.backends.fx.listing import listing
+    from mxjit.reading.step_names import with_names_in_loops
 
-    return _with_spans(listing(emit(graph)))
+    return _with_spans(listing(emit(with_names_in_loops(graph, formula), may_be_half=may_be_half)))
 
 
 def _native_lines(graph: Graph, batch_size: int | None) -> list[Line]:

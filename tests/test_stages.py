@@ -1,9 +1,11 @@
 import re
 
 import pytest
+import torch
 
 import mxjit
 from mxjit import stages
+from mxjit.backends.fx import runtime
 from mxjit.ir.text import parse_graph
 from mxjit.reading import read
 
@@ -63,3 +65,35 @@ def test_a_module_dumps_what_it_can():
     model([[1.0, 2.0]])
     assert "F.linear(" in model.dump("fx")
     assert "adam.m.W" in model.dump("update", training=True)
+    assert "; fx" in model.dump() and "mxjit_run" not in model.dump() and "mxjit_run" in model.dump("all")
+
+
+GATED = "z_t = σ(W_z x_t + U_z h_{t-1}); h_t = (1 - z_t) ⊙ h_{t-1} + z_t ⊙ tanh(W x_t); y = wᵀh_T"
+
+
+def test_code_speaks_in_the_formulas_names_even_inside_a_loop(tmp_path):
+    model = mxjit.compile(GATED, shapes={"x": (3, 2)})
+    model.export(tmp_path / "model.py")
+    assert "z_linear = F.linear(h, U_z, W_z_x_t)\n    z_t = torch.sigmoid(z_linear)" in model.dump("fx")
+    assert "h = (1 - z_t) * h + z_t * " in (tmp_path / "model.py").read_text()
+    step = model.dump("fx", training=True)
+    assert "new_U_z = U_z - " in step and step.count(" z_t = ") == 1 and not re.search(r"\bv\d", step)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "`torch` = tanh(`F` x + `lambda`); `sum` = exp(-`torch`); y = `runtime` · expm1(`sum`) + `self`",
+        '`a b` = `a_b` x; `a-b` = `a b` + `1` x; y = `"); raise #` sin(`a-b`) + `é` + `ж`',
+        "y_sub = x - a; y = (y_sub - b) (y_sub - c)",
+    ],
+)
+def test_the_listing_computes_the_model_whatever_the_names(formula):
+    model, x = mxjit.compile(formula, inputs=["x"], backend="eager"), torch.rand(4, 3)
+    expected, text = model(x), model.dump("fx").partition("\n")[2]
+    assert text.isascii() and "raise #" not in text
+    names = {"torch": torch, "F": torch.nn.functional, "runtime": runtime}
+    exec(text, names)
+    inputs = model._sized_program().graph.named_inputs()
+    (found,) = names["forward"](*(x if name == "x" else model.get_parameter(name) for name in inputs))
+    torch.testing.assert_close(found, expected)

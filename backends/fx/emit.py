@@ -55,7 +55,7 @@ def _scan(out: Writer, node: Node) -> fx.Node:
     operands = list(node.args)
     if any(N in each.shape for each in body.nodes) and not any(N in each.shape for each in body.inputs):
         witness = next(each for each in out.graph.inputs if N in each.shape)  # tells the body the batch size
-        body = Graph((*body.inputs, ops.local(witness.type)), body.outputs)
+        body = Graph((*body.inputs, ops.local(witness.type)), body.outputs, body.names)
         operands.append(witness)
     counts = (node.attrs[key] for key in ("carries", "sequences", "length", "reverse"))
     emitted = emit(body, out.device, may_be_half=out.may_be_half, is_rounded=node in out.before_rounding)

@@ -14,6 +14,7 @@ from mxjit.backends.fx.widening import wide_nodes
 from mxjit.ir import interpreter, ops
 from mxjit.ir.errors import InvalidIR
 from mxjit.ir.graph import Graph, walk
+from mxjit.ir.naming import stem_of
 from mxjit.ir.node import Node
 from mxjit.ir.types import Array, N
 from mxjit.passes.analysis.rounding import before_rounding
@@ -30,7 +31,7 @@ Emitter: TypeAlias = Callable[["Writer", Node], fx.Node | None]
 
 
 class Writer:
-    """Each fx node keeps the IR node that it was written for as `meta["ir"]`."""
+    """Each fx node keeps the IR node that it was written for as `meta["ir"]`, and any name as `meta["name"]`."""
 
     def __init__(self, graph: Graph, device: torch.device, may_be_half: bool, is_rounded: bool) -> None:
         self.graph = graph
@@ -116,7 +117,14 @@ class Writer:
 
     def finished(self) -> fx.GraphModule:
         self.current = None
-        self.code.output(tuple(self.tensor(node) for node in self.graph.outputs.values()))
+        results = {name: self.tensor(node) for name, node in self.graph.outputs.items()}
+        self.code.output(tuple(results.values()))
+        # Only the listing reads these. A loop's results have made-up names, such as next0.
+        named = [(self.values[node], name) for node, name in self.graph.names.items() if node in self.values]
+        outputs = [] if self.graph.named_inputs("local") else [(value, name) for name, value in results.items()]
+        for value, name in (*named, *outputs):
+            if stem_of(name):
+                value.meta.setdefault("name", name)
         for node in reversed(self.code.nodes):
             if not node.users and node.op not in ("placeholder", "output"):
                 self.code.erase_node(node)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -14,9 +13,6 @@ from mxjit.cli.terminal import tell
 from mxjit.cli.without_data import FORMULA_FLAGS, assumed_shapes
 from mxjit.fitting.options import FLAGS, FitOptions
 from mxjit.ir.errors import printable
-
-if TYPE_CHECKING:
-    from mxjit.stages import Stage
 
 COLORS = {"+": "green", "-": "red", ";": "cyan", "#": "cyan"}
 
@@ -46,17 +42,9 @@ def ir(
     reading = read(formula, **checked.owned_by("reading"))
     first, program = stages.shape_stages(reading, assumed_shapes(reading), checked.hidden, checked.outputs)
     found = stages.program_stages(program, first, training=training, dtype=checked.precision, stabilize=stabilize)
-    _show(stages.render(found, _chosen(found, stage), diff=diff))
+    _show(stages.render(found, stages.chosen(found, stage or ()), diff=diff))
     if not stage:
         tell("note: --stage fx, native or triton shows the generated code")
-
-
-def _chosen(found: Sequence[Stage], names: Sequence[str] | None) -> Sequence[Stage]:
-    from mxjit.stages import find
-
-    if not names:
-        return [stage for stage in found if stage.language in ("tree", "formula", "ir")]
-    return found if "all" in names else [find(found, name) for name in names]
 
 
 def _show(text: str) -> None:

@@ -99,17 +99,16 @@ class FormulaModule(LazyParameters):
         return self._sized_program().explicit_text()
 
     def dump(self, stage: str | None = None, *, diff: bool = False, training: bool = False) -> str:
-        """The text of one stage of compilation, or of all. With `training`, of a whole training step."""
+        """The text of one stage, of "all", or by default of all but the kernels. With `training`, of a whole step."""
         if self._shapes is None:
             found = self._source.first_stages(None)
             note = "the other stages need the inputs' shapes: call the module once, or give shapes={...}"
-            if training or stage not in (None, *(each.name for each in found)):
+            if training or stage not in (None, "all", *(each.name for each in found)):
                 raise OptionError(f"only {' and '.join(each.name for each in found)} can be shown yet", help=note)
         else:
             found, note = self._stages(self._shapes, training), ""
-        if stage is not None:
-            return stages.render(found, [stages.find(found, stage)], diff=diff)
-        return stages.render(found, found, diff=diff) + (note and f"\n\n; {note}")
+        text = stages.render(found, stages.chosen(found, [] if stage is None else [stage], with_fx=True), diff=diff)
+        return f"{text}\n\n; {note}" if note and stage in (None, "all") else text
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the module with its present weights as standalone PyTorch source (`.py`) or as ONNX (`.onnx`)."""

@@ -1,18 +1,13 @@
-"""The only two ways in which a user's text enters a script: as a made-up identifier, or as a literal."""
+"""A user's text enters a script only as a literal, or as an identifier from `Names` that is none of these."""
 
 from __future__ import annotations
 
-import itertools
-import keyword
 import math
-import re
-import unicodedata
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 WIDTH = 120
-MAX_LENGTH = 48
 
 # What the code of a model refers to, and what an nn.Module has already.
 GLOBALS = frozenset("self torch nn F math len range reversed float gamma inverse".split())  # noqa: SIM905
@@ -26,24 +21,6 @@ MODULE_ATTRIBUTES = frozenset(
     set_extra_state set_submodule share_memory state_dict to to_empty train training type xpu zero_grad
     logits place scaling""".split()  # noqa: SIM905
 )
-
-
-class Names:
-    """One namespace of ASCII identifiers."""
-
-    def __init__(self, taken: Iterable[str] = GLOBALS) -> None:
-        self._reserved = {*taken, *keyword.kwlist}
-        self._taken: set[str] = set()
-
-    def fresh(self, wanted: str) -> str:
-        """As near to `wanted` as is safe."""
-        plain = unicodedata.normalize("NFKD", wanted).encode("ascii", "ignore").decode()
-        stem = "_".join(re.findall("[A-Za-z0-9]+", plain))[:MAX_LENGTH] or "value"
-        stem = "v" * stem[0].isdigit() + stem + "_" * (stem in self._reserved)
-        candidates = itertools.chain([stem], (f"{stem.rstrip('_')}_{number}" for number in itertools.count(2)))
-        name = next(each for each in candidates if each not in self._taken and each not in self._reserved)
-        self._taken.add(name)
-        return name
 
 
 def literal(value: object) -> str:

@@ -8,15 +8,17 @@ import numpy as np
 
 from mxjit.ir import ops, reserved
 from mxjit.ir.graph import Graph
+from mxjit.ir.naming import Names
 from mxjit.ir.node import Node
 from mxjit.model.program import Init
 from mxjit.outputs.export.model import ExportedModel
 from mxjit.outputs.export.products import with_plain_products
 from mxjit.outputs.export.script.expressions import dropout
-from mxjit.outputs.export.script.names import MODULE_ATTRIBUTES, Names, laid_out, literal
+from mxjit.outputs.export.script.names import GLOBALS, MODULE_ATTRIBUTES, laid_out, literal
 from mxjit.outputs.export.script.statements import function_body
 from mxjit.passes.graphs import forward_graph
 from mxjit.passes.objective import head_of, without_head
+from mxjit.reading.step_names import with_names_in_loops
 
 _HEADS = {"sigmoid": "torch.sigmoid({})", "softmax": "torch.softmax({}, dim=-1)"}
 
@@ -29,14 +31,14 @@ def attribute_names(model: ExportedModel) -> dict[str, str]:
 
 def argument_names(model: ExportedModel, names: Names | None = None) -> dict[str, str]:
     """What `forward` calls each input."""
-    names = names or Names()
+    names = names or Names(GLOBALS)
     names.fresh("target")  # training keeps the target's scaling beside those of the inputs
     return {name: names.fresh(name) for name in model.inputs}
 
 
 def model_class(model: ExportedModel, extra: Sequence[str] = (), *, xavier: bool = False) -> str:
     """`class Model`, with `extra` at the end of its constructor."""
-    program, attributes, names = model.program, attribute_names(model), Names()
+    program, attributes, names = model.program, attribute_names(model), Names(GLOBALS)
     arguments = argument_names(model, names)
     listed = ", ".join(arguments.values())
     shapes = (f"{arguments[name]} is {_batch_shape(program.shapes('data')[name])}" for name in model.inputs)
@@ -54,7 +56,8 @@ def model_class(model: ExportedModel, extra: Sequence[str] = (), *, xavier: bool
     inputs = {name: f"self.{each}" for name, each in attributes.items()} | arguments
     inputs |= dict.fromkeys([reserved.ROW_KEY, reserved.DRAW], "None")  # torch draws the random numbers
     inputs[reserved.TRAINING] = f"{arguments[model.inputs[0]]}.new_tensor(float(self.training))"
-    body = function_body(_batched(without_head(sample) if head else sample), inputs, arguments[model.inputs[0]], names)
+    batched = with_names_in_loops(_batched(without_head(sample) if head else sample), program.formula)
+    body = function_body(batched, inputs, arguments[model.inputs[0]], names)
     methods = [_defined("__init__(self)", ["super().__init__()", *made, *extra])]
     if head:
         methods.append(_defined(f"logits(self, {listed})", body))
@@ -68,7 +71,7 @@ def model_class(model: ExportedModel, extra: Sequence[str] = (), *, xavier: bool
 
 def function_of(name: str, about: str, sample: Graph, arguments: Sequence[str]) -> str:
     """A function of batches, from a graph of one sample whose inputs are all data."""
-    names = Names()
+    names = Names(GLOBALS)
     inputs = dict(zip(sample.named_inputs(), map(names.fresh, arguments), strict=True))
     body = function_body(_batched(sample), inputs, arguments[0], names)
     return "\n".join(_defined(f"{name}({', '.join(arguments)})", [f'"""{about}"""', *body]))

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 
 from mxjit.ir import ops
 from mxjit.ir.graph import Graph, walk
+from mxjit.ir.naming import Names, parts_of
 from mxjit.ir.node import Node
 from mxjit.outputs.export.products import matrix_product
 from mxjit.outputs.export.script.expressions import ATOM, Expressions
-from mxjit.outputs.export.script.names import Names
 
 LONGEST = 80
 # A bias or a gain stays on the line of what it applies to, up to this length.
@@ -44,6 +44,7 @@ class _Block:
     def __init__(self, graph: Graph, python: Expressions, names: Names) -> None:
         self.graph, self.python, self.names, self.variables = graph, python, names, python.variables
         self.lines: list[str] = []
+        self.wholes = parts_of(graph.nodes, graph.users.__getitem__, graph.names)
 
     def write(self, carries: Mapping[Node, Node]) -> None:
         """In a loop, `carries` maps each carry's next value to the carry, whose variable it may take over."""
@@ -87,10 +88,10 @@ class _Block:
         product = matrix_product(node) if node.op is ops.contract else None
         if product and not self._given_name(node) and all(arg.op is ops.input_ for arg in node.args):
             return "_".join(self.variables[arg].removeprefix("self.") for arg in (product.right, product.left))
-        # σ(… + b_f) is gate_f.
+        # σ(… + b_f), on the way to c, is c_gate_f.
         coefficient = self._coefficient(node.args[0] if len(node.args) == 1 else node) or ""
         label = coefficient.rpartition("_")[2] if "_" in coefficient else ""
-        return self._given_name(node) or f"{_NOUNS.get(node.op.name, 'value')}_{label}"
+        return self._given_name(node) or f"{self.wholes[node]}_{_NOUNS.get(node.op.name, node.op.name)}_{label}"
 
     def _coefficient(self, node: Node) -> str | None:
         """The parameter that this node adds or multiplies by."""
