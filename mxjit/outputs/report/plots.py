@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -25,13 +26,20 @@ if TYPE_CHECKING:
 
 MAX_POINTS = 5000
 MAX_PANELS = 12
-MAX_GROUPS_IN_LEGEND = 12
+MAX_GROUPS_IN_LEGEND = 48
+# A longer legend stands beside the plot, in columns of this many lines.
+MAX_LINES_INSIDE = 10
+LINES_TO_A_COLUMN = 24
+# A second input that has only a few values gives a curve for each, if that leaves them this many rows on average.
+MAX_SETTINGS = 12
+ROWS_TO_A_CURVE = 4
 # With more groups than this, bands would hide one another.
 MAX_GROUPS_WITH_BANDS = 6
 MAX_CLASSES_WITH_COUNTS = 15
 MAX_CLASSES_NAMED = 40
 MAX_LABEL_LENGTH = 60
 CURVE_POINTS = 1000
+MARKERS = "os^Dv"
 _GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 0.8, "zorder": 1}
 
 
@@ -54,34 +62,40 @@ class Curve:
     target: Array
     sigma: Array | None = None
 
-    def rows(self, chosen: Array) -> dict[str, Array]:
+    def rows(self, chosen: Array) -> Curve:
         data = self.program.shapes("data")
-        return {name: value[chosen] if name in data else value for name, value in self.inputs.items()}
+        inputs = {name: value[chosen] if name in data else value for name, value in self.inputs.items()}
+        sigma = None if self.sigma is None else self.sigma[chosen]
+        return replace(self, inputs=inputs, target=self.target[chosen], sigma=sigma)
 
 
 def curve_figure(curves: Mapping[str, Curve], *, input_labels: Mapping[str, str], target_label: str) -> Figure:
-    """Data, curve and 95% bands above the residuals; with several inputs, actual against predicted instead."""
+    """Data, curves and 95% bands above the residuals; where no one input draws them, actual against predicted."""
     if not curves:
         raise OptionError("there are no rows to draw")
+    symbol, curves = _along_one_input(curves, input_labels)
     figure = Picture(figsize=(7, 5.6), dpi=120, layout="constrained")
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 1))
-    shapes = next(iter(curves.values())).program.shapes("data")
-    symbol = next(iter(shapes)) if sum(np.prod(shape) for shape in shapes.values()) == 1 else None
-    if symbol and _is_logarithmic(np.concatenate([curve.inputs[symbol].ravel() for curve in curves.values()])):
-        top.set_xscale("log")
-    named = [_draw_points(top, bottom, curve, symbol, f"C{index}") for index, curve in enumerate(curves.values())]
+    if symbol:
+        _scale_for_doses(top, np.concatenate([curve.inputs[symbol].ravel() for curve in curves.values()]))
+    looks = _looks(len(curves))
+    named = [_draw_points(top, bottom, curve, symbol, look) for curve, look in zip(curves.values(), looks, strict=True)]
     legend = dict(zip(curves, named, strict=True)) if "" not in curves else {"data": named[0]}
     if symbol:
         room = np.array(top.get_ylim())
-        for index, curve in enumerate(curves.values()):
-            drawn = _draw_curve(top, curve, symbol, f"C{index}" if index or len(curves) > 1 else "C1", len(curves))
+        for curve, look in zip(curves.values(), looks, strict=True):
+            drawn = _draw_curve(top, curve, symbol, look["color"] if len(curves) > 1 else "C1", len(curves))
             legend |= drawn if len(curves) == 1 else {}
         # A pole or a wide band must not squash the data.
         top.set_ylim(*np.clip(top.get_ylim(), *(room + np.ptp(room) * np.array([-0.3, 0.3]))))
     else:
         _diagonal(top)
-    if 1 < len(legend) <= MAX_GROUPS_IN_LEGEND:
+    if 1 < len(legend) <= MAX_LINES_INSIDE:
         _legend(top, legend)
+    elif 1 < len(legend) <= MAX_GROUPS_IN_LEGEND:
+        columns = -(-len(legend) // LINES_TO_A_COLUMN)
+        figure.set_figwidth(figure.get_figwidth() + 1.2 * columns)
+        _legend(figure, legend, loc="outside right upper", ncols=columns)
     bottom.axhline(0, **_GUIDE)
     is_weighted = all(curve.sigma is not None for curve in curves.values())
     _label(top, y=target_label)
@@ -90,24 +104,53 @@ def curve_figure(curves: Mapping[str, Curve], *, input_labels: Mapping[str, str]
     return figure
 
 
-def _draw_points(top: Axes, bottom: Axes, curve: Curve, symbol: str | None, colour: str) -> Any:
-    shown = _thinned(len(curve.target))
-    inputs, actual = curve.rows(shown), curve.target[shown].ravel()
-    predicted = predict(curve.program, curve.solution.params, inputs).ravel()
-    across, residuals = inputs[symbol].ravel() if symbol else predicted, actual - predicted
+def _along_one_input(curves: Mapping[str, Curve], labels: Mapping[str, str]) -> tuple[str | None, Mapping[str, Curve]]:
+    """The input to draw along, and curves in each of which the others are constant; or None and the same curves."""
+    shapes = next(iter(curves.values())).program.shapes("data")
+    if any(np.prod(shape) != 1 for shape in shapes.values()):
+        return None, curves
+    symbol = max(shapes, key=lambda name: sum(len(np.unique(curve.inputs[name])) for curve in curves.values()))
+    others = [name for name in shapes if any(np.ptp(curve.inputs[name]) for curve in curves.values())]
+    if not (others := [name for name in others if name != symbol]):
+        return symbol, curves
+    parts = {}
+    for title, curve in curves.items():
+        settings, places = np.unique(np.column_stack([curve.inputs[name] for name in others]), False, True, axis=0)
+        if len(parts) + len(settings) > MAX_SETTINGS or len(places) < ROWS_TO_A_CURVE * len(settings):
+            return None, curves
+        for place, setting in enumerate(settings):
+            told = (f"{labels.get(name, name)} = {value:.12g}" for name, value in zip(others, setting, strict=True))
+            parts[", ".join(filter(None, [title, *told]))] = curve.rows(places.ravel() == place)
+    return symbol, parts
+
+
+def _looks(count: int) -> list[dict[str, Any]]:
+    """A colour of its own for each curve. Beyond the ten of the cycle, neighbours are alike, so markers differ too."""
+    if count <= 10:
+        return [{"color": f"C{index}"} for index in range(count)]
+    colours = colormaps["turbo"](np.linspace(0.03, 0.97, count))
+    return [{"color": tuple(colour), "marker": MARKERS[index % len(MARKERS)]} for index, colour in enumerate(colours)]
+
+
+def _draw_points(top: Axes, bottom: Axes, curve: Curve, symbol: str | None, look: Mapping[str, Any]) -> Any:
+    curve = curve.rows(_thinned(len(curve.target)))
+    actual, predicted = curve.target.ravel(), predict(curve.program, curve.solution.params, curve.inputs).ravel()
+    across, residuals = curve.inputs[symbol].ravel() if symbol else predicted, actual - predicted
     if curve.sigma is not None:
-        residuals = residuals / curve.sigma[shown].ravel()
-        top.errorbar(across, actual, curve.sigma[shown].ravel(), fmt="none", ecolor=colour, alpha=0.5, linewidth=0.8)
-    _scatter(bottom, across, residuals, colour)
-    return _scatter(top, across, actual, colour)
+        residuals = residuals / curve.sigma.ravel()
+        top.errorbar(across, actual, curve.sigma.ravel(), fmt="none", ecolor=look["color"], alpha=0.5, linewidth=0.8)
+    _scatter(bottom, across, residuals, **look)
+    return _scatter(top, across, actual, **look)
 
 
-def _draw_curve(axes: Axes, curve: Curve, symbol: str, colour: str, groups: int) -> dict[str, Any]:
-    known = curve.inputs[symbol]
-    spaced = np.geomspace if axes.get_xscale() == "log" else np.linspace
+def _draw_curve(axes: Axes, curve: Curve, symbol: str, colour: Any, groups: int) -> dict[str, Any]:
+    known, scale = curve.inputs[symbol], axes.xaxis.get_transform()
+    ends = np.array([known.min(), known.max()])
+    evenly = scale.inverted().transform(np.linspace(*scale.transform(ends), CURVE_POINTS)).clip(*ends)
     # The rows' own places are added, so that a narrow peak is drawn to its top.
-    grid = np.union1d(spaced(known.min(), known.max(), CURVE_POINTS), known[_thinned(len(known))])
-    found = bands(curve.program, curve.solution, {**curve.inputs, symbol: grid.reshape(-1, *known.shape[1:])})
+    grid = np.union1d(evenly, known[_thinned(len(known))])
+    inputs = {**curve.rows(np.zeros(len(grid), int)).inputs, symbol: grid.reshape(-1, *known.shape[1:])}
+    found = bands(curve.program, curve.solution, inputs)
     drawn: dict[str, Any] = {"fit": axes.plot(grid, found.value.ravel(), color=colour, linewidth=1.6, zorder=4)[0]}
     for title, band, alpha in (
         ("95% confidence", found.confidence if groups <= MAX_GROUPS_WITH_BANDS else None, 0.3),
@@ -119,10 +162,17 @@ def _draw_curve(axes: Axes, curve: Curve, symbol: str, colour: str, groups: int)
     return drawn
 
 
-def _is_logarithmic(values: Array) -> bool:
-    """Whether the values are spread like doses: over decades, with most of them crowded near zero."""
-    places = np.unique(values)
-    return bool(places[0] > 0 and places[-1] > 100 * places[0] and np.median(places) < 0.1 * places[-1])
+def _scale_for_doses(axes: Axes, values: Array) -> None:
+    """Logarithmic, for values that are spread like doses: over decades, with most of them crowded near zero."""
+    doses = np.unique(values[values != 0])
+    if not (len(doses) and doses[0] > 0 and doses[-1] > 100 * doses[0] and np.median(doses) < 0.1 * doses[-1]):
+        return
+    if values.all():
+        axes.set_xscale("log")
+    else:  # the control stands a decade to the left of the least dose's own, on a linear stretch
+        decade = 10 ** np.floor(np.log10(doses[0]))
+        axes.set_xscale("symlog", linthresh=decade, linscale=0.9)
+        axes.set_xlim(-0.25 * decade, 1.6 * doses[-1])
 
 
 def scores_figure(
@@ -151,7 +201,7 @@ def scores_figure(
             _draw_confusion(axes, truth.astype(int), guess.astype(int), classes)
         else:
             shown = _thinned(len(truth))
-            _scatter(axes, guess[shown], truth[shown], "C0")
+            _scatter(axes, guess[shown], truth[shown], color="C0")
             _diagonal(axes)
         _label(axes, x="predicted", y="actual")
         axes.set_title(_plain(title), parse_math=False, usetex=False)
@@ -213,9 +263,9 @@ def _thinned(count: int) -> Array:
     return np.random.default_rng(0).choice(count, MAX_POINTS, replace=False)
 
 
-def _scatter(axes: Axes, x: Array, y: Array, colour: str) -> Any:
+def _scatter(axes: Axes, x: Array, y: Array, **look: Any) -> Any:
     size, alpha = (18, 0.85) if len(x) < 200 else (8, 0.5) if len(x) < 2000 else (4, 0.3)
-    return axes.scatter(x, y, size, color=colour, alpha=alpha, linewidths=0, zorder=3)
+    return axes.scatter(x, y, size, alpha=alpha, linewidths=0, zorder=3, **look)
 
 
 def _diagonal(axes: Axes) -> None:
@@ -223,9 +273,9 @@ def _diagonal(axes: Axes) -> None:
     axes.axline((middle, middle), slope=1, **_GUIDE)
 
 
-def _legend(axes: Axes, handles: Mapping[str, Any]) -> None:
+def _legend(holder: Axes | Figure, handles: Mapping[str, Any], **placing: Any) -> None:
     # Labels are set afterwards, since matplotlib leaves out those that begin with an underscore.
-    legend = axes.legend(list(handles.values()), ["?"] * len(handles), frameon=False, fontsize="small")
+    legend = holder.legend(list(handles.values()), ["?"] * len(handles), frameon=False, fontsize="small", **placing)
     for text, label in zip(legend.get_texts(), handles, strict=True):
         text.set(text=_plain(label, 30), parse_math=False, usetex=False)
 
