@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -41,9 +41,10 @@ class State:
     def best_loss(self) -> float:
         return self.history["val_loss"][self.best_epoch - 1] if self.best_epoch else math.inf
 
-    def copy(self) -> State:
-        history = {name: list(losses) for name, losses in self.history.items()}
-        return State(copied(self.values), history, self.best, self.best_epoch)
+    def snapshot(self) -> Callable[[], State]:
+        """What gives this state back later. The history only grows, so it need not be copied after each epoch."""
+        values, epoch, best, best_epoch = copied(self.values), self.epoch, self.best, self.best_epoch
+        return lambda: State(values, {name: losses[:epoch] for name, losses in self.history.items()}, best, best_epoch)
 
 
 def copied(arrays: Mapping[str, Array]) -> dict[str, Array]:

@@ -57,7 +57,7 @@ class Epochs:
 
     def run(self) -> Ending:
         # Ctrl-C may arrive in the middle of an update, so only a copy from between two epochs is ever saved.
-        whole = self.state.copy() if self.checkpoint else None
+        whole = self.state.snapshot() if self.checkpoint else None
         due = 0.0
         try:
             while self.state.epoch < self.epochs and not self._out_of_patience():
@@ -65,7 +65,7 @@ class Epochs:
                     self.checkpoint.save(self.state)
                     due = time.monotonic() + CHECKPOINT_SECONDS
                 self._record(self._epoch())
-                whole = whole and self.state.copy()
+                whole = whole and self.state.snapshot()
                 self._report(self.state.epoch)
         except (KeyboardInterrupt, StopRequestedError):
             if not self._has_stepped:
@@ -73,7 +73,7 @@ class Epochs:
             return "stopped"
         finally:
             if self.checkpoint and whole and self._has_stepped:
-                self.checkpoint.save(whole)
+                self.checkpoint.save(whole())
         return "finished" if self.state.epoch >= self.epochs else "early"
 
     @property

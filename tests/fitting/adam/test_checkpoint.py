@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
 
 import mxjit
+from mxjit.fitting.adam.checkpoint import State
 from tests.fitting.tables import NETWORK, measurements, quick_fit
 
 KILLED_IN_EPOCH_4 = """
@@ -80,3 +82,13 @@ def test_a_damaged_or_foreign_file_is_refused(tmp_path, damage):
 def test_a_path_that_cannot_be_written_is_found_before_training(tmp_path):
     with pytest.raises(mxjit.Error, match="no folder"):
         run(tmp_path / "absent" / "run", progress=lambda progress: pytest.fail("it trained"))
+
+
+def test_a_snapshot_is_of_its_moment_without_a_copy_of_the_history():
+    state = State({"w": np.zeros(2)}, {"loss": [0.5] * 1_000_000})
+    tracemalloc.start()
+    restore, (_, most_bytes) = state.snapshot(), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    state.values["w"] += 1
+    state.history["loss"].append(0.25)
+    assert most_bytes < 100_000 and restore().epoch == 1_000_000 and not restore().values["w"].any()
