@@ -74,8 +74,9 @@ def _group_splits(task: Task, by: str, rows: Array) -> tuple[dict[Any, RowSplit]
     splits, failures = {}, {}
     for label, members in groups.items():
         try:
-            if chosen[members].any():
-                splits[label] = task.split(members[chosen[members]])
+            if len(own := members[chosen[members]]):
+                task.observed.check_sizes(own)
+                splits[label] = task.split(own)
         except DataError as error:
             failures[label] = error
     if not splits:

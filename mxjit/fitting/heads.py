@@ -13,6 +13,7 @@ from mxjit.data import Request, Samples
 from mxjit.fitting.options import FitOptions
 from mxjit.ir.errors import DataError, OptionError, ShapeError
 from mxjit.model.family import Loss
+from mxjit.model.observed import with_weight
 from mxjit.model.program import Program
 from mxjit.passes.objective import Head
 from mxjit.portable.cells import listing
@@ -30,7 +31,7 @@ def settled_target(
         head = None if reading.open_head else reading.head(shapes, options.hidden)
     kind = _kind_of_target(reading, head, loss, samples.request)
     if kind not in ("auto", "number" if samples.target.classes is None else "labels"):
-        samples = data.select(samples.table, replace(samples.request, task=kind))
+        samples = with_weight(data.select(samples.table, replace(samples.request, task=kind)), options.sample_weight)
     if samples.target.classes is not None and head is None:
         head = "sigmoid" if len(samples.target.classes) == 2 and not (loss and loss.family.takes_classes) else "softmax"
     _check_target(samples, head)

@@ -2,16 +2,39 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from mxjit.ir.types import Array
 
 # A break is where the next value lies this many times as far from the median. A long tail has none.
 BREAK = 20.0
+# Beyond a break, more distinct values than this share of the rows are more likely a real effect than outliers.
+OUTLYING_SHARE = 0.1
 
 
-def fences(values: Array) -> list[tuple[Array, Array]]:
-    """For each break, from the innermost out, a low and a high end that lie in it. `values` has rows first."""
+@dataclass(frozen=True)
+class Fence:
+    """The ends of a range around the median, for each column. Values have rows first."""
+
+    middle: Array
+    reach: Array
+
+    def distances(self, values: Array) -> Array:
+        """From the median, as shares of the way to the fence."""
+        return np.asarray(np.abs(values - self.middle) / self.reach)
+
+    def beyond(self, values: Array) -> Array:
+        return self.distances(values) > 1
+
+    def drawn_in(self, values: Array, times: float = 1.0) -> Array:
+        """No value further out than this many times the fence."""
+        return np.asarray(np.clip(values, self.middle - times * self.reach, self.middle + times * self.reach))
+
+
+def fences(values: Array) -> list[Fence]:
+    """One in each break, from the innermost out."""
     middle = np.median(values, axis=0)
     gaps = np.abs(values - middle).reshape(len(values), -1)
     # Each column counts in its own typical gap. Values on the median, such as the zeros of counts, have no say.
@@ -19,4 +42,10 @@ def fences(values: Array) -> list[tuple[Array, Array]]:
     ratios = gaps / units
     outer = np.sort(np.append(ratios[ratios > 1], 1.0))
     reaches = BREAK * outer[:-1][outer[1:] > BREAK * outer[:-1]]
-    return [(middle - each, middle + each) for each in np.multiply.outer(reaches, units.reshape(middle.shape))]
+    return [Fence(middle, reach * units.reshape(middle.shape)) for reach in reaches]
+
+
+def likely_fence(values: Array) -> Fence | None:
+    """The innermost one beyond which lie only a few rows, or a few codes. Only a fit can tell if that is right."""
+    few = max(2, OUTLYING_SHARE * len(values))
+    return next((fence for fence in fences(values) if len(np.unique(values[fence.beyond(values)])) <= few), None)

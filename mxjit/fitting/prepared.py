@@ -12,12 +12,16 @@ from mxjit.data import Preparation
 from mxjit.data.learning import for_groups, learn_groups
 from mxjit.data.preparation import allocate_for, narrow
 from mxjit.files import digest
+from mxjit.fitting.adam.robustness import usual_rows
 from mxjit.fitting.memo import Memo
 from mxjit.fitting.task import RowSplit, Task
 from mxjit.fitting.units import Units, foldable_units, standardising
 from mxjit.ir.types import NUMPY_DTYPES, Array, DType
 from mxjit.model.program import Program
 from mxjit.model.recipe import Scaling
+
+# As a share of the median weight.
+NEGLIGIBLE_WEIGHT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,8 @@ def prepare(task: Task, rows: Array, shared: Memo | None = None) -> Prepared:
 
     Tasks on one table that pass the same `rows` and `shared` learn and encode once wherever they ask the same of it.
     """
-    table, request, memo = task.samples.table, repr(task.samples.request), shared or Memo()
+    table, memo, rows = task.samples.table, shared or Memo(), _weighty(task, rows)
+    request = repr(task.samples.request), len(rows)
     preparation = memo.once(request, lambda: data.learn(task.samples, rows))
     program = task.program(preparation.shapes)
 
@@ -80,10 +85,11 @@ def prepare_groups(task: Task, training: Array, splits: Sequence[RowSplit]) -> t
         for values in inputs.values():
             values[...] = 0
     named, groups = {name: plain[name] for name in shared.request.inputs}, []
-    for split, own in zip(splits, learn_groups(task.samples, shared, [s.training for s in splits]), strict=True):
+    learnt = [_weighty(task, split.training) for split in splits]
+    for split, measured, own in zip(splits, learnt, learn_groups(task.samples, shared, learnt), strict=True):
         rows = np.concatenate([split.training, split.validation, split.test])
         units, standardised, applied = (
-            _scalings(task, own, program, named, split.training) if is_adam else (Units(), False, {})
+            _scalings(task, own, program, named, measured) if is_adam else (Units(), False, {})
         )
         for name in (name for name in plain if is_adam or name == vector):
             values = own.filled(plain[name][rows]) if name == vector else plain[name][rows]
@@ -96,6 +102,12 @@ def prepare_groups(task: Task, training: Array, splits: Sequence[RowSplit]) -> t
             inputs[name][rows] = narrowed
         groups.append(Prepared(task, own, program, inputs, units, standardised))
     return Prepared(task, shared, program, inputs, Units(), any(each.standardised for each in groups)), groups
+
+
+def _weighty(task: Task, rows: Array) -> Array:
+    """For Adam, without the rows that next to no weight or a huge sigma masks: they must not set its units."""
+    weights = task.observed.weights(rows) if task.solver == "adam" else None
+    return rows if weights is None else rows[weights >= NEGLIGIBLE_WEIGHT * np.median(weights)]
 
 
 def _scalings(
@@ -127,4 +139,4 @@ def _target_scaling(task: Task, program: Program, rows: Array) -> Scaling | None
         return None
     if task.loss.family.has_threshold and target.ndim > 1:  # one threshold cannot follow several scales
         return None
-    return standardising(target.reshape(len(target), *program.result_shape), rows)
+    return standardising(target.reshape(len(target), *program.result_shape), usual_rows(task.loss.family, target, rows))

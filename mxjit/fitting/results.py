@@ -17,7 +17,7 @@ from mxjit.fitting.trained import Trained
 from mxjit.ir.errors import DataError, doubt, pointing_into
 from mxjit.ir.types import Array
 from mxjit.model.fitted import PARTS, FittedModel, Record
-from mxjit.model.observed import Observed, observe
+from mxjit.model.observed import Observed, observe, with_weight
 from mxjit.model.recipe import AN_ARRAY, AdamRecipe, Recipe
 from mxjit.model.scores import Score
 from mxjit.portable.cells import counted
@@ -40,7 +40,7 @@ def assembled(prepared: Prepared, split: RowSplit, trained: Trained, recipe: Rec
     task, samples = prepared.task, prepared.task.samples
     guesses = [f"{guess.chosen}; {guess.otherwise}." for guess in task.reading.guesses if guess.warn]
     rows = len(split.training) + len(split.validation) + len(split.test)
-    notes = [*trained.doubts, *guesses, *trained.notes]
+    notes = [*task.doubts, *trained.doubts, *guesses, *trained.notes]
     return FittedModel(
         program=prepared.program,
         params=trained.params,
@@ -98,7 +98,7 @@ def read_test(prepared: Prepared) -> Observed | None:
         each if isinstance(each, str) and samples.table.find(each) else None
         for each in (options.sample_weight, options.sigma)
     )
-    return observe(samples, task.observed.head, task.reading.transform, weights, sigma)
+    return observe(with_weight(samples, weights), task.observed.head, task.reading.transform, weights, sigma)
 
 
 def tested(fitted: FittedModel, task: Task, split: RowSplit, test: Observed | None) -> FittedModel:

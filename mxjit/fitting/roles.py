@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from mxjit import data
-from mxjit.data import Request, Table
+from mxjit.data import Request, Samples, Table
 from mxjit.fitting.kinds import names
 from mxjit.fitting.options import FitOptions
 from mxjit.ir.errors import DataError, OptionError, doubt
+from mxjit.ir.types import size_of
+from mxjit.model.program import Program
+from mxjit.passes.analysis.linearity import is_affine
+from mxjit.passes.objective import Link, before_link
 from mxjit.portable.cells import listing
 from mxjit.portable.splits import parse_split
 from mxjit.reading import Reading, UnknownInputError, read
@@ -128,4 +132,25 @@ def _doubt_lone_column(reading: Reading, table: Table, named: set[str]) -> None:
         doubt(
             f"{only.name} is only the column {only.column}, so the other columns are unused;"
             " rename it to use them all, or confirm it with columns (--column)"
+        )
+
+
+def curve_of_all_columns(reading: Reading, samples: Samples, program: Program, options: FitOptions) -> Iterator[str]:
+    """The doubt about a curve that is written for one number, but whose x has become a vector of several columns.
+
+    A regression, a network and a formula that needs a vector are meant for all the columns.
+    """
+    vector = next((each for each in reading.inputs if each.all_features), None)
+    is_chosen = options.features is not None or options.window or options.sequence or options.shapes
+    if vector is None or vector.least_rank or vector.sequence or is_chosen:
+        return
+    node, taken = program.graph.named_inputs()[vector.name], {*samples.request.targets, *samples.request.reserved}
+    columns = [name for name in samples.table.names if name not in {*taken, *samples.request.inputs.values()}]
+    if len(columns) < 2 or size_of(node.shape) < 2 or any(len(shape) > 1 for shape in program.shapes("param").values()):
+        return
+    inners = (before_link(program.graph, link) for link in get_args(Link))
+    if not any(graph and is_affine(list(graph.outputs.values()), [node]) for graph in (program.graph, *inners)):
+        yield (
+            f"{vector.name} names no column, so it stands for all the usable ones among {listing(columns)}. For a curve"
+            f" in one, name it with columns (--column {vector.name}=HEADER); to keep several, list them in features."
         )

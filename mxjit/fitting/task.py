@@ -6,7 +6,7 @@ reading → samples → the inputs' shapes → the formula's ending → the kind
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -19,12 +19,12 @@ from mxjit.fitting.kinds import names
 from mxjit.fitting.losses import named_loss, settled_loss
 from mxjit.fitting.memo import Memo
 from mxjit.fitting.options import FitOptions
-from mxjit.fitting.roles import read_formula, request_of, with_past
+from mxjit.fitting.roles import curve_of_all_columns, read_formula, request_of, with_past
 from mxjit.ir.errors import FormulaError, OptionError, doubt
 from mxjit.ir.types import Array
 from mxjit.model.family import Loss
 from mxjit.model.initial import resolve_seed
-from mxjit.model.observed import Observed, observe
+from mxjit.model.observed import Observed, observe, with_weight
 from mxjit.model.program import Program
 from mxjit.model.solution import Solver
 from mxjit.reading import Reading
@@ -68,6 +68,8 @@ class Task:
     draft: Program
     # Programs and graphs. Copies of this task with other settings of Adam share them.
     compiled: Memo
+    # About how the formula meets the table. They have been warned of.
+    doubts: Sequence[str] = ()
 
     @property
     def samples(self) -> Samples:
@@ -102,7 +104,7 @@ def pose(formula: str, table: Table, options: FitOptions) -> Task:
     if not reading.parameters:
         raise FormulaError("the formula has no parameter to fit", help="give it a coefficient, as in y = a x")
     options = with_past(reading, replace(options, init=_by_symbol(options.init), bounds=_by_symbol(options.bounds)))
-    samples = data.select(table, request_of(reading, table, options))
+    samples = with_weight(data.select(table, request_of(reading, table, options)), options.sample_weight)
     shapes = _glanced_shapes(reading, samples)
     samples, head = settled_target(reading, samples, shapes, named, options)
     draft, compiled = specialized(reading, shapes, samples, head, options), Memo()
@@ -113,11 +115,16 @@ def pose(formula: str, table: Table, options: FitOptions) -> Task:
     if solver in ("lstsq", "lbfgs"):
         samples = replace(samples, request=replace(samples.request, reference_level=True))
     observed = observe(samples, head, reading.transform, options.sample_weight, options.sigma)
+    observed.check_sizes(samples.rows)
     if options.sigma is not None:
         loss.family.check_takes_sigma()
     if best != "adam" or any(shapes[name] for name in samples.request.inputs):
         _doubt_padding(samples, shapes)
-    return Task(options, reading, observed, loss, solver, best == "adam", resolve_seed(options.seed), draft, compiled)
+    doubts = list(curve_of_all_columns(reading, samples, draft, options))
+    for text in doubts:
+        doubt(text)
+    seed = resolve_seed(options.seed)
+    return Task(options, reading, observed, loss, solver, best == "adam", seed, draft, compiled, doubts)
 
 
 def _by_symbol(given: Any) -> Any:

@@ -80,8 +80,11 @@ def standardising(values: Array, rows: Array) -> Scaling:
     # Measured from one of the values, equal numbers have a variance of exactly 0.
     origin = values[rows[:1]].max(axes)
     mean = origin + np.average([(values[block] - origin).mean(axes) for block in blocks], 0, shares)
-    variance = np.average([np.square(values[block] - mean).mean(axes) for block in blocks], 0, shares)
-    return Scaling(np.asarray(mean), np.where(variance > 0, np.sqrt(variance), 1.0))
+    # A power of two keeps the squares in range, and changes no digit.
+    _, exponent = np.frexp(np.max([np.abs(values[block] - mean).max(axes) for block in blocks], 0))
+    unit = np.ldexp(0.5, exponent)
+    variance = np.average([np.square((values[block] - mean) / unit).mean(axes) for block in blocks], 0, shares)
+    return Scaling(np.asarray(mean), np.where(variance > 0, np.sqrt(variance) * unit, 1.0))
 
 
 def _most_of(wanted: Scaling, fold: Callable[[Scaling], object]) -> Scaling | None:

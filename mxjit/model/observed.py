@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,9 @@ from mxjit.model.scores import Outcomes, trivial_prediction
 from mxjit.passes.gradients import differentiate
 from mxjit.passes.graphs import forward_graph
 from mxjit.passes.objective import Head
+
+# Beyond this size, or below its inverse, float64 cannot hold a sum of squares.
+LARGEST_ROOT = 1e130
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,31 @@ class Observed:
         if self.sample_weight is None and self.sigma is None:
             return None
         weights = np.ones(len(rows)) if self.sample_weight is None else self.sample_weight[rows]
-        return weights if self.sigma is None else weights / self.sigma[rows] ** 2
+        with np.errstate(over="ignore"):  # a huge sigma is a weight of 0
+            return weights if self.sigma is None else weights / self.sigma[rows] ** 2
+
+    def check_sizes(self, rows: Array) -> None:
+        """Refuse what would overflow or vanish in a loss or a score."""
+        if self.class_count:
+            return
+        sizes = np.abs(self.target[rows]).reshape(len(rows), -1)
+        for column in sizes.T:
+            self._check_size("a target", column, rows)
+        if self.sample_weight is not None or self.sigma is not None:
+            with np.errstate(over="ignore"):
+                roots = np.sqrt(1.0 if self.sample_weight is None else self.sample_weight[rows])
+                roots = roots / (1.0 if self.sigma is None else self.sigma[rows])
+            what = "the root of a weight" if self.sigma is None else "1/sigma"
+            self._check_size(what, roots, rows)
+            self._check_size(f"a target times {what}", sizes.max(1) * roots, rows)
+
+    def _check_size(self, what: str, sizes: Array, rows: Array) -> None:
+        if (size := sizes.max()) and not 1 / LARGEST_ROOT < size < LARGEST_ROOT:
+            place = self.samples.where(rows[sizes.argmax()])
+            raise DataError(
+                f"float64 cannot hold the square of {what}, which reaches {size:.0e} ({place})",
+                help="change its units; or, if it stands for a missing value, leave the cell empty",
+            )
 
     def baseline(self, rows: Array) -> Array:
         """The best prediction for these rows that ignores the inputs."""
@@ -55,8 +82,17 @@ class Observed:
         predicted = probabilities(results, self.samples.target) if self.class_count else results.reshape(target.shape)
         ones = np.broadcast_to(1.0, len(rows))  # which takes no memory
         weights = ones if weights is None else weights
-        variances = ones if self.sigma is None else self.sigma[rows] ** 2
-        return Outcomes(target, predicted, np.broadcast_to(baseline, predicted.shape), weights, variances)
+        given = ones if self.sample_weight is None else self.sample_weight[rows]
+        return Outcomes(target, predicted, np.broadcast_to(baseline, predicted.shape), weights, given)
+
+
+def with_weight(samples: Samples, sample_weight: Any) -> Samples:
+    """Without the rows of weight 0. They are left out like incomplete ones, so nothing at all is learnt from them."""
+    if sample_weight is None:
+        return samples
+    rows = samples.rows[samples.values(sample_weight, "sample_weight")[samples.rows] > 0]
+    lost = len(samples.rows) - len(rows)
+    return replace(samples, rows=rows, dropped={**samples.dropped, "a weight of 0": lost}) if lost else samples
 
 
 def observe(

@@ -31,8 +31,8 @@ class Outcomes:
     predicted: Array
     baseline: Array
     weights: Array
-    # Each row's variance, by which `weights` were divided. The RSS stays in the target's units.
-    variances: Array
+    # The weights before sigma divided them, so that the RSS stays in the target's units.
+    rss_weights: Array
 
     @staticmethod
     def pooled(parts: Sequence[Outcomes]) -> Outcomes:
@@ -42,9 +42,9 @@ class Outcomes:
         """Several `targets` are also scored one by one, as in `rmse[price]`, since their units may differ."""
 
         def metrics(predicted: Array) -> dict[str, float]:
-            found = measured(self.target, predicted, self.weights, self.variances)
+            found = measured(self.target, predicted, self.weights, self.rss_weights)
             for place, header in enumerate(targets if len(targets) > 1 else ()):
-                own = measured(self.target[:, place], predicted[:, place], self.weights, self.variances)
+                own = measured(self.target[:, place], predicted[:, place], self.weights, self.rss_weights)
                 found |= {metric_of(header, name): value for name, value in own.items()}
             return found
 
@@ -55,12 +55,12 @@ def metric_of(target: str, metric: str) -> str:
     return f"{metric}[{target}]"
 
 
-def measured(target: Array, predicted: Array, weights: Array, variances: Array | float = 1.0) -> dict[str, float]:
+def measured(target: Array, predicted: Array, weights: Array, rss_weights: Array | None = None) -> dict[str, float]:
     """Every metric that suits the target, which is class numbers or floats."""
     with np.errstate(all="ignore"):
         if target.dtype.kind == "i":
             return _of_labels(target, predicted, weights)
-        return _of_numbers(target, predicted, weights, variances)
+        return _of_numbers(target, predicted, weights, weights if rss_weights is None else rss_weights)
 
 
 def trivial_prediction(target: Array, weights: Array | None, classes: int) -> Array:
@@ -71,7 +71,7 @@ def trivial_prediction(target: Array, weights: Array | None, classes: int) -> Ar
     return np.asarray(counts / counts[0].sum()).reshape(*target.shape[1:], classes)
 
 
-def _of_numbers(target: Array, predicted: Array, weights: Array, variances: Array | float) -> dict[str, float]:
+def _of_numbers(target: Array, predicted: Array, weights: Array, rss_weights: Array) -> dict[str, float]:
     """With several targets, R² is the mean of each one's."""
     target = target.reshape(len(target), -1)
     errors, total = target - predicted.reshape(target.shape), weights.sum()
@@ -81,7 +81,7 @@ def _of_numbers(target: Array, predicted: Array, weights: Array, variances: Arra
         "r2": float(np.mean(1 - squares / spread)) if spread.all() else math.nan,
         "rmse": float(np.sqrt(squares.mean() / total)),
         "mae": float((weights @ np.abs(errors)).mean() / total),
-        "rss": float(((weights * variances) @ errors**2).sum()),
+        "rss": float((rss_weights @ errors**2).sum()),
     }
 
 

@@ -27,3 +27,34 @@ def test_a_column_called_x_does_not_quietly_replace_the_other_features(recwarn):
     assert not recwarn
     with pytest.warns(Doubt, match="x is only the column x, so the other columns are unused"):
         mxjit.fit("y = Wx + b", data, "price", seed=0)
+
+
+def growth():
+    hours = np.repeat(np.arange(10.0), 3)
+    size = 5 / (1 + np.exp(4 - hours)) + np.random.default_rng(0).normal(0, 0.05, 30)
+    return {"hours": hours, "replicate": np.tile([1, 2, 3], 10), "y": size}
+
+
+@pytest.mark.parametrize("formula", ["y = L/(1 + e^{-k(x - x_0)})", "y = a x^2 + b x + c"])
+def test_a_curve_does_not_quietly_take_a_spare_column(formula):
+    with pytest.warns(Doubt) as said:
+        fit = mxjit.fit(formula, growth(), seed=0, validation=0)
+    assert "'hours', 'replicate'. For a curve in one, name it with columns (--column x=HEADER)" in str(said[0].message)
+    assert "x names no column" in fit.summary()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y = a x^2 + b x + c", {"columns": {"x": "hours"}}),
+        ("y = a x^2 + b x + c", {"features": ["hours", "replicate"]}),
+        ("y = a x^2 + b x + c", {"by": "replicate"}),
+        ("y = mx + b", {}),
+        ("y = exp(wx + b)", {"loss": "poisson"}),
+        ("y = Σ_i w_i x_i^2", {}),
+    ],
+)
+def test_a_formula_that_is_meant_for_its_columns_draws_no_doubt(formula, options):
+    table = growth()
+    assert mxjit.fit(formula, table | {"y": table["y"] + 1}, seed=0, validation=0, **options).metrics["r2"] > -9

@@ -9,7 +9,7 @@ from mxjit.model.scores import Outcomes, trivial_prediction
 
 def scored(target, predicted, weights, classes=0):
     baseline = np.broadcast_to(trivial_prediction(target, weights, classes), predicted.shape)
-    return Outcomes(target, predicted, baseline, weights, np.ones(len(weights))).score()
+    return Outcomes(target, predicted, baseline, weights, weights).score()
 
 
 @pytest.mark.parametrize("shape", [(50,), (50, 2)])

@@ -14,6 +14,7 @@ from mxjit.backends.choice import choose_backend
 from mxjit.files import digest
 from mxjit.fitting.adam.checkpoint import STEP, Checkpoint, State
 from mxjit.fitting.adam.epochs import Ending, Epochs
+from mxjit.fitting.adam.robustness import doubts_on_units, drawn_in
 from mxjit.fitting.adam.settings import adam_recipe, starting_params
 from mxjit.fitting.adam.validation import Validator, validator
 from mxjit.fitting.distributed import Ranks
@@ -97,11 +98,15 @@ def train_with_adam(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Tr
     )
     ending = run.run()
     stopped = ending == "stopped"
+    outcomes = _outcomes(prepared, split, run.params, runtime, in_haste=stopped)
+    doubts = [f"Training was stopped in epoch {state.epoch + 1}; this is the best model so far."] if stopped else []
+    if prepared.units.target is not None and "training" in outcomes and not stopped:
+        doubts += doubts_on_units(loss.family, outcomes["training"])
     return Trained(
         prepared.units.to_file({name: value.astype(np.float64) for name, value in run.params.items()}),
         loss_in_file,
         choice.backend.name,
-        _outcomes(prepared, split, run.params, runtime, in_haste=stopped),
+        outcomes,
         account=[
             _settings(run, ranks),
             _course(run, ending),
@@ -109,7 +114,7 @@ def train_with_adam(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Tr
         ],
         history=state.history,
         notes=[*resumed, *_notes(prepared, run, ending)],
-        doubts=[f"Training was stopped in epoch {state.epoch + 1}; this is the best model so far."] if stopped else [],
+        doubts=doubts,
         adam=recipe,
         stopped=stopped,
     )
@@ -147,14 +152,16 @@ def _graphs(
 def _data(prepared: Prepared, split: RowSplit) -> dict[str, Array]:
     """The step's data inputs, over all samples."""
     dtype, scaling = NUMPY_DTYPES[prepared.task.options.precision], prepared.units.target
-    target = prepared.loss_target()
-    data = {**prepared.inputs, reserved.TARGET: (scaling.applied(target) if scaling else target).astype(dtype)}
+    target = drawn_in(prepared.task.loss.family, prepared.loss_target(), np.append(split.training, split.validation))
+    with np.errstate(over="ignore"):  # rows that are not used may hold anything
+        data = {**prepared.inputs, reserved.TARGET: (scaling.applied(target) if scaling else target).astype(dtype)}
     if reserved.ROW_KEY in prepared.program.graph.named_inputs():
         data[reserved.ROW_KEY] = np.arange(len(target))
     weights, sigma = prepared.loss_weights(split.training), prepared.task.observed.sigma
     if sigma is not None:
         power = prepared.task.loss.family.sigma_power
-        weights = (1.0 if weights is None else weights) / np.where(sigma > 0, sigma, np.inf) ** power
+        with np.errstate(over="ignore"):  # a huge sigma is a weight of 0
+            weights = (1.0 if weights is None else weights) / np.where(sigma > 0, sigma, np.inf) ** power
     if weights is not None:
         if not weights[split.training].any():
             raise DataError("every training row has a weight of 0")

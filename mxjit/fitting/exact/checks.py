@@ -13,8 +13,6 @@ from mxjit.ir.types import Array
 from mxjit.model.initial import initial_values
 from mxjit.model.solution import flattened
 
-LARGEST_TARGET = 1e130
-
 
 def start_of(problem: Problem, box: Box) -> Array:
     """Each entry's given starting value, or NaN."""
@@ -35,9 +33,6 @@ def usable_rows(problem: Problem) -> Problem:
     for name, values in {**problem.inputs, "the target": target}.items():
         if not np.isfinite(values).all():
             raise DataError(f"{name} has values that are missing or infinite", help="leave those rows out")
-    size = np.abs(target).max(initial=0)
-    if size and not 1 / LARGEST_TARGET < size < LARGEST_TARGET:
-        raise DataError(f"float64 cannot hold the squares of a target of size {size:.0e}", help="change its units")
     if problem.sigma is not None:
         family.check_takes_sigma()
         if not (np.isfinite(problem.sigma) & (problem.sigma > 0)).all():

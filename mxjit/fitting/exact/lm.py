@@ -71,13 +71,11 @@ def _past_outliers(whole: Landscape, minimise: Callable[[Landscape], _Optimum]) 
 
     Where the curve keeps away from them, and the loss pulls as hard from there, that leaves the optimum as it is.
     """
-    by_row = whole.misfit.target.reshape(-1, whole.rows).T
-    for low, high in fences(by_row) if whole.misfit.family.is_robust else ():
-        near = np.clip(by_row, low, high).T.ravel()
-        found, is_moved = minimise(whole.aiming_at(near)), near != whole.misfit.target
+    target = whole.misfit.target.reshape(-1, whole.rows).T
+    for fence in fences(target) if whole.misfit.family.is_robust else ():
+        found = minimise(whole.aiming_at(fence.drawn_in(target).T.ravel()))
         predicted, misfit = found.local.predicted, found.landscape.misfit
-        share_of_way = (predicted.reshape(-1, whole.rows).T - low) / (high - low)
-        if (np.abs(share_of_way - 0.5).T.ravel()[is_moved] > 0.25).any():
+        if fence.distances(predicted.reshape(-1, whole.rows).T)[fence.beyond(target)].max() > 0.5:
             continue  # the formula follows these rows, so they are no outliers
         true_slopes = replace(misfit, target=whole.misfit.target).slopes(predicted)
         if np.allclose(misfit.slopes(predicted), true_slopes, atol=0):

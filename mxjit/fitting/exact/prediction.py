@@ -28,7 +28,7 @@ class Bands:
     value: Array
     # Where the true curve lies.
     confidence: tuple[Array, Array]
-    # Where a new observation of weight one lies; None where the loss or the options imply no noise level.
+    # Where a new observation lies; None where the loss or the options imply no noise level.
     prediction: tuple[Array, Array] | None
 
 
@@ -38,7 +38,10 @@ def predict(program: Program, params: Mapping[str, Array], inputs: Mapping[str, 
     return evaluate(graph, {reserved.TRAINING: 0.0, **inputs, **params})[reserved.RESULT]
 
 
-def bands(program: Program, solution: Solution, inputs: Mapping[str, Array], level: float = 0.95) -> Bands:
+def bands(
+    program: Program, solution: Solution, inputs: Mapping[str, Array], level: float = 0.95, weights: Array | None = None
+) -> Bands:
+    """A new observation has the mean weight of the fit's rows, unless `weights` gives it one above zero."""
     rows = len(inputs[next(iter(program.shapes("data")))])
     # A band that is drawn before the sigmoid or exponential cannot leave the result's range.
     family = FAMILIES[solution.loss]
@@ -56,7 +59,9 @@ def bands(program: Program, solution: Solution, inputs: Mapping[str, Array], lev
         if "diverges" in solution.remarks.values() and not solution.root.any():
             error[:] = np.nan
         confidence = shown(value - reach * error), shown(value + reach * error)
-        total = reach * np.hypot(error, solution.noise)
+        own = np.nan if weights is None else solution.metrics.get("residual_sd", np.nan) / np.sqrt(weights)
+        noise = np.where(np.isfinite(own), own, solution.noise)
+        total = reach * np.hypot(error, noise)
         prediction = None if math.isnan(solution.noise) else (shown(value - total), shown(value + total))
         return Bands(shown(value), confidence, prediction)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mxjit.data import Table
+from mxjit.data.table import checked
 from mxjit.fitting import exact
 from mxjit.ir.errors import OptionError
 from mxjit.ir.types import Array
@@ -38,17 +39,26 @@ def band_frame(fit: FittedModel, table: Table, level: float) -> pd.DataFrame:
     """In the units of the target's column; for two classes, the probability of the second."""
     if np.prod(fit.program.result_shape) != 1:
         raise OptionError("bands need a result that is one number or one probability")
-    encoded = fit.encode(table)
+    encoded, weights = fit.encode(table), _weights(fit, table)
     columns: dict[str, Array] = {}
     for member, rows in fit.members(table, np.flatnonzero(encoded.complete)):
         inputs = {name: values[rows] for name, values in encoded.inputs.items()}
-        for name, values in _bands(member, inputs, level).items():
+        for name, values in _bands(member, inputs, level, None if weights is None else weights[rows]).items():
             columns.setdefault(name, np.full(len(encoded.complete), np.nan))[rows] = values
     return pd.DataFrame({name: encoded.per_row(values) for name, values in columns.items()})
 
 
-def _bands(fit: FittedModel, inputs: dict[str, Array], level: float) -> dict[str, Array]:
-    found = exact.bands(fit.program, fit.uncertainty("bands"), {**inputs, **fit.constants}, level)
+def _weights(fit: FittedModel, table: Table) -> Array | None:
+    """Each row's own, where the table has the column that weighed the fit."""
+    header = fit.recipe and fit.recipe.sample_weight
+    if not header or not table.find(header) or fit.preparation.request.sequence:
+        return None
+    column = table.column(header)
+    return checked(column, column.numbers, "a finite number")
+
+
+def _bands(fit: FittedModel, inputs: dict[str, Array], level: float, weights: Array | None) -> dict[str, Array]:
+    found = exact.bands(fit.program, fit.uncertainty("bands"), {**inputs, **fit.constants}, level, weights)
 
     def column(values: Array) -> Array:
         return mapped(fit.transform.inverse, values.ravel()) if fit.transform else values.ravel()

@@ -74,7 +74,10 @@ def usable(table: Table) -> torch.Tensor:
 
 def split(table: Table) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """The samples for training, validation and testing. On the fit's table, they are the fit's own."""
-    rows, test = hold_out(table, usable(table), TEST, SEED + 1)
+    rows = usable(table)
+    if SAMPLE_WEIGHT:
+        rows = rows[row_weights(table, rows)[rows] > 0]
+    rows, test = hold_out(table, rows, TEST, SEED + 1)
     rows, validation = hold_out(table, rows, VALIDATION, SEED)
     return rows, validation, test
 

@@ -28,10 +28,10 @@ def spoilt(values, *fills):
 
 def test_a_fence_stands_in_each_break_and_a_long_tail_has_none():
     assert not fences(np.exp(5 * X)) and not fences(np.zeros(9)) and not fences(np.r_[np.zeros(99), X])
-    (low, high), (_, outer) = fences(spoilt(LINE, -9999, 1e20))
-    assert -9999 < low < LINE.min() and LINE.max() < high < 9999 < outer < 1e20
-    ((_, highs),) = fences(np.column_stack([1e9 * LINE, spoilt(LINE, 1e6)]))
-    assert highs[0] > 1e9 * LINE.max() and highs[1] < 1e6
+    inner, outer = fences(filled := spoilt(LINE, -9999, 1e20))
+    assert list(filled[inner.beyond(filled)]) == [-9999, 1e20] and list(filled[outer.beyond(filled)]) == [1e20]
+    (fence,) = fences(table := np.column_stack([1e9 * LINE, spoilt(LINE, 1e6)]))
+    assert list(table[fence.beyond(table)]) == [1e6]
 
 
 @pytest.mark.parametrize(
