@@ -5,8 +5,10 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import time
 import uuid
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +17,15 @@ from mxjit.ir.errors import OptionError
 from mxjit.ir.types import Array
 
 _ROWS_PER_HASH = 4096
+_DRAFT = ".mxjit-{}.tmp"
+# A draft that has not grown for this many seconds was left by a process that was killed.
+_ABANDONED_AFTER = 600
 
 
 def check_writable(path: Path, reading: Iterable[object] = ()) -> None:
     """Raise now what writing to `path` would raise after the work is done. It must be no path that is being read."""
+    if "\0" in str(path):
+        raise OptionError(f"cannot write {str(path)!r}: a path cannot hold a null character")
     try:
         exists = path.exists()
     except OSError as error:
@@ -36,7 +43,8 @@ def check_writable(path: Path, reading: Iterable[object] = ()) -> None:
 def write_atomically(path: Path, content: bytes) -> None:
     """Afterwards `path` holds either all of `content` or what it held before."""
     check_writable(path)
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    _remove_abandoned_drafts(path.parent)
+    draft = path.with_name(_DRAFT.format(uuid.uuid4().hex))
     try:
         with draft.open("xb") as file:
             file.write(content)
@@ -47,6 +55,13 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise OptionError(f"cannot write {path}: {error.strerror}") from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    for draft in folder.glob(_DRAFT.format("[0-9a-f]" * 32)):
+        with suppress(OSError):
+            if draft.stat().st_mtime < time.time() - _ABANDONED_AFTER:
+                draft.unlink()
 
 
 def digest(texts: Iterable[str] = (), arrays: Iterable[Array] = ()) -> str:

@@ -12,7 +12,7 @@ from torch import fx
 
 from mxjit.backends.fx.widening import wide_nodes
 from mxjit.ir import interpreter, ops
-from mxjit.ir.errors import InvalidIR
+from mxjit.ir.errors import BackendError, InvalidIR, Label
 from mxjit.ir.graph import Graph, walk
 from mxjit.ir.naming import stem_of
 from mxjit.ir.node import Node
@@ -152,7 +152,11 @@ class Writer:
     def _evaluated(self, root: Node) -> Array:
         with np.errstate(all="ignore"):
             for node in walk([root], stop=self._arrays):
-                self._arrays[node] = interpreter.apply(node, [self._arrays[arg] for arg in node.args])
+                try:
+                    self._arrays[node] = interpreter.apply(node, [self._arrays[arg] for arg in node.args])
+                except MemoryError:
+                    found = f"there is no memory for a constant of the shape {node.shape}"
+                    raise BackendError(found, at=Label(node.span), help="use a shorter range") from None
         return self._arrays[root]
 
 

@@ -6,6 +6,7 @@ import io
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 
 from mxjit.ir.errors import Error, printable
 
@@ -20,11 +21,28 @@ def run(command: Callable[[], object]) -> None:
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
-            command()
+            _flushed(command)
         except Error as error:
             _fail(str(error))
         except MemoryError:
             _fail("error: out of memory\n  help: use fewer rows or columns, or a smaller model")
+        except BrokenPipeError:  # its reader, such as head, has had enough
+            raise SystemExit(1) from None
+        except OSError as error:
+            _fail(f"error: {error}")
+
+
+def _flushed(command: Callable[[], object]) -> None:
+    """A full disk may show only when the last of the output is written."""
+    try:
+        command()
+    finally:
+        try:
+            sys.stdout.flush()
+        except OSError:
+            with suppress(OSError):  # or Python would try once more as it exits
+                sys.stdout.close()
+            raise
 
 
 def tell(text: str) -> None:

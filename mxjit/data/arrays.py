@@ -75,7 +75,9 @@ def is_categorical(values: Any) -> bool:
 
 def cells_of(values: Any) -> Cells:
     if hasattr(type(values), "detach"):  # a torch tensor
-        values = values.detach().cpu().numpy()
+        values = values.detach().cpu()
+        is_narrow = values.is_floating_point() and values.element_size() < 4  # NumPy has no bfloat16
+        values = (values.float() if is_narrow else values).numpy(force=True)
     if isinstance(values, np.ndarray) and hasattr(values, "filled") and values.dtype.kind in "fiub":
         values = np.ma.filled(values.astype(np.float64), np.nan)
     if hasattr(values, "__array__") and not type(values).__module__.startswith("pandas"):

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import mxjit
 from tests.fitting.tables import quick_fit
@@ -90,3 +91,19 @@ def test_a_location_alone_picks_the_smaller_of_two_peaks(height):
     with pytest.warns(UserWarning, match="A better fit exists"):
         fit = quick_fit(PEAK, table, init={"m": 7.1})
     np.testing.assert_allclose([fit.params[name] for name in "ams"], [height, 7, 0.4], rtol=0.03)
+
+
+def test_tensors_that_numpy_lacks_a_type_for_are_read():
+    x = torch.arange(8, dtype=torch.bfloat16, requires_grad=True)
+    assert quick_fit("y = m x", {"x": x, "y": 2 * x.half()}).params["m"] == 2
+
+
+def test_a_range_that_memory_cannot_hold_is_an_error(monkeypatch):
+    def arange(*ends, arange=np.arange, **options):
+        if ends == (10**9,):
+            raise MemoryError
+        return arange(*ends, **options)
+
+    monkeypatch.setattr(np, "arange", arange)
+    with pytest.raises(mxjit.Error, match="no memory for a constant"):
+        mxjit.compile("y = ∑_{k=1}^{1000000000} x^k", shapes={"x": ()})(torch.ones(2))
