@@ -10,8 +10,6 @@ from mxjit.ir.types import Array
 
 # A break is where the next value lies this many times as far from the median. A long tail has none.
 BREAK = 20.0
-# Beyond a break, more distinct values than this share of the rows are more likely a real effect than outliers.
-OUTLYING_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -37,15 +35,13 @@ def fences(values: Array) -> list[Fence]:
     """One in each break, from the innermost out."""
     middle = np.median(values, axis=0)
     gaps = np.abs(values - middle).reshape(len(values), -1)
-    # Each column counts in its own typical gap. Values on the median, such as the zeros of counts, have no say.
-    units = np.array([np.median(column[column > 0]) if column.any() else 1.0 for column in gaps.T])
+    units = np.array([_typical_gap(*pair) for pair in zip(gaps.T, middle.flat, strict=True)])
     ratios = gaps / units
     outer = np.sort(np.append(ratios[ratios > 1], 1.0))
     reaches = BREAK * outer[:-1][outer[1:] > BREAK * outer[:-1]]
     return [Fence(middle, reach * units.reshape(middle.shape)) for reach in reaches]
 
 
-def likely_fence(values: Array) -> Fence | None:
-    """The innermost one beyond which lie only a few rows, or a few codes. Only a fit can tell if that is right."""
-    few = max(2, OUTLYING_SHARE * len(values))
-    return next((fence for fence in fences(values) if len(np.unique(values[fence.beyond(values)])) <= few), None)
+def _typical_gap(gaps: Array, middle: float) -> float:
+    """Among distinct ones, so that neither the zeros of counts nor a repeated code decide. Flat data have their size."""
+    return float(np.quantile(np.unique(np.append(gaps[gaps > 0], abs(middle) or 1.0)), 0.5, method="lower"))

@@ -22,6 +22,9 @@ from mxjit.model.recipe import AN_ARRAY, AdamRecipe, Recipe
 from mxjit.model.scores import Score
 from mxjit.portable.cells import counted
 
+# With room for the products and sums that a parameter goes into.
+LARGEST_IN_FLOAT32 = 1e30
+
 
 def solved(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Trained:
     """Run the task's solver."""
@@ -51,7 +54,7 @@ def assembled(prepared: Prepared, split: RowSplit, trained: Trained, recipe: Rec
         loss=trained.loss,
         solver=task.solver,
         backend=trained.backend,
-        dtype=task.options.precision if task.solver == "adam" else "f64",
+        dtype=task.options.precision if task.solver == "adam" and _fit_float32(trained.params) else "f64",
         scores={
             part: trained.outcomes[part].score(samples.target.columns) for part in PARTS if part in trained.outcomes
         },
@@ -61,6 +64,12 @@ def assembled(prepared: Prepared, split: RowSplit, trained: Trained, recipe: Rec
         recipe=recipe or recipe_of(prepared, split, trained.adam),
         shown=(task.observed, split.parts()),
     )
+
+
+def _fit_float32(params: Mapping[str, Array]) -> bool:
+    """In the file's units they may not, though Adam's own did. A module or an export then needs float64."""
+    sizes = (np.abs(values).max(initial=0) for values in params.values())
+    return all(size == 0 or 1 / LARGEST_IN_FLOAT32 < size < LARGEST_IN_FLOAT32 for size in sizes)
 
 
 def recipe_of(prepared: Prepared, split: RowSplit, adam: AdamRecipe | None) -> Recipe:

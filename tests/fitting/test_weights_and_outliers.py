@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+import torch
 
 import mxjit
 from mxjit.ir.errors import DataError, Doubt
-from tests.fitting.tables import NETWORK, quick_fit
+from tests.fitting.tables import quick_fit
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -19,7 +20,8 @@ TABLE = pd.DataFrame({"x": X, "y": 2 * X + 1 + 0.01 * NOISE, "w": 1.0})
 
 def spoilt(rows=30, **values):
     table = TABLE.copy()
-    table.loc[rows, list(values)] = list(values.values())
+    for column, value in values.items():
+        table.loc[rows, column] = value
     return table
 
 
@@ -60,7 +62,10 @@ def test_a_row_may_be_masked_by_a_huge_sigma_or_a_tiny_weight(option, mask, solv
 
 
 @pytest.mark.parametrize("loss", ["huber", "absolute"])
-@pytest.mark.parametrize(("rows", "value"), [(30, 1e7), ([3, 30, 31], 1e120), (range(0, 60, 4), -9999)])
+@pytest.mark.parametrize(
+    ("rows", "value"),
+    [(30, 1e7), ([3, 30, 31], 1e120), (range(0, 60, 4), -9999), (range(3, 60, 7), 10.0 ** np.arange(2, 11))],
+)
 def test_outliers_do_not_set_adams_units(rows, value, loss):
     table = spoilt(rows, y=value)
     found = quick_fit(LINE, table, loss=loss, solver="adam", validation=0)
@@ -68,18 +73,19 @@ def test_outliers_do_not_set_adams_units(rows, value, loss):
     np.testing.assert_allclose(line_of(found), line_of(exact), atol=0.03)
 
 
-def test_a_fill_value_among_the_validation_rows_does_not_hide_the_best_epoch():
-    fit = quick_fit(NETWORK, spoilt(range(0, 60, 5), y=1e20)[["x", "y"]], loss="absolute", lr=0.01, solver="adam")
+@pytest.mark.parametrize("loss", ["absolute", "|y - ŷ|"])
+def test_a_fill_value_among_the_validation_rows_does_not_hide_the_best_epoch(loss):
+    fit = quick_fit(LINE, spoilt(range(0, 60, 5), y=1e20), loss=loss, lr=0.02, solver="adam")
     assert fit.metrics["val_mae"] > 1e18
-    assert np.median(np.abs(fit.predict(TABLE) - TABLE.y)) < 0.1
+    np.testing.assert_allclose(line_of(fit), [2, 1], atol=0.1)
 
 
 def test_adam_says_when_it_guessed_wrongly_about_far_rows():
     options = {"loss": "absolute", "solver": "adam", "validation": 0}
     rare, common = (1.0 * (np.arange(60) % period == 0) for period in (20, 3))
-    with pytest.warns(Doubt, match="took them for outliers, but the formula follows them"):
+    with pytest.warns(Doubt, match="for outliers, but the formula follows them"):
         quick_fit("y = a x + b + c u", TABLE.assign(u=rare, y=TABLE.y + 1e4 * rare), **options)
-    with pytest.warns(Doubt, match="They set Adam's units"):
+    with pytest.warns(Doubt, match="they set Adam's units"):
         quick_fit(LINE, TABLE.assign(y=TABLE.y + 1e4 * common), **options)
     fit = quick_fit("y = a x + b + c u", TABLE.assign(u=common, y=TABLE.y + 1e3 * common), **options)
     assert fit.params["c"] == pytest.approx(1e3, rel=1e-3)
@@ -102,6 +108,12 @@ def test_prediction_bands_are_those_of_weighted_least_squares(scale, tmp_path):
 def test_adam_takes_an_input_of_any_size(size):
     fit = quick_fit(LINE, {"x": size * X, "y": TABLE.y}, solver="adam", validation=0)
     np.testing.assert_allclose(line_of(fit) * [size, 1], np.polyfit(X, TABLE.y, 1), atol=2e-3)
+    assert fit.module(torch.tensor([2 * size], dtype=torch.float64)).item() == pytest.approx(5, abs=0.01)
+
+
+def test_adam_says_when_a_target_that_it_cannot_scale_is_out_of_its_reach():
+    with pytest.warns(Doubt, match="ended far from the data"):
+        quick_fit("y = exp(a x + b)", {"x": X, "y": 1e-20 * np.exp(X)}, solver="adam")
 
 
 @pytest.mark.parametrize("solver", ["lstsq", "adam"])

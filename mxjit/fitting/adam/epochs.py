@@ -138,9 +138,10 @@ class Epochs:
         state = self.state
         if self.validate is not None:
             held_out = self.loss_unit * self.validate(state.values)
-            is_best = held_out < state.best_loss and not self.schedule.settles
+            # A tie above 0 goes to the later epoch: one huge outlier can hide every gain.
+            is_best = held_out < state.best_loss or 0 < held_out == state.best_loss < math.inf
             state.history["val_loss"].append(held_out)
-            if is_best:
+            if is_best and not self.schedule.settles:
                 state.best, state.best_epoch = self._latest_params(), state.epoch + 1
         state.history["loss"].append(self.loss_unit * loss)
 

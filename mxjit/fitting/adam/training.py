@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,8 @@ from mxjit.portable.cells import counted
 EXPECTED_EPOCHS = 50
 # After Ctrl-C the answer is wanted at once, so scores come from no more rows than make this many elements.
 ELEMENTS_WHEN_STOPPED = 10_000_000
+# Misses of ten times the target's spread.
+HOPELESS_R2 = -99
 
 
 def train_with_adam(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Trained:
@@ -100,8 +102,8 @@ def train_with_adam(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Tr
     stopped = ending == "stopped"
     outcomes = _outcomes(prepared, split, run.params, runtime, in_haste=stopped)
     doubts = [f"Training was stopped in epoch {state.epoch + 1}; this is the best model so far."] if stopped else []
-    if prepared.units.target is not None and "training" in outcomes and not stopped:
-        doubts += doubts_on_units(loss.family, outcomes["training"])
+    if "training" in outcomes and not stopped:
+        doubts += _doubts_on_scale(prepared, outcomes["training"])
     return Trained(
         prepared.units.to_file({name: value.astype(np.float64) for name, value in run.params.items()}),
         loss_in_file,
@@ -234,6 +236,17 @@ def _course(run: Epochs, ending: Ending) -> str:
     how = {"finished": "ran", "early": "stopped early after", "stopped": "interrupted after"}[ending]
     kept = f"; kept epoch {run.state.best_epoch}, the best on the validation rows" if run.state.best_epoch else ""
     return f"{how} {counted(run.state.epoch, 'epoch')}{kept}"
+
+
+def _doubts_on_scale(prepared: Prepared, training: Outcomes) -> Iterator[str]:
+    family = prepared.task.loss.family
+    if prepared.units.target is not None:
+        yield from doubts_on_units(family, training)
+    elif family.is_least_squares and not prepared.task.network and training.score().model.get("r2", 0) < HOPELESS_R2:
+        yield (
+            "Adam ended far from the data: this formula cannot absorb a scaling of the target. Change the target's"
+            " units, give init, or use an exact solver."
+        )
 
 
 def _notes(prepared: Prepared, run: Epochs, ending: Ending) -> list[str]:

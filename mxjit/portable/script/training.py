@@ -107,7 +107,7 @@ def run_adam(model: Model, table: Table, epochs: int, batch_size: int, lr: float
             model.eval()
             with torch.no_grad():
                 loss = loss_on(validation).item()
-            if loss < best_loss:
+            if loss < best_loss or 0 < loss == best_loss < math.inf:
                 best_loss, best_epoch, best_weights = loss, epoch, copy.deepcopy(model.state_dict())
             elif PATIENCE and epoch - best_epoch >= PATIENCE:
                 break
@@ -132,6 +132,10 @@ def train_by_newton(table: Table, start: Model, epochs: int = EPOCHS) -> Model:
             delta = HUBER_DELTA * sigma
     model = copy.deepcopy(start)
     forward = model.logits if FROM_LOGITS else model.forward
+    if ROBUST:
+        # Beside a fill value such as 1e20 no gain would show. From nearer by, it pulls as hard.
+        near, reach = forward(*inputs).detach(), 1e5 * target.abs().median().item() or math.inf
+        target = target.clamp(near - reach, near + reach)
 
     def loss_of(prediction: torch.Tensor) -> torch.Tensor:
         each = losses(prediction, target, delta) if HAS_THRESHOLD else losses(prediction, target)

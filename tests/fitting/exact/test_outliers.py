@@ -74,3 +74,9 @@ def test_an_exact_line_has_errors_of_zero(a, b, loss):
     np.testing.assert_allclose(found.values, [a, b], atol=1e-6)
     np.testing.assert_allclose(errors_of(found), 0, atol=1e-4)
     assert not found.notes
+
+
+@pytest.mark.parametrize("level", [0.0, 1.0])
+def test_flat_data_beside_a_fill_value(level):
+    found = solved("y = a + b x", X, spoilt(np.full(60, level), 1e20, 1e20), ROBUST[0])
+    np.testing.assert_allclose(found.values, [level, 0], atol=1e-9)

@@ -81,6 +81,16 @@ def test_adam_takes_the_fits_steps_when_nothing_is_random(formula, make, options
     assert_same_values(found, script["results"](script["load"](), table), 1e-6)
 
 
+def test_a_script_leaves_out_rows_of_weight_zero_and_trains_past_a_fill_value(tmp_path):
+    table = weighed(decay)
+    table.loc[[2, 9], "w"], table.loc[[2, 5, 6], "y"] = 0, 1e20
+    fit, script = stored(tmp_path, LINE, table, loss="huber:0.1", sample_weight="w", test=0.2)
+    assert not {2, 9} & {int(row) for rows in script["split"](table) for row in rows}
+    start = script["load"]()
+    start.a.data *= 0.9
+    assert script["train"](table, start).a.item() == pytest.approx(fit.params["a"], rel=1e-4)
+
+
 def test_values_that_came_as_an_array_are_asked_for(tmp_path):
     table = weighed(decay).assign(sigma=1.0)
     fit, script = stored(tmp_path, LINE, table, sigma=table["s"].to_numpy())
