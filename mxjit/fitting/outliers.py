@@ -43,5 +43,5 @@ def fences(values: Array) -> list[Fence]:
 
 
 def _typical_gap(gaps: Array, middle: float) -> float:
-    """Among distinct ones, so that neither the zeros of counts nor a repeated code decide. Flat data have their size."""
+    """Among distinct ones, so that neither the zeros of counts nor a repeated code decide. Flat data use their size."""
     return float(np.quantile(np.unique(np.append(gaps[gaps > 0], abs(middle) or 1.0)), 0.5, method="lower"))
