@@ -12,10 +12,10 @@ from typing import Any
 from mxjit.ir.errors import DataError, OptionError
 from mxjit.portable.cells import counted, plain, quoted, tidy
 from mxjit.portable.conventions import Conventions, ReadOptions, how_to
-from mxjit.portable.header import Record
-from mxjit.portable.layout import Join, Layout, records
+from mxjit.portable.layout import Join, Layout
 from mxjit.portable.lines import line_at, line_blocks, line_start
 from mxjit.portable.numbers import decimal_marks
+from mxjit.portable.rows import Record, records
 
 # No cell holds this, so it ends up inside one only if a quotation mark is left open.
 _END = "\0"
@@ -57,7 +57,7 @@ class Delimited:
     def decimal_mark(self, trained: Conventions | None) -> str | None:
         """The mark that the first rows settle on if they agree, or else that of the training file."""
         head = self.layout.head[:: 1 + self.layout.width // 200]
-        marks = decimal_marks({plain(cell) for row in head for cell in row})
+        marks = decimal_marks(list(map(plain, set(chain.from_iterable(head)))))
         if len(marks) == 1:
             return marks.pop()
         # A bare 1.234 between commas is no thousand, whatever the training file did.
@@ -134,17 +134,24 @@ class Delimited:
             if any(cell.strip() for cell in row.cells[width:]):
                 hint = f"put quotation marks around a cell that holds {self.layout.sep!r}, or add the missing header"
             elif len(row.cells) < width and any(row.cells) and not pad:
-                hint = (
-                    f"to read its last cells as blank, pass {how_to('pad', 'yes')}; footer=N leaves out closing notes"
-                )
+                hint = f"to read its last cells as blank, pass {how_to('pad', 'yes')}"
             else:
                 yield row.cells[:width] + [""] * (width - len(row.cells))
                 continue
+            hint += f"; for a table that begins lower down, skip=N, or that has ended, footer={self._lines_from(row)}"
             if row.last_line > row.line:
                 hint = "look for a quotation mark that is never closed"
             expected = f"the header has {width}" if self.layout.header else f"the first row has {width}"
             found = f"{counted(len(row.cells), 'cell')}, but {expected}: {quoted(self.layout.sep.join(row.cells))}"
             raise DataError(f"{self.name}, line {row.line} has {found}", help=hint)
+
+    def _lines_from(self, row: Record) -> int:
+        """How many lines `footer` would count from this row on."""
+        content, blank = self.layout.content, f"{self.layout.sep} \r".encode()
+        pieces = line_blocks(content, line_start(content, row.line), len(content))
+        return sum(
+            bool(line.strip(blank)) and not line.startswith(b"# ") for each in pieces for line in each.split(b"\n")
+        )
 
 
 def written_headers(layout: Layout, name: str, options: ReadOptions, trained: Conventions | None) -> list[str]:

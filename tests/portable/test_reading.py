@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mxjit
 from mxjit.data import read
 from tests.data import fixtures
+from tests.data.layouts import LAYOUTS
 from tests.outputs.export.support import script_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -66,6 +67,7 @@ def test_manners_of_saving(manner, saved):
     "text",
     [
         *(text for text, _ in fixtures.WITH_EXTRA_ROWS),
+        *(text for text, _, _ in LAYOUTS.values()),
         *fixtures.HEADERLESS,
         *(f"{header}\n7,3.5,2\n9,1.5,4\n" for header in fixtures.HEADERS_LIKE_VALUES),
         "x\n1\n\n3\n",

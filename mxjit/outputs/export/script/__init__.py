@@ -29,7 +29,8 @@ MODULES = (
     *("script/settings", "script/declared", "script/predicting", "script/scoring", "script/training", "schedules"),
     *("script/saving", "script/commands", "script/tensors", "script/stand_ins"),
     *("indices", "cells", "labels", "numbers", "dates", "frames", "sequences", "splits"),
-    *("conventions", "lines", "header", "layout", "delimited", "archives", "writer", "script/tables"),
+    *("conventions", "lines", "rows", "separators", "header", "footer", "layout", "delimited"),
+    *("archives", "writer", "script/tables"),
 )
 # A script has one `load` and one `train`, whose arguments depend on the model.
 _VARIANTS = re.compile(r"\b(load(?=_(?:module|fit|group)\b)|train(?=_(?:group_)?by_))\w+")
