@@ -36,6 +36,9 @@ def _no_loop(*args: Any, **options: Any) -> Any:
 _is_in_functorch = _found("torch._C:_are_functorch_transforms_active", lambda: True)
 _without_functorch = _found("torch._C:_DisableFuncTorch", nullcontext)
 _without_modes = _found("torch.utils._python_dispatch:_disable_current_modes", nullcontext)
+_dispatch_modes = _found("torch._C:_len_torch_dispatch_stack", lambda: 1)
+_saved_tensor_hooks = _found("torch._C._autograd:_top_saved_tensors_default_hooks", lambda ignore_tracing: True)
+_is_jit_tracing = _found("torch._C:_is_tracing", torch.jit.is_tracing)  # type: ignore[attr-defined]
 # Whether the first tensor's storage can be swapped for one like the second's.
 can_swap_storage: Callable[[Tensor, Tensor], bool] = _found(
     "torch:_has_compatible_shallow_copy_type",
@@ -46,6 +49,26 @@ can_swap_storage: Callable[[Tensor, Tensor], bool] = _found(
 def is_transformed() -> bool:
     """Whether `torch.func` or forward-mode differentiation may be at work, which fused and compiled kernels fail."""
     return bool(_is_in_functorch()) or getattr(forward_ad, "_current_level", 0) >= 0
+
+
+def is_traced() -> bool:
+    return bool(_is_jit_tracing())
+
+
+def has_dispatch_modes() -> bool:
+    """Whether something, such as `make_fx` or a counter of FLOPs, expects to see each op."""
+    return bool(_dispatch_modes())
+
+
+def has_saved_tensor_hooks() -> bool:
+    """Whether a checkpoint may be at work, which repeats a call and expects it to save the same tensors."""
+    return _saved_tensor_hooks(False) is not None
+
+
+def quick_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """`function.apply` without its checks for `torch.func`, which take two microseconds."""
+    applied: Callable[..., Any] = getattr(super(torch.autograd.Function, function), "apply", function.apply)
+    return applied
 
 
 @contextmanager

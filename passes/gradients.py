@@ -31,6 +31,14 @@ def differentiate(graph: Graph, output: str, names: Iterable[str] | None = None)
     return prune(graph.returning({**graph.outputs, **gradients}))
 
 
+def pull_back(graph: Graph, output: str, cotangent: Node, names: Iterable[str]) -> Graph:
+    """Add `grad.x`, the product of this cotangent with the Jacobian of `output`, for each input x that it reaches."""
+    graph = _with_residuals(graph)
+    sources = {name: graph.named_inputs()[name] for name in names}
+    found = zip(sources, pullback([(graph.outputs[output], cotangent)], list(sources.values())), strict=True)
+    return prune(graph.returning({**graph.outputs, **{reserved.gradient(name): each for name, each in found if each}}))
+
+
 def _zeros_like(node: Node) -> Node:
     return ops.full(0, node.shape, node.dtype)
 

@@ -37,6 +37,8 @@ class Blocking:
     # None where the number of rows is known only at run time.
     blocks: int | None
     shards: int
+    # Otherwise vectors run along each row.
+    rows_in_lanes: bool = True
 
     @property
     def is_whole(self) -> bool:
@@ -58,7 +60,7 @@ def choose_blocking(graph: Graph, target: Target, batch_size: int | None) -> Blo
     """For batches of this size, or of any size. A graph that cannot be split needs a size."""
     itemsize = Elements.of(graph).real.itemsize
     lanes, load = target.vector_bytes // itemsize, load_of(graph)
-    most = _longest_block(load, itemsize, lanes)
+    most = longest_block(load, itemsize, lanes)
     cores = min(machine_cores(), MOST_SHARDS)
     if batch_size is None:
         return Blocking(most * lanes, None, cores)
@@ -73,7 +75,7 @@ def choose_blocking(graph: Graph, target: Target, batch_size: int | None) -> Blo
     return Blocking(size * lanes, blocks, min(shards, blocks))
 
 
-def _longest_block(load: Load, itemsize: int, lanes: int) -> int:
+def longest_block(load: Load, itemsize: int, lanes: int) -> int:
     """In vectors. Short blocks stay in cache, but products need two vectors for a good tile."""
     # Each block adds to every total. Where those are out of cache themselves, that must happen seldom.
     if load.total_elements * itemsize > BLOCK_BYTES:
@@ -85,7 +87,7 @@ def load_of(graph: Graph) -> Load:
     per_row = shared = 0
     for node, times in runs(graph):
         loops = node.op.cost(node).loops
-        instructions = times * size_of(loops, 1) * _instructions_each(node.op)
+        instructions = times * size_of(loops, 1) * instructions_each(node.op)
         if N in loops:
             per_row += instructions
         else:
@@ -97,7 +99,7 @@ def load_of(graph: Graph) -> Load:
     return Load(per_row, shared, row_elements, sum(size_of(node.shape) for node in totals))
 
 
-def _instructions_each(op: Op) -> int:
+def instructions_each(op: Op) -> int:
     """For one turn of the op's innermost loop."""
     if op.name in SPELLINGS:
         return SPELLINGS[op.name].cost

@@ -23,6 +23,7 @@ from mxjit.ir.errors import BackendError
 SIZE_LIMIT = 128 * 2**20
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 BUILD_PREFIX = "build-"
+NOTE_SUFFIX = ".built"
 # A build folder this many seconds old was left by a process that was killed.
 ABANDONED_AFTER = 24 * 3600
 
@@ -41,6 +42,12 @@ def load_library(source: str, flags: Sequence[str], compiler: Compiler) -> ctype
             f"there is no folder in which a kernel can be built and run: {error}",
             help='set MXJIT_CACHE_DIR to one, or use backend="eager"',
         ) from error
+
+
+def note_of(subject: str) -> Path | None:
+    """An empty file by which a process can tell later ones that this has been built. It is evicted like an entry."""
+    folder = private_folder("kernels")
+    return folder and folder / (hashlib.sha256(subject.encode()).hexdigest()[:40] + NOTE_SUFFIX)
 
 
 def _checksum(library: bytes, entry: Path) -> bytes:
@@ -81,7 +88,7 @@ def _evict(folder: Path) -> None:
     for path in folder.iterdir():
         with suppress(OSError):
             status = path.stat()
-            if path.suffix == ".so":
+            if path.suffix in (".so", NOTE_SUFFIX):
                 entries.append((status.st_mtime, status.st_size, path))
             elif path.name.startswith(BUILD_PREFIX) and status.st_mtime < time.time() - ABANDONED_AFTER:
                 shutil.rmtree(path)

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from mxjit.backends.native.schedule import Port, Schedule
-from mxjit.backends.native.statements import leaves, reads
 from mxjit.backends.native.views import CACHE_LINE
 from mxjit.ir.errors import BackendError, InvalidIR
 from mxjit.ir.types import Array
@@ -31,8 +30,6 @@ class Kernel:
             signature = (None, pointer, pointer, number, number, ctypes.c_char_p)
             self.permute = ctypes.CFUNCTYPE(*signature)(("mxjit_permute", library))
             self.permute_with_gil = ctypes.PYFUNCTYPE(*signature)(("mxjit_permute", library))
-        buffers = {view.buffer for leaf in leaves(schedule.statements) for view in reads(leaf)}
-        self.presets = [(schedule.memory.offsets[each], each.preset) for each in buffers if each.preset is not None]
 
 
 class Call:
@@ -41,7 +38,7 @@ class Call:
     def __init__(self, kernel: Kernel, columns: Sequence[Array], rows: int, batch_size: int, threads: int) -> None:
         self.kernel, schedule = kernel, kernel.schedule
         threads = min(threads, schedule.blocking.shards)
-        self._memory = _allocate(kernel, threads)
+        self._memory = allocate(schedule, threads)
         self._columns, self._rows = columns, rows
         self._column_table = _table([(address(a), a.strides[0] // a.itemsize) for a in columns])
         large = [a for a in columns[: len(schedule.ports.row_inputs)] if abs(len(a) * a.strides[0]) > LARGE_COLUMN]
@@ -90,9 +87,9 @@ def _table(rows: Sequence[object]) -> Array:
     return np.array(rows, np.int64)
 
 
-def _allocate(kernel: Kernel, threads: int) -> Array:
+def allocate(schedule: Schedule, threads: int) -> Array:
     """The shared memory and then each thread's own, starting on a cache line."""
-    memory, real = kernel.schedule.memory, kernel.schedule.elements.real
+    memory, real = schedule.memory, schedule.elements.real
     size = (memory.shared_size + threads * memory.private_size) * real.itemsize
     try:
         room = np.zeros(size + CACHE_LINE, np.uint8)
@@ -100,6 +97,6 @@ def _allocate(kernel: Kernel, threads: int) -> Array:
         raise BackendError(f"the kernel needs {size / 2**30:.1f} GiB", help="use smaller batches or layers") from None
     start = -address(room) % CACHE_LINE
     reals = room[start : start + size].view(real)
-    for offset, values in kernel.presets:
+    for offset, values in memory.presets:
         reals[offset : offset + values.size] = values
     return reals

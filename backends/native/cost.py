@@ -25,14 +25,12 @@ def estimate_cost(graph: Graph, target: Target, batch_size: int, threads: int) -
     lanes = target.vector_bytes // Elements.of(graph).real.itemsize
     rows = blocking.rows * (blocking.blocks or 1)
     instructions = (load.per_row * rows / min(threads, blocking.shards) + load.shared) / lanes
-    return Estimate(
-        SECONDS_TO_START_BUILD + _build_seconds(graph), SECONDS_PER_STEP + instructions * SECONDS_PER_INSTRUCTION
-    )
+    return Estimate(build_seconds(graph), SECONDS_PER_STEP + instructions * SECONDS_PER_INSTRUCTION)
 
 
-def _build_seconds(graph: Graph) -> float:
+def build_seconds(graph: Graph) -> float:
     nodes = [node for node, _ in runs(graph)]
     products = sum(node.op.cost(node).kind == "product" for node in nodes)
     distinct = min(len(nodes), DISTINCT_NODES)
     generating = distinct * BUILD_SECONDS_PER_NODE + (len(nodes) - distinct) * BUILD_SECONDS_PER_REPEAT
-    return generating + products * BUILD_SECONDS_PER_PRODUCT
+    return SECONDS_TO_START_BUILD + generating + products * BUILD_SECONDS_PER_PRODUCT

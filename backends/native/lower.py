@@ -27,7 +27,7 @@ class Block:
     """A list of statements under construction. It sees the values of the blocks around it."""
 
     def __init__(self, layouts: Layouts, elements: Elements, outer: Block | None = None) -> None:
-        self.layouts, self.elements = layouts, elements
+        self.layouts, self.elements, self._outer = layouts, elements, outer
         self.statements: list[Statement] = []
         self.views: ChainMap[Node, View] = outer.views.new_child() if outer else ChainMap()
         self._scans: ChainMap[Node, Sequence[View]] = outer._scans.new_child() if outer else ChainMap()
@@ -36,9 +36,14 @@ class Block:
         self._depth: int = outer._depth + 1 if outer else 0
         # The buffers made here that could still be placed inside another, each with its whole view.
         self._movable: dict[Buffer, View] = {}
+        # The outer buffers that stay the same while this block repeats, and about how often it does.
+        self._steady: set[Buffer] = set()
+        self._repeats = 1
 
-    def inner(self) -> Block:
-        return Block(self.layouts, self.elements, self)
+    def inner(self, steady: Iterable[View] = (), repeats: int = 1) -> Block:
+        block = Block(self.layouts, self.elements, self)
+        block._steady, block._repeats = {view.buffer for view in steady}, repeats
+        return block
 
     def lower(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
@@ -67,6 +72,10 @@ class Block:
         self._movable[view.buffer] = view
         return view
 
+    def pin(self, view: View) -> None:
+        """Keep this view's buffer from being placed inside another."""
+        self._movable.pop(view.buffer, None)
+
     def store(self, result: View, source: View) -> None:
         """Give a place that nothing has read yet its value, without a copy where the layouts agree."""
         if self._claim(source, result):
@@ -86,7 +95,7 @@ class Block:
     def _claim(self, source: View, place: View) -> bool:
         movable = self._movable.get(source.buffer)
         order = source.loop_order(source.unit_axis)
-        if movable is None or source.strides != place.strides:
+        if movable is None or source.strides != place.strides or place.buffer.is_tight:
             return False
         if source.arranged(order) != movable.arranged(movable.loop_order(movable.unit_axis)):
             return False
@@ -138,7 +147,8 @@ class Block:
         if reshaped := view.reshaped(self.layouts.sizes(new)):
             return reshaped
         result = self.layouts.dense(new)
-        self._copy_exactly(self.layouts.dense(old)._replace(buffer=result.buffer), view)
+        place = self.layouts.dense(old)._replace(buffer=result.buffer)
+        self.map("copy", [view], place)
         return result
 
     def _copy_exactly(self, result: View, source: View) -> None:
@@ -159,8 +169,10 @@ class Block:
         return result
 
     def _reduce(self, op: str, view: View, shape: Shape, axes: Sequence[int]) -> View:
-        lane = shape.index(N) if N in shape else view.unit_axis
+        lane = shape.index(N) if self.layouts.has_row_lanes(shape) else view.unit_axis
         kept = [axis for axis in range(len(shape)) if axis not in axes]
+        if all(view.shape[axis] == 1 for axis in axes):
+            return view.arranged(kept)
         result_shape = tuple(shape[axis] for axis in kept)
         if lane in kept:
             result = self.fresh(self.layouts.along(self.layouts.sizes(result_shape), kept.index(lane)))
@@ -174,7 +186,7 @@ class Block:
     def _contract(self, node: Node, *views: View) -> View:
         *labels, kept = ops.split_spec(node.attrs["spec"])
         dims = ops.label_sizes(node)
-        summed = [label for label in dims if label not in kept and dims[label] != 1]
+        summed = [label for label in dims if label not in kept and self.layouts.sizes((dims[label],)) != (1,)]
         shape = tuple(dims[label] for label in [*kept, *summed])
         operands = [
             view.arranged([own.index(label) if label in own else None for label in [*kept, *summed]])
@@ -194,15 +206,17 @@ class Block:
         self.statements.append(Product(result.arranged(order), (left.arranged(loops), right.arranged(loops))))
         return result
 
-    @staticmethod
-    def _suits_lane(operand: View, lane: int, result: Sequence[int]) -> bool:
+    def _suits_lane(self, operand: View, lane: int, result: Sequence[int]) -> bool:
         reuse = math.prod(size for size, own in zip(result, operand.shape, strict=False) if own == 1)
+        reuse *= self._repeats if operand.buffer in self._steady else 1
         return operand.strides[lane] in (0, 1) or reuse >= REUSE_WORTH_TRANSPOSING
 
     def _with_lane(self, view: View, lane: int) -> View:
         """The view, or a copy of it, from which vectors along this axis can be loaded."""
         if view.strides[lane] in (0, 1):
             return view
+        if self._outer and view.buffer in self._steady:
+            return self._outer._with_lane(view, lane)
         # Products that name an operand's axes differently share one copy.
         order = [*(axis for axis in view.loop_order(view.unit_axis) if axis not in (None, lane)), lane]
         source = view.arranged(order)
@@ -241,7 +255,7 @@ class Block:
     def _scan(self, node: Node) -> list[View]:
         body, count, length = node.attrs["body"], node.attrs["carries"], node.attrs["length"]
         args, split = [self.views[arg] for arg in node.args], count + node.attrs["sequences"]
-        inner, time = self.inner(), Counter(f"t{self._depth}")
+        inner, time = self.inner(args[split:], length), Counter(f"t{self._depth}")
         shapes = [output.shape for output in body.outputs.values()]
         carries = [
             self.map("copy", [start], self._new(shape)) for start, shape in zip(args[:count], shapes, strict=False)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from mxjit.backends.native.statements import Loop, Move, Nest, Statement, Sweep, elementwise, reads, writes
 from mxjit.backends.native.views import Buffer, Counter, Layouts, View, round_up
+from mxjit.ir.types import Array
 
 ROW_NUMBER_BYTES = 8
 
@@ -18,6 +19,8 @@ class Address:
     private: bool
     offset: int
     advances: tuple[tuple[Counter, int], ...]
+    # Which of the caller's arrays it lies in, if in neither.
+    column: int | None
 
 
 @dataclass
@@ -27,6 +30,8 @@ class Memory:
     hosts: dict[Buffer, View] = field(default_factory=dict)
     offsets: dict[Buffer, int] = field(default_factory=dict)
     private: set[Buffer] = field(default_factory=set)
+    # The values that memory must hold before the kernel runs, each with its offset.
+    presets: list[tuple[int, Array]] = field(default_factory=list)
     shared_size: int = 0
     private_size: int = 0
 
@@ -38,14 +43,18 @@ class Memory:
 
     def address(self, view: View) -> Address:
         view = self.resolved(view)
-        return Address(view.buffer in self.private, self.offsets[view.buffer] + view.offset, view.advances)
+        start = self.offsets[view.buffer] if view.buffer.column is None else 0
+        return Address(view.buffer in self.private, start + view.offset, view.advances, view.buffer.column)
 
 
 def plan_memory(
-    statements: Sequence[Statement], lasting: Collection[Buffer], layouts: Layouts
+    statements: Sequence[Statement],
+    lasting: Collection[Buffer],
+    layouts: Layouts,
+    hosts: Mapping[Buffer, View] | None = None,
 ) -> tuple[list[Statement], Memory]:
     """The statements without their moves, and the addresses. The caller reads or writes the `lasting` buffers."""
-    memory = Memory()
+    memory = Memory(dict(hosts or {}))
     statements = _settle_moves(statements, memory)
     lives = _Lives(memory)
     lives.visit(statements)
@@ -54,7 +63,8 @@ def plan_memory(
     for buffer in fixed:
         memory.offsets[buffer] = round_up(end, layouts.line if buffer.size > 1 else 1)
         end = memory.offsets[buffer] + buffer.size
-    spans = {buffer: span for buffer, span in lives.spans.items() if buffer not in fixed}
+    memory.presets = [(memory.offsets[buffer], buffer.preset) for buffer in fixed if buffer.preset is not None]
+    spans = {buffer: span for buffer, span in lives.spans.items() if buffer not in fixed and buffer.column is None}
     memory.private = {buffer for buffer in spans if buffer not in lives.shared}
     shared = {buffer: span for buffer, span in spans.items() if buffer in lives.shared}
     # The last vector of a slice may reach past the end of its buffer.

@@ -148,6 +148,8 @@ class _NestWriter:
         if view.buffer.literal is not None:
             return literal(view.buffer.literal)
         address, stride = self._address(view, shift), view.strides[self.lane.source]
+        if stride == 1 and view.buffer.column is not None and (live := self._live_lanes(shift)):
+            return f"load_some({address}, {live})"
         if stride in (0, 1):
             return f"load({address})" if stride else f"repeat({address})"
         return f"load_strided({address}, {stride}, {self._live_lanes(shift) or 'LANES'})"
@@ -164,8 +166,11 @@ class _NestWriter:
         return known[fetch]
 
     def _store(self, view: View, shift: Shift, value: str) -> None:
-        whole = view.strides[self.lane.source] == 1
-        self.code.line(f"{'store' if whole else 'store_first'}({self._address(view, shift)}, {value});")
+        address, whole = self._address(view, shift), view.strides[self.lane.source] == 1
+        if whole and view.buffer.is_tight and (live := self._live_lanes(shift)):
+            self.code.line(f"store_some({address}, {value}, {live});")
+        else:
+            self.code.line(f"{'store' if whole else 'store_first'}({address}, {value});")
 
     def _operands(self, statement: Map | Reduce, copy: _Copy) -> list[str]:
         return [copy.values.get(view) or self._load(view, copy.shift) for view in statement.operands]

@@ -47,18 +47,20 @@ class Schedule:
     elements: Elements
     layouts: Layouts
     blocking: Blocking
-    is_step: bool
+    # The support library's files that say how the kernel reaches rows and threads, and then those that enter it.
+    headers: tuple[Sequence[str], Sequence[str]]
     ports: Ports
     statements: Sequence[Statement]
     memory: Memory
 
+    @property
+    def is_step(self) -> bool:
+        return "shuffle" in self.headers[1]
+
 
 def prepare(graph: Graph) -> Graph:
     """The graph in the ops that the generator writes, with only the inputs that it needs."""
-    if (decomposed := decompose(graph, keep=KEPT_WHOLE)) is not graph:
-        graph = Pipeline().clean(decomposed)
-    if any(node.shape.count(N) > 1 for node in graph.nodes):
-        raise InvalidIR("a value has two batch axes")
+    graph = in_primitives(graph)
     if sweeps.has_totals(graph) and reserved.WEIGHT not in graph.named_inputs():
         raise InvalidIR(f"a graph that reduces over the batch needs {reserved.WEIGHT}")
     outputs = set(graph.outputs.values())
@@ -66,6 +68,14 @@ def prepare(graph: Graph) -> Graph:
         node for node in graph.inputs if graph.users[node] or node in outputs or node.attrs["name"] in graph.outputs
     )
     return Graph(tuple(needed), graph.outputs)
+
+
+def in_primitives(graph: Graph) -> Graph:
+    if (decomposed := decompose(graph, keep=KEPT_WHOLE)) is not graph:
+        graph = Pipeline().clean(decomposed)
+    if any(node.shape.count(N) > 1 for node in graph.nodes):
+        raise InvalidIR("a value has two batch axes")
+    return graph
 
 
 def schedule(graph: Graph, target: Target, blocking: Blocking, is_step: bool) -> Schedule:
@@ -90,8 +100,9 @@ def schedule(graph: Graph, target: Target, blocking: Blocking, is_step: bool) ->
         [(port.view, block.views[graph.outputs[name]], port.type.shape) for name, port in ports.outputs.items()]
     )
     lasting = [port.view.buffer for port in [*ports.inputs.values(), *ports.outputs.values()]]
+    headers = (["rows", "team"], ["entry", "shuffle"] if is_step else ["entry"])
     return Schedule(
-        target, elements, layouts, blocking, is_step, ports, *plan_memory(fuse(block.statements), lasting, layouts)
+        target, elements, layouts, blocking, headers, ports, *plan_memory(fuse(block.statements), lasting, layouts)
     )
 
 

@@ -67,6 +67,13 @@ class Scatter:
 
 
 @dataclass(frozen=True, eq=False)
+class Keep:
+    """Does nothing, but has the value stored for another kernel to read."""
+
+    source: View
+
+
+@dataclass(frozen=True, eq=False)
 class Move:
     """A copy of a whole buffer to a place with the same strides. Best done by computing the value there."""
 
@@ -77,7 +84,8 @@ class Move:
 @dataclass(frozen=True, eq=False)
 class Loop:
     counter: Counter
-    length: int
+    # None for a loop over the shards that a call uses, but for the first.
+    length: int | None
     reverse: bool
     body: Sequence[Statement]
 
@@ -109,7 +117,7 @@ class Nest:
         return [part for part in (self.product, *self.maps, self.reduce) if part is not None]
 
 
-Statement: TypeAlias = Map | Reduce | Product | Routine | Gather | Scatter | Move | Loop | Sweep | Nest
+Statement: TypeAlias = Map | Reduce | Product | Routine | Gather | Scatter | Keep | Move | Loop | Sweep | Nest
 
 
 def leaves(statements: Sequence[Statement]) -> Iterator[Statement]:
@@ -128,7 +136,7 @@ def reads(statement: Statement) -> list[View]:
     match statement:
         case Gather():
             return []
-        case Scatter() | Move():
+        case Scatter() | Keep() | Move():
             return [statement.source]
         case Loop() | Sweep():
             return [view for leaf in leaves([statement]) for view in reads(leaf)]
@@ -141,7 +149,7 @@ def reads(statement: Statement) -> list[View]:
 
 def writes(statement: Statement) -> list[View]:
     match statement:
-        case Scatter():
+        case Scatter() | Keep():
             return []
         case Routine():
             return list(statement.results)

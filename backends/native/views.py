@@ -2,7 +2,8 @@
 
 Every value has a lane axis: the one along which vectors run. It is stored innermost and padded to whole vectors.
 The batch is the lane axis of whatever has one, so each lane follows one row, and narrow layers, softmax and the loss
-vectorise as well as anything else. Padding may hold any bits; only a reduction along the lanes has to mask it.
+vectorise as well as anything else. A kernel for few rows, or for wide ones, may instead run along each row. Padding may
+hold any bits; only a reduction along the lanes has to mask it.
 """
 
 from __future__ import annotations
@@ -18,6 +19,8 @@ from mxjit.ir.types import Array, N, Shape, concrete
 CACHE_LINE = 64
 # Addresses this far apart compete for the same few lines of the first cache.
 CACHE_ALIASING = 2048
+# Along a row, the last axis is the one that the caller's arrays have innermost. Another must waste this much less.
+LAST_AXIS_BIAS = 1.5
 
 
 @dataclass(eq=False)
@@ -27,6 +30,10 @@ class Buffer:
     size: int
     preset: Array | None = None
     literal: float | None = None
+    # Whether it has no padding, so that a store that would reach past the end of an axis must be cut short.
+    is_tight: bool = False
+    # Which of the caller's arrays it is, if it lies outside the kernel's own memory. Then loads are cut short too.
+    column: int | None = None
 
 
 @dataclass(eq=False)
@@ -111,6 +118,7 @@ class Layouts:
     lanes: int
     itemsize: int
     rows: int
+    rows_in_lanes: bool = True
     _known: dict[Shape, View] = field(default_factory=dict, compare=False, repr=False)
 
     @property
@@ -125,10 +133,15 @@ class Layouts:
 
         It follows from the shape alone, so a parameter, its gradient and its moments agree without being told to.
         """
-        if N in shape:
+        if self.has_row_lanes(shape):
             return shape.index(N)
-        waste = {axis: round_up(size, self.lanes) / size for axis, size in enumerate(concrete(shape)) if size > 1}
+        waste = {axis: round_up(size, self.lanes) / size for axis, size in enumerate(self.sizes(shape)) if size > 1}
+        if waste and not self.rows_in_lanes:
+            waste[max(waste)] /= LAST_AXIS_BIAS
         return min(reversed(waste), key=waste.__getitem__, default=None)
+
+    def has_row_lanes(self, shape: Shape) -> bool:
+        return self.rows_in_lanes and N in shape
 
     def new(self, shape: Shape) -> View:
         if shape not in self._known:
@@ -145,14 +158,15 @@ class Layouts:
                 span = strides[axis] * sizes[axis]
         return View(Buffer(span), (), ()).with_axes(sizes, strides)
 
-    def dense(self, shape: Shape) -> View:
-        """A new buffer without gaps, in row-major order but for the batch, which is innermost."""
+    def dense(self, shape: Shape, column: int | None = None) -> View:
+        """A new buffer without gaps, in row-major order but for a batch that lies in the lanes, which is innermost."""
         sizes, strides = self.sizes(shape), [1] * len(shape)
-        span = self.rows if N in shape else 1
+        span = self.rows if self.has_row_lanes(shape) else 1
         for axis in reversed(range(len(shape))):
-            if shape[axis] != N:
+            if not self.has_row_lanes(shape[axis : axis + 1]):
                 strides[axis], span = span, span * sizes[axis]
-        return View(Buffer(span), (), ()).with_axes(sizes, strides)
+        buffer = Buffer(span, is_tight=not self.has_row_lanes(shape), column=column)
+        return View(buffer, (), ()).with_axes(sizes, strides)
 
     def stacked(self, count: int, like: View) -> View:
         """A new buffer for `count` values, each laid out like the whole buffer `like`."""

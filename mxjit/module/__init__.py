@@ -48,7 +48,7 @@ def compile(
         outputs: The size of a free last axis of the result.
         init: "kaiming", "xavier", or starting values by name.
         constants: Values of symbols that are not to be learnt.
-        backend: "eager", "inductor", or "auto", which compiles once that will pay.
+        backend: "eager", "native", "inductor", or "auto", which compiles once that will pay.
         dtype: Of the parameters and the result. Inputs are cast to it.
         device: Where the parameters live. By default, those made by the first call join its inputs.
         seed: For the starting values. By default it is drawn from torch's generator.

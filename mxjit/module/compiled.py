@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, fx
@@ -16,19 +16,16 @@ LARGE_BATCH = 1024
 # A loop of more ops than this, over all its steps, takes too long to compile unrolled.
 UNROLL_LIMIT = 200
 
+Code: TypeAlias = Callable[..., tuple[Tensor, ...]]
+
 _PLAIN_TYPES = frozenset({Tensor, torch.nn.Parameter})
 
 
 def is_plain(args: Sequence[Tensor]) -> bool:
     """Whether this is an ordinary call, rather than one that something is tracing or transforming."""
-    is_traced = torch.jit.is_tracing()  # type: ignore[attr-defined,no-untyped-call]
-    return _PLAIN_TYPES.issuperset(map(type, args)) and not is_traced and not torch_private.is_transformed()
-
-
-def mode_of(args: Sequence[Tensor], rows: int) -> Hashable:
-    """What `torch.compile` would guard on, beyond the shapes."""
-    wanted = tuple([arg.requires_grad for arg in args]) if torch.is_grad_enabled() else None
-    return wanted, torch.is_inference_mode_enabled(), autocast_of(args[0]), rows == 1, rows > LARGE_BATCH
+    return _PLAIN_TYPES.issuperset(map(type, args)) and not (
+        torch_private.is_traced() or torch_private.is_transformed()
+    )
 
 
 def autocast_of(like: Tensor) -> torch.dtype | None:
@@ -39,9 +36,7 @@ def autocast_of(like: Tensor) -> torch.dtype | None:
 class Compiled:
     """One mode of calling one graph, for any batch size."""
 
-    def __init__(
-        self, emit: Callable[[], fx.GraphModule], eager: Callable[..., tuple[Tensor, ...]], batched: Sequence[bool]
-    ) -> None:
+    def __init__(self, emit: Callable[[], fx.GraphModule], eager: Code, batched: Sequence[bool]) -> None:
         self.eager = eager
         self._emit, self._batched = emit, batched
         self._code = _compile(emit())

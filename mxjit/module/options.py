@@ -13,7 +13,7 @@ from mxjit.model.family import Loss
 from mxjit.model.initial import SCHEMES, InitOption
 from mxjit.reading.syntax import canonical_name
 
-BACKENDS = ("auto", "eager", "inductor")
+BACKENDS = ("auto", "eager", "inductor", "native")
 DTYPES = {name: getattr(torch, name) for name in ("float32", "float64", "bfloat16", "float16")}
 
 
@@ -27,8 +27,6 @@ class Options:
     loss: Loss | None = None
 
     def __post_init__(self) -> None:
-        if self.backend == "native":
-            raise OptionError("the native back end serves mxjit.fit, not modules", help='use "auto" or "inductor"')
         if self.backend not in BACKENDS:
             hint = suggestion(self.backend, BACKENDS, "back ends")
             raise OptionError(f"there is no back end called {self.backend!r}", help=hint)

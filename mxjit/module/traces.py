@@ -26,9 +26,10 @@ from mxjit.model.family import Loss
 from mxjit.model.program import Program
 from mxjit.module import targets
 from mxjit.module.arguments import as_rows
+from mxjit.module.compiled import Code
 from mxjit.module.options import Options
 from mxjit.module.sources import Sizes, Source
-from mxjit.module.tiers import Code, Tiers
+from mxjit.module.tiers import Tiers
 from mxjit.passes import graphs
 from mxjit.passes.objective import head_of
 from mxjit.passes.pipeline import Pipeline
@@ -98,7 +99,9 @@ class Trace:
         constants = self.graph.named_inputs("constant")
         self.constants = [torch.tensor(source.constants[name]).to(self.device, self.dtype) for name in constants]
         self.module = self._shared_module(self.graph)
-        self.tiers = Tiers(self.graph, self.module.forward, self._emit, options.backend, record.notes.append)
+        self.tiers = Tiers(
+            self.graph, self.module.forward, self._emit, options.backend, self.dtype, self.device, record.notes.append
+        )
 
     def call(self, code: Code, batch: Sizes, tensors: Sequence[Tensor], params: Sequence[Tensor]) -> Tensor:
         """Run on inputs, followed by any target, that have these leading axes."""

@@ -30,6 +30,7 @@ typedef struct {
     number live;
 } Block;
 
+INLINE long shards_in(const Batch *batch) { return SHARDS; }
 INLINE long blocks_in(const Batch *batch) { return (batch->count + BLOCK_ROWS - 1) / BLOCK_ROWS; }
 
 OUTLINE const number *filled_up(number *rows, const Batch *batch, long first) {
@@ -87,7 +88,7 @@ INLINE void gather(real *to, const Block *block, long index, long width) {
             gather_column(to + j * BLOCK_ROWS, column->start + j, column->stride, block->rows);
 }
 
-INLINE void gather_weights(real *to, const Block *block, long index) {
+INLINE void gather_weights(real *to, const Block *block, long index, long width) {
     const Column *column = block->columns + index;
     if (column->stride) gather(to, block, index, 1);
     else

@@ -60,6 +60,35 @@ OUTLINE vec load_strided(const real *p, long stride, long count) {
     return (vec){FOR_LANES(STRIDED, )};
 }
 
+/* Only the first `count` lanes touch memory. It may be more than LANES. */
+#if defined(USE_AVX) && VECTOR_BYTES == 64
+INLINE unsigned short lane_mask(long count) { return count < LANES ? (1 << count) - 1 : -1; }
+
+INLINE vec load_some(const real *p, long count) {
+    vec v;
+    __asm__("vmovu" PACKED " %1, %0%{%2%}%{z%}" : "=v"(v) : "m"(*(const unaligned_vec *)p), "Yk"(lane_mask(count)));
+    return v;
+}
+#elif defined(USE_AVX)
+INLINE vec load_some(const real *p, long count) {
+    vec v, mask = (vec)((vec){FOR_LANES(INDEX, )} < splat(count));
+    __asm__("vmaskmov" PACKED " %1, %2, %0" : "=x"(v) : "m"(*(const unaligned_vec *)p), "x"(mask));
+    return v;
+}
+#else
+INLINE vec load_some(const real *p, long count) { return count < LANES ? load_strided(p, 1, count) : load(p); }
+#endif
+
+INLINE void store_some(real *p, vec v, long count) {
+#if defined(USE_AVX) && VECTOR_BYTES == 64
+    __asm__("vmovu" PACKED " %1, %0%{%2%}" : "+m"(*(unaligned_vec *)p) : "v"(v), "Yk"(lane_mask(count)));
+#else
+    if (count >= LANES) store(p, v);
+    else
+        for (long i = 0; i < count; i++) p[i] = v[i];
+#endif
+}
+
 /* A truth value is a lane of all ones or all zeros. */
 INLINE vec choose(vec mask, vec yes, vec no) { return (vec)(((bits)mask & (bits)yes) | (~(bits)mask & (bits)no)); }
 INLINE vec first_lanes(long count) { return (vec)((vec){FOR_LANES(INDEX, )} < splat(count)); }
@@ -225,6 +254,19 @@ INLINE vec load_groups(const real *const *rows, long column) {
 #endif
 }
 
+INLINE void store_groups(real *rows, long row_stride, vec v) {
+#define PLACE(i) (*(unaligned_group *)(rows + (i) * GROUP * row_stride))
+#if VECTOR_BYTES == 64 && defined(USE_AVX)
+#define EXTRACT(i) __asm__("vextractf32x4 $" #i ", %1, %0" : "=m"(PLACE(i)) : "v"(v))
+    EXTRACT(0);
+    EXTRACT(1);
+    EXTRACT(2);
+    EXTRACT(3);
+#else
+    for (int i = 0; i < LANES / GROUP; i++) PLACE(i) = (union { vec whole; group parts[LANES / GROUP]; }){v}.parts[i];
+#endif
+}
+
 /* Read GROUP columns of LANES rows, and store each column as a vector. */
 INLINE void transpose_tile(real *to, long stride, const real *const *rows, long column) {
     vec a = load_groups(rows, column), b = load_groups(rows + 1, column);
@@ -237,6 +279,21 @@ INLINE void transpose_tile(real *to, long stride, const real *const *rows, long 
 #endif
     store(to, SHUFFLE(a, b, ZIP, 0));
     store(to + stride, SHUFFLE(a, b, ZIP, 1));
+}
+
+/* The reverse: load GROUP columns as vectors, and write them to LANES rows. */
+INLINE void untranspose_tile(real *rows, long row_stride, const real *from, long stride) {
+    vec a = load(from), b = load(from + stride);
+#if GROUP == 4
+    vec c = load(from + 2 * stride), d = load(from + 3 * stride);
+    vec ac_low = SHUFFLE(a, c, ZIP, 0), bd_low = SHUFFLE(b, d, ZIP, 0);
+    a = SHUFFLE(a, c, ZIP, 1), b = SHUFFLE(b, d, ZIP, 1);
+    store_groups(rows, row_stride, SHUFFLE(ac_low, bd_low, ZIP, 0));
+    store_groups(rows + row_stride, row_stride, SHUFFLE(ac_low, bd_low, ZIP, 1));
+    rows += 2 * row_stride;
+#endif
+    store_groups(rows, row_stride, SHUFFLE(a, b, ZIP, 0));
+    store_groups(rows + row_stride, row_stride, SHUFFLE(a, b, ZIP, 1));
 }
 
 /* to[column][row] = from[row][column]. The columns are whole vectors, and the rows are padded to whole vectors. */

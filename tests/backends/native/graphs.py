@@ -1,10 +1,20 @@
 """Random models and steps, and the interpreter's answers for them."""
 
-import numpy as np
+from unittest import mock
 
+import numpy as np
+import torch
+
+from mxjit.backends.fx import emit
+from mxjit.backends.native.blocking import Blocking
+from mxjit.backends.native.target import host
+from mxjit.backends.native.tensors import Costs, build, pullback
 from mxjit.ir import reserved
+from mxjit.ir.graph import Graph
 from mxjit.ir.interpreter import evaluate
+from mxjit.ir.types import N
 from mxjit.model.family import Loss
+from mxjit.module import native
 from mxjit.passes.graphs import forward_graph, gradient_graph, step_graph
 from mxjit.passes.step import Optimizer, initial_state
 from tests.random_graphs import random_graph, random_inputs
@@ -73,3 +83,32 @@ def check_loop(backend, step, batch_size, tolerance, seed=0):
     expected = {name: value.copy() for name, value in expected.items()}
     backend.loop(step, data, batch_size).run(values, order)
     assert_close(values, expected, tolerance)
+
+
+def on_tensors(graph, wanted, blocking, target):
+    """Kernels that share out even the smallest batch, and have no eager code to fall back on."""
+    with mock.patch.object(Costs, "rows_per_shard", return_value=1):
+        return native.Native(graph, build(graph, wanted, blocking, target, native.host()), eager=None)
+
+
+def check_on_tensors(graph, vectors, saves=False, target=None, rows=(1, 5, 37)):
+    """Values and every gradient, in blocks of so many vectors of rows or, with none, along each row."""
+    graph = Graph(tuple(sorted(graph.inputs, key=lambda node: N not in node.shape)), graph.outputs)
+    target, dtype = target or host(), graph.inputs[0].dtype
+    lanes = target.vector_bytes // (4 if dtype == "f32" else 8)
+    blocking = Blocking(vectors * lanes or 1, None, 3, rows_in_lanes=vectors > 0)
+    with mock.patch.object(pullback, "SAVING_COST", 0 if saves else 1e9):
+        code = on_tensors(graph, graph.named_inputs(), blocking, target).call
+    for count in rows:
+        inputs = {
+            name: torch.tensor(value, requires_grad=True) for name, value in random_inputs(graph, 0, count).items()
+        }
+        found, expected = (_with_gradients(each, inputs) for each in (code, emit(graph).forward))
+        assert_close(found, expected, TOLERANCE[dtype])
+
+
+def _with_gradients(code, inputs):
+    (result,) = code(*inputs.values())
+    cotangent = torch.arange(result.numel(), dtype=result.dtype).cos().reshape(result.shape)
+    gradients = torch.autograd.grad(result, list(inputs.values()), cotangent, materialize_grads=True)
+    return {name: value.detach().numpy() for name, value in zip(["result", *inputs], [result, *gradients], strict=True)}

@@ -1,0 +1,90 @@
+/* The way in for tensors. Asking Python for each one's address, shape and strides would take longer than a small
+   kernel does, so they are read and checked here, through DLPack's C interface. */
+
+typedef struct {
+    char *data;
+    int device, device_number, rank;
+    unsigned dtype;
+    const number *shape, *strides;
+    number byte_offset;
+} DLTensor;
+
+#define DLPACK_CPU 1
+enum { DONE, UNSUITED, NOT_CONTIGUOUS };
+/* What a tensor's first axis counts, before the axes that `sizes` lists. */
+enum { NOTHING, ROWS, BLOCKS };
+
+typedef struct {
+    number dtype, reals_each, leading, rank;
+    const number *sizes;
+} Expected;
+
+typedef struct {
+    int (*describe)(void *tensor, DLTensor *);
+    void *(*tuple_item)(void *tuple, number index);
+    void (*clear_error)(void);
+    void *(*release_gil)(void);
+    void (*acquire_gil)(void *);
+    OpenMP pool;
+} Host;
+
+typedef struct {
+    real *memory;
+    const Host *host;
+    const Expected *expected;
+    number tensors, rows_per_shard, rows_worth_releasing;
+} Call;
+
+/* The first tensor sets the batch's count. An axis of length one may have any stride. */
+static int bind(Column *column, const DLTensor *tensor, const Expected *expected, Batch *batch) {
+    long skipped = expected->leading != NOTHING, span = 1, is_even = 1;
+    if (!tensor->data || tensor->device != DLPACK_CPU || tensor->dtype != expected->dtype) return UNSUITED;
+    if (tensor->rank != skipped + expected->rank) return UNSUITED;
+    if (expected->leading == ROWS && !batch->count) batch->count = tensor->shape[0];
+    if (skipped && tensor->shape[0] != (expected->leading == ROWS ? batch->count : blocks_in(batch))) return UNSUITED;
+    number step = 1;
+    for (long axis = tensor->rank - 1; axis >= skipped; span *= tensor->shape[axis--]) {
+        if (tensor->shape[axis] != expected->sizes[axis - skipped]) return UNSUITED;
+        if (tensor->shape[axis] == 1) continue;
+        if (span == 1 && expected->leading == ROWS) step = tensor->strides[axis];
+        is_even &= tensor->strides[axis] == span * step;
+    }
+    if (expected->leading == BLOCKS && tensor->shape[0] > 1) is_even &= tensor->strides[0] == span;
+    /* Of an integer that is wider than a real, the kernel needs only the low half. */
+    *column = (Column){(real *)(tensor->data + tensor->byte_offset), skipped ? tensor->strides[0] : 0, step};
+    column->stride *= expected->reals_each, column->step *= expected->reals_each;
+    return is_even ? DONE : NOT_CONTIGUOUS;
+}
+
+OUTLINE void run(const Call *call, const Batch *batch) {
+    Team team = {call->memory, &call->host->pool};
+    step(call->memory, call->memory + SHARED_SIZE, batch, &team);
+}
+
+/* Called with the GIL, on a tuple of the inputs and then the outputs. */
+int mxjit_call(const Call *call, void *tensors, int threads) {
+    const Host *host = call->host;
+    Column columns[call->tensors];
+    Batch batch = {columns, 0, 0};
+    for (long i = 0; i < call->tensors; i++) {
+        DLTensor tensor;
+        void *item = host->tuple_item(tensors, i);
+        if (!item || host->describe(item, &tensor)) return host->clear_error(), UNSUITED;
+        int outcome = bind(columns + i, &tensor, call->expected + i, &batch);
+        if (outcome != DONE) return outcome;
+    }
+    if (!batch.count) return UNSUITED;
+    long limits[] = {blocks_in(&batch), batch.count / call->rows_per_shard, host->pool.parallel ? threads : 1};
+    batch.shards = SHARDS;
+    for (long i = 0; i < sizeof limits / sizeof *limits; i++)
+        if (limits[i] < batch.shards) batch.shards = limits[i] > 1 ? limits[i] : 1;
+
+    void *released = batch.count >= call->rows_worth_releasing ? host->release_gil() : 0;
+    Mode mode = get_mode();
+    set_mode(mode | FLUSH_DENORMALS);
+    run(call, &batch);
+    set_mode(mode);
+    leave_vectors();
+    if (released) host->acquire_gil(released);
+    return DONE;
+}
