@@ -5,6 +5,7 @@ filling that takes a quarter of an hour.
 """
 
 import argparse
+import math
 import os
 import tempfile
 import time
@@ -21,7 +22,8 @@ from benchmarks.tables import markdown
 from mxjit.ir.cost import Work, runs
 
 CORES = torch.get_num_threads()
-ROUNDS, ROUND_SECONDS = 15, 0.008
+# Each side is timed in at least, and at most, so many rounds; the latter only within so many seconds for all sides.
+ROUNDS, ROUND_SECONDS, MOST_SECONDS = (3, 40), 0.003, 1.5
 # `auto` gets this long to move up.
 WARMING_SECONDS = 4
 # A smaller share of the peak says only that the call is not bound by its products.
@@ -51,12 +53,15 @@ def seconds_each(call, count=1):
 
 def best_times(sides):
     """The sides take turns, so that a busy moment of the machine does not fall on one alone."""
-    best = {side: seconds_each(call, 2) for side, (call, _) in sides.items()}
-    for _ in range(ROUNDS):
+    best, deadline = dict.fromkeys(sides, math.inf), time.perf_counter() + MOST_SECONDS
+    for turn in range(max(ROUNDS)):
+        if turn >= min(ROUNDS) and time.perf_counter() > deadline:
+            break
         for side, (call, threads) in sides.items():
             torch.set_num_threads(threads)
-            call()
-            best[side] = min(best[side], seconds_each(call, max(1, int(ROUND_SECONDS / best[side]))))
+            once = seconds_each(call)
+            count = int(ROUND_SECONDS / once)
+            best[side] = min(best[side], seconds_each(call, count) if count else once)
     torch.set_num_threads(CORES)
     return best
 

@@ -85,6 +85,10 @@ def check_loop(backend, step, batch_size, tolerance, seed=0):
     assert_close(values, expected, tolerance)
 
 
+def data_first(graph):
+    return Graph(tuple(sorted(graph.inputs, key=lambda node: N not in node.shape)), graph.outputs)
+
+
 def on_tensors(graph, wanted, blocking, target):
     """Kernels that share out even the smallest batch, and have no eager code to fall back on."""
     with mock.patch.object(Costs, "rows_per_shard", return_value=1):
@@ -93,8 +97,7 @@ def on_tensors(graph, wanted, blocking, target):
 
 def check_on_tensors(graph, vectors, saves=False, target=None, rows=(1, 5, 37)):
     """Values and every gradient, in blocks of so many vectors of rows or, with none, along each row."""
-    graph = Graph(tuple(sorted(graph.inputs, key=lambda node: N not in node.shape)), graph.outputs)
-    target, dtype = target or host(), graph.inputs[0].dtype
+    graph, target, dtype = data_first(graph), target or host(), graph.inputs[0].dtype
     lanes = target.vector_bytes // (4 if dtype == "f32" else 8)
     blocking = Blocking(vectors * lanes or 1, None, 3, rows_in_lanes=vectors > 0)
     with mock.patch.object(pullback, "SAVING_COST", 0 if saves else 1e9):

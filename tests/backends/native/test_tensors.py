@@ -10,7 +10,7 @@ from mxjit.backends.native.tensors.calls import Outcome
 from mxjit.backends.native.tensors.pullback import split_passes
 from mxjit.ir import ops
 from mxjit.passes.graphs import forward_graph
-from tests.backends.native.graphs import check_on_tensors, on_tensors, random_forward
+from tests.backends.native.graphs import check_on_tensors, data_first, on_tensors, random_forward
 from tests.samples import data, gated_cell, graph_of, layout, matrices, param
 
 
@@ -52,7 +52,8 @@ def test_few_rows_run_along_the_row_and_many_lie_in_the_lanes():
 
 
 def test_a_kernel_checks_every_tensor_before_it_reads_any():
-    kernel = on_tensors(forward_graph(layers(3, 2), "f32"), [], Blocking(1, None, 1, False), host()).kernels.forward
+    graph = data_first(forward_graph(layers(3, 2), "f32"))
+    kernel = on_tensors(graph, [], Blocking(1, None, 1, False), host()).kernels.forward
     x, weight, result = torch.ones(4, 3), torch.ones(2, 3), torch.zeros(4, 2)
     wrong = [weight.double(), weight[:1], weight[None], weight.to("meta"), weight.to_sparse(), weight.int(), None]
     calls = [(x, each, result) for each in wrong] + [(x[:3], weight, result), (x[:0], weight, result[:0]), (x, weight)]
