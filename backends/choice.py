@@ -177,4 +177,6 @@ def _estimates(step: Graph, batch_size: int, device: str) -> dict[str, Estimate]
 
 @cache
 def _warn_of_no_compiler() -> None:
-    doubt("no C or C++ compiler was found, so training stays eager and is much slower; install gcc or clang")
+    from mxjit.backends.native.toolchain import HOW_TO_GET_ONE
+
+    doubt(f"no C or C++ compiler was found, so training stays eager and is much slower; {HOW_TO_GET_ONE}")

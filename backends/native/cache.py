@@ -35,7 +35,8 @@ def load_library(source: str, flags: Sequence[str], compiler: Compiler) -> ctype
         with suppress(OSError, BackendError):
             return _cached(folder / name) or _build(source, flags, compiler, folder / name)
     try:
-        with tempfile.TemporaryDirectory(prefix="mxjit-") as temporary:
+        # Windows does not delete a library that is loaded.
+        with tempfile.TemporaryDirectory(prefix="mxjit-", ignore_cleanup_errors=True) as temporary:
             return _build(source, flags, compiler, Path(temporary) / name)
     except OSError as error:
         raise BackendError(
@@ -68,7 +69,7 @@ def _cached(entry: Path) -> ctypes.CDLL | None:
 
 
 def _build(source: str, flags: Sequence[str], compiler: Compiler, entry: Path) -> ctypes.CDLL:
-    with tempfile.TemporaryDirectory(prefix=BUILD_PREFIX, dir=entry.parent) as building:
+    with tempfile.TemporaryDirectory(prefix=BUILD_PREFIX, dir=entry.parent, ignore_cleanup_errors=True) as building:
         built = Path(building) / entry.name
         compiler.build(source, flags, built)
         checksum = _checksum(built.read_bytes(), entry)

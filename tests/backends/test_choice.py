@@ -40,7 +40,7 @@ def test_without_a_compiler_it_warns_once_and_stays_eager(monkeypatch):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setattr(native, "available", lambda: False)
     choice._warn_of_no_compiler.cache_clear()
-    with pytest.warns(Doubt, match="no C or C\\+\\+ compiler") as caught:
+    with pytest.warns(Doubt, match=r"no C or C\+\+ compiler.*mxjit\[compiler\]") as caught:
         assert [chosen(10_000_000).backend.name for _ in range(2)] == ["eager", "eager"]
     assert len(caught) == 1
 

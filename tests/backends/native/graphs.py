@@ -7,8 +7,11 @@ import torch
 
 from mxjit.backends.fx import emit
 from mxjit.backends.native.blocking import Blocking
+from mxjit.backends.native.emit import emit as c_of
+from mxjit.backends.native.schedule import in_primitives
 from mxjit.backends.native.target import host
 from mxjit.backends.native.tensors import Costs, build, pullback
+from mxjit.backends.native.tensors.schedule import Tape, schedule_on_tensors
 from mxjit.ir import reserved
 from mxjit.ir.graph import Graph
 from mxjit.ir.interpreter import evaluate
@@ -93,6 +96,11 @@ def on_tensors(graph, wanted, blocking, target):
     """Kernels that share out even the smallest batch, and have no eager code to fall back on."""
     with mock.patch.object(Costs, "rows_per_shard", return_value=1):
         return native.Native(graph, build(graph, wanted, blocking, target, native.host()), eager=None)
+
+
+def source_on_tensors(graph, target):
+    blocking = Blocking(target.vector_bytes, None, 3)
+    return c_of(schedule_on_tensors(in_primitives(data_first(graph)), target, blocking, Tape()))
 
 
 def check_on_tensors(graph, vectors, saves=False, target=None, rows=(1, 5, 37)):

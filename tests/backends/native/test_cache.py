@@ -96,10 +96,11 @@ def test_an_equal_graph_is_not_even_looked_up_again(folder, builds):
 def test_without_a_compiler_there_is_source_but_no_kernel(tmp_path, monkeypatch):
     monkeypatch.delenv("CC", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "ziglang", None)
     graph = forward_graph(network(), "f32")
     assert not available()
     assert "mxjit_run" in source(graph)
-    with pytest.raises(BackendError, match="no C compiler"):
+    with pytest.raises(BackendError, match=r"(?s)no C compiler.*mxjit\[compiler\]"):
         NativeBackend().function(graph)
 
 

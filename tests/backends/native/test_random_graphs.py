@@ -11,7 +11,16 @@ import pytest
 
 from mxjit.backends.native import NativeBackend, source
 from mxjit.backends.native.target import AVX2, AVX512, BASELINE, NEON, host
-from tests.backends.native.graphs import check_function, check_loop, random_forward, random_gradient, random_step
+from mxjit.backends.native.toolchain import packaged_compiler
+from tests.backends.native.graphs import (
+    check_function,
+    check_loop,
+    check_on_tensors,
+    random_forward,
+    random_gradient,
+    random_step,
+    source_on_tensors,
+)
 
 BATCH_SIZES = (1, 17, 32, 65, 300)
 # Without its flags, the tiling of another processor runs on this one: the compiler splits or joins the vectors.
@@ -22,6 +31,7 @@ TILINGS = [
 ]
 
 needs_clang = pytest.mark.skipif(not shutil.which("clang"), reason="clang is not installed")
+needs_extra = pytest.mark.skipif(not packaged_compiler(), reason="the extra `compiler` is not installed")
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -52,6 +62,26 @@ def test_clang(monkeypatch):
     monkeypatch.setenv("CC", "clang")
     check_function(NativeBackend(), random_gradient(9, "f32"), "f32")
     check_loop(NativeBackend(threads=2), random_step(20, "f64"), 65, 1e-6)
+
+
+@needs_extra
+def test_the_extra_is_found_with_an_empty_path(monkeypatch):
+    monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setenv("PATH", "")
+    check_loop(NativeBackend(threads=2), random_step(20, "f64"), 65, 1e-6)
+    check_on_tensors(random_forward(9, "f32"), vectors=1)
+
+
+@needs_extra
+@pytest.mark.parametrize(
+    ("system", "target", "flags"),
+    # To link for Windows, Zig would first spend a minute on building its C library.
+    [("x86_64-windows-gnu", AVX2, ["-c"]), ("aarch64-macos", NEON, [])],
+)
+def test_kernels_cross_compile(system, target, flags, tmp_path):
+    for text in source(random_step(20, "f32"), 3000, target), source_on_tensors(random_forward(9, "f32"), target):
+        packaged_compiler().build(text, [*target.flags, "-target", system, *flags], tmp_path / "kernel")
+        assert b"mxjit_" in (tmp_path / "kernel").read_bytes()
 
 
 def compiles(command, text):
@@ -86,6 +116,9 @@ check_function(backend, forward_graph(matrices(), "f64"), "f64", rows=(0, 1, 17)
 check_loop(backend, random_step(20, "f64"), 17, 1e-6)
 check_loop(backend, step_graph(layout(), Loss("squared"), Optimizer(), "f64"), 1, 1e-6)
 check_loop(backend, step_graph(gated_cell(), Loss("squared"), Optimizer(), "f64"), 999, 1e-6)
+for vectors in (0, 1):
+    check_on_tensors(random_forward(9, "f32"), vectors)
+    check_on_tensors(forward_graph(gated_cell(), "f64"), vectors, saves=True)
 """
 
 
