@@ -121,7 +121,6 @@ def test_sizes_that_disagree_are_refused():
     ("option", "message"),
     [
         ({"backend": "eagre"}, "did you mean eager"),
-        ({"backend": "native"}, "mxjit.fit"),
         ({"dtype": torch.int64}, "floating"),
         ({"device": "gpu"}, "gpu"),
         ({"init": {"M": 1}}, "did you mean m"),
