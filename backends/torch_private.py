@@ -39,6 +39,8 @@ _without_modes = _found("torch.utils._python_dispatch:_disable_current_modes", n
 _dispatch_modes = _found("torch._C:_len_torch_dispatch_stack", lambda: 1)
 _saved_tensor_hooks = _found("torch._C._autograd:_top_saved_tensors_default_hooks", lambda ignore_tracing: True)
 _is_jit_tracing = _found("torch._C:_is_tracing", torch.jit.is_tracing)  # type: ignore[attr-defined]
+# The library through which torch's own OpenMP can be found.
+EXTENSION: str | None = _found("torch._C:__file__", None)
 # Whether the first tensor's storage can be swapped for one like the second's.
 can_swap_storage: Callable[[Tensor, Tensor], bool] = _found(
     "torch:_has_compatible_shallow_copy_type",

@@ -18,11 +18,19 @@ if TYPE_CHECKING:
     from mxjit.comparison import compare
     from mxjit.facade import Fit, fit, load
     from mxjit.module import compile
+    from mxjit.module.benchmark import bench
 
-__all__ = ["Error", "Fit", "compare", "compile", "fit", "load"]
+__all__ = ["Error", "Fit", "bench", "compare", "compile", "fit", "load"]
 
 # Loaded on first use, so that a run imports only what it needs.
-_HOMES = {"compare": "comparison", "compile": "module", "Fit": "facade", "fit": "facade", "load": "facade"}
+_HOMES = {
+    "bench": "module.benchmark",
+    "compare": "comparison",
+    "compile": "module",
+    "Fit": "facade",
+    "fit": "facade",
+    "load": "facade",
+}
 
 sys.meta_path.insert(0, Forwarder())
 

@@ -2,29 +2,35 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from mxjit.backends.choice import NAMES, named_backend
+from mxjit.backends.choice import named_backend
 from mxjit.backends.interface import Backend
 from mxjit.backends.shuffling import shuffled
 from mxjit.ir import reserved
 from mxjit.ir.errors import BackendError
 from mxjit.ir.graph import Graph
-from mxjit.ir.types import NUMPY_DTYPES, Array, concrete, size_of
+from mxjit.ir.types import NUMPY_DTYPES, Array, DType, concrete, size_of
 from mxjit.model.family import natural_loss
 from mxjit.model.initial import initial_values
 from mxjit.model.program import Program
 from mxjit.passes.graphs import step_graph
+from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.step import Optimizer, initial_state
 
 # An epoch has up to this many batches, and no more than this many numbers.
 BATCHES = 256
 NUMBERS = 2**17
 SETTINGS = {reserved.RATE: 1e-3, reserved.CLIP: 1.0, reserved.TRAINING: 1.0, reserved.DRAW: 0}
+SECONDS = 1.0
+# The quickest to build come first.
+TIERS = ("eager", "native", "inductor")
+STEP_TITLES = ("back end", "compile", "step", "against eager", "repaid after")
 
 
 @dataclass(frozen=True)
@@ -35,21 +41,31 @@ class Timing:
     step_seconds: float | None = None
     failure: str | None = None
 
+    def cells(self, eager: Timing | None) -> list[str]:
+        """Under `STEP_TITLES`."""
+        assert self.step_seconds is not None and self.compile_seconds is not None
+        ratio = repaid = ""
+        if eager and eager is not self and eager.step_seconds:
+            steps = repaid_after(self.compile_seconds, self.step_seconds, eager.step_seconds)
+            ratio = f"{eager.step_seconds / self.step_seconds:.1f}×"
+            repaid = "never" if math.isinf(steps) else f"{steps:,.0f} steps"
+        return [self.backend, f"{self.compile_seconds:.2f} s", f"{self.step_seconds * 1e6:,.2f} µs", ratio, repaid]
+
+
+def repaid_after(build_seconds: float, seconds: float, otherwise: float) -> float:
+    return math.ceil(build_seconds / (otherwise - seconds)) if seconds < otherwise else math.inf
+
+
+def duration(seconds: float) -> str:
+    size, unit = next((each for each in ((1, "s"), (1e-3, "ms")) if seconds >= each[0]), (1e-6, "µs"))
+    return f"{float(f'{seconds / size:.3g}'):g} {unit}"
+
 
 def time_tiers(
-    program: Program,
-    backends: Sequence[str] = NAMES,
-    *,
-    batch_size: int = 32,
-    device: str = "cpu",
-    seconds: float = 1.0,
+    program: Program, backends: Sequence[str], batch_size: int, device: str, dtype: DType, stabilize: bool
 ) -> Iterator[Timing]:
-    """For each back end, the time to get ready and the best time of an Adam step, over about `seconds`.
-
-    The device `auto` is timed as the CPU, since `fit` chooses by the length of a run, and here there is none.
-    """
-    device = "cpu" if device == "auto" else device
-    step = step_graph(program.graph, natural_loss(program.graph), Optimizer(), "f32")
+    """For each back end, the time to get ready and the best time of an Adam step."""
+    step = step_graph(program.graph, natural_loss(program.graph), Optimizer(), dtype, Pipeline(stabilize))
     per_batch = sum(size_of(node.shape, batch_size) for node in step.named_inputs("data").values())
     batches = max(1, min(BATCHES, NUMBERS // per_batch))
     data = _made_up(step, batches * batch_size)
@@ -63,7 +79,7 @@ def time_tiers(
             continue
         ready = time.perf_counter()
         times = [_timed(epoch), _timed(epoch)]
-        while time.perf_counter() - ready < seconds:
+        while time.perf_counter() - ready < SECONDS:
             times.append(_timed(epoch))
         yield Timing(name, ready - began, min(times) / batches)
 

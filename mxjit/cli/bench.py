@@ -2,56 +2,76 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Sequence
+from typing import Annotated, Any
 
 import typer
 
 from mxjit.cli.flags import Formula, with_flags
+from mxjit.cli.terminal import tell
 from mxjit.cli.without_data import FORMULA_FLAGS, assumed_shapes
-from mxjit.fitting.options import FitOptions
+from mxjit.fitting.options import FLAGS, FitOptions
+from mxjit.ir.errors import OptionError
 
-if TYPE_CHECKING:
-    from mxjit.timing import Timing
-
-ROW = "{:10}{:>9}{:>15}{:>16}{:>17}"
+STEP_ROW = "{:10}{:>9}{:>15}{:>16}{:>17}"
 
 
-@with_flags(FORMULA_FLAGS)
+@with_flags([*FORMULA_FLAGS, FLAGS["init"], FLAGS["dtype"], FLAGS["seed"]])
 def bench(
     formula: Formula,
     options: dict[str, Any],
+    against: Annotated[
+        str | None, typer.Option(metavar="FILE.py:NAME", help="Your module or function. Default: the exported script.")
+    ] = None,
     backends: Annotated[
         list[str] | None, typer.Option("--backend", metavar="NAME", help="eager, native or inductor. Default: all.")
     ] = None,
-    batch_size: Annotated[int, typer.Option(metavar="N", min=1, max=2**20, help="Rows per step.")] = 32,
+    batch_size: Annotated[int, typer.Option(metavar="N", min=1, max=2**20, help="Rows per call.")] = 32,
     device: Annotated[str, typer.Option(metavar="NAME", help="cpu or cuda.")] = "cpu",
+    training: Annotated[bool, typer.Option("--training", help="Time a whole step of fit instead.")] = False,
+    stabilize: Annotated[bool, typer.Option(help="Apply the stability rules.", show_default=False)] = True,
 ) -> None:
-    """Time a training step of the formula on each back end, with made-up rows.
+    """Time the formula's module on each tier, beside plain PyTorch, with made-up rows.
 
     \b
     mxjit bench "y = σ(W₂·ReLU(W₁x+b₁)+b₂)" --shape x=13
+    mxjit bench "y = W₂·ReLU(W₁x+b₁)+b₂" --shape x=13 --against model.py:Model
     """
     from mxjit.reading import read
-    from mxjit.timing import time_tiers
+    from mxjit.timing import STEP_TITLES, TIERS, time_tiers
 
-    checked = FitOptions(**options)
+    checked, backends = FitOptions(**options), backends or [*TIERS]
     reading = read(formula, **checked.owned_by("reading"))
-    program = reading.specialize(assumed_shapes(reading), hidden=checked.hidden, outputs=checked.outputs)
-    print(ROW.format("back end", "compile", "step", "against eager", "repaid after"))
+    shapes, device = reading.known_shapes() | assumed_shapes(reading), "cpu" if device == "auto" else device
+    if not training:
+        options |= {"device": device, "stabilize": stabilize}
+        _time_calls(formula, options, [shapes[name] for name in reading.input_names], batch_size, against, backends)
+        return
+    if against:
+        raise OptionError("--against times a module's calls, and --training a step of fit", help="leave one out")
+    program = reading.specialize(shapes, hidden=checked.hidden, outputs=checked.outputs)
+    print(STEP_ROW.format(*STEP_TITLES))
     eager = None
-    for timing in time_tiers(
-        program, backends or ("eager", "native", "inductor"), batch_size=batch_size, device=device
-    ):
+    for timing in time_tiers(program, backends, batch_size, device, checked.precision, stabilize):
         eager = timing if timing.backend == "eager" else eager
-        print(_row(timing, eager), flush=True)
+        row = f"{timing.backend:10}{timing.failure}" if timing.failure else STEP_ROW.format(*timing.cells(eager))
+        print(row.rstrip(), flush=True)
 
 
-def _row(timing: Timing, eager: Timing | None) -> str:
-    if timing.step_seconds is None or timing.compile_seconds is None:
-        return f"{timing.backend:10}{timing.failure}"
-    ratio = repaid = ""
-    if eager and eager is not timing and eager.step_seconds:
-        ratio, saved = f"{eager.step_seconds / timing.step_seconds:.1f}×", eager.step_seconds - timing.step_seconds
-        repaid = f"{timing.compile_seconds / saved:,.0f} steps" if saved > 0 else "never"
-    cells = f"{timing.compile_seconds:.2f} s", f"{timing.step_seconds * 1e6:,.2f} µs", ratio, repaid
-    return ROW.format(timing.backend, *cells).rstrip()
+def _time_calls(
+    formula: str,
+    options: dict[str, Any],
+    shapes: Sequence[tuple[int, ...]],
+    rows: int,
+    against: str | None,
+    backends: Sequence[str],
+) -> None:
+    from mxjit.module import benchmark, compile
+    from mxjit.module.benchmark import peers
+
+    model = compile(formula, **options)
+    result = model.on_backend("eager")(*(inputs := benchmark.made_up(shapes, rows)))
+    peer = peers.for_model(against, model, result) if against else None
+    if "inductor" in backends:
+        tell("note: torch.compile can take minutes; --backend eager --backend native leaves it out")
+    print(benchmark.bench(model, *(each.to(result) for each in inputs), against=peer, backend=backends))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 import operator
 import os
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from types import FunctionType
 from typing import Any, Self
 from weakref import WeakValueDictionary
@@ -118,6 +120,12 @@ class FormulaModule(LazyParameters):
         values = [value.detach().cpu().double().numpy() for value in self._values()]
         params, dtype = dict(zip(self._names, values, strict=True)), ir_dtype(self._placement()[0])
         export(ExportedModel(program, params, self._source.constants, dtype, self._inputs), path)
+
+    def on_backend(self, backend: str) -> Self:
+        """A module with these very parameters that runs on another tier."""
+        twin = copy.copy(self)
+        twin._options, twin._cache = replace(self._options, backend=backend), TraceCache()
+        return twin
 
     @property
     def traces(self) -> list[TraceRecord]:

@@ -24,7 +24,7 @@ _is_negated = Tensor.is_neg
 
 @functools.cache
 def host() -> Array:
-    return host_table(Tensor, torch._C.__file__)
+    return host_table(Tensor, torch_private.EXTENSION)
 
 
 class Native:

@@ -171,12 +171,12 @@ def stages(order: Ordered, body: Body) -> Response:
 
 
 @routes.post("/api/timings")
-def timings(order: Ordered, here: Here) -> Response:
-    """A line of JSON for each tier as its time is known. Hanging up ends the work."""
+def timings(order: Ordered, body: Body, here: Here) -> Response:
+    """Lines of JSON as times become known. Hanging up ends the work."""
     program, options = runnable(dry_run(order), here.limits), FitOptions.of(**order.options())
     if options.batch_size > here.limits.timed_batch:
         raise Refusal(413, f"the page times batches of up to {here.limits.timed_batch:,} rows")
-    arguments = program, options.batch_size, str(options.device or "cpu")
+    arguments = program, options, entry(body, "training", bool, True), entry(body, "stabilize", bool, True)
     return StreamingResponse(_timed(here.timing, arguments), media_type="application/x-ndjson")
 
 

@@ -8,6 +8,8 @@ from dataclasses import asdict
 from functools import lru_cache
 from importlib import resources
 
+import numpy as np
+
 from mxjit import stages
 from mxjit.fitting.losses import with_threshold
 from mxjit.fitting.options import FitOptions
@@ -16,9 +18,10 @@ from mxjit.ir.errors import Error
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
 from mxjit.ir.text import numbered
+from mxjit.model.initial import initial_values
 from mxjit.model.program import Program
 from mxjit.stages import Line, Stage
-from mxjit.timing import time_tiers
+from mxjit.timing import STEP_TITLES, TIERS, time_tiers
 from mxjit.web.dry_runs import dry_run
 from mxjit.web.jobs import Channel
 from mxjit.web.orders import Order
@@ -40,9 +43,31 @@ def stages_of(order: Order, shown: Sequence[object], *, training: bool, stabiliz
     }
 
 
-def time_in_worker(channel: Channel, program: Program, batch_size: int, device: str) -> None:
-    for timing in time_tiers(program, ("eager", "native", "inductor"), batch_size=batch_size, device=device):
+def time_in_worker(channel: Channel, program: Program, options: FitOptions, training: bool, stabilize: bool) -> None:
+    """Send the table of `mxjit bench` each time that it grows."""
+    device = "cpu" if options.device in (None, "auto") else str(options.device)
+    (_time_steps if training else _time_calls)(channel, program, options, device, stabilize)
+
+
+def _time_steps(channel: Channel, program: Program, options: FitOptions, device: str, stabilize: bool) -> None:
+    timings = []
+    for timing in time_tiers(program, TIERS, options.batch_size, device, options.precision, stabilize):
+        timings.append(timing)
+        cells = [STEP_TITLES, *(each.cells(timings[0]) for each in timings if not each.failure)]
+        notes = [f"{each.backend}: {each.failure}" for each in timings if each.failure]
         channel.send("timing", asdict(timing))
+        channel.send("table", {"cells": cells, "notes": notes})
+
+
+def _time_calls(channel: Channel, program: Program, options: FitOptions, device: str, stabilize: bool) -> None:
+    from mxjit.module import benchmark, from_program
+
+    constants = {name: np.ones(shape) for name, shape in program.shapes("constant").items()}
+    params = initial_values(program, seed=0)
+    model = from_program(program, params, constants=constants, dtype=options.dtype, device=device, stabilize=stabilize)
+    inputs = benchmark.made_up([*program.shapes("data").values()], options.batch_size)
+    for table in benchmark.benchmarks(model, inputs, None):
+        channel.send("table", {"cells": table.cells, "notes": table.notes})
 
 
 @lru_cache(maxsize=2)

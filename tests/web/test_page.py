@@ -256,7 +256,9 @@ def test_the_ir_and_the_formula_point_at_each_other(page):
 def test_the_tiers_are_timed_until_cancelled(page):
     page.click("#tab-inspect")
     page.click("#time")
-    expect(page.locator(".tiers tr", has_text="one C kernel")).to_contain_text(re.compile(r"[\d.] [nµm]s"))
+    expect(page.locator(".tiers tr", has_text="mxjit, native").first).to_contain_text(
+        re.compile(r"[\d.] [nµm]s"), timeout=60_000
+    )
     page.click("#timing button")
     expect(page.locator("#timing")).to_be_hidden()
 

@@ -34,7 +34,7 @@ class _Leading(IntEnum):
     BLOCKS = 2
 
 
-def host_table(tensor_type: type, library: str) -> Array:
+def host_table(tensor_type: type, library: str | None) -> Array:
     """The functions that a kernel borrows, for tensors of this type. Without OpenMP in the library, it runs alone."""
     capsule = getattr(tensor_type, "__dlpack_c_exchange_api__", None)
     if capsule is not None:
@@ -43,11 +43,12 @@ def host_table(tensor_type: type, library: str) -> Array:
         is_known = ctypes.c_uint32.from_address(table).value == DLPACK_MAJOR
         if is_known and (describe := (ctypes.c_uint64 * (DLPACK_DESCRIBE + 1)).from_address(table)[DLPACK_DESCRIBE]):
             python = _addresses(ctypes.pythonapi, PYTHON_FUNCTIONS)
-            return np.array([describe, *python, *_addresses(ctypes.CDLL(library), OPENMP_FUNCTIONS)], np.uint64)
+            openmp = _addresses(library and ctypes.CDLL(library), OPENMP_FUNCTIONS)
+            return np.array([describe, *python, *openmp], np.uint64)
     raise BackendError("this torch does not lend its tensors to C through DLPack", help='use backend="eager"')
 
 
-def _addresses(library: ctypes.CDLL, names: Sequence[str]) -> list[int]:
+def _addresses(library: object, names: Sequence[str]) -> list[int]:
     """All of them, or else zeros."""
     if not all(hasattr(library, name) for name in names):
         return [0] * len(names)
