@@ -8,8 +8,9 @@ import { errorNotice } from "./widgets.js";
 let underWay = null;
 
 export function startTiming() {
-  $("time").addEventListener("click", time);
-  watch(["formula", "options", "data", "training", "stabilize"], close);
+  $("time").addEventListener("click", () => time(false));
+  $("time-step").addEventListener("click", () => time(true));
+  watch(["formula", "options", "data", "stabilize"], close);
 }
 
 function close() {
@@ -17,28 +18,28 @@ function close() {
   $("timing").hidden = true;
 }
 
-async function time() {
+async function time(training) {
   if (underWay) return;
   const { signal } = (underWay = new AbortController());
-  const { training, stabilize } = state;
+  const { stabilize } = state;
   let [table, error] = [null, null];
   $("timing").hidden = false;
-  draw(table, error);
+  draw(training, table, error);
   try {
     for await (const line of stream("api/timings", { ...order(), training, stabilize }, signal)) {
-      draw((table = line.table ?? table), (error = line.error));
+      draw(training, (table = line.table ?? table), (error = line.error));
     }
   } catch (thrown) {
     error = errorOf(thrown);
   }
   underWay = null;
-  draw(table, error);
+  draw(training, table, error);
   if (!signal.aborted) announce("The timing is done");
 }
 
-function draw(table, error) {
+function draw(training, table, error) {
   const batch = [state.options.batch_size ?? 32].flat()[0];
-  const subject = state.training ? "One Adam step" : "The module beside its exported script,";
+  const subject = training ? "One Adam step" : "The module beside its exported script,";
   fill(
     $("timing"),
     h(
