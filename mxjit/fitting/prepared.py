@@ -12,8 +12,8 @@ from mxjit.data import Preparation
 from mxjit.data.learning import for_groups, learn_groups
 from mxjit.data.preparation import allocate_for, narrow
 from mxjit.files import digest
-from mxjit.fitting.adam.robustness import usual_rows
 from mxjit.fitting.memo import Memo
+from mxjit.fitting.robustness import usual_rows
 from mxjit.fitting.task import RowSplit, Task
 from mxjit.fitting.units import Units, foldable_units, standardising
 from mxjit.ir.types import NUMPY_DTYPES, Array, DType

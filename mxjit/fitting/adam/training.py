@@ -14,13 +14,13 @@ from mxjit.backends.choice import choose_backend
 from mxjit.files import digest
 from mxjit.fitting.adam.checkpoint import STEP, Checkpoint, State
 from mxjit.fitting.adam.epochs import Ending, Epochs
-from mxjit.fitting.adam.robustness import doubts_on_units, drawn_in
 from mxjit.fitting.adam.settings import adam_recipe, starting_params
 from mxjit.fitting.adam.validation import Validator, validator
 from mxjit.fitting.distributed import Ranks
 from mxjit.fitting.exact.bounds import checked_bounds
 from mxjit.fitting.losses import with_threshold
 from mxjit.fitting.prepared import Prepared
+from mxjit.fitting.robustness import doubts_on_units, drawn_in
 from mxjit.fitting.runtime import Runtime
 from mxjit.fitting.stepping import Workload, clamped
 from mxjit.fitting.task import RowSplit, Task
