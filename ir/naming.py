@@ -27,7 +27,7 @@ class Names:
         """As near to `wanted` as is safe."""
         plain = unicodedata.normalize("NFKD", wanted).encode("ascii", "ignore").decode()
         stem = "_".join(re.findall("[A-Za-z0-9]+", plain))[:MAX_LENGTH] or "value"
-        stem = "v" * stem[0].isdigit() + stem + "_" * (stem in self._reserved)
+        stem = f"v{stem}" if stem[0].isdigit() else f"{stem}_" if stem in self._reserved else stem
         candidates = itertools.chain([stem], (f"{stem.rstrip('_')}_{number}" for number in itertools.count(2)))
         name = next(each for each in candidates if each not in self._taken and each not in self._reserved)
         self._taken.add(name)
@@ -39,8 +39,8 @@ def parts_of(values: Sequence[T], users: Callable[[T], Iterable[T]], names: Mapp
     found: dict[T, str] = {}
     for value in reversed(values):
         own = _LAYERS.sub("", stem_of(names.get(value, "")))
-        wholes = {found[user] for user in users(value)}
-        found[value] = own or (wholes.pop() if len(wholes) == 1 else "")
+        of_users = {found[user] for user in users(value)}
+        found[value] = own or (of_users.pop() if len(of_users) == 1 else "")
     return found
 
 

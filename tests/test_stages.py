@@ -94,6 +94,6 @@ def test_the_listing_computes_the_model_whatever_the_names(formula):
     assert text.isascii() and "raise #" not in text
     names = {"torch": torch, "F": torch.nn.functional, "runtime": runtime}
     exec(text, names)
-    inputs = model._sized_program().graph.named_inputs()
+    inputs = read(formula, inputs=["x"]).specialize({"x": (3,)}).graph.named_inputs()
     (found,) = names["forward"](*(x if name == "x" else model.get_parameter(name) for name in inputs))
     torch.testing.assert_close(found, expected)

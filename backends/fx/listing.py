@@ -52,7 +52,7 @@ def _rename(inputs: Sequence[fx.Node], arguments: Sequence[str], steps: Sequence
     for node in steps:
         if name := node.meta.get("name"):
             given[node] = f"new_{name}" if name in arguments else name
-    wholes = parts_of(steps, lambda node: node.users, given)
+    goes_into = parts_of(steps, lambda node: node.users, given)
     for node, name in given.items():
         node.name = names.fresh(name)
     for node in inputs:
@@ -61,11 +61,11 @@ def _rename(inputs: Sequence[fx.Node], arguments: Sequence[str], steps: Sequence
         if node not in given:
             sources, op = node.all_input_nodes, re.sub(r"_?\d+$", "", node.name)
             if node.op == "call_method" and len(sources) == 1:  # a view
-                wanted = f"{sources[0].name if sources[0] in given else wholes[node]}_{op}"
+                wanted = f"{sources[0].name if sources[0] in given else goes_into[node]}_{op}"
             elif getattr(node.meta["ir"], "op", None) is ops.contract and set(sources) <= set(inputs):
                 wanted = "_".join(source.name for source in reversed(sources))
             else:
-                wanted = f"{wholes[node]}_{op}"
+                wanted = f"{goes_into[node]}_{op}"
             node.name = names.fresh(wanted)
 
 

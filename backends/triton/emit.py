@@ -7,7 +7,7 @@ import re
 from mxjit.backends.triton import tiles
 from mxjit.backends.triton.body import write_graph
 from mxjit.backends.triton.frame import FIRST_ADDRESS, ORDER_LENGTH, ORDER_START
-from mxjit.backends.triton.plan import Plan
+from mxjit.backends.triton.plan import KernelPlan
 from mxjit.backends.triton.tiles import TRITON_DTYPES, Code
 from mxjit.ir import ops, reserved
 from mxjit.ir.node import Node
@@ -29,7 +29,7 @@ _HELPERS = {
 }
 
 
-def emit(plan: Plan) -> str:
+def emit(plan: KernelPlan) -> str:
     code = Code(plan.batch_size)
     names = {node: f"{node.attrs['role']}{index}" for index, node in enumerate(plan.step.inputs)}
     _find_job(code, plan)
@@ -49,7 +49,7 @@ def emit(plan: Plan) -> str:
     return "\n\n\n".join([heading, *helpers, f"@triton.jit\ndef {KERNEL}(models, jobs, orders):\n{body}\n"])
 
 
-def _find_job(code: Code, plan: Plan) -> None:
+def _find_job(code: Code, plan: KernelPlan) -> None:
     frame = plan.frame
     code.write(f"model = models + tl.program_id(0).to(tl.int64) * {frame.model_width}")
     code.write(f"job = jobs + tl.program_id(0) * {frame.job_width}")
@@ -63,7 +63,7 @@ def _find_job(code: Code, plan: Plan) -> None:
         code.write(f"stride{index} = tl.load(job + {column + 1})")
 
 
-def _load_model(code: Code, plan: Plan, names: dict[Node, str]) -> None:
+def _load_model(code: Code, plan: KernelPlan, names: dict[Node, str]) -> None:
     code.write()
     for name, node in plan.frame.reals.items():
         address, mask = _place(code, plan, name)
@@ -72,7 +72,7 @@ def _load_model(code: Code, plan: Plan, names: dict[Node, str]) -> None:
         code.write(f"{names[node]} = tl.load(job + {column}).to({TRITON_DTYPES[node.dtype]})")
 
 
-def _place(code: Code, plan: Plan, name: str) -> tuple[str, str]:
+def _place(code: Code, plan: KernelPlan, name: str) -> tuple[str, str]:
     """The addresses of an input in the model's row, and the argument that masks them if they need one."""
     sizes = code.sizes(plan.frame.reals[name])
     within = f" + {tiles.offset(sizes)}" if tiles.extents(sizes) else ""
@@ -84,7 +84,7 @@ def _mask_argument(mask: str) -> str:
     return f", mask={mask}" if mask else ""
 
 
-def _train(code: Code, plan: Plan, names: dict[Node, str]) -> None:
+def _train(code: Code, plan: KernelPlan, names: dict[Node, str]) -> None:
     size, data = plan.batch_size, plan.frame.data
     code.write()
     code.write("# Data is loaded one step ahead and row numbers two, so that a step need not wait for memory.")
@@ -105,7 +105,7 @@ def _train(code: Code, plan: Plan, names: dict[Node, str]) -> None:
     code.depth -= 1
 
 
-def _load_ahead(code: Code, plan: Plan, next_start: str) -> None:
+def _load_ahead(code: Code, plan: KernelPlan, next_start: str) -> None:
     for index, node in enumerate(plan.frame.data.values()):
         sizes = code.sizes(node)
         rows = tiles.aligned("rows", sizes[:1] + (1,) * (node.rank - 1), sizes)

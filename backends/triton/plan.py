@@ -29,7 +29,7 @@ MOST_OPERATIONS = 600_000
 
 
 @dataclass(frozen=True)
-class Plan:
+class KernelPlan:
     # In the ops that the generator writes, with only the inputs that it needs.
     step: Graph
     batch_size: int
@@ -38,7 +38,7 @@ class Plan:
     warps: int
 
 
-def plan_step(step: Graph, batch_size: int) -> Plan:
+def plan_step(step: Graph, batch_size: int) -> KernelPlan:
     """Raises BackendError, with the reason, for a step that a kernel cannot hold."""
     _check_step(step, batch_size)
     step = _prepared(step)
@@ -56,7 +56,7 @@ def plan_step(step: Graph, batch_size: int) -> Plan:
     if operations > MOST_OPERATIONS:
         raise BackendError(f"a step has {operations:,} operations, and a Triton kernel at most {MOST_OPERATIONS:,}")
     warps = next((count for count in WARPS if words <= count * WARP * WORDS_PER_THREAD), WARPS[-1])
-    return Plan(step, batch_size, frame, dtypes.pop(), warps)
+    return KernelPlan(step, batch_size, frame, dtypes.pop(), warps)
 
 
 def peak_words(graph: Graph, batch_size: int) -> int:

@@ -13,7 +13,7 @@ from mxjit.backends.failures import running_on
 from mxjit.backends.triton.emit import emit
 from mxjit.backends.triton.frame import FIRST_ADDRESS, ORDER_LENGTH, ORDER_START
 from mxjit.backends.triton.launch import launcher
-from mxjit.backends.triton.plan import Plan
+from mxjit.backends.triton.plan import KernelPlan
 from mxjit.ir import reserved
 from mxjit.ir.errors import BackendError, InvalidIR
 from mxjit.ir.node import Node
@@ -26,7 +26,7 @@ MOST_ROWS = 2**30
 class LoopGroup:
     """The loops of several models of one step graph, which run side by side in one launch."""
 
-    def __init__(self, plan: Plan, data: Sequence[Mapping[str, Array]], device: str) -> None:
+    def __init__(self, plan: KernelPlan, data: Sequence[Mapping[str, Array]], device: str) -> None:
         self._frame, self._real = plan.frame, NUMPY_DTYPES[plan.dtype]
         # With its number, since a plain `cuda` differs from thread to thread.
         self._device = torch.empty(0, device=device).device

@@ -139,8 +139,9 @@ def _repeat_notes(repeats: Mapping[int, Sequence[int]], names: Sequence[str], so
         f"{names[entry]} apart from {listed([names[other] for other in sorted(partners)])}"
         for entry, partners in tangles.items()
     ]
-    more = len(pairs) - MAX_REPEATS_LISTED
-    told = f"The data cannot tell {', nor '.join(pairs[:MAX_REPEATS_LISTED])}" + f", nor {more} more" * (more > 0)
+    if len(pairs) > MAX_REPEATS_LISTED:
+        pairs[MAX_REPEATS_LISTED:] = [f"{len(pairs) - MAX_REPEATS_LISTED} more"]
+    told = f"The data cannot tell {', nor '.join(pairs)}"
     if solver == "lm":
         yield f"{told}. Only a combination is determined: remove one of them, or fix it in constants."
     else:

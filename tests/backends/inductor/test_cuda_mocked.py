@@ -3,6 +3,7 @@
 import gc
 import weakref
 from contextlib import nullcontext
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -60,12 +61,24 @@ def test_a_cuda_graph_keeps_its_constants_alive(cuda, monkeypatch):
         return module
 
     monkeypatch.setattr(packing, "emit", watched)
-    step = packed_step()
-    runner = runners.CudaGraphs(step)
+    runner = runners.CudaGraphs(packed_step())
     gc.collect()
-    assert constants and all(each() is not None for each in constants)
-    runner(35, *step.blank_arguments())
-    assert cuda.graph.replay.call_count == 2 + 3
+    assert runner and constants and all(each() is not None for each in constants)
+
+
+@pytest.mark.parametrize("count", [1, 16, 35])
+def test_the_replays_add_up_to_the_steps_asked_for(cuda, monkeypatch, count):
+    advance, replayed, step = mock.Mock(), [], packed_step()
+
+    def graph():
+        made = mock.Mock(capture_begin=lambda *args, **options: advance.reset_mock())
+        made.capture_end = lambda: setattr(made, "replay", partial(replayed.append, advance.call_count))
+        return made
+
+    monkeypatch.setattr(torch, "compile", lambda function, **options: lambda *arguments: advance())
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", graph)
+    runners.CudaGraphs(step)(count, *step.blank_arguments())
+    assert sum(replayed) == count
 
 
 @pytest.mark.parametrize("failing", ["capture_begin", "capture_end"])
@@ -126,7 +139,7 @@ def test_a_fit_keeps_its_convolutions_from_cudnn():
     ids=["driver", "triton", "memory"],
 )
 def test_a_step_that_cannot_be_built_shows_the_cause(uncompiled, monkeypatch, raised, expected):
-    monkeypatch.setattr(runners, "_compiled", mock.Mock(side_effect=raised))
+    monkeypatch.setattr(torch, "compile", lambda function, **options: mock.Mock(side_effect=raised))
     with pytest.raises(BackendError, match=expected) as caught:
         runners.compiled_runner(packed_step())
     assert "C++" not in str(caught.value)

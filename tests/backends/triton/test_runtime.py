@@ -1,7 +1,10 @@
 """Many models in a launch, and what is checked before an address reaches a kernel."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
+import torch
 
 from mxjit.ir import reserved
 from mxjit.ir.errors import InvalidIR
@@ -30,8 +33,11 @@ def test_models_in_one_launch_equal_each_alone(backend):
 
 def test_an_array_that_models_share_is_sent_once(backend):
     step, params = standard_step(3)
-    data, _ = started(step, params, 9)
-    assert len(backend.loops(step, [data, data, data | {"x": data["x"].copy()}], 4)._uploads) == len(data) + 1
+    data, _ = started(step, params, 1000)
+    with mock.patch.object(torch, "from_numpy", wraps=torch.from_numpy) as sending:
+        backend.loops(step, [data, data, data | {"x": data["x"].copy()}], 4)
+    sent = sum(call.args[0].nbytes for call in sending.call_args_list)
+    assert sent == pytest.approx(sum(each.nbytes for each in data.values()) + data["x"].nbytes, rel=0.02)
 
 
 @pytest.mark.parametrize("layout", ["windows", "apart", "backwards", "read-only"])
