@@ -5,6 +5,7 @@ import importlib
 import os
 import pkgutil
 import signal
+from collections import namedtuple
 from pathlib import Path
 from unittest import mock
 
@@ -22,6 +23,8 @@ os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "1")
 # A shell starts background jobs with Ctrl-C ignored, and the processes that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+Ended = namedtuple("Ended", "status out err")
+
 
 def pytest_collection_finish():
     """By now torch and the rest have made a million lasting objects, which the collector would keep going over."""
@@ -32,6 +35,19 @@ def pytest_collection_finish():
 def pytest_make_parametrize_id(val, argname):
     """Compressed bytes hold the time of day, and the workers must agree on each test's name."""
     return argname if isinstance(val, bytes) else None
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `mxjit` with some arguments in this process, and gives its exit status, output and errors."""
+    from mxjit.cli import main
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main([str(each) for each in arguments])
+        return Ended(ended.value.code, *capsys.readouterr())
+
+    return run
 
 
 @pytest.fixture

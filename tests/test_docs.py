@@ -3,8 +3,6 @@
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -27,18 +25,17 @@ def commands(page):
 def folder(tmp_path, penguins_csv, monkeypatch):
     shutil.copy(penguins_csv, tmp_path)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
 
 
 @pytest.mark.filterwarnings("ignore::mxjit.ir.errors.Doubt")
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python") or commands(p)], ids=lambda page: page.name)
-def test_examples_run(page, folder):
+def test_examples_run(page, folder, command):
     namespace = {"__name__": "__main__"}
     for block in blocks(page, "python"):
         exec(compile(block, str(page), "exec"), namespace)
     for arguments in commands(page):
-        done = subprocess.run([sys.executable, "-m", "mxjit", *arguments], capture_output=True, text=True)
-        assert done.returncode == 0, f"mxjit {shlex.join(arguments)}\n{done.stderr}"
+        ended = command(*arguments)
+        assert ended.status == 0, f"mxjit {shlex.join(arguments)}\n{ended.err}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

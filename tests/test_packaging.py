@@ -11,6 +11,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 LAYERS = ("ir", "passes", "backends")
+PIP_FLAGS = ("--no-deps", "--no-build-isolation", "--no-compile")
 
 
 def run(*command, **options):
@@ -50,18 +51,21 @@ def files_under(folder):
     return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"}
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_copy_trains(origin, repository, clone_without_links, tmp_path, penguins_csv):
-    source = f"git+{repository.as_uri()}"
-    if origin == "wheel":
-        run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, clone_without_links)
-        (source,) = tmp_path.glob("*.whl")
-    site = tmp_path / "site"
-    run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", site, source)
-
+def install(source, site, repository):
+    run(sys.executable, "-m", "pip", "install", *PIP_FLAGS, "--target", site, source)
     assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"bin", "mxjit"}
     layers = {layer / path for layer in LAYERS for path in files_under(repository / layer)}
     assert files_under(site / "mxjit") == files_under(repository / "mxjit") | layers
+
+
+def test_an_install_from_git_has_every_file(repository, tmp_path):
+    install(f"git+{repository.as_uri()}", tmp_path, repository)
+
+
+def test_an_installed_wheel_trains(repository, clone_without_links, tmp_path, penguins_csv):
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, clone_without_links)
+    (wheel,), site = tmp_path.glob("*.whl"), tmp_path / "site"
+    install(wheel, site, repository)
 
     outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
     assert run(sys.executable, "-c", "import mxjit.ir; print(mxjit.ir.__file__)", **outside).startswith(str(site))

@@ -1,21 +1,18 @@
 import pytest
 
-from mxjit.cli import main
-
 
 @pytest.fixture
-def run(capsys):
+def run(command):
     def run(*arguments, status=0):
-        with pytest.raises(SystemExit) as ended:
-            main(["ir", *arguments])
-        assert ended.value.code == status
-        return capsys.readouterr()
+        ended = command("ir", *arguments)
+        assert ended.status == status
+        return ended
 
     return run
 
 
 def test_assumed_shapes_are_said_aloud(run):
-    out, err = run("y = σ(Wx + b)")
+    _, out, err = run("y = σ(Wx + b)")
     assert "assuming --shape x=13" in err
     assert "%x: f32[N,13]" in out
     assert "; fx" not in out

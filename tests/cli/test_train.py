@@ -12,19 +12,8 @@ import numpy as np
 import pytest
 
 import mxjit
-from mxjit.cli import main
 
 NETWORK = "y = softmax(W₂·ReLU(W₁x+b₁)+b₂)"
-
-
-@pytest.fixture
-def command(capsys):
-    def run(*arguments):
-        with pytest.raises(SystemExit) as ended:
-            main([str(each) for each in arguments])
-        return ended.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture

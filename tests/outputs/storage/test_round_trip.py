@@ -7,13 +7,16 @@ import mxjit
 from mxjit.outputs.storage import to_bytes
 from tests.outputs.storage.fits import KINDS, assert_same_values, decay, fitted
 
+# The rows, and the explicit text, which a loaded model says that it lacks.
+NOT_STORED = {"shown", "explicit"}
+
 
 def assert_alike(found, expected, path="fit"):
     """Field by field, so that a field which the format lacks is noticed."""
     if type(expected).__name__ == "Graph":
         assert str(found) == str(expected), path
     elif dataclasses.is_dataclass(expected):
-        for name in {each.name for each in dataclasses.fields(expected)} - {"shown"}:
+        for name in {each.name for each in dataclasses.fields(expected)} - NOT_STORED:
             assert_alike(getattr(found, name), getattr(expected, name), f"{path}.{name}")
     elif isinstance(expected, dict):
         assert list(found) == list(expected), path
