@@ -15,8 +15,9 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
-# Tests run side by side, and OpenMP threads that spin while they wait would starve each other.
+# Tests run side by side, and threads that spin while they wait would starve each other.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 os.environ.setdefault("MXJIT_CACHE_DIR", str(Path(__file__).resolve().parents[1] / ".pytest_cache" / "mxjit"))
 # Inductor would build and load a trial program for each instruction set, in every process.
 os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "1")
