@@ -21,7 +21,7 @@ def label_of(items: list[Piece]) -> str | None:
             if (inner := label_of(item.items)) is None:
                 return None
             parts[-1] += "_" + inner if item.kind == "sub" and item.text != "digits" else inner
-        elif item.kind == "sup" and index and [each.text for each in item.items] in (["2"], ["3"]):  # β_{age^2}
+        elif item.kind == "sup" and index and item.texts in (["2"], ["3"]):  # β_{age^2}
             parts[-1] += item.items[0].text
         elif item.is_op("×", "·", "*", ":", "/", "-", "→") and _joins_words(items, index):  # β_{age × sex}
             parts.append("")

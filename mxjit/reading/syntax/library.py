@@ -1,11 +1,11 @@
-"""Writes out a call of a function that library.formula defines."""
+"""Writes out a call of a function that library.formula defines, as the language that it was pasted from means it."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
@@ -13,12 +13,30 @@ from typing import Any, cast
 from mxjit.ir.errors import FormulaError, Span
 from mxjit.language.tree import Call, Expr, Subscript, Symbol, map_children, walk
 from mxjit.reading.rules import SPELLING, recording, rule
-from mxjit.reading.syntax.languages import language_of_module
 from mxjit.reading.syntax.parsing.conditions import as_value
 from mxjit.reading.syntax.pieces import MAX_LENGTH, Piece, Source
 
 _LINE = re.compile(r"^([\w. ]+) \((.*?)\)(?: = (.*?))?(?: +\? (.*))?$", re.MULTILINE)
 _PARAMETER = re.compile(r"(\w+)([=:]?)([^,]*)")
+# What shows each language, in a call's module or anywhere in the text. The first that matches wins.
+_SIGNS = {
+    "TensorFlow": r"\b(?:tf|keras|activations)\.\w",
+    "PyTorch": r"\b(?:torch|functional)\.\w|\bF\.\w{3}",
+    "lax": r"\blax\.\w+\Z",
+    "JAX": r"\b(?:jax|jnp)\.\w",
+    "nn": r"\bnn\.\w",  # of Flax, MLX or PyTorch
+    "SciPy": r"\b(?:scipy|special|stats|linalg)\.\w",
+    "NumPy": r"\b(?:np|numpy|cp|xp)\.\w",
+    "Python": r"\bmath\.\w",
+    "JavaScript": r"\bMath\.[a-z]",
+    "C": r"\bstd::|\b(?:double|float) \w+ ?[(=,)]",
+    "R": r"<- |%[*]?%|\A\s*[\w.]+ ?~ ?(?!N\b)",
+    "MATLAB": r"[\w) ]\.[*/^]|@\(|\bfunction [\w\[\], ]+=",
+    "Excel": r"\A\s*=",
+}
+_PATTERNS = {language: re.compile(signs) for language, signs in _SIGNS.items()}
+# Their functions take an axis, and count the batch as one.
+OF_ARRAYS = ("TensorFlow", "PyTorch", "JAX", "nn", "SciPy", "NumPy")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +53,15 @@ def _definitions() -> dict[str, list[_Definition]]:
         for name in names.split():
             found.setdefault(name, []).append(_Definition(parameters, meaning, doubt))
     return found
+
+
+def language_of(text: str) -> str:
+    return next((language for language, signs in _PATTERNS.items() if signs.search(text)), "")
+
+
+@lru_cache(maxsize=256)
+def language_of_module(module: str) -> str:
+    return language_of(module + "call")
 
 
 def library_name(word: str) -> str | None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from mxjit.ir.errors import Span
 from mxjit.reading.rules import SPELLING, rule
-from mxjit.reading.syntax.pieces import Source
+from mxjit.reading.syntax.labels import label_of
+from mxjit.reading.syntax.pieces import Piece, Source, at
 
 _FOR_A_FACTOR = "put · before it if it is a factor"
 
@@ -34,3 +35,10 @@ def unit(span: Span, source: Source, warn: bool = True) -> None:
 def model_in_call(span: Span, source: Source) -> None:
     """Of a call that fits or builds a model, such as `nls` or `fittype`, only the model is read."""
     source.guess(span, "its model alone", "pass data, weights, starts and loss as options", warn=True)
+
+
+def describe(symbols: list[Piece], span: Span, source: Source) -> None:
+    """Notes a remark that has no effect, so that it is quoted if one of its symbols turns out to be a parameter."""
+    for index, stem in enumerate(symbols):
+        names = [stem.text, f"{stem.text}_{label_of(at(symbols, index + 1).items)}"] if stem.is_letters else []
+        source.described += [(name, span) for name in names]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from mxjit.ir.errors import Error, FormulaError, Span, pointing_into
-from mxjit.language.tree import Declaration, Equation, Expr, Formula, Node, Symbol, children
+from mxjit.language.tree import Declaration, Equation, Expr, Formula, Symbol, deeper_than
 from mxjit.language.vocabulary import GREEK
 from mxjit.reading.rules import keep, recording
 from mxjit.reading.syntax.labels import label_of
@@ -100,7 +100,8 @@ def _formula(statements: list[Statement], source: Source) -> Formula:
     remarks: list[Expr] = []
     for statement in statements:
         parsed = match_statement(list(terminals(statement)), source)
-        _check_depth([parsed] if isinstance(parsed, Declaration) else parsed)
+        if deep := deeper_than(MAX_DEPTH, [parsed] if isinstance(parsed, Declaration) else parsed):
+            raise too_deep(deep.span)
         if isinstance(parsed, Declaration):
             declarations.append(parsed)
         elif statement.role == "equation":
@@ -113,12 +114,3 @@ def _formula(statements: list[Statement], source: Source) -> Formula:
     span = Span(0, len(source.text))
     described = tuple(Symbol(name, span=place) for name, place in source.described)
     return Formula(tuple(equations), tuple(declarations), (*conditions, *remarks), source.text, described, span=span)
-
-
-def _check_depth(level: Iterable[Node]) -> None:
-    nodes = list(level)
-    for _ in range(MAX_DEPTH):
-        nodes = [child for node in nodes for child in children(node)]
-        if not nodes:
-            return
-    raise too_deep(nodes[0].span)

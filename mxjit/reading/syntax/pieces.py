@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -50,6 +50,28 @@ class Piece:
     written: str = ""  # the mark that a rewrite took away: the bar of |x|, the bracket of [S], a comma
     module: str = ""  # what stood before it, such as `np.` or `self.`
 
+    @staticmethod
+    def op(text: str, span: Span) -> Piece:
+        return Piece("op", text, span)
+
+    @staticmethod
+    def number(value: int, span: Span) -> Piece:
+        return Piece("number", str(value), span)
+
+    @staticmethod
+    def group(bracket: str, items: list[Piece], span: Span | None = None, spaced: bool = False) -> Piece:
+        return Piece("group", bracket, span or extent(items), spaced, items)
+
+    @staticmethod
+    def call(function: str, arguments: Sequence[list[Piece]], span: Span, spaced: bool = False) -> Piece:
+        """Notation such as `|x|` as the call that it stands for."""
+        bracket = Piece.group("(", joined(arguments, ",", span), span)
+        return Piece.group("", [Piece("function", function, span), bracket], span, spaced)
+
+    @property
+    def texts(self) -> list[str]:
+        return [item.text for item in self.items]
+
     def is_op(self, *texts: str) -> bool:
         return self.kind == "op" and self.text in texts
 
@@ -82,6 +104,14 @@ class Piece:
         exact = end - start == len(self.text)
         head, tail = (Span(start, start + at), Span(start + at, end)) if exact else (self.span, self.span)
         return Piece(self.kind, self.text[:at], head, self.spaced), Piece(self.kind, self.text[at:], tail)
+
+    def apart(self, lengths: Iterable[int]) -> list[Piece]:
+        """Cut after so many characters each. Empty parts are left out."""
+        parts, rest = [], self
+        for length in lengths:
+            part, rest = rest.cut(length)
+            parts.append(part)
+        return [part for part in (*parts, rest) if part.text]
 
 
 NOTHING = Piece("break", "", Span(0, 0), spaced=True)
@@ -118,18 +148,17 @@ def peek(pieces: Sequence[Piece]) -> Piece:
     return at(pieces, 0)
 
 
+def last(pieces: Sequence[Piece], back: int = 0) -> Piece:
+    return at(pieces, len(pieces) - 1 - back)
+
+
+def base_of(pieces: Sequence[Piece], end: int) -> int:
+    """The index of what stands before `end`, looking past a subscript."""
+    return end - 1 - (at(pieces, end - 1).kind == "sub")
+
+
 def extent(pieces: Sequence[Piece]) -> Span:
     return pieces[0].span | pieces[-1].span
-
-
-def grouped(bracket: str, items: list[Piece], span: Span, spaced: bool = False) -> Piece:
-    return Piece("group", bracket, span, spaced, items)
-
-
-def applied(function: str, arguments: Sequence[list[Piece]], span: Span, spaced: bool = False) -> Piece:
-    """Notation such as `|x|` as the call that it stands for."""
-    call = [Piece("function", function, span), grouped("(", joined(arguments, ",", span), span)]
-    return grouped("", call, span, spaced)
 
 
 def joined(parts: Sequence[list[Piece]], separator: str, span: Span) -> list[Piece]:
@@ -145,6 +174,18 @@ def split(pieces: Sequence[Piece], separator: str | Callable[[Piece], bool]) -> 
         else:
             parts[-1].append(piece)
     return parts
+
+
+def lines(pieces: Sequence[Piece]) -> list[list[Piece]]:
+    return [line for line in split(pieces, lambda piece: (piece.kind, piece.text) == ("break", "\n")) if line]
+
+
+def on_lines(statements: Iterable[list[Piece]]) -> list[Piece]:
+    return [piece for each in statements for piece in (*each, Piece("break", "\n", each[-1].span))]
+
+
+def solid(pieces: Sequence[Piece]) -> list[Piece]:
+    return [piece for piece in pieces if piece.kind != "break"]
 
 
 def has_op(pieces: Sequence[Piece], *texts: str) -> bool:
@@ -174,6 +215,11 @@ def levels(pieces: list[Piece]) -> Iterator[list[Piece]]:
 def within(pieces: list[Piece]) -> list[Piece]:
     """The pieces of all `levels`."""
     return [piece for level in levels(pieces) for piece in level]
+
+
+def check_nesting(depth: int, span: Span) -> None:
+    if depth > MAX_NESTING:
+        raise too_deep(span)
 
 
 def too_deep(span: Span) -> FormulaError:

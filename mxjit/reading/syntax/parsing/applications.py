@@ -11,7 +11,7 @@ from mxjit.language.tree import Call, Comparison, Concat, Expr, Group, Number, P
 from mxjit.language.vocabulary import CALLABLES, INVERSES, LAYERS, MANY
 from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.library import usage, written_out
-from mxjit.reading.syntax.parsing.conditions import as_condition, as_value
+from mxjit.reading.syntax.parsing.conditions import as_condition, as_value, logic
 from mxjit.reading.syntax.pieces import Piece, Source
 
 _MINUS_ONE = Sum(("-",), (Number(1),))
@@ -109,9 +109,8 @@ def _exponent(base: Expr, exponent: Expr, source: Source) -> Expr:
 def apply(function: Piece, scripts: list[Script], bracket: Bracket, source: Source) -> Expr:
     name, span = function.text, function.span | bracket.span
     arguments = bracket.values()
-    keywords = tuple(
-        item for item in bracket.items if isinstance(item, tree.Keyword) and item.name not in _WITHOUT_EFFECT
-    )
+    options = (item for item in bracket.items if isinstance(item, tree.Keyword))
+    keywords = tuple(each for each in options if each.name not in _WITHOUT_EFFECT)
     call = Call(name, arguments, keywords, defined=function.kind == "defined", bars=function.written == "|", span=span)
     powers = []
     for script in scripts:
@@ -200,9 +199,7 @@ def reduce(sign: Piece, scripts: list[Script], body: Expr) -> Expr:
         if not ranges:
             raise FormulaError("this upper bound has no index", at=upper.span, help="write it as in \\sum_{i=1}^{n}")
         ranges = [each if each.upper else replace(each, upper=upper) for each in ranges]
-    condition = conditions[0] if len(conditions) == 1 else None
-    if len(conditions) > 1:
-        condition = tree.Logic("and", tuple(conditions), span=conditions[0].span | conditions[-1].span)
+    condition = logic("and", conditions) if conditions else None
     return tree.Reduction(cast(Any, sign.text), tuple(ranges), body, condition, implied, span=sign.span | body.span)
 
 
@@ -213,27 +210,35 @@ def _add_range(item: Expr, ranges: list[Range], conditions: list[Expr]) -> None:
         case Comparison(("==",), (Symbol(index), lower)):  # in i,j=1 both start at 1
             ranges[:] = [each if each.lower else replace(each, lower=lower) for each in ranges]
             ranges.append(Range(index, lower, span=item.span))
-        case Comparison(("<=", "<="), (lower, Symbol(index), upper)) if not isinstance(lower, Symbol):
-            ranges.append(Range(index, lower, upper, span=item.span))
-        case Comparison(relations, (Number() as lower, *indices, upper)) if (
-            indices and relations[0] == relations[-1] == "<=" and all(isinstance(each, Symbol) for each in indices)
-        ):  # 1 <= i < j <= n
-            ranges += (Range(tree.name_of(each) or "", lower, upper, span=each.span) for each in indices)
-            conditions.append(Comparison(relations[1:-1], tuple(indices), span=item.span))
+        case Comparison(relations, (lower, *indices, upper)) if _is_chain_of_indices(item):  # 0 <= i < j < n
+            lower, upper = _bound(lower, relations[0], 1), _bound(upper, relations[-1], -1)
+            ranges += (Range(tree.name_of(each) or "", lower, upper, span=item.span) for each in indices)
+            conditions += [Comparison(relations[1:-1], tuple(indices), span=item.span)] if indices[1:] else []
         case Comparison() | tree.Logic():
             conditions.append(item)
         case _:
             raise FormulaError("expected an index such as i, i=1 or i<j", at=item.span)
 
 
+def _is_chain_of_indices(chain: Comparison) -> bool:
+    first, *indices, _ = chain.operands
+    starts = isinstance(first, Number) or (chain.relations == ("<=", "<=") and not isinstance(first, Symbol))
+    rises = set(chain.relations) <= {"<", "<="}
+    return starts and rises and bool(indices) and all(isinstance(each, Symbol) for each in indices)
+
+
+def _bound(end: Expr, relation: str, step: int) -> Expr:
+    """The inclusive bound that an end of a chain gives."""
+    if relation == "<=":
+        return end
+    if isinstance(end, Number):
+        return replace(end, value=end.value + step)
+    return Sum(("+", "-"), (end, Number(1.0, span=end.span)), span=end.span)
+
+
 def _implied_ranges(conditions: list[Expr]) -> list[Range]:
     """Each symbol that a condition compares; lowering passes over those that are bound outside."""
-    ranges: dict[str, Range] = {}
-    for condition in conditions:
-        operands = condition.operands if isinstance(condition, Comparison) else ()
-        for operand in operands:
-            if isinstance(operand, Symbol):
-                ranges.setdefault(operand.name, Range(operand.name, span=operand.span))
-    if not ranges:
+    operands = (operand for each in conditions if isinstance(each, Comparison) for operand in each.operands)
+    if not (symbols := dict.fromkeys(each for each in operands if isinstance(each, Symbol))):
         raise FormulaError("expected an index such as i, i=1 or i<j", at=conditions[0].span)
-    return list(ranges.values())
+    return [Range(each.name, span=each.span) for each in symbols]

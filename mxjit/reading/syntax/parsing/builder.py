@@ -11,7 +11,7 @@ from mxjit.language import tree
 from mxjit.language.tree import Expr
 from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.parsing.applications import Bracket, Script, apply, reduce, scripted
-from mxjit.reading.syntax.parsing.conditions import as_condition, as_value, membership
+from mxjit.reading.syntax.parsing.conditions import as_condition, as_value, logic, membership
 from mxjit.reading.syntax.parsing.products import Run, chain, juxtaposed, negated
 from mxjit.reading.syntax.pieces import Piece, Source
 
@@ -36,10 +36,10 @@ class Builder:
         return tree.Cases(conditions, values, as_value(rest[0]) if rest else None, span=span)
 
     def disjunction(self, operands: list[Expr]) -> Expr:
-        return tree.Logic("or", tuple(map(as_condition, operands)), span=operands[0].span | operands[-1].span)
+        return logic("or", operands)
 
     def conjunction(self, operands: list[Expr]) -> Expr:
-        return tree.Logic("and", tuple(map(as_condition, operands)), span=operands[0].span | operands[-1].span)
+        return logic("and", operands)
 
     def comparison(self, parts: list[Any]) -> Expr:
         relations = tuple(piece.text for piece in parts[1::2])

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice, takewhile
 
 from mxjit.ir.errors import FormulaError, Span
-from mxjit.reading.syntax.pieces import POSTFIX, PRODUCTS, RELATIONS, Piece, at, extent, grouped, has_op, past_scripts
+from mxjit.reading.syntax.pieces import POSTFIX, PRODUCTS, RELATIONS, Piece, at, extent, has_op, past_scripts
 from mxjit.reading.syntax.sentences.statements import Statement
 
 Terminal = tuple[str, Piece]
@@ -36,7 +37,7 @@ def _with_sides(pieces: list[Piece]) -> list[Piece]:
         if piece.is_op("="):
             marked[index], start = replace(piece, text="equals"), index + 1
     right = marked[start:]
-    return [*marked[:start], grouped("cases", right, extent(right))] if _has_rows(right) else marked
+    return [*marked[:start], Piece.group("cases", right)] if _has_rows(right) else marked
 
 
 def _has_rows(pieces: list[Piece]) -> bool:
@@ -124,9 +125,7 @@ def _cases(group: Piece) -> Iterator[Terminal]:
         yield from _flattened(value)
         if condition:
             yield "_WHEN", condition[0]
-            yield from _flattened(
-                [replace(each, kind="keyword", text="and") if each.is_op(",") else each for each in condition]
-            )
+            yield from _flattened([replace(each, text="and") if each.is_op(",") else each for each in condition])
     yield _closing(group)
 
 
@@ -156,8 +155,5 @@ def _rows(pieces: list[Piece]) -> Iterator[tuple[list[Piece], list[Piece]]]:
 
 def _starts_row(pieces: list[Piece], index: int) -> bool:
     """Whether what follows a comma is a value with its own condition, not one more condition."""
-    while index < len(pieces) and pieces[index].kind != "keyword" and not pieces[index].is_op(","):
-        if has_op(pieces[index : index + 1], *RELATIONS, "="):
-            return False
-        index += 1
-    return True
+    following = takewhile(lambda piece: piece.kind != "keyword" and not piece.is_op(","), islice(pieces, index, None))
+    return not has_op(list(following), *RELATIONS, "=")

@@ -7,7 +7,8 @@ from copy import deepcopy
 
 from mxjit.ir.errors import FormulaError, Span
 from mxjit.reading.rules import STRUCTURE, rule
-from mxjit.reading.syntax.pieces import Piece, Source, at, extent, grouped, has_op, joined, levels, split, within
+from mxjit.reading.syntax.pieces import Piece, Source, at, has_op, joined, last, levels, lines, on_lines, split, within
+from mxjit.reading.syntax.programs.lines import choice
 
 Arguments = list[list[Piece]]
 
@@ -19,7 +20,10 @@ _MAX_ENTRIES = 50
 def without_array_calls(pieces: list[Piece], source: Source) -> list[Piece]:
     if source.latex or not any(piece.text in _USAGE for piece in within(pieces)):
         return pieces
-    return _Writer(pieces, source).lines(pieces)
+    writer = _Writer(pieces, source)
+    for line in lines(pieces):
+        writer.statements.append(writer.written_out(line))
+    return on_lines(writer.statements)
 
 
 class _Writer:
@@ -33,27 +37,19 @@ class _Writer:
             if at(pieces, index - 1).text in ("def", "function") or has_op(pieces[index + 1 : index + 3], "=")
         }
         self.count = 0
-        self.needed: list[Piece] = []  # equations to go before the line in hand
+        self.statements: list[list[Piece]] = []
 
-    def lines(self, pieces: list[Piece]) -> list[Piece]:
-        done: list[Piece] = []
-        for line in filter(None, split(pieces, lambda piece: (piece.kind, piece.text) == ("break", "\n"))):
-            line = self._level(line)
-            done += [*self.needed, *line, Piece("break", "\n", line[-1].span)]
-            self.needed = []
-        return done
-
-    def _level(self, pieces: list[Piece]) -> list[Piece]:
+    def written_out(self, pieces: list[Piece]) -> list[Piece]:
         done: list[Piece] = []
         for piece in pieces:
-            piece.items = piece.items and self._level(piece.items)
-            name = at(done, len(done) - 1)
+            piece.items = piece.items and self.written_out(piece.items)
+            name = last(done)
             if piece.is_group("(") and name.is_letters and name.text in _USAGE.keys() - self.own:
                 span = name.span | piece.span
                 value = getattr(self, name.text)(_listed(piece.items), span)
                 if value is None:
                     raise FormulaError(f"these arguments do not fit {name.text}", at=span, help=_USAGE[name.text])
-                done[-1] = grouped("", value, span, name.spaced)
+                done[-1] = Piece.group("", value, span, name.spaced)
             else:
                 done.append(piece)
         return done
@@ -88,9 +84,11 @@ class _Writer:
             return None
         terms = []
         for power, coefficient in enumerate(reversed(coefficients)):
-            exponent = Piece("sup", "", span, items=[Piece("number", str(power), span)])
-            factor = [Piece("op", "*", span), _whole(deepcopy(arguments[1])), exponent][: 3 if power > 1 else 2 * power]
-            terms.append([_whole(coefficient), *factor])
+            exponent = Piece("sup", "", span, items=[Piece.number(power, span)])
+            factor = [Piece.op("*", span), Piece.group("", deepcopy(arguments[1])), exponent][
+                : 3 if power > 1 else 2 * power
+            ]
+            terms.append([Piece.group("", coefficient), *factor])
         return joined(terms[::-1], "+", span)
 
     def einsum(self, arguments: Arguments, span: Span) -> list[Piece] | None:
@@ -108,7 +106,7 @@ class _Writer:
             indices = [[Piece("name", self.indices[letters.index(letter)], span)] for letter in chosen]
             return [Piece("sub", "", span, items=joined(indices, ",", span))] if indices else []
 
-        arrays = (each if len(each) == 1 else [grouped("(", each, extent(each))] for each in operands)
+        arrays = (each if len(each) == 1 else [Piece.group("(", each)] for each in operands)
         value = joined([[*array, *below(own)] for array, own in zip(arrays, axes, strict=True)], "*", span)
         if summed := [letter for letter in letters if letter not in result]:
             value = [Piece("reduction", "sum", span), *below(summed), *value]
@@ -117,7 +115,7 @@ class _Writer:
         self.count += 1
         name = "einsum" + "_next" * (self.count - 1)
         left = [Piece("name", name, span), *below(result)]
-        self.needed += [*left, Piece("op", "=", span), *value, Piece("break", "\n", span)]
+        self.statements.append([*left, Piece.op("=", span), *value])
         return [Piece("name", name, span)]
 
     @rule(STRUCTURE, "y = einsum('bi,bi->b', x, x)", "y = sum(x*x)", leaves="y = dot(x, x)", data={"x": (3,)})
@@ -132,8 +130,8 @@ class _Writer:
 
 
 def _listed(pieces: list[Piece]) -> Arguments:
-    solid = [piece for piece in pieces if piece.kind != "break" or piece.text == "&"]
-    return [each for each in split(solid, ",") if each]
+    kept = [piece for piece in pieces if piece.kind != "break" or piece.text == "&"]
+    return [each for each in split(kept, ",") if each]
 
 
 def _entries(argument: list[Piece]) -> Arguments:
@@ -141,15 +139,11 @@ def _entries(argument: list[Piece]) -> Arguments:
     return entries if len(entries) <= _MAX_ENTRIES else []
 
 
-def _whole(pieces: list[Piece]) -> Piece:
-    return grouped("", pieces, extent(pieces))
-
-
 def _choice(conditions: Arguments, values: Arguments, default: Arguments, span: Span) -> list[Piece]:
-    done: list[Piece] = []
-    for condition, value in zip(conditions, values, strict=True):
-        done += [_whole(value), Piece("keyword", "if", span), _whole(condition), Piece("keyword", "else", span)]
-    return [*done, _whole(default[0]) if default else Piece("number", "0", span)]
+    done = [Piece.group("", default[0]) if default else Piece.number(0, span)]
+    for condition, value in reversed(list(zip(conditions, values, strict=True))):
+        done = choice([Piece.group("", value)], [Piece.group("", condition)], done, span)
+    return done
 
 
 # Each is written out by the method of its name.

@@ -10,22 +10,21 @@ from itertools import pairwise, takewhile
 from mxjit.ir.errors import FormulaError
 from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.pieces import (
-    MAX_NESTING,
     RELATIONS,
     Piece,
     Source,
     at,
+    check_nesting,
     extent,
-    grouped,
     has_op,
     is_symbol,
     levels,
+    on_lines,
     split,
-    too_deep,
     within,
 )
 from mxjit.reading.syntax.programs.heads import head_of, without_types
-from mxjit.reading.syntax.programs.lines import BRANCHES, Line, lines_of, with_choices
+from mxjit.reading.syntax.programs.lines import BRANCHES, Line, choice, lines_of, with_choices
 from mxjit.reading.syntax.sentences.chunks import is_equation, is_open
 
 _UPDATES = ("+=", "-=", "*=", "/=")
@@ -43,18 +42,18 @@ def as_equations(pieces: list[Piece], source: Source) -> list[Piece]:
     if not source.code and not any(piece.text in _SIGNS_OF_PROGRAMS for piece in pieces):
         return pieces
     lines = list(lines_of(pieces, 0, source))
-    if sum(line.pieces[0].text in ("if", "def", "function", *BRANCHES) for line in lines) > MAX_NESTING:
-        raise too_deep(extent(pieces))
+    if heads := [line for line in lines if line.pieces[0].text in ("if", "def", "function", *BRANCHES)]:
+        check_nesting(len(heads), extent(pieces))
     reader = _Reader(lines, source)
-    last = lines[-1].pieces if lines else []
-    reads = any(piece.text in reader.assigned for piece in within(last) if piece.is_letters)
-    computes = source.code and has_op(last, "*", "/", "@") and not has_op(last, "∈", "~", *RELATIONS)
+    end = lines[-1].pieces if lines else []
+    reads = any(piece.text in reader.assigned for piece in within(end) if piece.is_letters)
+    computes = source.code and has_op(end, "*", "/", "@") and not has_op(end, "∈", "~", *RELATIONS)
     block = reader.block(lines, gives_last=reads and computes and not is_open(lines[-2].pieces if lines[1:] else []))
     statements = block.equations
     if block.value:
-        name = [Piece("name", "result", block.value[0].span), Piece("op", "=", block.value[0].span)]
+        name = [Piece("name", "result", block.value[0].span), Piece.op("=", block.value[0].span)]
         statements.append([*name, *block.value] if statements else block.value)
-    return [piece for each in statements for piece in (*each, Piece("break", "\n", each[-1].span))]
+    return on_lines(statements)
 
 
 class _Reader:
@@ -83,7 +82,7 @@ class _Reader:
                 value = inner.value or head.result or self._last_assignment_returns(inner)
                 if value is None:
                     raise FormulaError("this function returns nothing", at=extent(head.left), help="end it with return")
-                equations += [*inner.equations, [*head.left, Piece("op", "=", value[0].span), *value]]
+                equations += [*inner.equations, [*head.left, Piece.op("=", value[0].span), *value]]
             elif pieces[0].is_keyword("if") and self._is_branch(lines, index):
                 inner, index = self._choice(lines, index, gives_last)
                 equations += inner.equations
@@ -164,9 +163,8 @@ class _Reader:
         if not first.value or not second.value or any(self.assigned[_left(each)] > 1 for each in equations):
             advice = "let each branch return, or end by setting the same name, as in y = a if x > 0 else b"
             raise FormulaError("the branches of this condition do not give one value", at=span, help=advice)
-        value = [grouped("", first.value, extent(first.value)), Piece("keyword", "if", span), *condition]
-        value += [Piece("keyword", "else", span), *second.value]
-        return _Block([*equations, [*name, Piece("op", "=", span), *value]]) if name else _Block(equations, value)
+        value = choice([Piece.group("", first.value)], condition, second.value, span)
+        return _Block([*equations, [*name, Piece.op("=", span), *value]]) if name else _Block(equations, value)
 
 
 def _condition(line: list[Piece]) -> tuple[list[Piece], list[Piece]]:
@@ -202,5 +200,5 @@ def _updated(line: list[Piece]) -> list[Piece]:
     value = value[:-1] if has_op(value[-1:], ";") else value
     if not name or not value or has_op([*name, *value], ";", "="):
         raise FormulaError(f"{sign.text} needs a line of its own, with a name before it", at=sign.span)
-    change = [replace(sign, text=sign.text[0]), grouped("(", value, extent(value), spaced=True)]
+    change = [replace(sign, text=sign.text[0]), Piece.group("(", value, spaced=True)]
     return [*name, replace(sign, text="="), *deepcopy(name), *change]

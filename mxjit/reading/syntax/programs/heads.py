@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from mxjit.language.vocabulary import word_set
 from mxjit.reading.rules import ROLE, rule
-from mxjit.reading.syntax.pieces import Piece, Source, at, extent, grouped, has_op, is_symbol, joined, split, within
+from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, is_symbol, joined, split, within
 
 _TYPES = word_set("double float real int auto const let var local static inline public private export")
 # Which argument takes the data, when it is not the first.
@@ -65,10 +65,10 @@ def _assigned(line: list[Piece], source: Source) -> Head | None:
     is_lambda = (first.kind, first.text) == ("word", "lambda")
     end = next((place for place, piece in enumerate(value) if piece.kind == "op" and not piece.is_op(",")), 0)
     if is_lambda and end > 1 and value[end].is_op(":"):
-        return Head([*name, grouped("(", value[1:end], extent(value[1:end]))], value[end + 1 :])
+        return Head([*name, Piece.group("(", value[1:end], extent(value[1:end]))], value[end + 1 :])
     if end and value[end].is_op("→") and not has_op(value[end:], "=") and _uses(value[end + 1 :], value[:end], source):
         arguments = first.items if end == 1 and first.is_group("(") else value[:end]
-        return Head([*name, grouped("(", arguments, extent(value[:end]))], value[end + 1 :])
+        return Head([*name, Piece.group("(", arguments, extent(value[:end]))], value[end + 1 :])
     return None
 
 
@@ -85,11 +85,11 @@ def _input_among_arguments(bracket: Piece, indexed: set[str], source: Source) ->
     items, span = bracket.items, bracket.span
     arguments = [without_types(each, source) for each in split(items, ",") if each]
     if len(arguments) < 2 or not all(each[0].is_letters for each in arguments):
-        return grouped("(", joined(arguments, ",", span), span)
+        return Piece.group("(", joined(arguments, ",", span), span)
     names = [source.quote(extent(each)) for each in arguments]
     data = next((names.index(name) for name in _DATA if name in names), None)
     if data is None or names[0] in ("t", "T"):
         data = int((names[0] in _COEFFICIENTS or names[0] in indexed) and names[1] not in (*_COEFFICIENTS, *indexed))
     source.guess(span, f"the input {names[data]} and its parameters", "write f(x, z; a, b) = … for other inputs")
     chosen = arguments.pop(data)
-    return grouped("(", [*chosen, Piece("op", ";", span), *joined(arguments, ",", span)], span)
+    return Piece.group("(", [*chosen, Piece.op(";", span), *joined(arguments, ",", span)], span)

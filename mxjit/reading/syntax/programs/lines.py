@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
-from mxjit.ir.errors import FormulaError
-from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, split
+from mxjit.ir.errors import FormulaError, Span
+from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, last, lines, split
 from mxjit.reading.syntax.sentences.chunks import is_equation, is_open
 
 BRANCHES = ("elif", "elseif", "else")
@@ -48,7 +48,7 @@ def _indentation(text: str, position: int) -> int:
 def _rows(pieces: list[Piece]) -> list[list[Piece]]:
     """The lines, with those joined that an operator carries over."""
     rows: list[list[Piece]] = []
-    for row in filter(None, split(pieces, lambda piece: (piece.kind, piece.text) == ("break", "\n"))):
+    for row in lines(pieces):
         above = rows[-1] if rows else []
         hangs = is_open(above) and above[-1].kind == "op" and not above[-1].is_op(":", ";", ",", ".")
         goes_on = bool(above) and row[0].is_op("+", "-", "*", "/") and not _is_header(above)
@@ -67,7 +67,11 @@ def _opens_block(before: list[Piece]) -> bool:
     if not before or before[-1].is_keyword("else") or before[-1].is_op("→"):
         return True
     named = not has_op(before, "=") and len(before) > 2
-    return before[-1].is_group("(") and (named or at(before, len(before) - 2).text in ("if", "function"))
+    return before[-1].is_group("(") and (named or last(before, 1).text in ("if", "function"))
+
+
+def choice(value: list[Piece], condition: list[Piece], other: list[Piece], span: Span) -> list[Piece]:
+    return [*value, Piece("keyword", "if", span), *condition, Piece("keyword", "else", span), *other]
 
 
 def with_choices(pieces: list[Piece]) -> list[Piece]:
@@ -76,7 +80,7 @@ def with_choices(pieces: list[Piece]) -> list[Piece]:
     conditions: list[list[Piece]] = []
     for index, piece in enumerate(pieces):
         piece.items = piece.items and with_choices(piece.items)
-        before = at(done, len(done) - 1)
+        before = last(done)
         if piece.is_op("?") and has_op(pieces[index : index + 200], ":"):
             count = len(list(takewhile(lambda each: not _starts_value(each), reversed(done))))
             conditions.append(done[len(done) - count :])
@@ -93,7 +97,7 @@ def with_choices(pieces: list[Piece]) -> list[Piece]:
             conditions.append(done[-count:])
             del done[-count - 1 :]
         elif conditions and (piece.is_op(":") or piece.is_keyword("else")):
-            done += [Piece("keyword", "if", piece.span), *conditions.pop(), Piece("keyword", "else", piece.span)]
+            done = choice(done, conditions.pop(), [], piece.span)
         else:
             done.append(piece)
     if conditions:

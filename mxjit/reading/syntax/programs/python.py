@@ -11,7 +11,7 @@ from mxjit.ir.errors import FormulaError, Span
 from mxjit.language.vocabulary import FUNCTIONS, function_named
 from mxjit.reading.rules import ROLE, STRUCTURE, rule
 from mxjit.reading.syntax.labels import key_at
-from mxjit.reading.syntax.pieces import Piece, Source, applied, at, extent, has_op, is_symbol, joined, split
+from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, is_symbol, joined, last, on_lines, split
 from mxjit.reading.syntax.programs.arrays import without_array_calls
 
 _LINEAR = re.compile(
@@ -39,12 +39,8 @@ def _unpacked(pieces: list[Piece], source: Source) -> list[Piece]:
     done: list[Piece] = []
     for is_break, run in groupby(pieces, lambda piece: piece.kind == "break"):
         line = list(run)
-        done += line if is_break else _on_lines(_assignments(line, source), line[0].span)
+        done += line if is_break else on_lines(_assignments(line, source))[:-1]
     return done
-
-
-def _on_lines(statements: list[list[Piece]], span: Span) -> list[Piece]:
-    return [piece for statement in statements for piece in (Piece("break", "\n", span), *statement)][1:]
 
 
 def _assignments(line: list[Piece], source: Source) -> list[list[Piece]]:
@@ -52,22 +48,22 @@ def _assignments(line: list[Piece], source: Source) -> list[list[Piece]]:
     if len(sides) != 2 or len(sides[0]) < 2 or not all(map(is_symbol, sides[0])) or has_op(line, "...", ";"):
         return [line]
     (names, values), span = sides, extent(line)
-    equals = Piece("op", "=", span)
+    equals = Piece.op("=", span)
     if len(values) == len(names) and all(values):
         reads = set(re.findall(r"\w+", source.text[values[0][0].span.start : span.end]))
         at_once = any(source.quote(extent(name)) in reads for name in names)  # as in a, b = b, a + b
         return [line] if at_once else [[*name, equals, *value] for name, value in zip(names, values, strict=True)]
-    count, *places = (Piece("number", str(number), span) for number in (len(names), *range(len(names))))
+    count, *places = (Piece.number(number, span) for number in (len(names), *range(len(names))))
     if len(values) == 1 and (whole := _axis_of_chunk(values[0], len(names), source)):
         both = Piece("name", "_".join(source.quote(extent(name)) for name in names), span)
-        parts = (applied("chunk", [[replace(both)], [place], [count]], span) for place in places)
+        parts = (Piece.call("chunk", [[replace(both)], [place], [count]], span) for place in places)
         return [[both, equals, *whole], *([*name, equals, part] for name, part in zip(names, parts, strict=True))]
     if len(values) > 1 or source.latex or not is_symbol(values[0]):
         return [line]
     if _unpacked_inputs(names, span, source):
         return []
-    space = [Piece("op", "∈", span), Piece("name", "R", span), Piece("sup", "", span, items=[count])]
-    entries = (applied("entry", [deepcopy(values[0]), [place]], span) for place in places)
+    space = [Piece.op("∈", span), Piece("name", "R", span), Piece("sup", "", span, items=[count])]
+    entries = (Piece.call("entry", [deepcopy(values[0]), [place]], span) for place in places)
     return [[*values[0], *space], *([*name, equals, entry] for name, entry in zip(names, entries, strict=True))]
 
 
@@ -83,7 +79,7 @@ def _unpacked_inputs(names: list[list[Piece]], span: Span, source: Source) -> bo
 @rule(STRUCTURE, "u, v = x.chunk(2)\ny = u*v", "y = x[:2]*x[2:]", leaves="u, v = 1, x\ny = u*v", data={"x": (4,)})
 def _axis_of_chunk(value: list[Piece], count: int, source: Source) -> list[Piece] | None:
     """`chunk` and `np.split` cut the last axis into equal parts."""
-    name, bracket = at(value, len(value) - 2), at(value, len(value) - 1)
+    name, bracket = last(value, 1), last(value)
     if name.text != "chunk" and not (name.text == "split" and name.module and "torch" not in name.module):
         return None
     arguments = split(bracket.items, ",")
@@ -101,9 +97,9 @@ def _with_layers(pieces: list[Piece], defined: set[str], source: Source) -> list
     done: list[Piece] = []
     for piece in pieces:
         piece.items = piece.items and _with_layers(piece.items, defined, source)
-        if piece.text == "chunk" and (piece.module or at(done, len(done) - 1).is_op(".")):
+        if piece.text == "chunk" and (piece.module or last(done).is_op(".")):
             raise FormulaError("each part of a chunk needs a name", at=piece.span, help=_UNPACK)
-        function = at(done, len(done) - 1)
+        function = last(done)
         if piece.is_group("(") and function.text in _NORMS and function.module.endswith(("F.", "functional.")):
             value, *rest = split(piece.items, ",")  # the shape is taken to be the last axis
             function.text, piece.items = _NORMS[function.text], joined([value, *rest[1:]], ",", piece.span)
@@ -125,7 +121,7 @@ def _layer_by_name(attribute: list[Piece], bracket: Piece, source: Source) -> li
     if _LINEAR.fullmatch(name) and not has_op(bracket.items, ","):
         source.guess(span, "a linear layer with a bias", define, warn=True)
         weight, bias = ([Piece("name", f"{name}_{part}", extent(attribute))] for part in ("weight", "bias"))
-        return [applied("affine", [bracket.items, weight, bias], span, attribute[0].spaced)]
+        return [Piece.call("affine", [bracket.items, weight, bias], span, attribute[0].spaced)]
     if _NORM.fullmatch(name):
         source.guess(span, "LayerNorm", define, warn=True)
         labels = (piece for piece in attribute if piece.kind == "sub")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from mxjit.reading.syntax import omissions
-from mxjit.reading.syntax.pieces import POSTFIX, RELATIONS, Piece, Source, at, has_op, split
+from mxjit.reading.syntax.pieces import POSTFIX, RELATIONS, Piece, Source, at, has_op, last, split
 
 _CELL_ENDS = (",", ":", "if", "for", "where")
 
@@ -33,17 +33,16 @@ def is_equation(pieces: list[Piece]) -> bool:
 
 def is_open(pieces: list[Piece]) -> bool:
     """Whether the pieces end in something that needs more."""
-    last = at(pieces, len(pieces) - 1)
-    if last.kind == "op":
-        return not last.is_op(*POSTFIX, "...")
-    return last.kind in ("function", "reduction") or last.is_keyword("if", "else", "or")
+    end = last(pieces)
+    is_operator = end.kind in ("op", "function", "reduction") and not end.is_op(*POSTFIX, "...")
+    return is_operator or end.is_keyword("if", "else", "or")
 
 
 def _unwrapped(pieces: list[Piece]) -> Iterator[Piece]:
     """Opens up environments, and brackets that hold whole equations."""
     for index, piece in enumerate(pieces):
-        alone = not at(pieces, index - 1).ends_operand and at(pieces, index - 1).kind in ("break", "keyword")
-        alone = (alone and not at(pieces, index - 1).is_keyword("if", "and", "or")) or piece.is_group("{")
+        before = at(pieces, index - 1)
+        alone = (before.kind in ("break", "keyword") and not before.is_keyword("if", "and", "or")) or piece.text == "{"
         holds_statement = piece.kind == "group" and alone and (_holds_equation(piece) or _is_proviso(pieces, index))
         is_aside = piece.is_group("(") and piece.spaced and at(piece.items, 0).is_keyword("where", "for")
         if piece.is_group("layout") or holds_statement or is_aside:
@@ -66,8 +65,8 @@ def _is_proviso(pieces: list[Piece], index: int) -> bool:
     r"""Whether the bracket is set apart at the end of a line, as in `y = ax \qquad (x > 0)`, and so is no indicator."""
     group, before, after = pieces[index], at(pieces, index - 2), at(pieces, index + 1)
     apart = at(pieces, index - 1).text == "quad" and (before.is_op(",") or not is_open([before]))
-    last = after.kind == "break" or after.is_op(",", ";", ".")
-    return apart and last and group.is_group("(") and has_op(group.items, *RELATIONS, "∈")
+    closes = after.kind == "break" or after.is_op(",", ";", ".")
+    return apart and closes and group.is_group("(") and has_op(group.items, *RELATIONS, "∈")
 
 
 def _without_alignment(pieces: list[Piece]) -> list[Piece]:
@@ -96,7 +95,7 @@ def _with_ranges(pieces: list[Piece]) -> list[Piece]:
                 is_short = done[-1].text.isdigit() and start == len(done) - 2 and at(pieces, index + 1).starts_operand
                 is_list = is_short or at(done, start + 2).is_op(",")
                 if done[start].is_op("=") and done[start - 1].is_letters and is_list:
-                    at_most = Piece("op", "<=", piece.span)
+                    at_most = Piece.op("<=", piece.span)
                     letter, first = done[start - 1], done[start + 1]
                     done[start - 1 :] = [replace(first, span=letter.span | first.span), at_most, letter, at_most]
                     skip = True

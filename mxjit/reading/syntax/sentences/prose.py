@@ -24,22 +24,21 @@ from mxjit.reading.syntax.pieces import (
     split,
     within,
 )
-from mxjit.reading.syntax.sentences.captions import drop_caption
+from mxjit.reading.syntax.sentences.captions import drop_caption, may_compute, words_of
 from mxjit.reading.syntax.sentences.chunks import Chunk, is_equation, is_open
-from mxjit.reading.syntax.sentences.distributions import describe
 from mxjit.reading.syntax.sentences.units import drop_units
-from mxjit.reading.syntax.sentences.words import may_compute, words_of
 
 _VERBS = word_set("is are was were denotes denote represents represent being stands refers means equals")
 # No formula has these as names.
 _PROSE = _VERBS | word_set("the The Let let given we We Here here then Then over which")
+_OPENERS = word_set("the which")
 _PREPOSITIONS = word_set("to of in as by on at")
 _PROVISOS = (["all"], ["each"], ["every"], ["any"], ["subject", "to"], ["such", "that"], ["provided"])
 # What may stand between "is" and a function's name, or a value.
 _FILLERS = word_set("the a an logistic standard element wise elementwise activation function nonlinearity unit")
 _LINKING = word_set("given by defined as equal to for")
 _LIMITING = word_set("positive negative nonnegative integer integers symmetric orthogonal diagonal triangular")
-_SPELT_OUT = {"hyperbolictangent": "tanh", "rectifiedlinear": "relu", "rectifier": "relu", "": "sigmoid"}
+_SPELT_OUT = {"hyperbolictangent": "tanh", "rectifiedlinear": "relu", "rectifier": "relu"}
 _ARITHMETIC = ("+", "*", "/", "·", "×", "=", "@")
 
 
@@ -73,12 +72,12 @@ class Prose:
         r"""Joins what only dollar signs part, as in `$g$ is the $\tanh$ function` and `$a$ - slope`."""
         done: list[Chunk] = []
         for chunk in chunks:
-            last = done[-1].pieces if done else []
-            touches = bool(last) and all(piece.text in ("$", " ") for piece in chunk.before)
-            has_verb = self._places(chunk.pieces[:1], _VERBS) or self._places(last[-20:], _VERBS)
-            explains = len(done) > 1 and is_symbol(last) and self._has_strange_word(chunk.pieces)
+            earlier = done[-1].pieces if done else []
+            touches = bool(earlier) and all(piece.text in ("$", " ") for piece in chunk.before)
+            has_verb = self._places(chunk.pieces[:1], _VERBS) or self._places(earlier[-20:], _VERBS)
+            explains = len(done) > 1 and is_symbol(earlier) and self._has_strange_word(chunk.pieces)
             if touches and (has_verb or explains) and not is_equation(chunk.pieces):
-                last += chunk.pieces
+                earlier += chunk.pieces
             else:
                 done.append(chunk)
         return done
@@ -162,7 +161,7 @@ class Prose:
 
     def _end_of_value(self, right: list[Piece]) -> int:
         """Where a sentence takes over from the right side. In a condition, words decide the value."""
-        places = self._places(right, _VERBS) or self._places(right, word_set("the which")) * self._is_sentence(right)
+        places = self._places(right, _VERBS) or (self._places(right, _OPENERS) if self._is_sentence(right) else [])
         if not places or not places[0] or any(piece.is_keyword("if") for piece in right[: places[0]]):
             return len(right)
         return places[0] - (places[0] > 1 and right[places[0] - 1].text in _PREPOSITIONS)
@@ -229,18 +228,19 @@ class Prose:
         words = [word for piece in said for word in words_of(piece, self.source) or [piece.text]]
         has_subject = is_symbol(symbol) and bool(words) and words[0] in _VERBS | {"the"}
         named = fold("".join(word for word in words[1:] if word not in _FILLERS))
-        named = function_named(named) or _SPELT_OUT.get(named, "") * (bool(named) or "logistic" in words)
+        named = function_named(named) or _SPELT_OUT.get(named, "sigmoid" if not named and "logistic" in words else "")
         self.in_sentence = True
         if has_subject and named in ACTIVATIONS:
             is_known = function_named(symbol[0].text) or (symbol[0].text, named) == ("sigma", "sigmoid")
             span = extent(said)
-            chunk.pieces = [] if is_known else [*symbol, Piece("op", "=", span), Piece("name", named, span)]
+            chunk.pieces = [] if is_known else [*symbol, Piece.op("=", span), Piece("name", named, span)]
         elif has_subject and (value := self._value(said)):
             self.source.guess(extent(pieces), "an equation", "remove it if it only describes the symbol")
-            chunk.pieces = [*pieces[: len(pieces) - len(said)], Piece("op", "=", said[0].span), *value]
+            chunk.pieces = [*pieces[: len(pieces) - len(said)], Piece.op("=", said[0].span), *value]
         else:
             if not _LIMITING.isdisjoint(words):
-                describe(list(takewhile(lambda each: each.text not in _VERBS, pieces)), extent(pieces), self.source)
+                subject = list(takewhile(lambda each: each.text not in _VERBS, pieces))
+                omissions.describe(subject, extent(pieces), self.source)
             is_word = len(pieces) == 1 and len(pieces[0].text) > 2 and pieces[0].written != " "
             is_lone = is_word and bool(self.kept) and not chunk.follows(":", ",")
             self._leave_out(chunk, doubtful=is_lone or (has_subject and symbol[0].text in FUNCTION_LETTERS))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
 from itertools import combinations
@@ -15,14 +16,14 @@ from mxjit.reading.syntax.labels import label_of
 from mxjit.reading.syntax.pieces import (
     Piece,
     Source,
-    applied,
     at,
     extent,
-    grouped,
     has_op,
     is_symbol,
     joined,
+    last,
     levels,
+    solid,
     split,
     within,
 )
@@ -38,13 +39,13 @@ _FITTERS = ("lm", "nls", "nlsLM", "nlxb", "gnls", "formula")
 
 def model_in_call(pieces: list[Piece], source: Source) -> list[Piece]:
     """The model of `fit <- nls(y ~ …, data = d)`, or the formula in `model <- y ~ …`."""
-    name, bracket = at(pieces, len(pieces) - 2), pieces[-1]
+    name, bracket = last(pieces, 1), pieces[-1]
     if not (bracket.is_group("(") and has_op(bracket.items, "~")):
         return pieces[2:] if source.quote(at(pieces, 1).span) == "<-" and has_op(pieces, "~") else pieces
     if not name.is_letters:
         return bracket.items
     span = name.span | bracket.span
-    arguments = split([piece for piece in bracket.items if piece.kind != "break"], ",")
+    arguments = split(solid(bracket.items), ",")
     formula = next(each for each in arguments if has_op(each, "~"))
     others = [each for each in arguments if each and each is not formula]
     link = _inverse_link(_family(others)) if name.text == "glm" else "" if name.text in _FITTERS else None
@@ -55,7 +56,7 @@ def model_in_call(pieces: list[Piece], source: Source) -> list[Piece]:
     omissions.model_in_call(span, source)
     is_named = at(formula, 1).is_op("=") and formula[0].is_letters
     left, value = split(as_equation(formula[2:] if is_named else formula, source), "=")
-    return [*left, Piece("op", "=", span), *([applied(link, [value], span)] if link else value)]
+    return [*left, Piece.op("=", span), *([Piece.call(link, [value], span)] if link else value)]
 
 
 def _family(arguments: list[list[Piece]]) -> set[str]:
@@ -117,20 +118,18 @@ def _is_shield(name: Piece, bracket: Piece) -> bool:
 
 
 def _keep_words_whole(pieces: list[Piece]) -> None:
-    for level in levels(pieces):
-        for index, piece in enumerate(level):
-            if piece.kind == "word" and not at(level, index + 1).starts_operand:
-                piece.kind = "name"
+    for piece, after in _with_next(pieces):
+        if piece.kind == "word" and not after.starts_operand:
+            piece.kind = "name"
 
 
 def _symbols(pieces: list[Piece]) -> set[str]:
-    found = set()
-    for level in levels(pieces):
-        for index, piece in enumerate(level):
-            after = at(level, index + 1)
-            if piece.is_letters and not after.is_group("(") and piece.text != "pi":
-                found.add(f"{piece.text}_{label_of(after.items)}" if after.kind == "sub" else piece.text)
-    return found
+    uses = (use for use in _with_next(pieces) if use[0].is_letters and use[0].text != "pi" and not use[1].is_group("("))
+    return {f"{each.text}_{label_of(after.items)}" if after.kind == "sub" else each.text for each, after in uses}
+
+
+def _with_next(pieces: list[Piece]) -> Iterator[tuple[Piece, Piece]]:
+    return ((piece, at(level, index + 1)) for level in levels(pieces) for index, piece in enumerate(level))
 
 
 def _terms(right: list[Piece]) -> list[Term] | None:
@@ -167,7 +166,7 @@ def _spelling(pieces: list[Piece]) -> str:
 def _linear(terms: list[Term], span: Span) -> list[Piece]:
     products = []
     for number, term in enumerate(terms, bool(terms[0])):
-        coefficient = [Piece("name", "beta", span), Piece("sub", "", span, items=[Piece("number", str(number), span)])]
+        coefficient = [Piece("name", "beta", span), Piece("sub", "", span, items=[Piece.number(number, span)])]
         variables = (each[1:] if each[0].text == "I" and each[-1].is_group("(") else each for each in deepcopy(term))
-        products.append(joined([coefficient, *([grouped("", each, extent(each))] for each in variables)], "*", span))
+        products.append(joined([coefficient, *([Piece.group("", each)] for each in variables)], "*", span))
     return joined(products, "+", span)

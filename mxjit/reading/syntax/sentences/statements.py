@@ -9,9 +9,9 @@ from typing import Literal
 from mxjit.ir.errors import FormulaError
 from mxjit.language.vocabulary import ACTIVATIONS, function_named
 from mxjit.reading.rules import SPELLING, rule
-from mxjit.reading.syntax.pieces import RELATIONS, Piece, Source, extent, grouped, has_op, is_symbol, joined, split
+from mxjit.reading.syntax.omissions import describe
+from mxjit.reading.syntax.pieces import RELATIONS, Piece, Source, extent, has_op, is_symbol, joined, split
 from mxjit.reading.syntax.sentences.chunks import Chunk, chunks_of, is_equation, is_open
-from mxjit.reading.syntax.sentences.distributions import describe
 from mxjit.reading.syntax.sentences.prose import Prose
 from mxjit.reading.syntax.sentences.relations import with_equals_signs
 
@@ -41,7 +41,7 @@ def split_statements(pieces: list[Piece], source: Source) -> list[Statement]:
                 describe(declaration.pieces[0].items, extent([*listed, *chunk.pieces]), source)
             listed, branching = [], False
         elif is_symbol(chunk.pieces) and index + 1 < len(chunks) and chunks[index + 1].follows(",", "and"):
-            listed += [*chunk.pieces, Piece("op", ",", chunk.pieces[-1].span)]
+            listed += [*chunk.pieces, Piece.op(",", chunk.pieces[-1].span)]
         elif statements and has_op(chunk.pieces, *RELATIONS, "∈") and not is_equation(chunk.pieces):
             describe(listed, extent([*listed, *chunk.pieces]), source)  # the a of `a, b > 0`
             statements.append(Statement("condition", chunk.pieces))
@@ -86,7 +86,7 @@ def _with_branches(chunks: list[Chunk]) -> list[Chunk]:
         bare = value.pieces[: value.pieces.index(words[0])] if words else value.pieces
         is_value = bool(bare) and not has_op(bare, "=", "∈", *RELATIONS) and (words or following.follows("for"))
         if is_value and (condition.follows("for") or condition.pieces[0].is_keyword("if")):
-            value.before = [Piece("op", ",", value.pieces[0].span)]
+            value.before = [Piece.op(",", value.pieces[0].span)]
             for each in (condition, following):
                 if each.follows("for"):
                     each.before, each.pieces = [], [Piece("keyword", "if", each.before[-1].span), *each.pieces]
@@ -99,9 +99,9 @@ def _with_branches(chunks: list[Chunk]) -> list[Chunk]:
 
 
 def _is_proviso(pieces: list[Piece]) -> bool:
-    last = pieces[-1]
-    is_comparison = last.is_group("(") and has_op(last.items, *RELATIONS) and not has_op(last.items, ",")
-    return is_comparison and last.spaced and pieces[-2].ends_operand
+    end = pieces[-1]
+    is_comparison = end.is_group("(") and has_op(end.items, *RELATIONS) and not has_op(end.items, ",")
+    return is_comparison and end.spaced and pieces[-2].ends_operand
 
 
 def _with_argument(pieces: list[Piece], source: Source) -> list[Piece]:
@@ -110,7 +110,7 @@ def _with_argument(pieces: list[Piece], source: Source) -> list[Piece]:
     is_function = last.kind == "function" or (last.is_letters and function_named(last.text) in ACTIVATIONS)
     if not is_function or last.text in source.names or not is_symbol(pieces[:-2]) or not pieces[-2].is_op("="):
         return pieces
-    left, right = (grouped("(", [Piece("name", "z", span)], span) for span in (pieces[0].span, last.span))
+    left, right = (Piece.group("(", [Piece("name", "z", span)], span) for span in (pieces[0].span, last.span))
     return [*pieces[:-2], left, *pieces[-2:], right]
 
 
@@ -155,7 +155,7 @@ def _is_in(piece: Piece) -> bool:
 
 def _restricts(space: list[Piece]) -> bool:
     """Whether a set says more than a shape, as `ℝ_+`, `ℕ` and `[0, 1]^d` do."""
-    signs = [script for script in space if script.kind == "sub" or [each.text for each in script.items] == ["+"]]
+    signs = [script for script in space if script.kind == "sub" or script.texts == ["+"]]
     return space[0].text != "R" or bool(signs)
 
 
@@ -172,7 +172,7 @@ def _declaration(pieces: list[Piece]) -> Statement | None:
     if len(raised) == 1 and raised[0].is_group("("):
         raised = raised[0].items
     sizes = [] if all(item.is_op("+", "*") for item in raised) else _sizes(raised)
-    groups = [grouped("(", symbols, extent(symbols)), grouped("(", joined(sizes, ",", space[0].span), extent(space))]
+    groups = [Piece.group("(", symbols), Piece.group("(", joined(sizes, ",", space[0].span), extent(space))]
     return Statement("declaration", groups)
 
 
@@ -180,8 +180,7 @@ def _sizes(raised: list[Piece]) -> list[list[Piece]]:
     pieces: list[Piece] = []
     for piece in raised:  # an x between two sizes is a times sign: 3x5, hxd
         if piece.kind == "word" and len(piece.text) == 3 and piece.text[1] == "x":
-            first, rest = piece.cut(1)
-            pieces += [first, *rest.cut(1)]
+            pieces += piece.apart([1, 1])
         else:
             pieces += piece.items if piece.text == "digits" and pieces[-1].text == "x" else [piece]
     return split(pieces, lambda piece: piece.is_op("×", "*", ",") or (piece.text == "x" and len(pieces) > 2))

@@ -7,7 +7,7 @@ import re
 from mxjit.language.vocabulary import GREEK, SYMBOL_FUNCTIONS, UNIT, function_named, is_wordlike
 from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax import omissions
-from mxjit.reading.syntax.pieces import Piece, Source, at, extent, is_symbol, levels, split, within
+from mxjit.reading.syntax.pieces import Piece, Source, at, extent, is_symbol, last, levels, split, within
 
 
 def drop_units(pieces: list[Piece], source: Source) -> None:
@@ -27,17 +27,17 @@ def drop_units(pieces: list[Piece], source: Source) -> None:
 @rule(SPELLING, "y = a - b x [K]", "y = a - b x K", leaves="y = a - b x K", inputs=["x"])
 def _factor_like_a_unit(pieces: list[Piece], source: Source) -> None:
     """A last factor such as `[K]` or `(eV)`, which could be a unit, stays a factor."""
-    last = at(pieces, len(pieces) - 1)
-    words = last.items if last.is_group("(", "[") else [last] if last.upright else []
+    end = last(pieces)
+    words = end.items if end.is_group("(", "[") else [end] if end.upright else []
     if len(words) != 1 or not words[0].is_letters or words[0].text in source.names or not _ends_term(pieces[:-1]):
         return
-    if last.is_group("["):
-        is_like = last.spaced and sum(piece.is_group("[") for piece in within(pieces)) == 1
+    if end.is_group("["):
+        is_like = end.spaced and sum(piece.is_group("[") for piece in within(pieces)) == 1
     else:
-        is_call = last.is_group("(") and (not last.spaced or _is_function(pieces[-2]))
+        is_call = end.is_group("(") and (not end.spaced or _is_function(pieces[-2]))
         is_like = not is_call and len(words[0].text) > 1 and UNIT.fullmatch(words[0].text) is not None
     if is_like:
-        source.guess(last.span, "a factor", "remove it if it is a unit", warn=True)
+        source.guess(end.span, "a factor", "remove it if it is a unit", warn=True)
 
 
 def _ends_term(pieces: list[Piece]) -> bool:
@@ -71,7 +71,7 @@ def _count_units(level: list[Piece], index: int, is_outermost: bool, source: Sou
     if is_outermost and end == len(level) and not fits:
         is_capitals = end == index + 1 and piece.text.isupper()
         fits = _ends_term(level[:index]) and not is_capitals and _gap(before, piece, source) > 0
-    return (end - index) * (fits and are_units(level[index:end], source))
+    return end - index if fits and are_units(level[index:end], source) else 0
 
 
 def _is_set_apart(bracket: Piece, before: Piece, source: Source) -> bool:

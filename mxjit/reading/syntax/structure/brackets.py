@@ -5,20 +5,21 @@ from __future__ import annotations
 from itertools import pairwise
 
 from mxjit.ir.errors import FormulaError, Label
-from mxjit.reading.syntax.pieces import MAX_NESTING, RELATIONS, Piece, Source, at, grouped, has_op, split, too_deep
+from mxjit.reading.syntax.pieces import RELATIONS, Piece, Source, at, check_nesting, has_op, last, split
+from mxjit.reading.syntax.text.commands import BRACKETS
 
-_PARTNERS = {"(": ")", "[": "]", "{": "}", r"\{": r"\}", "⟨": "⟩", "⌊": "⌋", "⌈": "⌉", "|": "|", "‖": "‖"}
+_PARTNERS = dict(BRACKETS.keys())
 
 
 def nest(pieces: list[Piece], source: Source) -> list[Piece]:
     stack: list[tuple[Piece, list[Piece]]] = []
     level: list[Piece] = []
     for piece in pieces:
-        if piece.text == "." and piece.kind != "op" and (piece.kind == "open" or not _in_brace(stack)):
+        in_brace = stack and stack[-1][0].text == r"\{"
+        if piece.text == "." and piece.kind != "op" and (piece.kind == "open" or not in_brace):
             continue  # \right. and \left. only carry a bracket over to the next line
         if piece.kind == "open":
-            if len(stack) == MAX_NESTING:
-                raise too_deep(piece.span)
+            check_nesting(len(stack) + 1, piece.span)
             stack.append((piece, level))
             level = []
         elif piece.kind == "close":
@@ -27,7 +28,7 @@ def nest(pieces: list[Piece], source: Source) -> list[Piece]:
                 raise FormulaError(f"this {written} closes nothing", at=piece.span, help="remove it, or open it")
             opener, outer = stack.pop()
             _check_partners(opener, piece, outer, source)
-            items = _pair_bars(_with_alternatives(level) if source.code else level, opener.text)
+            items = _pair_bars(level, opener.text, source.code)
             outer.append(Piece("group", opener.text, opener.span | piece.span, opener.spaced, items, closer=piece.text))
             level = outer
         else:
@@ -40,7 +41,7 @@ def nest(pieces: list[Piece], source: Source) -> list[Piece]:
         opener = stack[-1][0]
         message = f"this {source.quote(opener.span)} is never closed"
         raise FormulaError(message, at=opener.span, help=f"add the missing {_partner(opener)}")
-    return _pair_bars(_with_alternatives(level) if source.code else level, "")
+    return _pair_bars(level, "", source.code)
 
 
 def _opens_cases(opener: Piece, before: list[Piece], inside: list[Piece]) -> bool:
@@ -62,10 +63,6 @@ def _with_alternatives(level: list[Piece]) -> list[Piece]:
     return [piece for part in parts for piece in (Piece("word", "or", part[0].span, spaced=True), *part)][1:]
 
 
-def _in_brace(stack: list[tuple[Piece, list[Piece]]]) -> bool:
-    return bool(stack) and stack[-1][0].text == r"\{"
-
-
 def _partner(opener: Piece) -> str:
     return _PARTNERS.get(opener.text, f"\\end{{{opener.text}}}" if opener.text.isalpha() else "\\right")
 
@@ -83,8 +80,9 @@ def _check_partners(opener: Piece, closer: Piece, before: list[Piece], source: S
     )
 
 
-def _pair_bars(level: list[Piece], bracket: str) -> list[Piece]:
+def _pair_bars(level: list[Piece], bracket: str, is_code: bool = False) -> list[Piece]:
     """Bars that find no partner stay operators, as in `P(y|x)` and `[a ‖ b]`."""
+    level = _with_alternatives(level) if is_code else level
     level = _with_angle_brackets(level) if has_op(level, "<") else level
     if not has_op(level, "|", "‖"):
         return level
@@ -99,12 +97,12 @@ def _with_angle_brackets(level: list[Piece]) -> list[Piece]:
     done: list[Piece] = []
     start = None
     for piece in level:
-        before = at(done, len(done) - 1)
+        before = last(done)
         if piece.is_op("<") and (not done or before.is_op("=", "+", "-", "*", "·", "/")):
             start = len(done)
         elif piece.is_op(">"):
             if start is not None and has_op(done[start:], ","):
-                piece = grouped("⟨", done[start + 1 :], done[start].span | piece.span, done[start].spaced)
+                piece = Piece.group("⟨", done[start + 1 :], done[start].span | piece.span, done[start].spaced)
                 del done[start:]
             start = None
         done.append(piece)
@@ -124,9 +122,8 @@ def _with_double_bars(level: list[Piece]) -> list[Piece]:
 def _is_concatenation(level: list[Piece]) -> bool:
     bars = [index for index, piece in enumerate(level) if piece.is_op("‖")]
     between_operands = all(at(level, bar - 1).ends_operand and at(level, bar + 1).starts_operand for bar in bars)
-    return (
-        bool(bars) and between_operands and not has_op(level, "|") and (len(bars) == 1 or not has_op(level, "+", "-"))
-    )
+    may_be_norm = has_op(level, "|") or (len(bars) > 1 and has_op(level, "+", "-"))
+    return bool(bars) and between_operands and not may_be_norm
 
 
 def _paired(pieces: list[Piece]) -> list[Piece] | None:
@@ -138,7 +135,7 @@ def _paired(pieces: list[Piece]) -> list[Piece] | None:
             level.append(piece)
         elif stack and stack[-1][0].text == piece.text and level and level[-1].ends_operand:
             opener, outer = stack.pop()
-            outer.append(grouped(opener.text, level, opener.span | piece.span, opener.spaced))
+            outer.append(Piece.group(opener.text, level, opener.span | piece.span, opener.spaced))
             level = outer
         else:
             stack.append((piece, level))

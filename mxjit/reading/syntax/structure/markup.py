@@ -9,20 +9,19 @@ from mxjit.ir.errors import FormulaError, Span
 from mxjit.language.vocabulary import ACCENTS, GREEK, KEYWORDS, function_named, is_wordlike
 from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.pieces import (
-    MAX_NESTING,
     RELATIONS,
     Piece,
     Source,
-    applied,
     at,
+    check_nesting,
     extent,
-    grouped,
     has_op,
     is_symbol,
     joined,
+    last,
     peek,
+    solid,
     split,
-    too_deep,
     within,
 )
 from mxjit.reading.syntax.structure.derivatives import check_derivative, rate_as_result
@@ -48,8 +47,7 @@ class Markup:
     def step(self, rest: deque[Piece], done: list[Piece]) -> None:
         """Moves the next piece, with whatever belongs to it, from `rest` to `done`."""
         piece = rest.popleft()
-        if self.depth > MAX_NESTING:
-            raise too_deep(piece.span)
+        check_nesting(self.depth, piece.span)
         self.depth += 1
         if piece.kind == "command":
             done += _spaced_like(piece, self._command(piece, rest))
@@ -78,14 +76,14 @@ class Markup:
             rest.popleft()
         first = peek(rest)
         if first.is_group("{"):
-            return grouped("", self.read(rest.popleft().items), first.span)
+            return Piece.group("", self.read(rest.popleft().items), first.span)
         if not first.starts_operand:
             raise self._missing_argument(command)
         if first.kind in ("word", "number") and len(first.text) > 1 and first.text[0] != ".":
             rest.extendleft(reversed(rest.popleft().cut(1)))
         taken: list[Piece] = []
         self.step(rest, taken)
-        return grouped("", taken, extent(taken) if taken else first.span)
+        return Piece.group("", taken, extent(taken) if taken else first.span)
 
     def _filled(self, command: Piece, rest: deque[Piece]) -> Piece:
         argument = self.argument(command, rest)
@@ -135,7 +133,7 @@ class Markup:
                     rest.popleft()
             return items
         if name == "cases":
-            return [grouped("cases", items, span)]
+            return [Piece.group("cases", items, span)]
         if name == "deqn" and peek(rest).is_group("{"):  # R's help pages give the same again as plain text
             rest.popleft()
         if name == "substack":
@@ -155,15 +153,15 @@ class Markup:
 
     def _fraction(self, top: Piece, bottom: Piece, span: Span, binomial: bool) -> Piece:
         if binomial:
-            return applied("binomial", [top.items, bottom.items], span)
+            return Piece.call("binomial", [top.items, bottom.items], span)
         check_derivative(top.items, bottom.items, span, self.source)
-        return grouped("", [top, Piece("op", "/", span), bottom], span)
+        return Piece.group("", [top, Piece.op("/", span), bottom], span)
 
     def _infix_fraction(self, pieces: list[Piece]) -> list[Piece]:
         parts = split(pieces, lambda piece: piece.is_op("over", "choose"))
         if len(parts) != 2 or not all(parts) or has_op(pieces, "="):
             raise FormulaError(r"\over needs one part on each side", at=extent(pieces), help=r"write \frac{a}{b}")
-        top, bottom = (grouped("", part, extent(part)) for part in parts)
+        top, bottom = (Piece.group("", part) for part in parts)
         return [self._fraction(top, bottom, extent(pieces), has_op(pieces, "choose"))]
 
     @rule(SPELLING, "y = √2x", "y = sqrt(2) x", leaves="y = √(2x)")
@@ -188,12 +186,12 @@ class Markup:
             reading = f"the root of {self.source.quote(extent(items))} alone, times the rest"
             self.source.guess(span | peek(rest).span, reading, "bracket all that is under the root", warn=True)
         if degree:
-            return applied("root", [items, degree], span)
-        return applied(commands.ENCLOSING[command.text], [items], span)
+            return Piece.call("root", [items, degree], span)
+        return Piece.call(commands.ENCLOSING[command.text], [items], span)
 
     def _upright(self, items: list[Piece], span: Span, is_operator: bool = False) -> list[Piece]:
         """Upright letters spell one name or function, but the text may also be keywords or a remark."""
-        items = [item for item in items if item.kind != "break"]
+        items = solid(items)
         if len(items) == 1 and is_remark(items[0]):
             return [Piece("break", "remark", span)]
         if words := _phrase(items):
@@ -224,17 +222,14 @@ class Markup:
             return [self._enclosure(group, items, rest)]
         if bracket in commands.MATRICES:
             return [_matrix(items, group.span)]
-        if bracket in commands.CASES:
-            return [grouped("cases", items, group.span)]
         if bracket.isalpha():
-            return [grouped("layout", items, group.span)]
+            return [Piece.group("cases" if bracket in commands.CASES else "layout", items, group.span)]
         if bracket == "[" and len(items) > 1 and items[-1].is_op("+", "-") and is_symbol(items[:-1]):  # [H+]
             items[-1] = Piece("sub", "", items[-1].span, items=items[-1:])
-        solid = [item for item in items if item.kind != "break"]
-        if len(solid) == 1 and solid[0].is_group("layout") and bracket != "{":
-            rows = solid[0].items
-            return [grouped("cases", rows, group.span) if bracket == r"\{" else _matrix(rows, group.span)]
-        before = at(done, len(done) - 1)
+        if len(inside := solid(items)) == 1 and inside[0].is_group("layout") and bracket != "{":
+            rows = inside[0].items
+            return [Piece.group("cases", rows, group.span) if bracket == r"\{" else _matrix(rows, group.span)]
+        before = last(done)
         is_argument = before.kind == "function" or (before.is_letters and function_named(before.text))
         if bracket == "{" and len(items) < 2 and not is_argument:
             return [_single(item, group.span) for item in items]
@@ -268,22 +263,20 @@ class Markup:
         while function == "norm" and peek(rest).is_op("_", "^") and len(scripts) < 2:
             self.step(rest, scripts)
         for script in scripts:
-            if script.kind == "sub" and [item.text for item in script.items] != ["F"]:
+            if script.kind == "sub" and script.texts != ["F"]:
                 is_named = len(script.items) == 2 and script.items[0].text in ("L", "l", "ell")  # L_2
                 arguments.append(script.items[1].items if is_named and script.items[1].is_script else script.items)
-        call = applied(function, arguments, span)
+        call = Piece.call(function, arguments, span)
         call.items[0].written = group.text
         powers = [script for script in scripts if script.kind != "sub"]
-        return grouped("", [call, *powers], span | extent(scripts)) if scripts else call
+        return Piece.group("", [call, *powers], span | extent(scripts)) if scripts else call
 
 
 def is_remark(piece: Piece) -> bool:
     """Whether the piece is words in round brackets, such as `(forget gate)`."""
     words = [item for item in piece.items if not item.is_op("-", ",", ".") and item.kind != "number"]
-    all_words = all(item.kind in ("word", "keyword") for item in words)
-    return (
-        piece.is_group("(") and all_words and any(is_wordlike(item.text) or not item.text.isascii() for item in words)
-    )
+    is_spoken = any(is_wordlike(item.text) or not item.text.isascii() for item in words)
+    return piece.is_group("(") and is_spoken and all(item.kind in ("word", "keyword") for item in words)
 
 
 def _raises(rest: deque[Piece]) -> bool:
@@ -317,7 +310,7 @@ def _without_cell_braces(items: list[Piece]) -> list[Piece]:
 def _matrix(items: list[Piece], span: Span) -> Piece:
     rows = split([item for item in items if item.text != "\n"], lambda piece: piece.text == "\\\\")
     cells = [joined(split(row, lambda piece: piece.text == "&"), ",", span) for row in rows if row]
-    return grouped("[", joined(cells, ";", span), span)
+    return Piece.group("[", joined(cells, ";", span), span)
 
 
 def _single(piece: Piece, span: Span) -> Piece:

@@ -10,7 +10,7 @@ from typing import Protocol
 from mxjit.ir.errors import FormulaError
 from mxjit.language.vocabulary import ACCENTS, GREEK, function_named, is_wordlike
 from mxjit.reading.rules import SPELLING, rule
-from mxjit.reading.syntax.pieces import Piece, Source, at, extent, grouped, has_op, peek
+from mxjit.reading.syntax.pieces import Piece, Source, at, base_of, extent, has_op, last, peek
 
 # Nobody raises to the power (1), or defines a power, so such a text numbers its layers or steps this way.
 _NUMBERS_BY_SUPERSCRIPT = re.compile(r"\^\(1\)|\w\^\([\w+-]{1,5}\) *=")
@@ -35,7 +35,7 @@ def attach_star(star: Piece, rest: deque[Piece], done: list[Piece]) -> None:
 
 def attach_digits(number: Piece, done: list[Piece], source: Source) -> None:
     """Digits straight after a letter are its subscript, as in `W1` and `β0`."""
-    before = at(done, len(done) - 1)
+    before = last(done)
     touches = before.is_letters and not number.spaced and before.span.end == number.span.start
     typed = before.kind == "word" or before.span.end - before.span.start <= len(before.text)
     is_whole = number.text.rstrip(".").isdigit() or number.text == "∞"
@@ -61,17 +61,18 @@ def read_script(mark: Piece, rest: deque[Piece], done: list[Piece], reader: Read
     elif first.is_group("("):
         items = reader.read(rest.popleft().items)
         if mark.text == "^" and len(items) <= 3 and _brackets_number_steps(first, source):
-            items = [grouped("(", items, first.span)]
+            items = [Piece.group("(", items, first.span)]
     elif mark.text == "_":
         items = _subscript(mark, rest, done, reader)
     else:
         items = _superscript(mark, rest, done, reader)
     if not items and not first.is_group("{"):
-        raise _missing(mark, source)
+        what = "a subscript" if mark.text == "_" else "an exponent"
+        raise FormulaError(f"expected {what} after {source.quote(mark.span)}", at=mark.span)
     if not items:
         return
     if mark.text == "**" and first.kind != "number" and _is_attribute(rest):
-        items = [grouped("(", items, first.span)] if first.kind == "group" else items
+        items = [Piece.group("(", items, first.span)] if first.kind == "group" else items
         _read_attributes(rest, items, reader)
     span = mark.span | first.span | extent(items)
     if mark.text == "_":
@@ -94,7 +95,7 @@ def _brackets_number_steps(bracket: Piece, source: Source) -> bool:
 def _stacked_powers(power: Piece, is_bracketed: bool, rest: deque[Piece], reader: Reader) -> None:
     """`x^a^b` is `x^(a^b)`, with a warning in MATLAB and spreadsheets, which raise from the left."""
     mark, source = rest[0], reader.source
-    power.items = [grouped("", power.items, power.span)] if is_bracketed else power.items
+    power.items = [Piece.group("", power.items, power.span)] if is_bracketed else power.items
     reader.step(rest, power.items)
     power.span |= extent(power.items)
     if mark.text == "^":
@@ -107,7 +108,7 @@ def _with_round_brackets(raised: list[Piece]) -> list[Piece]:
     if len(raised) == 1 and raised[0].is_group("⟨") and len(raised[0].items) <= 3 and not has_op(raised[0].items, ","):
         return [replace(raised[0], text="(")]
     if len(raised) > 2 and raised[0].is_op("<") and raised[-1].is_op(">"):
-        return [grouped("(", raised[1:-1], extent(raised))]
+        return [Piece.group("(", raised[1:-1], extent(raised))]
     return raised
 
 
@@ -124,31 +125,28 @@ def _read_attributes(rest: deque[Piece], items: list[Piece], reader: Reader) -> 
 
 
 def _add_subscript(script: Piece, done: list[Piece]) -> None:
-    base, only = at(done, len(done) - 1), script.items[0]
-    if len(script.items) == 1 and base.is_letters and only.kind == "word" and only.text in (*ACCENTS, "prime", "star"):
-        _rename(done, only.text, script)
-    else:
+    only = script.items[0]
+    is_suffix = not script.items[1:] and only.kind == "word" and only.text in (*ACCENTS, "prime", "star")
+    if not (is_suffix and last(done).is_letters and _rename(done, only.text, script)):
         done.append(script)
 
 
 def _add_superscript(script: Piece, done: list[Piece], source: Source) -> None:
     items, only = script.items, script.items[0]
     if all(item.is_op("'") for item in items):
-        done += (Piece("op", "'", script.span) for _ in items)
+        done += (Piece.op("'", script.span) for _ in items)
     elif len(items) == 1 and (only.is_op("ᵀ") or (only.text == "T" and only.upright)):
-        done.append(Piece("op", "ᵀ", script.span))
+        done.append(Piece.op("ᵀ", script.span))
     elif len(items) == 2 and only.is_op("-") and items[1].is_op("ᵀ"):
-        done += [replace(script, items=[only, Piece("number", "1", only.span)]), items[1]]
+        done += [replace(script, items=[only, Piece.number(1, only.span)]), items[1]]
     elif len(items) == 1 and only.is_op("*") and _rename(done, "star", script):
         pass
     elif len(items) == 1 and only.is_op("+", "-") and not _is_state(only, done):
         done.append(replace(script, kind="sub"))  # (x)^+ is (x)_+, and h^- a symbol of its own
-    elif len(items) == 2 and only.kind == "number" and items[1].is_op("+", "-") and _has_named_base(done):
-        done.append(replace(script, kind="sub", text="raised"))  # Ca^{2+}
     elif len(items) == 1 and _is_state(only, done):
         done.append(_chemical_state(done[-1], script, source))
-    elif len(items) == 1 and _is_label(only) and only.text not in source.names and _has_named_base(done):
-        done.append(replace(script, kind="sub", text="raised"))  # W^{\text{enc}}, y^{\max}
+    elif _is_label(items, at(done, base_of(done, len(done))), source):
+        done.append(replace(script, kind="sub", text="raised"))
     else:
         done.append(script)
 
@@ -157,47 +155,39 @@ def _add_superscript(script: Piece, done: list[Piece], source: Source) -> None:
 def _chemical_state(letter: Piece, script: Piece, source: Source) -> Piece:
     """On a capital, a raised 0, ∘, + or - is a label, as in `E^0` and `H^+`."""
     source.guess(letter.span | script.span, "a symbol with a label", "leave the superscript out if it is a power")
-    items = [Piece("number", "0", script.items[0].span)] if has_op(script.items, "⊙") else script.items
+    items = [Piece.number(0, script.items[0].span)] if has_op(script.items, "⊙") else script.items
     return replace(script, kind="sub", items=items)
 
 
 def _is_state(mark: Piece, done: list[Piece]) -> bool:
-    base = at(done, len(done) - 1)
+    base = last(done)
     capital = base.is_letters and base.text[-1].isupper() and base.text[-1] not in "XT"
     return capital and (mark.is_op("+", "-", "⊙") or mark.text == "0")
 
 
-def _is_label(piece: Piece) -> bool:
-    return len(piece.text) > 1 and (piece.kind == "function" or (piece.upright and piece.text not in GREEK))
-
-
-def _has_named_base(done: list[Piece]) -> bool:
-    base = at(done, len(done) - 1 - (at(done, len(done) - 1).kind == "sub"))
-    return base.is_letters and base.text != "e"
+def _is_label(raised: list[Piece], base: Piece, source: Source) -> bool:
+    r"""As in `Ca^{2+}`, `W^{\text{enc}}` and `y^{\max}`."""
+    first, *rest = raised
+    is_charge = first.kind == "number" and len(rest) == 1 and rest[0].is_op("+", "-")
+    is_word = first.kind == "function" or (first.upright and first.text not in GREEK)
+    is_word = is_word and not rest and len(first.text) > 1 and first.text not in source.names
+    return (is_charge or is_word) and base.is_letters and base.text != "e"
 
 
 def _rename(done: list[Piece], suffix: str, mark: Piece) -> bool:
     """Adds a suffix to the name of the last symbol, if there is one."""
-    index = len(done) - 1 - (at(done, len(done) - 1).kind == "sub")
-    base = at(done, index)
+    base = at(done, index := base_of(done, len(done)))
     if base.is_letters:
         done[index] = Piece("name", f"{base.text}_{suffix}", base.span | mark.span, base.spaced)
     return base.is_letters
 
 
-def _missing(mark: Piece, source: Source) -> FormulaError:
-    what = "a subscript" if mark.text == "_" else "an exponent"
-    return FormulaError(f"expected {what} after {source.quote(mark.span)}", at=mark.span)
-
-
 def _subscript(mark: Piece, rest: deque[Piece], done: list[Piece], reader: Reader) -> list[Piece]:
-    source, first, base = reader.source, peek(rest), at(done, len(done) - 1)
-    if first.kind == "word" and (first.text in ACCENTS or first.text in ("in", "if", "or", "on")):
-        return [rest.popleft()]
-    if first.is_op("+", "-", "*"):
+    source, first, base = reader.source, peek(rest), last(done)
+    if first.is_op("+", "-", "*") or (first.kind == "word" and first.text in (*ACCENTS, "in", "if", "or", "on")):
         return [rest.popleft()]
     if not first.starts_operand:
-        raise _missing(mark, source)
+        return []
     named = f"{base.text}_{first.text}" in source.names or f"{base.text[-1:]}_{first.text}" in source.names
     if not named:
         _reach_of_script(mark, rest, source)
@@ -253,14 +243,12 @@ def _superscript(mark: Piece, rest: deque[Piece], done: list[Piece], reader: Rea
     items = [rest.popleft()] if peek(rest).is_op("+", "-") else []
     signed, first = bool(items), peek(rest)
     if not first.starts_operand or (signed and first.spaced and mark.text == "^"):
-        if signed:
-            return items
-        raise _missing(mark, source)
+        return items
     if not signed:
         _reach_of_script(mark, rest, source)
     reader.step(rest, items)
     if items:
-        _reach_of_exponent(at(done, len(done) - 1), mark, items, rest, reader)
+        _reach_of_exponent(last(done), mark, items, rest, reader)
     return items
 
 

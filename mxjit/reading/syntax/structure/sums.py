@@ -7,7 +7,7 @@ from dataclasses import replace
 from mxjit.ir.errors import FormulaError, Span
 from mxjit.reading.names import COUNTERS
 from mxjit.reading.rules import STRUCTURE, rule
-from mxjit.reading.syntax.pieces import Piece, Source, at, extent, grouped, has_op, is_symbol, levels, split, within
+from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, is_symbol, levels, split, within
 
 _SIGNS = {"sum": "sum", "Sum": "sum", "Sigma": "sum", "prod": "prod", "Product": "prod", "Pi": "prod"}
 
@@ -23,13 +23,13 @@ def settle_limits(pieces: list[Piece], source: Source) -> None:
             elif after.is_group("(", "[") and (limits := _range(after.items)):  # Σ(i=1 to n) x_i
                 level[index : index + 2] = [sign, *limits]
             elif after.is_group("(", "[") and (inside := _generator(after) or _last_argument(after)):
-                level[index : index + 2] = [grouped("", [sign, *inside], sign.span | after.span, sign.spaced)]
+                level[index : index + 2] = [Piece.group("", [sign, *inside], sign.span | after.span, sign.spaced)]
             elif level[index].kind == "reduction" or level[index].text == "Sigma":
                 _on_the_line(level, index, sign)
 
 
 def _scripts(index: list[Piece], lower: list[Piece], upper: list[Piece], span: Span) -> list[Piece]:
-    below = Piece("sub", "", span, items=[*index, Piece("op", "=", span), *lower])
+    below = Piece("sub", "", span, items=[*index, Piece.op("=", span), *lower])
     return [below, Piece("sup", "", span, items=upper)] if upper else [below]
 
 
@@ -94,7 +94,7 @@ def _last_argument(bracket: Piece) -> list[Piece] | None:
     parts = split(rest[0][0].items, ",") if len(rest[0]) == 1 else []
     is_triple = len(parts) == 3 and all(parts) and is_symbol(parts[0])
     limits = _scripts(parts[0], parts[1], parts[2], rest[0][0].span) if is_triple else _range(rest[0])
-    return limits and [*limits, grouped("", body, extent(body))]
+    return limits and [*limits, Piece.group("", body)]
 
 
 def _generator(bracket: Piece) -> list[Piece] | None:
@@ -108,6 +108,6 @@ def _generator(bracket: Piece) -> list[Piece] | None:
     if len(start) > 1 or not stop or has_op(body, ",") or (start and (picks or not start[0])):
         raise FormulaError("only range(n) can pick entries, and no range can have a step", at=span)
     is_length = stop[0].text == "len" and len(stop) == 2
-    last = [] if is_length else [*stop, Piece("op", "-", span), Piece("number", "1", span)]
-    first = start[0] if start else [Piece("number", "0", span)]
-    return [*_scripts([items[-4]], first, last, span), grouped("", body, extent(body))]
+    last = [] if is_length else [*stop, Piece.op("-", span), Piece.number(1, span)]
+    first = start[0] if start else [Piece.number(0, span)]
+    return [*_scripts([items[-4]], first, last, span), Piece.group("", body)]

@@ -6,26 +6,25 @@ from mxjit.reading.syntax.pieces import Source
 from mxjit.reading.syntax.sentences.statements import Statement
 from mxjit.reading.syntax.symbols import (
     calls,
-    chains,
     idioms,
-    left_sides,
     lost_subscripts,
     lost_superscripts,
     positions,
+    sides,
     whole_words,
     words,
 )
 from mxjit.reading.syntax.symbols.passage import Passage
 
 _STEPS = (
-    chains.step_with_unknown_function,
+    sides.step_with_unknown_function,
     Passage.find_levels,
     lost_subscripts.half_as_label,
     lost_subscripts.index_on_the_line,
     lost_subscripts.labelled_matrix,
     lost_superscripts.transpose_on_the_line,
     lost_superscripts.exponent_on_the_line,
-    left_sides.declare_names,
+    sides.declare_names,
     whole_words.x_as_times,
     whole_words.case_of_long_word,
     whole_words.doubt_fonts,
@@ -35,10 +34,10 @@ _STEPS = (
     words.split_words,
     idioms.rewrite_idioms,
     lost_superscripts.digit_as_power,
-    left_sides.link_on_the_left,
+    sides.link_on_the_left,
     positions.cell_in_brackets,
     positions.step_in_brackets,
-    left_sides.mark_signatures,
+    sides.mark_signatures,
     positions.entry_in_brackets,
     calls.resolve_calls,
 )

@@ -10,7 +10,7 @@ from mxjit.reading.names import COUNTERS, MATRICES
 from mxjit.reading.rules import SPELLING, STRUCTURE, rule
 from mxjit.reading.syntax.labels import count_labels, key_at
 from mxjit.reading.syntax.library import library_name
-from mxjit.reading.syntax.pieces import Piece, at, has_op, levels, past_scripts
+from mxjit.reading.syntax.pieces import Piece, at, extent, has_op, levels, past_scripts
 from mxjit.reading.syntax.symbols.entries import as_subscript
 from mxjit.reading.syntax.symbols.function_letters import FOR_A_PRODUCT, Use, customary_function
 from mxjit.reading.syntax.symbols.passage import Passage
@@ -50,8 +50,8 @@ class _Calls:
         piece, end = pieces[index], past_scripts(pieces, index + 1)
         bracket, name, stem = at(pieces, end), key_at(pieces, index), key_at([piece], 0)
         if bracket.is_group("(", "[") and name in self.defined and name not in self.own:
-            last = index + count_labels(pieces, index)
-            span, pieces[index + 1 : last + 1] = piece.span | pieces[last].span, []
+            end = index + 1 + count_labels(pieces, index)
+            span, pieces[index + 1 : end] = extent(pieces[index:end]), []
             return Piece("defined", name, span, piece.spaced)
         if bracket.is_group("(", "[") and stem in self.defined - self.own and self._copy_of_function(pieces, index):
             return replace(piece, kind="defined", text=stem)
@@ -80,13 +80,13 @@ class _Calls:
         if not script.is_script or bracket.kind != "group" or name == stem or is_built_in:
             return False
         arguments, *body = self.definitions[stem]
-        local = [item.text for item in arguments.items]
+        local = arguments.texts
         reads = [each for level in levels(body) for each in level if each.kind in ("name", "function", "defined")]
         symbols = {each.text for each in reads if each.kind != "function" or function_named(each.text) in LAYERS}
         has_weights = bool(symbols - {*local, *COUNTERS, *self.text.given, "e", "pi"})
         is_letter, span = len(stem) == 1 or stem in GREEK, piece.span | bracket.span
         is_softmax = function_named(at(reads, 0).text) == "softmax"
-        is_value = stem in GREEK or (is_letter and local == [item.text for item in bracket.items])
+        is_value = stem in GREEK or (is_letter and local == bracket.texts)
         if script.text in COUNTERS and (is_value or is_softmax or not has_weights):
             pieces[index + 1 : index + 3] = [bracket, script]
             otherwise = f"define {name}(…) itself for a function with its own weights"

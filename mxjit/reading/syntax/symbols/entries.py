@@ -10,7 +10,7 @@ from mxjit.ir.errors import FormulaError, Span
 from mxjit.reading.names import COUNTERS, FEATURES, LAST_LETTERS
 from mxjit.reading.rules import STRUCTURE, rule
 from mxjit.reading.syntax.labels import label_of
-from mxjit.reading.syntax.pieces import Piece, Source, applied, at, has_op, joined, split
+from mxjit.reading.syntax.pieces import Piece, Source, at, base_of, has_op, joined, split
 
 _FILTERED = re.compile(r"\{ *(\w) *(?:\||\\mid) *\1 *\}")
 
@@ -47,9 +47,9 @@ def take_slice(bounds: Piece, done: list[Piece], options: Sequence[list[Piece]] 
     if bounds.kind == "sub":
         start = start and _one_less(start, span)
         stop = [] if len(stop) == 1 and stop[0].text in (*LAST_LETTERS, "D") else stop
-    first = len(done) - 1 - (done[-1].kind == "sub")
-    arguments = [done[first:], start or [Piece("number", "0", span)], stop or [Piece("number", "∞", span)]]
-    done[first:] = [applied("slice", [*arguments, *options], done[first].span | span, done[first].spaced)]
+    first = base_of(done, len(done))
+    arguments = [done[first:], start or [Piece.number(0, span)], stop or [Piece("number", "∞", span)]]
+    done[first:] = [Piece.call("slice", [*arguments, *options], done[first].span | span, done[first].spaced)]
 
 
 def skips_batch(bracket: Piece) -> bool:
@@ -74,7 +74,7 @@ def first_axis_is_batch(bracket: Piece, done: list[Piece], source: Source) -> No
     if not is_array or not (is_last or _has_batch(array, source)) or not whole_rest or not picked:
         raise _several_axes(bracket.span)
     counts_from_one = bracket.text == "(" or not skipped
-    axis = [[Piece("name", "axis", span), *(Piece("op", sign, span) for sign in "=-"), Piece("number", "1", span)]]
+    axis = [[Piece("name", "axis", span), *(Piece.op(sign, span) for sign in "=-"), Piece.number(1, span)]]
     if not is_last:
         axis, otherwise = [], "transpose a sample that is a matrix for a column"
         source.guess(span, "taken from the first axis of each sample", otherwise)
@@ -84,7 +84,7 @@ def first_axis_is_batch(bracket: Piece, done: list[Piece], source: Source) -> No
         raise _several_axes(bracket.span)
     else:
         position = _one_less(picked, span) if counts_from_one else picked
-        done[-1] = applied("entry", [[array], position, *axis], span, array.spaced)
+        done[-1] = Piece.call("entry", [[array], position, *axis], span, array.spaced)
 
 
 def _has_batch(array: Piece, source: Source) -> bool:
@@ -102,7 +102,7 @@ def _one_less(number: list[Piece], span: Span) -> list[Piece]:
         if not int(number[0].text):
             raise FormulaError("a slice in a subscript counts from 1", at=span, help="write x[0:3] to count from 0")
         return [replace(number[0], text=str(int(number[0].text) - 1))]
-    return [*number, Piece("op", "-", span), Piece("number", "1", span)]
+    return [*number, Piece.op("-", span), Piece.number(1, span)]
 
 
 def take_estimate(script: Piece, done: list[Piece], source: Source) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from mxjit.language.vocabulary import SYMBOL_FUNCTIONS
 from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.labels import key_at
-from mxjit.reading.syntax.pieces import Piece, Source, applied, at, has_op, joined, past_scripts, split, within
+from mxjit.reading.syntax.pieces import Piece, Source, at, has_op, joined, last, past_scripts, split, within
 
 FOR_A_PRODUCT = "put · before the bracket for a product"
 
@@ -88,15 +88,15 @@ def _function_of_statistics(use: Use) -> str | None:
     """`C(n, k)` is the binomial coefficient; `φ(z)` beside Φ, and `N(d)` of a defined d, are the standard normal's."""
     letter, bracket = use.symbol.text, use.bracket
     arguments = split(bracket.items, lambda item: item.is_op(",", ";", "|"))
-    power = at(bracket.items, len(bracket.items) - 1)
+    power = last(bracket.items)
     if letter in ("B", "beta") and len(arguments) == 2:
         return "beta_function"
     if letter == "C" and len(arguments) == 2:
         return use.means("binomial", "a binomial coefficient", warn=True)
     if letter == "phi" and use.is_free and "Phi" in use.called:
         return use.means("normal_pdf", "the normal density", warn=False)
-    if letter == "N" and len(arguments) == 3 and power.kind == "sup" and [item.text for item in power.items] == ["2"]:
-        deviation = applied("abs", [arguments[2][:-1]], power.span)  # N(x | μ, σ²)
+    if letter == "N" and len(arguments) == 3 and power.kind == "sup" and power.texts == ["2"]:
+        deviation = Piece.call("abs", [arguments[2][:-1]], power.span)  # N(x | μ, σ²)
         bracket.items = joined([*arguments[:2], [deviation]], ",", bracket.span)
         return "normal_pdf"
     symbol = bracket.items[at(bracket.items, 0).is_op("-") :]

@@ -13,19 +13,19 @@ from mxjit.reading.syntax.pieces import (
     RELATIONS,
     Piece,
     Source,
-    applied,
     at,
+    base_of,
     has_op,
     is_symbol,
     joined,
+    last,
     past_scripts,
     split,
     within,
 )
-from mxjit.reading.syntax.symbols import dots, entries
-from mxjit.reading.syntax.symbols.divisions import remainder_of_one_term
-from mxjit.reading.syntax.symbols.left_sides import left_bracket
+from mxjit.reading.syntax.symbols import entries, operators
 from mxjit.reading.syntax.symbols.passage import Passage
+from mxjit.reading.syntax.symbols.sides import left_bracket
 
 _SIGNS = {"Sigma": "sum", "Pi": "prod"}
 _REDUCTIONS = ("sum", "prod", "max", "min", "mean")
@@ -57,12 +57,12 @@ class _Idioms:
         while self.index < len(self.pieces):
             piece, after = self.pieces[self.index], at(self.pieces, self.index + 1)
             if piece.module and piece.kind == "function":
-                dots.axis_counts_batch(piece, after, self.source)
+                operators.axis_counts_batch(piece, after, self.source)
             piece.items = piece.items and self._inside(piece)
-            if not self._rewrite(at(self.done, len(self.done) - 1), piece, after):
+            if not self._rewrite(last(self.done), piece, after):
                 self.done.append(piece)
             self.index += 1
-        return remainder_of_one_term(self.done, self.source)
+        return operators.remainder_of_one_term(self.done, self.source)
 
     def _inside(self, piece: Piece) -> list[Piece]:
         return _Idioms(piece.items, self.source, self.expects).rewritten()
@@ -73,10 +73,10 @@ class _Idioms:
         self.index += ahead
         return True
 
-    def _apply(self, function: str, argument: list[Piece], last: Piece, ahead: int = 0) -> bool:
-        """A call takes the place of everything from the piece before up to `last`."""
+    def _apply(self, function: str, argument: list[Piece], end: Piece, ahead: int = 0) -> bool:
+        """A call takes the place of everything from the piece before up to `end`."""
         first = self.done[-1]
-        return self._put(applied(function, [argument], first.span | last.span, first.spaced), back=1, ahead=ahead)
+        return self._put(Piece.call(function, [argument], first.span | end.span, first.spaced), back=1, ahead=ahead)
 
     def _rewrite(self, before: Piece, piece: Piece, after: Piece) -> bool:
         is_free = piece.text not in self.source.names
@@ -94,10 +94,10 @@ class _Idioms:
             case "name", "True" | "False":
                 return self._put(replace(piece, kind="number", text=str(int(piece.text == "True"))))
             case "op", ".":
-                if dots.is_method(self.pieces, self.index):
+                if operators.is_method(self.pieces, self.index):
                     options = self.pieces[self.index + 2]
                     options.items = self._inside(options)
-                return self._put(ahead=dots.dot_as_product(self.pieces, self.index, self.done, self.source))
+                return self._put(ahead=operators.dot_as_product(self.pieces, self.index, self.done, self.source))
             case "op", "'":
                 return self._prime_as_transpose(piece)
             case "group", _:
@@ -144,9 +144,9 @@ class _Idioms:
     def _base_of_exp_or_log(self, function: Piece, after: Piece) -> bool:
         """`exp^{-x}` is e^{-x}, and `log 10 (x)` is log10(x)."""
         name, span = function.text.lower(), function.span | after.span
-        if name == "exp" and after.kind == "sup" and [item.text for item in after.items] != ["2"]:
+        if name == "exp" and after.kind == "sup" and after.texts != ["2"]:
             self.source.guess(span, "e to that power", "write exp(…)^n for a power of its value")
-            return self._put(applied("exp", [self._inside(after)], span, function.spaced), ahead=1)
+            return self._put(Piece.call("exp", [self._inside(after)], span, function.spaced), ahead=1)
         is_base = after.kind == "number" and after.text in ("2", "10") and at(self.pieces, self.index + 2).is_group("(")
         if name == "log" and is_base:
             self.source.guess(span, f"log{after.text}", f"write log({after.text}) for a factor", warn=after.spaced)
@@ -157,8 +157,7 @@ class _Idioms:
     def _prime_as_transpose(self, prime: Piece) -> bool:
         """A prime makes a new name, except after a bracket and in the statistician's `x'β`."""
         after = at(self.pieces, past_scripts(self.pieces, self.index + 1))
-        position = len(self.done) - 1 - (at(self.done, len(self.done) - 1).kind == "sub")
-        base = at(self.done, position)
+        base = at(self.done, position := base_of(self.done, len(self.done)))
         name, span = f"{base.text}_prime", base.span | prime.span
         if base.kind == "function":
             raise FormulaError(f"{base.text}' is a derivative, which a formula cannot hold", at=span)
@@ -177,7 +176,7 @@ class _Idioms:
             return self._apply("indicator", group.items, group)
         if group.is_group("(", "[") and has_op(group.items, "⊕") and self._circled_plus_joins(group):
             return True
-        if is_square and [item.text for item in group.items] == ["0"] and dots.gives_pair(self.done):
+        if is_square and group.texts == ["0"] and operators.gives_pair(self.done):
             pass
         elif before.ends_operand and not group.spaced and entries.skips_batch(group):
             entries.first_axis_is_batch(group, self.done, self.source)
@@ -219,7 +218,7 @@ class _Idioms:
         inner = script.items[0] if len(script.items) == 1 and script.items[0].kind == "group" else script
         items = inner.items
         if _names_indicator(before) and inner.is_group("(", "[") and has_op(items, ",") and after.is_group("("):
-            return self._apply("indicator", [*self._inside(after), Piece("op", "∈", script.span), inner], after, 1)
+            return self._apply("indicator", [*self._inside(after), Piece.op("∈", script.span), inner], after, 1)
         if _names_indicator(before) and has_op(items, *RELATIONS, "=", "∈"):
             return self._apply("indicator", items, script)
         # In `x ∈ 𝒳`, the set that has the index's own letter holds all its values.

@@ -13,7 +13,7 @@ from mxjit.language.vocabulary import GREEK, SYMBOL_FUNCTIONS, function_named
 from mxjit.reading.names import FEATURES, LAYER_WEIGHTS, NOISE
 from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.labels import label_of
-from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, levels, within
+from mxjit.reading.syntax.pieces import Piece, Source, at, base_of, extent, has_op, levels, within
 from mxjit.reading.syntax.symbols.passage import Passage
 
 _WEIGHT = re.compile("[WUVRb][A-Za-z]{1,2}")
@@ -58,8 +58,8 @@ def labelled_matrix(text: Passage) -> None:
     for level, index, word in reversed(places):
         if word.text in touching - paired:
             source.guess(word.span, "x and a matrix with a label", f"write `{word.text}` for one name", warn=True)
-            first, last = word.cut(1 if word.text[0] == "x" else len(word.text) - 1)
-            level[index : index + 1] = [first, *_with_label(last)] if first.text == "x" else [*_with_label(first), last]
+            head, tail = word.cut(1 if word.text[0] == "x" else len(word.text) - 1)
+            level[index : index + 1] = [head, *_with_label(tail)] if head.text == "x" else [*_with_label(head), tail]
         elif word.text in paired or (touching and word.text in found and word.text[0] == "W"):
             source.guess(word.span, f"{word.text[0]}_{word.text[1:]}", "put it between backticks for one name")
             level[index : index + 1] = _with_label(word)
@@ -77,16 +77,13 @@ def counter_on_the_line(text: Passage) -> None:
         return
     for level, index, word in reversed(text.places("word")):
         of_greek = at(level, index - 1).text in GREEK and not word.spaced and len(word.text) % 2
-        letters, counter = "θ" * bool(of_greek) + word.text, word.text[-1]
+        letters, counter = ("θ" if of_greek else "") + word.text, word.text[-1]
         is_free = letters not in ("pi", "Pi", "ln", "in") and not {letters, counter} & text.source.names
         fits = len(letters) in (2, 4) and letters[1] == counter and counter in counters
         if fits and (of_greek or (is_free and at(level, index + 1).kind != "sub")):
             text.source.guess(word.span, f"having the subscript {counter}", "put a space before a factor")
-            parts = []
-            for place in range(bool(of_greek), len(letters)):
-                letter, word = word.cut(1)
-                parts.append(_below([letter]) if place % 2 else letter)
-            level[index : index + 1] = parts
+            parts = enumerate(word.apart([1] * len(word.text)), bool(of_greek))
+            level[index : index + 1] = [_below([letter]) if place % 2 else letter for place, letter in parts]
 
 
 @rule(SPELLING, "ht = tanh(axt + bht−1)", "h_t = tanh(a x_t + b h_{t-1})", leaves="ht = tanh(ax + b)")
@@ -180,7 +177,7 @@ def _with_subscripts(pieces: list[Piece], lost: _Lost, source: Source) -> list[P
 def _apart(letters: Piece, lost: _Lost) -> list[Piece]:
     """`Wix` is W_i times x, but `age` is a word."""
     if len(letters.text) < 2 or (lost.stems is None and len(letters.text) > 2):
-        return [letters] * bool(letters.text)
+        return [letters] if letters.text else []
     weight, symbol = letters.cut(len(letters.text) - 1)
     return [*_labelled(weight), symbol]
 
@@ -238,7 +235,7 @@ def _is_step(script: Piece) -> bool:
 
 def _operands(pieces: list[Piece], index: int, sign: str) -> set[str]:
     """The letters that `@` or `dot` multiplies with the two pieces up to `index`."""
-    sides = {index - 2: index - 3 - (at(pieces, index - 3).kind == "sub"), index + 1: index + 2}
+    sides = {index - 2: base_of(pieces, index - 2), index + 1: index + 2}
     operands = (each for place, each in sides.items() if at(pieces, place).is_op(sign))
     return {at(pieces, each).text.partition("_")[0] for each in operands if not at(pieces, each + 1).is_op(".", "ᵀ")}
 
@@ -248,7 +245,10 @@ def _glued(
 ) -> Piece | None:
     first, second, after = pieces[index - 1], pieces[index], at(pieces, index + 1)
     letter, label, span = first.text, second.text, first.span | second.span
-    name, is_usual = letter + "_" * label.islower() + label, letter in own or letter in LAYER_WEIGHTS
+    name, is_usual = (
+        f"{letter}_{label}" if label.islower() else letter + label,
+        letter in own or letter in LAYER_WEIGHTS,
+    )
     if letter in own:
         has_index = (after.kind == "sub" and not after.text.isdigit()) or (label == "e" and after.kind == "sup")
         fits = len(label) == 1 and (label.islower() or letter in functions) and label not in source.names

@@ -8,7 +8,7 @@ from dataclasses import replace
 from mxjit.reading.names import FEATURES
 from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.labels import key_at
-from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op
+from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, last
 from mxjit.reading.syntax.symbols.passage import Passage
 
 _TRANSPOSED = re.compile("([wWvuqxX]|QK)T([xXhwWk]?)")
@@ -28,11 +28,9 @@ def transpose_on_the_line(text: Passage) -> None:
         found = _TRANSPOSED.fullmatch(("w" if greek else "") + word.text) if word.kind == "word" else None
         applies = found and (found[2] or found[1] == "QK" or at(level, index + 1).text in (*FEATURES, "h"))
         if found and applies and word.text not in source.names:
-            before, rest = word.cut(len(found[1]) - greek)
-            mark, after = rest.cut(1)
             source.guess(word.span, "holding a transpose", "put spaces around T if it is a symbol", warn=True)
-            mark.kind, mark.text = "op", "ᵀ"
-            level[index : index + 1] = [each for each in (before, mark, after) if each.text]
+            parts = word.apart([len(found[1]) - greek, 1])
+            level[index : index + 1] = [Piece.op("ᵀ", each.span) if each.text == "T" else each for each in parts]
 
 
 @rule(SPELLING, "y = a e−kx", "y = a e^{-kx}", leaves="y = a e − kx")
@@ -65,7 +63,7 @@ def _with_exponents(pieces: list[Piece], source: Source) -> list[Piece]:
 
 
 def _takes_exponent(done: list[Piece], first: Piece, source: Source) -> bool:
-    base, before = at(done, len(done) - 1), at(done, len(done) - 2)
+    base, before = last(done), last(done, 1)
     if base.text == "10":
         return before.text in ("×", "·", "x") and first.kind == "number"
     is_e = base.kind == "word" and base.text not in source.names and base.text in ("e", "Ae", "ae", "Be", "be")

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from mxjit.language.vocabulary import FUNCTION_LETTERS, SYMBOL_FUNCTIONS
 from mxjit.reading.names import COUNTERS
 from mxjit.reading.rules import STRUCTURE, rule
-from mxjit.reading.syntax.pieces import Piece, at, has_op, levels, split
+from mxjit.reading.syntax.pieces import Piece, at, base_of, has_op, levels, split
 from mxjit.reading.syntax.symbols.entries import are_indices, as_subscript
-from mxjit.reading.syntax.symbols.left_sides import left_bracket
 from mxjit.reading.syntax.symbols.passage import Passage, Place
+from mxjit.reading.syntax.symbols.sides import left_bracket
 
 _STEPS = frozenset("tnk")
 
@@ -96,4 +96,4 @@ def _summed(text: Passage) -> set[str]:
 
 def _base(pieces: list[Piece], index: int) -> Piece:
     """The symbol that the piece at `index` follows, looking past a subscript."""
-    return at(pieces, index - 1 - (at(pieces, index - 1).kind == "sub"))
+    return at(pieces, base_of(pieces, index))

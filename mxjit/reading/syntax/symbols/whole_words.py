@@ -9,7 +9,7 @@ from itertools import groupby
 from mxjit.language.vocabulary import GREEK, function_named, is_wordlike
 from mxjit.reading.names import FEATURES
 from mxjit.reading.rules import ROLE, SPELLING, rule
-from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, is_symbol
+from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, is_symbol, last
 from mxjit.reading.syntax.symbols.passage import Passage
 
 _ESTIMATES = ("predicted", "estimated", "expected", "fitted")
@@ -88,7 +88,7 @@ def phrase_as_name(text: Passage) -> None:
         _estimate_names_result(level, text.source)
         done: list[Piece] = []
         for new, run in groupby(level, is_new):
-            words, before = list(run), at(done, len(done) - 1)
+            words, before = list(run), last(done)
             is_left = not done and at(level, len(words)).is_op("=")
             stands = is_left or before.kind == "sub" or before.is_op("×", "·", "*")
             ends = (word.text for word in (words[0], words[-1]))

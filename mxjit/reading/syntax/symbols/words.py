@@ -13,12 +13,24 @@ from mxjit.reading.names import FEATURES, MATRICES
 from mxjit.reading.rules import SPELLING, keep, recording, rule
 from mxjit.reading.syntax.labels import label_of
 from mxjit.reading.syntax.library import library_name
-from mxjit.reading.syntax.pieces import NOTHING, Piece, at, extent, has_op, is_symbol, joined, past_scripts, split
-from mxjit.reading.syntax.sentences.words import words_in_cases
+from mxjit.reading.syntax.pieces import (
+    NOTHING,
+    Piece,
+    at,
+    extent,
+    has_op,
+    is_symbol,
+    joined,
+    last,
+    past_scripts,
+    solid,
+    split,
+)
+from mxjit.reading.syntax.sentences.captions import words_in_cases
 from mxjit.reading.syntax.structure.derivatives import check_derivative
-from mxjit.reading.syntax.symbols.left_sides import GLUED_LOG, heads
 from mxjit.reading.syntax.symbols.lost_subscripts import label_instead_of_factor
 from mxjit.reading.syntax.symbols.passage import Passage
+from mxjit.reading.syntax.symbols.sides import GLUED_LOG, heads
 
 # Functions that people write against their neighbours, as in `Aexp(-kt)` and `sinx`; longest first.
 _GLUED = "softmax|sigmoid|arctan|arcsin|arccos|ReLU|relu|sqrt|sinh|cosh|tanh|exp|log|sin|cos|tan|erf|ln"
@@ -110,11 +122,11 @@ class _Splitter:
         for each in () if self.source.latex else bracket.items:
             if each.text == "&":
                 each.kind, each.text = "keyword", "and"
-        return _without_breaks(bracket.items)
+        return solid(bracket.items)
 
     def _subscript(self, script: Piece) -> Piece:
         """The subscript with its label as text, and with its indices, if it can be read so, as items."""
-        items = _without_breaks(script.items)
+        items = solid(script.items)
         if len(items) == 1 and items[0].is_keyword("if", "or") and not items[0].upright:  # W_{if}
             items = [replace(items[0], kind="word")]
         label, items = label_of(items), _with_primed_indices(items)
@@ -131,7 +143,8 @@ class _Splitter:
                 indices += ([letter] for item in flat for letter in _index_letters(item))
             else:
                 indices.append(self.split(part))
-        return replace(script, text=label, items=joined(indices, ",", script.span), written="," * has_op(items, ","))
+        commas = "," if has_op(items, ",") else ""
+        return replace(script, text=label, items=joined(indices, ",", script.span), written=commas)
 
     def _letters(self, pieces: list[Piece], index: int) -> list[Piece]:
         piece, after = pieces[index], at(pieces, index + 1)
@@ -292,12 +305,9 @@ class _Splitter:
     def _cut(self, piece: Piece, parts: list[str], warn: bool = False) -> list[Piece]:
         alternative = f"write `{piece.text}`, with the backticks, for one name"
         self.source.guess(piece.span, " ".join(parts), alternative, warn=warn)
-        done = []
-        for part in parts:
-            head, piece = piece.cut(len(part))
-            is_function = len(part) > 1 and part not in self.source.names and function_named(part)
-            done.append(replace(head, kind="function" if is_function else "name"))
-        return done
+        functions = {part for part in parts if len(part) > 1 and part not in self.source.names and function_named(part)}
+        cut = piece.apart(map(len, parts))
+        return [replace(each, kind="function" if each.text in functions else "name") for each in cut]
 
     def _check_numbered_call(self, pieces: list[Piece], index: int) -> None:
         """Refuses `BatchNorm2d(x)`, whose digit would be a subscript and whose last letter a factor."""
@@ -366,13 +376,9 @@ def _with_primed_indices(items: list[Piece]) -> list[Piece]:
     """`k'` is an index of its own."""
     done: list[Piece] = []
     for item in items:
-        if item.is_op("'") and at(done, len(done) - 1).kind == "word" and len(done[-1].text) <= 2:
-            *others, letter = (part for part in done.pop().cut(1) if part.text)
+        if item.is_op("'") and last(done).kind == "word" and len(done[-1].text) <= 2:
+            *others, letter = done.pop().apart([1])
             done += [*others, Piece("name", f"{letter.text}_prime", letter.span | item.span)]
         else:
             done.append(item)
     return done
-
-
-def _without_breaks(pieces: list[Piece]) -> list[Piece]:
-    return [piece for piece in pieces if piece.kind != "break"]

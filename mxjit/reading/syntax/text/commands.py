@@ -54,24 +54,18 @@ _OPERATORS = {
     "over": r"\over",
     "choose": r"\choose",
 }
-_OPENERS = {
-    "(": r"( \lparen",
-    "[": r"[ \lbrack \llbracket",
-    "{": "{",
-    r"\{": r"\{ \lbrace",
-    "|": r"\lvert",
-    "‖": r"\lVert",
+# Each pair of brackets, with their other spellings. A bare bar is an operator until it has found its partner.
+BRACKETS = {
+    ("(", ")"): (r"( \lparen", r") \rparen"),
+    ("[", "]"): (r"[ \lbrack \llbracket", r"] \rbrack \rrbracket"),
+    ("{", "}"): ("{", "}"),
+    (r"\{", r"\}"): (r"\{ \lbrace", r"\} \rbrace"),
+    ("|", "|"): (r"\lvert", r"\rvert"),
+    ("‖", "‖"): (r"\lVert", r"\rVert"),
+    ("⟨", "⟩"): (r"⟨ \langle", r"⟩ \rangle"),
+    ("⌊", "⌋"): (r"⌊ \lfloor", r"⌋ \rfloor"),
+    ("⌈", "⌉"): (r"⌈ \lceil", r"⌉ \rceil"),
 }
-_OPENERS |= {"⟨": r"⟨ \langle", "⌊": r"⌊ \lfloor", "⌈": r"⌈ \lceil"}
-_CLOSERS = {
-    ")": r") \rparen",
-    "]": r"] \rbrack \rrbracket",
-    "}": "}",
-    r"\}": r"\} \rbrace",
-    "|": r"\rvert",
-    "‖": r"\rVert",
-}
-_CLOSERS |= {"⟩": r"⟩ \rangle", "⌋": r"⌋ \rfloor", "⌉": r"⌉ \rceil"}
 _LETTERS = {name: rf"{letter} \{name} \var{name} \up{name}" for name, letter in GREEK.items()}
 _LETTERS |= {"ell": r"ℓ \ell", "hbar": r"ℏ \hbar", "i": r"\imath", "j": r"\jmath", "R": r"\R \Reals", "P": r"\Pr"}
 _BREAKS = {
@@ -83,8 +77,8 @@ _BREAKS = {
 
 MEANINGS: dict[str, tuple[Kind, str]] = {
     **_table("op", _OPERATORS),
-    **_table("open", _OPENERS),
-    **_table("close", _CLOSERS),
+    **_table("open", {pair[0]: spellings[0] for pair, spellings in BRACKETS.items()}),
+    **_table("close", {pair[1]: spellings[1] for pair, spellings in BRACKETS.items()}),
     **_table("name", _LETTERS),
     **_table("break", _BREAKS),
     **_table("number", {"∞": r"∞ \infty"}),

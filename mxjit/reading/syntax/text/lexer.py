@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mxjit.ir.errors import Span
 from mxjit.language.vocabulary import function_named
 from mxjit.reading.rules import SPELLING, rule
-from mxjit.reading.syntax.languages import language_of
+from mxjit.reading.syntax.library import language_of
 from mxjit.reading.syntax.pieces import Kind, Piece, Source
 from mxjit.reading.syntax.text.characters import normalise
 from mxjit.reading.syntax.text.identifiers import MODULE, read_word
@@ -101,16 +101,16 @@ class Lexer:
         source.language = "" if source.latex else language_of(spoken)
         self.factors = {*re.findall(r"\b[A-Za-z]+\b", spoken), *source.names, *"xXte"}
         dotted = _DOTTED.findall(spoken) if source.code and re.search("~|<- ", spoken) else []
-        self.wholes = {name: name.replace(".", "_") for name in dotted}
-        self.wholes |= {folded: name for name in whole_names if (folded := normalise(name)[0]) in self.text}
+        self.whole_names = {name: name.replace(".", "_") for name in dotted}
+        self.whole_names |= {folded: name for name in whole_names if (folded := normalise(name)[0]) in self.text}
         self.module = ""  # what stands before the next piece, such as `np.`
 
     def pieces(self) -> Iterator[Piece]:
-        whole = re.compile(_any(*map(re.escape, sorted(self.wholes, key=len, reverse=True))) + r"(?![^\W_])")
+        whole = re.compile(_any(*map(re.escape, sorted(self.whole_names, key=len, reverse=True))) + r"(?![^\W_])")
         position, spaced = 0, False
         while match := _LEXEME.match(self.text, position):
-            if self.wholes and (name := whole.match(self.text, position)):
-                found = _Found("name", self.wholes[name[0]], name.end())
+            if self.whole_names and (name := whole.match(self.text, position)):
+                found = _Found("name", self.whole_names[name[0]], name.end())
             elif match.lastgroup in _FIXED:
                 found = _Found(*_FIXED[match.lastgroup], match.end())
             else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from mxjit.ir.errors import FormulaError
-from mxjit.reading.syntax.pieces import MAX_LENGTH, NOTHING, Piece
+from mxjit.reading.syntax.pieces import MAX_LENGTH, Piece, last
 from mxjit.reading.syntax.text.commands import DEFINERS
 
 
@@ -38,25 +38,25 @@ def _definition(definer: Piece, rest: list[Piece]) -> tuple[str, Macro]:
     if len(named) != 1 or named[0].kind != "command":
         raise FormulaError(f"expected the name of a command after \\{definer.text}", at=definer.span)
     parameters, default = 0, None
-    while _next(rest).kind == "op" and _next(rest).text.startswith("#"):
+    while last(rest).kind == "op" and last(rest).text.startswith("#"):
         parameters = int(rest.pop().text[1])
-    if _next(rest).is_op("["):
+    if last(rest).is_op("["):
         count = "".join(piece.text for piece in _enclosed(rest, "[", "]"))
         if len(count) != 1 or count not in "0123456789":
             raise FormulaError(f"\\{named[0].text} must take from 0 to 9 arguments", at=named[0].span)
         parameters = int(count)
-        default = _enclosed(rest, "[", "]") if _next(rest).is_op("[") else None
+        default = _enclosed(rest, "[", "]") if last(rest).is_op("[") else None
     body = _argument(definer, rest)
     if definer.text == "DeclareMathOperator":
         span = definer.span
-        body = [Piece("command", "operatorname", span), Piece("op", "{", span), *body, Piece("op", "}", span)]
+        body = [Piece("command", "operatorname", span), Piece.op("{", span), *body, Piece.op("}", span)]
     return named[0].text, Macro(parameters, body, default)
 
 
 def _expansion(use: Piece, macro: Macro, rest: list[Piece], budget: int) -> list[Piece]:
     arguments = []
     if macro.default is not None:
-        given = _next(rest).is_op("[")
+        given = last(rest).is_op("[")
         arguments.append(_enclosed(rest, "[", "]") if given else [_moved(piece, use) for piece in macro.default])
     while len(arguments) < macro.parameters:
         arguments.append(_argument(use, rest))
@@ -80,10 +80,6 @@ def _expansion(use: Piece, macro: Macro, rest: list[Piece], budget: int) -> list
 
 def _moved(piece: Piece, place: Piece) -> Piece:
     return Piece(piece.kind, piece.text, place.span, piece.spaced)
-
-
-def _next(rest: list[Piece]) -> Piece:
-    return rest[-1] if rest else NOTHING
 
 
 def _argument(command: Piece, rest: list[Piece]) -> list[Piece]:

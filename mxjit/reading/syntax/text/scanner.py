@@ -11,7 +11,6 @@ from mxjit.language.vocabulary import ACCENTS, FUNCTIONS, GREEK, function_named,
 from mxjit.reading.rules import SPELLING, rule
 from mxjit.reading.syntax.pieces import Kind, Piece, Source, at
 from mxjit.reading.syntax.text import commands
-from mxjit.reading.syntax.text.annotations import without_annotations
 from mxjit.reading.syntax.text.lexer import Lexer
 from mxjit.reading.syntax.text.macros import expand_macros
 from mxjit.reading.syntax.text.wrappers import unwrap
@@ -24,8 +23,7 @@ _ESCAPED = re.compile("([\a\b\f\v\t\r\n])([A-Za-z]*)(?=([^\n]{0,40}))")
 def scan(source: Source, whole_names: Iterable[str] = ()) -> list[Piece]:
     """`whole_names` are those that the usual rules would cut up, such as `Sepal.Length`."""
     _check_backslashes(source.text)
-    text = without_annotations(unwrap(source), source)
-    pieces = list(_interpret(expand_macros(list(Lexer(text, source, whole_names).pieces())), source))
+    pieces = list(_interpret(expand_macros(list(Lexer(unwrap(source), source, whole_names).pieces())), source))
     _shapes_of_one_letter(pieces, source)
     return pieces
 

@@ -1,4 +1,4 @@
-"""Takes off what documents put around a formula: Markdown, reST, HTML, a prompt, Wikipedia's drawn copy.
+"""Takes off what documents put around a formula: Markdown, reST, HTML, a prompt, Python's annotations.
 
 Every character keeps its place, so that errors still point into the text as it was given.
 """
@@ -9,7 +9,7 @@ import re
 from html import unescape
 
 from mxjit.ir.errors import Span
-from mxjit.reading.rules import SPELLING, rule
+from mxjit.reading.rules import ROLE, SPELLING, rule
 from mxjit.reading.syntax import omissions
 from mxjit.reading.syntax.pieces import Source
 from mxjit.reading.syntax.text import commands
@@ -69,22 +69,27 @@ _GITHUB = re.compile(r"\$`([^`]+)`\$")
 _DOUBLED = re.compile(r"\\\\([A-Za-z]{3,})")
 _FIXED_CELL = re.compile(r"\$?\b([A-Z]{1,2})\$([0-9]+)\b|\$([A-Z]{1,2})([0-9]+)\b")
 _MEMBER = re.compile(r"(?<=\w\w)\$(?=[A-Za-z])")
+_HEAD = re.compile(r"\bdef \w+ ?\(([^()]{0,2000})\)(?: *->[^:\n]{1,80})?(?=:)")
+_ANNOTATION = re.compile(r":[\w. ]+(?:\[[^\]]*\])?|->.*|(?<=[(, ])\*|(?<=\()self,")
+_DEFAULT = re.compile(r"=[^,)]*")
+_UNPACKING = re.compile(r"^[ \t]+\w+(?:, ?\w+)+ ?= ?(\w+)$", re.MULTILINE)
 
 
 def unwrap(source: Source) -> str:
     text = _uncommented(_out_of_program(_drawn_copy(source), source))
     if text.lstrip().startswith(">>>"):
-        text = _SECOND_PROMPT.sub(blank, text)
-    text = _without_html(_FRAMES.sub(blank, _with_single_backslashes(text)))
+        text = _SECOND_PROMPT.sub(_blank, text)
+    text = _without_html(_FRAMES.sub(_blank, _with_single_backslashes(text)))
     text = _DOXYGEN.sub(lambda match: _over(match, "$" if match[1] == "$" else "\\" + match[1]), text)
     text = _GITHUB.sub(r"$ \1 $", text)
     text = _LONE_BRACKET.sub(lambda match: f"{_FILLER}{match[1]}{_FILLER}", _without_units(text, source))
     if _SPACED_OUT.search(text):
         text = _SPACED_DIGITS.sub(lambda number: _over(number, number[0].replace(" ", "")), text)
-    return _without_references(_without_emphasis(_without_numbering(_list_bullet(text, source), source)))
+    text = _without_emphasis(_without_numbering(_list_bullet(text, source), source))
+    return _without_annotations(_without_references(text), source)
 
 
-def blank(match: re.Match[str]) -> str:
+def _blank(match: re.Match[str]) -> str:
     return " " * len(match[0])
 
 
@@ -117,7 +122,7 @@ def _out_of_program(text: str, source: Source) -> str:
 def _uncommented(text: str) -> str:
     """A formula that is a comment from its first line to its last was copied out of one."""
     lines = [line for line in text.splitlines() if line.strip()]
-    return _COMMENT_MARK.sub(blank, text) if "=" in text and all(map(_COMMENT_MARK.match, lines)) else text
+    return _COMMENT_MARK.sub(_blank, text) if "=" in text and all(map(_COMMENT_MARK.match, lines)) else text
 
 
 def _with_single_backslashes(text: str) -> str:
@@ -147,13 +152,13 @@ def _list_bullet(text: str, source: Source) -> str:
     if bullets:
         advice = "leave no space after a minus sign"
         source.guess(Span(*bullets[0].span(1)), "a list's bullet", advice, warn=len(bullets) == 1)
-    return _BULLET.sub(blank, text)
+    return _BULLET.sub(_blank, text)
 
 
 def _without_numbering(text: str, source: Source) -> str:
     def left_out(match: re.Match[str]) -> str:
         omissions.caption(Span(*match.span(1)), "numbering", source)
-        return blank(match)
+        return _blank(match)
 
     return _NUMBER_AFTER.sub(left_out, _NUMBER_BEFORE.sub(left_out, text))
 
@@ -188,3 +193,21 @@ def _without_references(text: str) -> str:
     """The dollars of a spreadsheet's `$B$1` and of R's `df$x` open no maths."""
     plain = _MEMBER.sub(".", _FIXED_CELL.sub(lambda cell: _over(cell, "".join(filter(None, cell.groups()))), text))
     return text if "$" in plain or "\\" in text else plain
+
+
+def _without_annotations(text: str, source: Source) -> str:
+    """The types and defaults of a Python `def` go, and so does the unpacking of its parameters."""
+    head = _HEAD.search(text)
+    if head is None:
+        return text
+    _default_of_argument(head, source)
+    parameters = re.findall(r"\w+", _ANNOTATION.sub("", f"({head[1]})"))[1:]
+    text = _UNPACKING.sub(lambda line: _blank(line) if line[1] in parameters else line[0], text)
+    return _HEAD.sub(lambda each: _DEFAULT.sub(_blank, _ANNOTATION.sub(_blank, each[0])), text)
+
+
+@rule(ROLE, "def f(x, a=2): return a*x", "def f(x, a): return a*x", leaves="f(x) = a*x; a = 2")
+def _default_of_argument(head: re.Match[str], source: Source) -> None:
+    """The default of a function's argument neither fixes it nor starts it."""
+    for default in _DEFAULT.finditer(head.string, *head.span()):
+        source.guess(Span(*default.span()), "a default, and left out", "pass it in init=… or constants=…")

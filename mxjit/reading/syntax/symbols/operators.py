@@ -1,4 +1,4 @@
-"""Reads a full stop within a term: Python's `x.T` and `x.sum()`, or the product `a.x`."""
+"""Rewrites the operators that the grammar lacks: the full stop of `x.T`, `x.sum()` and `a.x`, `mod` and `//`."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from dataclasses import replace
 from mxjit.ir.errors import FormulaError
 from mxjit.language.vocabulary import FUNCTIONS, GREEK, function_named, word_set
 from mxjit.reading.rules import SPELLING, STRUCTURE, rule
-from mxjit.reading.syntax.languages import OF_ARRAYS, language_of_module
-from mxjit.reading.syntax.pieces import MAX_NESTING, Piece, Source, applied, at, extent, has_op, joined, split, too_deep
+from mxjit.reading.syntax.library import OF_ARRAYS, language_of_module
+from mxjit.reading.syntax.pieces import PRODUCTS, Piece, Source, at, check_nesting, extent, has_op, joined, last, split
 
 _AXIS_ONLY_BY_NAME = word_set("norm normalize_along cosine_similarity")
 _ALONG_AN_AXIS = _AXIS_ONLY_BY_NAME | word_set(
@@ -16,6 +16,7 @@ _ALONG_AN_AXIS = _AXIS_ONLY_BY_NAME | word_set(
     "l2_normalize reduce_sum reduce_mean reduce_max"
 )
 _OF_TWO = word_set("maximum minimum fmax fmin")
+_DIVISIONS = ("mod", "%%", "//")
 
 
 def is_method(pieces: list[Piece], index: int) -> bool:
@@ -37,10 +38,10 @@ def dot_as_product(pieces: list[Piece], index: int, done: list[Piece], source: S
     span, called = dot.span | name.span, bracket.is_group("(")
     last_axes = sorted(item.text for item in bracket.items if item.kind == "number") == ["1", "2"]
     if (name.text == "T" and not name.spaced) or (name.text == "t" and called and not bracket.items):
-        done.append(Piece("op", "ᵀ", span))
+        done.append(Piece.op("ᵀ", span))
         return 1 + (name.text == "t")
     if name.text == "transpose" and called and (not bracket.items or (last_axes and has_op(bracket.items, "-"))):
-        done.append(Piece("op", "ᵀ", span | bracket.span))
+        done.append(Piece.op("ᵀ", span | bracket.span))
         return 2
     if name.text == "values" and gives_pair(done):
         return 1
@@ -50,10 +51,10 @@ def dot_as_product(pieces: list[Piece], index: int, done: list[Piece], source: S
             start -= 1
         _check_chain(done[start])
         axis_counts_batch(name, bracket, source)
-        arguments = [done[start:], bracket.items][: 1 + bool(bracket.items)]
-        done[start:] = [applied(name.text, arguments, done[start].span | bracket.span, done[start].spaced)]
+        arguments = [done[start:], bracket.items] if bracket.items else [done[start:]]
+        done[start:] = [Piece.call(name.text, arguments, done[start].span | bracket.span, done[start].spaced)]
         return 2
-    before = at(done, len(done) - 1)
+    before = last(done)
     is_word = name.is_letters and len(name.text) > 1 and name.text not in (*GREEK, *source.names)
     is_product = before.ends_operand and name.starts_operand and not before.kind == name.kind == "number"
     if is_product and not is_word and (name.kind == "function" or not source.code):
@@ -82,7 +83,7 @@ def axis_counts_batch(function: Piece, bracket: Piece, source: Source) -> None:
             source.guess(function.span | bracket.span, "a comparison with 0", "write axis=… for an axis", warn=True)
             return
         span, keyword = unnamed[0][0].span, "dim" if "torch" in function.module else "axis"
-        unnamed[0][:0] = [Piece("name", keyword, span), Piece("op", "=", span)]
+        unnamed[0][:0] = [Piece("name", keyword, span), Piece.op("=", span)]
     for part in parts:
         if len(part) == 3 and part[0].text in ("axis", "dim") and part[2].text in tuple("0123456"):
             own = max(int(part[2].text) - 1, 0)
@@ -102,8 +103,42 @@ def gives_pair(done: list[Piece]) -> bool:
 
 def _check_chain(receiver: Piece) -> None:
     """Methods nest without brackets that would count towards the limit."""
-    for _ in range(MAX_NESTING):
-        if not receiver.items:
-            return
-        receiver = receiver.items[-1] if receiver.text == "" else receiver.items[0]
-    raise too_deep(receiver.span)
+    depth = 1
+    while receiver.items:
+        receiver, depth = receiver.items[-1] if receiver.text == "" else receiver.items[0], depth + 1
+        check_nesting(depth, receiver.span)
+
+
+@rule(SPELLING, r"y = a + x \bmod 2", "y = a + mod(x, 2)", leaves=r"y = (a + x) \bmod 2")
+def remainder_of_one_term(pieces: list[Piece], source: Source) -> list[Piece]:
+    """`mod` and `//` take the product before them and the factors side by side after them. R's `%%` takes one."""
+    signs = [piece for piece in pieces if piece.kind == "op" and piece.text in _DIVISIONS]
+    if not signs:
+        return pieces
+    done, *rest = split(pieces, lambda piece: piece.is_op(*_DIVISIONS))
+    check_nesting(len(rest), extent(signs))
+    for part, sign in zip(rest, signs, strict=True):
+        start, end = len(done), 0
+        while _is_in_term(done, start - 1) or (at(done, start - 1).is_op(*PRODUCTS) and sign.text != "%%"):
+            start -= 1
+        while _is_factor(at(part, end)):
+            end += 1
+        if start == len(done) or not end:
+            raise FormulaError(f"{source.quote(sign.span)} needs a value on each side", at=sign.span)
+        span = done[start].span | part[end - 1].span
+        if at(done, start - 1).is_op("+", "-") and source.latex:
+            source.guess(span, "one term", "bracket all that is to be divided", warn=True)
+        top, bottom = done[start:], part[:end]
+        quotient = [Piece.group("", top, span), Piece.op("/", sign.span), Piece.group("", bottom, span)]
+        function, arguments = ("floor", [quotient]) if sign.text == "//" else ("mod", [top, bottom])
+        done = [*done[:start], Piece.call(function, arguments, span, top[0].spaced), *part[end:]]
+    return done
+
+
+def _is_in_term(pieces: list[Piece], index: int) -> bool:
+    """Whether the piece is a factor, or the sign of one."""
+    return _is_factor(at(pieces, index)) or (at(pieces, index).is_op("-") and not at(pieces, index - 1).ends_operand)
+
+
+def _is_factor(piece: Piece) -> bool:
+    return piece.starts_operand or piece.ends_operand

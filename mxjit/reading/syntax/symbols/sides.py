@@ -1,4 +1,4 @@
-"""Finds the names and arguments on the left of an equation: `f(x; a)`, `P(y=1|x)`, `ln N(t)`, `E(R)`."""
+"""Finds the sides of an equation that only name its value: `f(x; a)`, `P(y=1|x)`, `ln N(t)`, a step of a chain."""
 
 from __future__ import annotations
 
@@ -7,18 +7,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from mxjit.language.vocabulary import GREEK, TRANSFORMS, function_named
-from mxjit.reading.rules import ROLE, rule
+from mxjit.language.vocabulary import FUNCTION_LETTERS, GREEK, SYMBOL_FUNCTIONS, TRANSFORMS, function_named
+from mxjit.reading.rules import ROLE, SPELLING, rule
 from mxjit.reading.syntax.labels import count_labels, key_at, label_of
+from mxjit.reading.syntax.library import library_name
 from mxjit.reading.syntax.pieces import (
     RELATIONS,
     Piece,
-    applied,
     at,
     extent,
-    grouped,
     has_op,
     is_symbol,
+    joined,
     levels,
     past_scripts,
     split,
@@ -114,7 +114,7 @@ def _value_of(symbol: list[Piece], bracket: Piece, used: set[str]) -> list[Piece
         return outcome
     if [piece.text for piece in outcome[-2:]] == ["=", "0"]:  # the other of two outcomes
         span = head.span | bracket.span
-        return [grouped("(", [Piece("number", "1", span), Piece("op", "-", span), *symbol], span)]
+        return [Piece.group("(", [Piece.number(1, span), Piece.op("-", span), *symbol], span)]
     arguments = split(bracket.items, ",")
     plain = all(is_symbol(each) and (arguments[1:] or key_at(each, 0) in used) for each in arguments)
     plain = plain and not bracket.spaced
@@ -128,7 +128,7 @@ def _with_outcomes(pieces: list[Piece], used: set[str]) -> None:
             event = at(bracket.items, 0)
             is_word = event.kind == "name" and len(event.text) > 2 and event.text not in (*used, *GREEK)
             if head.text in ("P", "p", "Pr") and bracket.is_group("(") and len(bracket.items) == 1 and is_word:
-                bracket.items += [Piece("op", "=", event.span), Piece("number", "1", event.span)]
+                bracket.items += [Piece.op("=", event.span), Piece.number(1, event.span)]
 
 
 def _whole(side: list[Piece], used: set[str], is_first: bool) -> list[Piece] | None:
@@ -164,7 +164,7 @@ def _whole(side: list[Piece], used: set[str], is_first: bool) -> list[Piece] | N
         bracket = replace(bracket, items=[*bracket.items, *trailing], span=extent([bracket, *trailing]))
     if is_first and end > 1 + count_labels(side, 0) and side[end - 1].kind == "sup" and head.kind == "name":  # n²(λ)
         power = f"{name}^{''.join(item.text for item in side[end - 1].items)}"
-        return [*side[:end], Piece("op", "=", head.span), Piece("signature", power, head.span), bracket]
+        return [*side[:end], Piece.op("=", head.span), Piece("signature", power, head.span), bracket]
     return [Piece("signature", name, head.span), bracket]
 
 
@@ -180,7 +180,7 @@ def link_on_the_left(text: Passage) -> None:
         if any(piece.text == mean[0].text for piece in within(right[0])):
             continue
         if link in _LINKS:
-            equation[:] = [*mean, equation[len(left)], applied(_LINKS[link], right, extent(right[0]))]
+            equation[:] = [*mean, equation[len(left)], Piece.call(_LINKS[link], right, extent(right[0]))]
         elif (link == "g" or len(link) > 3) and left[0].kind == "name" and is_symbol(mean) and mean[0].text in _MEANS:
             advice = f"if it transforms {text.source.quote(extent(mean))}, write the transformation out"
             text.source.guess(extent(left), "only naming the result", advice, warn=True)
@@ -190,3 +190,41 @@ def left_bracket(pieces: list[Piece]) -> Piece | None:
     end = past_scripts(pieces, 1)
     is_call = pieces[0].kind == "name" and at(pieces, end).is_group("(") and at(pieces, end + 1).is_op("=")
     return pieces[end] if is_call and pieces[end].items else None
+
+
+@rule(SPELLING, "y = x f(x) = x tanh(a x)", "y = x tanh(a x)", leaves="y = x tanh(a x) = tanh(a x) x")
+def step_with_unknown_function(text: Passage) -> None:
+    """A step of a chain of equations that calls a function which nothing defines is left out."""
+    source = text.source
+    known = {*source.names, *SYMBOL_FUNCTIONS, *(statement.pieces[0].text for statement in text.statements)}
+    for statement in text.statements:
+        left, *steps = split(statement.pieces, "=")
+        if len(steps) < 2 or not all(steps) or any(piece.kind == "keyword" for piece in statement.pieces):
+            continue
+        aliases = steps[:1] if _is_signature(steps[0]) else []
+        steps = steps[len(aliases) :]
+        unknown = [step for step in steps if _calls_unknown(step, known)]
+        if 0 < len(unknown) < len(steps):
+            for step in unknown:
+                source.guess(extent(step), "a name for the same, and left out", "define its function to use it")
+            kept = [left, *aliases, *(step for step in steps if not any(step is each for each in unknown))]
+            statement.pieces = joined(kept, "=", statement.pieces[len(left)].span)
+
+
+def _is_signature(side: list[Piece]) -> bool:
+    arguments = split(side[-1].items, lambda piece: piece.is_op(",", ";", "|", "="))
+    are_symbols = all(len(each) < 3 or is_symbol(each) for each in arguments)
+    return is_symbol(side[:-1]) and side[-1].kind == "group" and are_symbols
+
+
+def _calls_unknown(side: list[Piece], known: set[str]) -> bool:
+    for level in levels(side):
+        for index, piece in enumerate(level):
+            bracket = at(level, past_scripts(level, index + 1)) if piece.is_letters else piece
+            if not piece.is_letters or not bracket.is_group("(") or bracket.spaced or piece.text in known:
+                continue
+            is_word = piece.kind == "name" and len(piece.text) > 1 and piece.text not in GREEK
+            is_call = is_word or piece.text in FUNCTION_LETTERS or (len(piece.text) == 1 and has_op(bracket.items, ","))
+            if is_call and not function_named(piece.text) and not library_name(piece.text):
+                return True
+    return False
