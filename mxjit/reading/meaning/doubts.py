@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence, Set
 
 from mxjit.ir.errors import Span
 from mxjit.language import tree
-from mxjit.reading.meaning.conventions.guards import EPSILON
+from mxjit.reading.meaning.conventions.epsilons import EPSILON
 from mxjit.reading.meaning.references import Definition, Index, Reference, plain_operands, stem
-from mxjit.reading.names import WIDTHS
+from mxjit.reading.names import INDEX_LETTERS, WIDTHS
 from mxjit.reading.rules import ROLE, STRUCTURE, guess, rule
 
 
@@ -72,3 +72,16 @@ def _unused_index(nodes: list[tree.Node]) -> None:
             if not any(call.defined or call.label == index for call in calls):
                 chosen = f"no term of this {total.operator} depends on {index}"
                 guess(chosen, f"write an index apart, as in a_{{i,{index}}}", total.span, warn=True)
+
+
+@rule(STRUCTURE, "a_c = w_c x; y = a_c Σ_j a_j", "b = w_c x; y = b Σ_j a_j", leaves="a_0 = w x; y = a_0 Σ_j a_j")
+def symbol_beside_definition(free: Set[str], definitions: Sequence[Definition]) -> None:
+    """A definition whose subscript is a label or a number sets no entry of an array that is otherwise free."""
+    arrays = {read.name for each in definitions for read in each.references if read.positions}
+    for each in (each for each in definitions if not each.indices):
+        array, _, label = each.name.rpartition("_")
+        recurs = len(label) == 1 and any(read.name.rpartition("_")[2] == label for read in each.references)
+        is_entry = array in arrays and (int(label) > 0 if label.isdecimal() else recurs and label.islower())
+        if array in free and (is_entry or set(label) <= INDEX_LETTERS):
+            otherwise = f"define every entry of {array} in one equation, or rename one of them"
+            guess(f"{each.name} is no entry of {array}, which nothing defines", otherwise, each.span, warn=True)

@@ -145,7 +145,7 @@ class Equations(Expressions):
         names = (*function.arguments, *function.coefficients)
         if len(node.arguments) not in (len(function.arguments), len(names)) or node.keywords:
             usage = f"{function.name}({', '.join(names)})"
-            given = f"{len(node.arguments)} argument" + "s" * (len(node.arguments) != 1)
+            given = "1 argument" if len(node.arguments) == 1 else f"{len(node.arguments)} arguments"
             raise FormulaError(f"{usage} is given {given}", at=self.place(node), help="pass one value for each name")
         arguments = {name: self.lower(each, scope) for name, each in zip(names, node.arguments, strict=False)}
         copy = Copy((function.name,), (node.label,) if node.label else (), self.positions(node, scope))

@@ -93,9 +93,7 @@ def further_inputs(scored: Mapping[str, int], definitions: Collection[Definition
     """The z of `a x + b z`: as a parameter, it could not be told from the coefficient that only it has."""
     # The x_3 beside the inputs x_1 and x_2.
     series = {stem(name) for name in inputs if _is_numbered(name)}
-    found = {
-        name for name, score in scored.items() if score >= CERTAIN or (stem(name) in series and _is_numbered(name))
-    }
+    found = {name for name in scored if scored[name] >= CERTAIN or (stem(name) in series and _is_numbered(name))}
     likely = [name for name, score in scored.items() if (score >= LIKELY or name in found) and name not in inputs]
     if not likely:
         return []

@@ -14,6 +14,7 @@ from mxjit.ir import notation, ops
 from mxjit.ir.errors import FormulaError, Span
 from mxjit.ir.node import Node, at
 from mxjit.language import tree
+from mxjit.language.core.expressions import compared
 from mxjit.reading.meaning import functions
 from mxjit.reading.meaning.references import Index, Reference, has_weights, is_softmax, ungrouped, whole_number
 from mxjit.reading.rules import SPELLING, STRUCTURE, guess, rule
@@ -116,13 +117,12 @@ class Expressions(ABC):
         with at(self.place(node)):
             match ungrouped(node):
                 case tree.Logic(operator, operands):
-                    return reduce(
-                        ops.and_ if operator == "and" else ops.or_, [self._condition(each, scope) for each in operands]
-                    )
+                    conditions = [self._condition(each, scope) for each in operands]
+                    return reduce(ops.and_ if operator == "and" else ops.or_, conditions)
                 case tree.Comparison(relations, operands):
                     values = [self.lower(each, scope) for each in operands]
-                    return reduce(ops.and_, map(_compared, relations, values, values[1:]))
-            return _compared("!=", self.lower(node, scope), ops.number(0))
+                    return reduce(ops.and_, map(compared, relations, values, values[1:]))
+            return compared("!=", self.lower(node, scope), ops.number(0))
 
     def _cases(self, node: tree.Cases, scope: Scope) -> Node:
         branches = list(zip(node.conditions, node.values, strict=True))
@@ -160,9 +160,8 @@ class Expressions(ABC):
     def _index(self, written: tree.Range, scope: Scope, masks: list[Node]) -> Node:
         limits = [self.lower(each, scope) for each in (written.lower, written.upper) if each is not None]
         if any(math.isinf(ops.value_of(limit) or 0) for limit in limits):
-            raise FormulaError(
-                "an infinite series cannot be computed", at=self.place(written), help="stop it at a number, such as 10"
-            )
+            help = "stop it at a number, such as 10"
+            raise FormulaError("an infinite series cannot be computed", at=self.place(written), help=help)
         if written.lower is None and limits:
             limits.insert(0, ops.number(1))
         with at(self.place(written)):
@@ -183,8 +182,6 @@ class Expressions(ABC):
             condition = self._condition(node.arguments[0], scope)
             values = [self.lower(each, scope) for each in node.arguments[1:]]
             return ops.select(condition, *values) if values else functions.truth(condition)
-        if name not in functions.BUILT_IN:
-            raise FormulaError(f"{name} cannot be computed", at=place)
         arguments = [self.lower(each, scope) for each in node.arguments]
         axis = self._keywords(node, arguments, scope)
         if name in ("var", "std") and len(arguments) == 1:
@@ -250,13 +247,6 @@ def _axis_of_softmax(call: tree.Call, scope: Scope) -> Node | None:
         otherwise = f"write {call.function}_{used[0]}(…) for another"
         guess(f"{call.function} runs along {used[-1]} if its argument is one number", otherwise, call.span)
     return scope.indices[used[-1]] if used else None
-
-
-def _compared(relation: str, a: Node, b: Node) -> Node:
-    if relation in ("==", "!="):
-        return ops.eq(a, b) if relation == "==" else ops.not_(ops.eq(a, b))
-    compare = ops.le if "=" in relation else ops.lt
-    return compare(a, b) if "<" in relation else compare(b, a)
 
 
 def _are_opposite(first: tree.Node, second: tree.Node) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from mxjit.language import tree
-from mxjit.reading.meaning.references import Definition, Reference, references, ungrouped
+from mxjit.reading.meaning.references import Definition, Reference, call_of, product_of, references, sum_of, ungrouped
 from mxjit.reading.rules import ROLE, guess, rule
 
 _PAIRS = {"log": "exp", "log1p": "expm1", "logit": "sigmoid", "sqrt": "square", "tanh": "arctanh", "sinh": "arcsinh"}
@@ -29,7 +29,7 @@ def is_log_odds(definition: Definition) -> bool:
     """Whether the left side says so in words: `logit`, `log_odds`, `ln(odds)`."""
     left = definition.function_of
     logarithm = isinstance(left, tree.Call) and left.function == "log" and len(left.arguments) == 1
-    words = "log" * logarithm + definition.name.casefold().replace("_", "").replace(" ", "")
+    words = ("log" if logarithm else "") + definition.name.casefold().replace("_", "").replace(" ", "")
     return words in ("logit", "logodds", "lnodds") and (logarithm or left is None)
 
 
@@ -38,10 +38,8 @@ def solved_through_link(definition: Definition) -> Definition:
     """`logit(p) = …` and `log μ = …` are solved for p or μ if the target has values that the link cannot take."""
     chosen = f"the equation is solved for {definition.name}, since its left side has no value for this target"
     guess(chosen, "write the target's own name there to transform it", definition.span)
-    right: Any = definition.right
-    if is_log_odds(definition):
-        return replace(definition, right=tree.Call("sigmoid", (right,), span=right.span), function_of=None)
-    value: Any = solved(definition.function_of, right)
+    left, right = definition.function_of, definition.right
+    value: Any = call_of("sigmoid", right, span=right.span) if is_log_odds(definition) else solved(left, right)
     return replace(definition, right=value, function_of=None)
 
 
@@ -54,35 +52,31 @@ def _undo(left: Any, value: Any, symbol: Reference | None) -> tuple[Any, Any] | 
 
     holders = [child for child in tree.children(left) if any(symbol in (None, each) for each in references(child))]
     match left:
-        case tree.Product(("/",), (p, rest)) if ungrouped(rest) == tree.Sum(("+", "-"), (ONE, p)):
+        case tree.Product(_, (p, _)) if _is_odds(left):
             return p, over(value, tree.Sum(("+", "+"), (ONE, value), span=span))
         case _ if len(holders) != 1:
             return None
         case tree.Call("log", (inner,)) if isinstance(odds := ungrouped(inner), tree.Product) and _is_odds(odds):
-            return odds.factors[0], tree.Call("sigmoid", (value,), span=span)
+            return odds.factors[0], call_of("sigmoid", value, span=span)
         case tree.Call(function, (inner,), defined=False) if function in _INVERSES:
-            return inner, tree.Call(_INVERSES[function], (value,), span=span)
+            return inner, call_of(_INVERSES[function], value, span=span)
         case tree.Call(function, (inner,), defined=False) if function in _BASES:
             return inner, tree.Power(tree.Number(_BASES[function]), value, span=span)
         case tree.Call("log", (inner, base)) if inner is holders[0]:
             return inner, tree.Power(base, value, span=span)
         case tree.Power(base, tree.Number(2)):
-            return base, tree.Call("sqrt", (value,), span=span)
+            return base, call_of("sqrt", value, span=span)
         case tree.Power(base, exponent) if base is holders[0]:
-            return base, tree.Call("pow", (value, over(ONE, exponent)), span=span)
+            return base, call_of("pow", value, over(ONE, exponent), span=span)
         case tree.Power(base, exponent):
-            return exponent, tree.Call("log", (value, base), span=span)
+            return exponent, call_of("log", value, base, span=span)
         case tree.Sum(signs, terms):
             place = terms.index(holders[0])
-            others = [
-                ("-" if sign == "+" else "+", term)
-                for sign, term in zip(signs, terms, strict=True)
-                if term is not holders[0]
-            ]
-            rest = tree.Sum(("+", *(sign for sign, _ in others)), (value, *(term for _, term in others)), span=span)  # type: ignore[arg-type]
+            others = [("-" if sign == "+" else "+", term) for sign, term in zip(signs, terms, strict=True)]
+            rest = sum_of([("+", value), *others[:place], *others[place + 1 :]], span)
             return holders[0], tree.Sum((signs[place],), (rest,), span=span)
         case tree.Product((*signs, sign), (*first, b)):
-            a = tree.Product(tuple(signs), tuple(first), span=span) if signs else first[0]
+            a = product_of(signs, first, span)
             if b is not holders[0]:
                 return a, tree.Product(("*",), (value, b), span=span) if sign == "/" else over(value, b)
             return b, over(a, value) if sign == "/" else over(value, a)

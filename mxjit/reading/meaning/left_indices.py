@@ -115,11 +115,12 @@ def _by_structure(equations: Sequence[Survey], known: Set[str], data: Set[str]) 
     """The letters of left sides that stand beside an index, as in `Σ_i x_{c,i}`, or on what is an array elsewhere."""
     defined = {each.name: each for each in equations}
     summed = {letter for each in equations for letter in each.summed}
-    wholes = {*defined, *data}.difference(*(each.reads for each in equations))
+    only_scripted = {*defined, *data}.difference(*(each.reads for each in equations))
     in_sums = {base for each in equations for base, script in each.scripts if script.label in summed}
     found, labels = set(), set()
     for each in equations:
-        own, arrays = each.left_letters | each.summed, wholes | (in_sums if each.is_share else in_sums - COEFFICIENTS)
+        own = each.left_letters | each.summed
+        arrays = only_scripted | (in_sums if each.is_share else in_sums - COEFFICIENTS)
         for base, script in each.scripts:
             name, is_listed = f"{base}_{script.label}", script.separate and len(script.parts) > 1
             is_beside = script.letters & summed and (is_listed or script.letters <= own)

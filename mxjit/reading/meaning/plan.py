@@ -4,21 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
-from typing import Any
 
-from mxjit.ir.errors import FormulaError, Span
+from mxjit.ir.errors import Span
 from mxjit.language import tree
 from mxjit.reading.meaning import columns, conventions, doubts, order, roles
 from mxjit.reading.meaning.conventions.statistics import mean_of_parameter
+from mxjit.reading.meaning.conventions.steps import given_starts
 from mxjit.reading.meaning.definitions import Resolved, resolve_formula
 from mxjit.reading.meaning.desugaring import desugared
 from mxjit.reading.meaning.inverses import solved_through_link
-from mxjit.reading.meaning.references import Definition, Reference, rewritten
+from mxjit.reading.meaning.references import Definition
 from mxjit.reading.meaning.rows import LAST_STEP, forecast_from_past, sample_index, without_index
 from mxjit.reading.meaning.scripts import letters
-from mxjit.reading.names import FEATURES, INDEX_LETTERS
+from mxjit.reading.names import FEATURES
 from mxjit.reading.options import Options
-from mxjit.reading.rules import STRUCTURE, guess, rule
 
 
 @dataclass(frozen=True)
@@ -43,15 +42,14 @@ class Plan:
 
 
 def plan_formula(formula: tree.Formula, options: Options) -> Plan:
-    if not formula.equations:
-        raise FormulaError("the formula has no equation", help="write one such as y = a x + b")
     options = columns.column_spelt_otherwise(options, formula)
     formula = desugared(formula, options)
     resolved = resolve_formula(formula, options)
     definitions = _by_convention(resolved, options)
 
     functions = order.called_functions(definitions.values())
-    needs = order.dependencies(definitions, {**{k: [last] for k, last in resolved.lasts.items()}, **resolved.declared})
+    lasts = {letter: (last,) for letter, last in resolved.lasts.items()}
+    needs = order.dependencies(definitions, lasts | resolved.declared)
     order.check_arguments_stay_inside(definitions, needs, functions)
     groups = order.components(needs)
     likely = {"y", "y_hat", "Y", *(name for name, header in options.headers.items() if header == options.target)}
@@ -76,7 +74,7 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     unmentioned = {name: span for name, span in free.items() if name not in mentioned}
     definitions = mean_of_parameter(definitions, unmentioned.keys())
     doubts.note_doubts(unmentioned, definitions.values(), inputs)
-    symbol_beside_definition(free.keys() - options.known - {*FEATURES}, resolved.definitions)
+    doubts.symbol_beside_definition(free.keys() - options.known - {*FEATURES}, resolved.definitions)
     if options.through_link:
         definitions[result.name] = solved_through_link(definitions[result.name])
     return Plan(
@@ -99,13 +97,13 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
 def _by_convention(resolved: Resolved, options: Options) -> dict[str, Definition]:
     mentioned = options.named | resolved.declared.keys()
     given = mentioned | options.headers.keys() | resolved.sizes
-    settled = conventions.settle(state_apart_from_start(resolved.definitions), given)
+    settled = conventions.settle(resolved.definitions, given)
     if len(settled) == 1 and (forecast := forecast_from_past(settled[0], options)):
         resolved.sizes.add(LAST_STEP)
         settled = [forecast]
     definitions = {each.name: each for each in settled}
     used = {read.name for each in settled for read in each.references}
-    return definitions | _given_starts(definitions, mentioned | used)
+    return definitions | given_starts(definitions, mentioned | used)
 
 
 def _check_options(options: Options, free: Set[str], symbols: Set[str], defined: Set[str], result: Definition) -> None:
@@ -131,50 +129,6 @@ def by_rows(plan: Plan, options: Options) -> Plan | None:
         sequences=set(),
         declared={name: sizes[name in rows :] for name, sizes in plan.declared.items()},
     )
-
-
-@rule(STRUCTURE, "x_0 = x; x_k = a x_{k-1}; y = x_2", "y = a^2 x", leaves="x_0 = t; x_k = a x_{k-1}; y = x_2")
-def state_apart_from_start(definitions: Sequence[Definition]) -> Sequence[Definition]:
-    """Where a state starts at a symbol of its own name, that symbol without an index is another value."""
-    for start in definitions:
-        if start.entry and Reference(name := start.entry[0]) in start.references:
-            guess(f"{name} without an index is not the state", "give the state another letter", start.span)
-            definitions = [_with_array_renamed(each, name, f"{name}_state") for each in definitions]
-    return definitions
-
-
-def _with_array_renamed(definition: Definition, old: str, new: str) -> Definition:
-    def change(node: Any) -> Any:
-        return replace(node, name=new) if isinstance(node, Reference) and node.name == old and node.positions else node
-
-    if definition.entry and definition.entry[0] == old:
-        definition = replace(definition, name=f"{new}[{definition.entry[1]}]", entry=(new, definition.entry[1]))
-    name = new if definition.name == old else definition.name
-    return replace(definition, name=name, right=rewritten(definition.right, change))
-
-
-@rule(STRUCTURE, "a_c = w_c x; y = a_c Σ_j a_j", "b = w_c x; y = b Σ_j a_j", leaves="a_0 = w x; y = a_0 Σ_j a_j")
-def symbol_beside_definition(free: Set[str], definitions: Sequence[Definition]) -> None:
-    """A definition whose subscript is a label or a number sets no entry of an array that is otherwise free."""
-    arrays = {read.name for each in definitions for read in each.references if read.positions}
-    for each in (each for each in definitions if not each.indices):
-        array, _, label = each.name.rpartition("_")
-        recurs = len(label) == 1 and any(read.name.rpartition("_")[2] == label for read in each.references)
-        is_entry = array in arrays and (int(label) > 0 if label.isdecimal() else recurs and label.islower())
-        if array in free and (is_entry or set(label) <= INDEX_LETTERS):
-            otherwise = f"define every entry of {array} in one equation, or rename one of them"
-            guess(f"{each.name} is no entry of {array}, which nothing defines", otherwise, each.span, warn=True)
-
-
-def _given_starts(definitions: Mapping[str, Definition], named: Set[str]) -> dict[str, Definition]:
-    """A state starts at `h_0` if anything mentions that."""
-    reads = (read for each in definitions.values() for read in each.references if read.positions)
-    states = {read.name for read in reads if isinstance(read.positions[0], tree.Sum)}
-    return {
-        f"{name}[0]": Definition(f"{name}[0]", Reference(f"{name}_0", span=each.span), each.span, entry=(name, 0))
-        for name, each in definitions.items()
-        if each.indices and (each.shift or name in states) and f"{name}_0" in named and f"{name}[0]" not in definitions
-    }
 
 
 def _uses(definitions: Mapping[str, Definition], functions: Set[str]) -> dict[str, list[Span]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeGuard
@@ -65,6 +65,12 @@ class Definition:
         """With `change` applied to every node of the right side, children first."""
         return replace(self, right=rewritten(self.right, change))
 
+    def with_reads(self, names: Container[str], change: Callable[[Reference], tree.Node]) -> Definition:
+        """With `change` applied wherever one of the names is read."""
+        if not any(name in names for name in self.names):
+            return self
+        return self.changed(lambda node: change(node) if isinstance(node, Reference) and node.name in names else node)
+
     @cached_property
     def nodes(self) -> list[tree.Node]:
         return list(tree.walk(self.right))
@@ -103,6 +109,20 @@ def ungrouped(node: Any) -> Any:
     return node
 
 
+def call_of(function: str, *arguments: Any, span: Span) -> tree.Call:
+    return tree.Call(function, arguments, span=span)
+
+
+def sum_of(signed: Iterable[tuple[Any, Any]], span: Span) -> tree.Sum:
+    signs, terms = zip(*signed, strict=True)
+    return tree.Sum(signs, terms, span=span)
+
+
+def product_of(operators: Sequence[Any], factors: Sequence[Any], span: Span) -> Any:
+    """A single factor stands for itself. Operators beyond those that the factors need are left out."""
+    return tree.Product(tuple(operators[: len(factors) - 1]), tuple(factors), span=span) if factors[1:] else factors[0]
+
+
 def factors_of(node: tree.Node) -> list[tree.Node]:
     """The factors and divisors of a product, however it is bracketed."""
     node = ungrouped(node)
@@ -118,9 +138,8 @@ def plain_operands(nodes: Iterable[tree.Node]) -> Iterator[Reference]:
                 has_sum = any(isinstance(ungrouped(each), tree.Reduction) for each in factors)
                 on_arrays = {"@", "⊙", "⊗"} if has_sum else {"@", "⊙", "⊗", "·"}
                 if on_arrays.isdisjoint(operators) and not any(isinstance(each, tree.Transpose) for each in factors):
-                    yield from (
-                        each for each in tree.children(node) if isinstance(each, Reference) and not each.positions
-                    )
+                    symbols = (each for each in tree.children(node) if isinstance(each, Reference))
+                    yield from (each for each in symbols if not each.positions)
             case tree.Power(_, Reference(_, ()) as exponent):
                 yield exponent
 

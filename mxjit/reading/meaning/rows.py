@@ -8,7 +8,8 @@ from typing import Any
 
 from mxjit.ir.errors import FormulaError
 from mxjit.language import tree
-from mxjit.reading.meaning.references import Definition, Index, Reference, rewritten, shifted
+from mxjit.reading.meaning.references import Definition, Index, Reference, rewritten, shifted, sum_of
+from mxjit.reading.names import FEATURES
 from mxjit.reading.options import Options
 from mxjit.reading.rules import ROLE, STRUCTURE, guess, rule
 
@@ -79,7 +80,7 @@ def forecast_from_past(definition: Definition, options: Options) -> Definition |
         return None
     time = Index(definition.indices[0])
     timed = [read for read in reads if any(time in tree.walk(position) for position in read.positions)]
-    data = {"x", "X", *(options.inputs or ()), *options.columns, *options.headers} - {name}
+    data = {*FEATURES, *(options.inputs or ()), *options.columns, *options.headers} - {name}
     if any(read.name != name for read in timed) or any(read.name in data for read in reads):
         return None
     steps = [shifted(read.positions[0]) for read in timed]
@@ -89,17 +90,15 @@ def forecast_from_past(definition: Definition, options: Options) -> Definition |
     def change(node: Any) -> Any:
         if node != time:
             return node
-        terms: Any = (Reference(LAST_STEP, span=node.span), tree.Number(abs(1.0 - definition.shift), span=node.span))
-        return tree.Sum(("+", "+" if definition.shift < 1 else "-"), terms, span=node.span)
+        ahead = "+" if definition.shift < 1 else "-", tree.Number(abs(1.0 - definition.shift), span=node.span)
+        return sum_of([("+", Reference(LAST_STEP, span=node.span)), ahead], node.span)
 
     otherwise = "add an input such as x_t for a recurrence that starts at zero"
     guess(f"the input is the past of {name}, and the result its next value", otherwise, definition.span)
-    right = rewritten(definition.right, change)
-    predicted = Reference(f"{name}_hat", span=definition.span)
+    right, span = rewritten(definition.right, change), definition.span
+    predicted = Reference(f"{name}_hat", span=span)
     left = left and rewritten(left, lambda node: predicted if isinstance(node, Reference) else node)
-    return Definition(
-        predicted.name, right, definition.span, arguments=(name,), function_of=left, aliases=definition.aliases
-    )
+    return Definition(predicted.name, right, span, arguments=(name,), function_of=left, aliases=definition.aliases)
 
 
 def longest_lag(forecast: Definition) -> int | None:

@@ -11,6 +11,7 @@ from itertools import takewhile
 from typing import Any
 
 from mxjit.language import tree
+from mxjit.reading.meaning.references import product_of
 from mxjit.reading.meaning.scripts import label_names, letters, script_of, scripts_in, split
 from mxjit.reading.names import COUNTERS
 from mxjit.reading.rules import STRUCTURE, guess, rule
@@ -45,7 +46,7 @@ def sums_side_by_side(node: tree.Reduction, bound: Container[str]) -> tree.Produ
         case tree.Reduction(_, (), tree.Product(operators, (*own, tree.Reduction(_, ()) as second))):
             if unbound([second], bound).keys() == unbound(own, bound).keys():
                 guess("the second sum stands beside the first", "bracket it into the first", node.span)
-                body = tree.Product(operators[:-1], tuple(own), span=node.span) if own[1:] else own[0]
+                body = product_of(operators, own, node.span)
                 return tree.Product(operators[-1:], (replace(node, body=body), second), span=node.span)
     return None
 

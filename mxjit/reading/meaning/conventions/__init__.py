@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence, Set
 
 from mxjit.reading.meaning import order
-from mxjit.reading.meaning.conventions import constants, counts, guards, namesakes, noise, statistics, steps
+from mxjit.reading.meaning.conventions import constants, counts, epsilons, namesakes, statistics, steps
 from mxjit.reading.meaning.references import Definition
 
 Convention = Callable[[Sequence[Definition], Set[str]], Sequence[Definition]]
@@ -17,8 +17,8 @@ def _in_each(convention: Callable[[Definition, Set[str]], Definition]) -> Conven
 
 _CONVENTIONS: tuple[Convention, ...] = (
     steps.settle_steps,
-    noise.trailing_noise,
-    guards.epsilon_guard,
+    epsilons.trailing_noise,
+    epsilons.epsilon_guard,
     constants.bare_e,
     constants.capital_e,
     namesakes.value_at_zero,
@@ -35,6 +35,7 @@ _CONVENTIONS: tuple[Convention, ...] = (
 
 def settle(definitions: Sequence[Definition], given: Set[str]) -> Sequence[Definition]:
     """`given` are the names that options, declarations and sizes take. A function's arguments are its own affair."""
+    definitions = steps.state_apart_from_start(definitions)
     functions = order.called_functions(definitions)
     taken = {*given, *(each.name for each in definitions)}
     taken.update(*(each.locals for each in definitions if each.name not in functions))

@@ -7,7 +7,16 @@ from dataclasses import replace
 from typing import Any
 
 from mxjit.language import tree
-from mxjit.reading.meaning.references import Definition, Index, Reference, references, rewritten, stem, ungrouped
+from mxjit.reading.meaning.references import (
+    Definition,
+    Index,
+    Reference,
+    call_of,
+    references,
+    rewritten,
+    stem,
+    ungrouped,
+)
 from mxjit.reading.rules import ROLE, guess, rule
 
 _IDENTITIES = ("I", "I_N", "I_n", "I_d")
@@ -24,8 +33,8 @@ def bare_e(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[Defin
         products = (each for each in tree.walk(argument) if isinstance(each, tree.Product))
         return [*terms, *(each.factors[-1] for each in products if each.operators[-1] != "/")]
 
-    def euler(node: Any) -> Any:
-        return tree.Call("exp", (tree.Number(1.0, span=node.span),), span=node.span) if node == _E else node
+    def euler(read: Reference) -> tree.Node:
+        return call_of("exp", tree.Number(1.0, span=read.span), span=read.span) if read == _E else read
 
     users = [each for each in definitions if "e" in each.names and "e" not in each.locals]
     if "e" in taken or any("d" in each.names for each in users):
@@ -33,7 +42,7 @@ def bare_e(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[Defin
     for call in (node for each in users for node in each.nodes if isinstance(node, tree.Call)):
         if call.function in ("exp", "log") and _E in places(call):
             guess("e is Euler's number", "name it in shapes=… to learn it", call.span, warn=call.function == "exp")
-            return [each.changed(euler) if each in users else each for each in definitions]
+            return [each.with_reads({"e"}, euler) if each in users else each for each in definitions]
     return definitions
 
 
@@ -49,7 +58,7 @@ def capital_e(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[De
         return False
 
     def change(node: Any) -> Any:
-        return tree.Call("exp", (node.exponent,), span=node.span) if is_exponential(node) else node
+        return call_of("exp", node.exponent, span=node.span) if is_exponential(node) else node
 
     uses = [read for each in definitions for read in each.references if read.name == "E"]
     powers = (is_exponential(node) for each in definitions if "E" not in each.locals for node in each.nodes)
@@ -66,7 +75,7 @@ def identity_matrix(definition: Definition, taken: Set[str]) -> Definition:
 
     def found(name: str, what: str, node: tree.Node) -> tree.Call:
         guess(f"{name} is {what}", f"name {name} in shapes=… to learn it", node.span)
-        return tree.Call("identity", (), span=node.span)
+        return call_of("identity", span=node.span)
 
     def with_identity(node: Any) -> Any:
         total = ungrouped(node)
@@ -79,11 +88,11 @@ def identity_matrix(definition: Definition, taken: Set[str]) -> Definition:
             case Reference("delta", (Index(), Index()) as positions) if "delta" not in taken:
                 return tree.Subscript(found("delta", "Kronecker's delta", node), None, positions, span=node.span)  # type: ignore[arg-type]
             case tree.Transpose(tree.Number(1)):
-                return replace(node, operand=tree.Call("ones", (), span=node.span))
+                return replace(node, operand=call_of("ones", span=node.span))
             case tree.Product((*_, " "), (*rest, tree.Transpose() as row, tree.Number(1) as one)):
-                return replace(node, factors=(*rest, row, tree.Call("ones", (), span=one.span)))
+                return replace(node, factors=(*rest, row, call_of("ones", span=one.span)))
             case tree.Call("diag", (tree.Product((" ",), (matrix, tree.Number(1) as one)) as sums,)):
-                return replace(node, arguments=(replace(sums, factors=(matrix, tree.Call("ones", (), span=one.span))),))
+                return replace(node, arguments=(replace(sums, factors=(matrix, call_of("ones", span=one.span))),))
             case tree.Product(operators, (*first, last)) if set(operators) <= {" ", "@"}:
                 last = with_identity(last) if _transposes(last) else last
                 return replace(node, factors=(*map(with_identity, first), last))

@@ -8,7 +8,15 @@ from dataclasses import replace
 from typing import Any
 
 from mxjit.language import tree, vocabulary
-from mxjit.reading.meaning.references import Definition, Reference, factors_of, references, rewritten, ungrouped
+from mxjit.reading.meaning.references import (
+    Definition,
+    Reference,
+    call_of,
+    factors_of,
+    references,
+    rewritten,
+    ungrouped,
+)
 from mxjit.reading.meaning.scripts import label_names, letters
 from mxjit.reading.names import WIDTHS
 from mxjit.reading.rules import ROLE, guess, rule
@@ -18,13 +26,8 @@ _COUNTS = frozenset("nNmMdDTK")
 
 
 @rule(ROLE, "y = (1/n) Σ_i w_i x_i", "y = (1/n) Σ_{i=1}^n w_i x_i", leaves="y = (1/a) Σ_i w_i x_i")
-def number_of_terms(right: Any, known: Set[str]) -> Any:
+def number_of_terms(node: Any, known: Set[str]) -> Any:
     """A letter such as n that divides a sum without bounds is the number of its terms."""
-    return rewritten(right, lambda node: _counted(node, known))
-
-
-def _counted(node: Any, known: Set[str]) -> Any:
-    """This works on symbols that are not yet resolved."""
     if not isinstance(node, tree.Product):
         return node
     total = ungrouped(node.factors[0 if node.operators[-1] == "/" else -1])
@@ -33,9 +36,8 @@ def _counted(node: Any, known: Set[str]) -> Any:
     divisors = _divisors(node)
     counts = [name for divisor in divisors for name in label_names(divisor) & _COUNTS - known]
     ranges = total.ranges or tuple(tree.Range(letter, span=total.span) for letter in letters(total.body) & {"i"})
-    one_index = len(ranges) == 1 or (
-        total.implied and isinstance(total.condition, tree.Comparison) and total.condition.relations == ("!=",)
-    )
+    skips_own = total.implied and isinstance(total.condition, tree.Comparison) and total.condition.relations == ("!=",)
+    one_index = len(ranges) == 1 or skips_own
     if len(counts) != 1 or not one_index or ranges[0].upper or counts[0] in label_names(total.body):
         return node
     if counts[0] in "TK" and ranges[0].index != counts[0].lower():
@@ -106,7 +108,7 @@ def _keys(node: Any) -> tree.Call | None:
         case tree.Call(function, (scores,)) if function in vocabulary.ACTIVATIONS:
             return _keys(scores)
         case tree.Reduction("sum", (_,), body) if (found := next(references(body), None)) and found.positions:
-            return tree.Call("width", (Reference(found.name, span=found.span),))  # type: ignore[arg-type]
+            return call_of("width", replace(found, positions=()), span=found.span)
         case tree.Product(_, factors):
             for place, factor in enumerate(factors):
                 if isinstance(factor, tree.Transpose):
@@ -118,26 +120,22 @@ def _keys(node: Any) -> tree.Call | None:
 @rule(ROLE, "y = a ‖x‖²/d", "y = a mean(x²)", leaves="y = a ‖x‖/d", data={"x": (3,)})
 def number_of_entries(definition: Definition, taken: Set[str]) -> Definition:
     """In `‖x‖²/d`, `x √d/‖x‖`, `sum(x)/n` and the `(2π)^{d/2}` of a density, the letter is the length of x."""
-    names = {read.name for read in definition.references if not read.positions}
-    counts = {Reference(name) for name in (*WIDTHS, "k", "p") if name in names and name not in taken}
-    if not counts:
+    if not (counts := definition.names & {*WIDTHS, "k", "p"} - taken):
         return definition
-    widths: dict[tree.Node, tree.Node] = {}
+    widths: dict[str, tree.Node] = {}
     transposed = [read for node in definition.nodes if isinstance(node, tree.Transpose) for read in references(node)]
     for node in definition.nodes:
         match node:
             case tree.Power(base, exponent) if transposed and Reference("pi") in references(base):
-                widths |= dict.fromkeys(counts.intersection(references(exponent)), transposed[0])
+                widths |= dict.fromkeys(counts.intersection(read.name for read in references(exponent)), transposed[0])
             case tree.Product():
-                widths |= {size: array for size, array in _averaged(node) if size in counts and size.name in WIDTHS}
+                widths |= {size.name: array for size, array in _averaged(node) if size.name in counts & WIDTHS}
 
-    def change(node: Any) -> Any:
-        if not isinstance(node, Reference) or node not in widths:
-            return node
-        guess(f"{node.name} is the number of entries", "name it in shapes=… to learn it", node.span)
-        return tree.Call("width", (widths[node],), span=node.span)  # type: ignore[arg-type]
+    def counted(read: Reference) -> tree.Node:
+        guess(f"{read.name} is the number of entries", "name it in shapes=… to learn it", read.span)
+        return call_of("width", widths[read.name], span=read.span)
 
-    return definition.changed(change) if widths else definition
+    return definition.with_reads(widths, lambda read: read if read.positions else counted(read))
 
 
 def _averaged(product: tree.Product) -> Iterator[tuple[Reference, tree.Node]]:

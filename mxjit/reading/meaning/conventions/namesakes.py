@@ -30,15 +30,15 @@ def arrays_of_one_letter(definitions: Sequence[Definition], taken: Set[str]) -> 
     kept = {*taken, *FEATURES, *(name for each in definitions for name in each.locals)}
     fewest = {name: min(found) for name, found in counts.items() if len(found) > 1 and name not in kept}
 
-    def change(node: Any) -> Any:
-        if not isinstance(node, Reference) or len(node.positions) <= fewest.get(node.name, len(node.positions)):
+    def change(node: Reference) -> Reference:
+        if len(node.positions) <= fewest[node.name]:
             return node
         name = f"{node.name}_{'ijklmnopqrstuvwxyz'[: len(node.positions)]}"
         chosen = f"{name} is another array than {node.name}"
         guess(chosen, f"name {node.name} in shapes=…", node.span, warn=node.name in scales)
         return replace(node, name=name)
 
-    return [each.changed(change) if fewest else each for each in definitions]
+    return [each.with_reads(fewest, change) for each in definitions]
 
 
 def _scales(definitions: Sequence[Definition]) -> set[str]:
@@ -63,14 +63,14 @@ def centres(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[Defi
         if entry.positions and isinstance(entry.positions[0], Index)
     }
 
-    def change(node: Any) -> Any:
-        if not isinstance(node, Reference) or not node.positions or node.name not in names:
+    def change(node: Reference) -> Reference:
+        if not node.positions:
             return node
         chosen = f"{names[node.name]} is an array apart from {node.name}"
         guess(chosen, f"write ({node.name})_i for an entry of {node.name}", node.span)
         return replace(node, name=names[node.name])
 
-    return [each.changed(change) if names else each for each in definitions]
+    return [each.with_reads(names, change) for each in definitions]
 
 
 def _compared_pairs(node: tree.Node) -> list[tuple[tree.Node, tree.Node]]:
@@ -115,11 +115,8 @@ def split_own_name(definitions: Sequence[Definition], taken: Set[str]) -> Sequen
     } - order.called_functions(definitions)
 
     def renamed(each: Definition) -> Definition:
-        def change(node: Any) -> Any:
-            whole = isinstance(node, Reference) and node.name in shared and not node.positions
-            return replace(node, name=f"{node.name}()") if whole and node.name != each.name else node
-
-        moved = replace(each, name=f"{each.name}()", aliases=(each.name, *each.aliases))
-        return (moved if each.name in shared else each).changed(change)
+        others = shared - {each.name}
+        each = each.with_reads(others, lambda read: read if read.positions else replace(read, name=f"{read.name}()"))
+        return replace(each, name=f"{each.name}()", aliases=(each.name, *each.aliases)) if each.name in shared else each
 
     return list(map(renamed, definitions)) if shared else definitions

@@ -9,8 +9,8 @@ from typing import Any
 
 from mxjit.language import tree
 from mxjit.language.vocabulary import LAYERS
-from mxjit.reading.meaning.conventions.guards import EPSILON
-from mxjit.reading.meaning.references import Definition, Index, Reference, references, stem
+from mxjit.reading.meaning.conventions.epsilons import EPSILON
+from mxjit.reading.meaning.references import Definition, Index, Reference, call_of, references, stem
 from mxjit.reading.rules import ROLE, guess, rule
 
 
@@ -24,8 +24,7 @@ def bars_beside_sum(definition: Definition, taken: Set[str]) -> Definition:
         match node:
             case Reference(name, ()) if name.endswith("_bar") and name[:-4] in arrays and name not in taken:
                 guess(f"{name} is the mean of {name[:-4]}", "name it in shapes=… to learn it", node.span)
-                array: Any = replace(node, name=name[:-4])
-                return tree.Call("mean", (array,), span=node.span)
+                return call_of("mean", replace(node, name=name[:-4]), span=node.span)
             case tree.Product(("/",), (top, tree.Call("abs", (Reference(name, ()),)) as size)) if name in arrays:
                 if top == tree.Number(1) or isinstance(top, tree.Reduction):
                     guess(f"|{name}| counts the entries", f"write ‖{name}‖ for the norm", size.span)
@@ -72,8 +71,7 @@ def _with_moments(definition: Definition, taken: Set[str], formula: Sequence[Def
     def change(node: Any) -> Any:
         match node:
             case Reference() if node in (free["mu"], free["sigma"]):
-                array: Any = Reference(x, span=node.span)
-                return tree.Call("mean" if node == free["mu"] else "std", (array,), span=node.span)
+                return call_of("mean" if node == free["mu"] else "std", Reference(x, span=node.span), span=node.span)
             case tree.Power(tree.Call("std") as deviation, tree.Number(2)):
                 return replace(deviation, function="var", span=node.span)
         return node

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from mxjit.language import tree
-from mxjit.reading.meaning.desugaring import assignments, bars, cells, ellipses, one_layer, ranges, superscripts
-from mxjit.reading.meaning.references import is_softmax
+from mxjit.reading.meaning.desugaring import assignments, bars, cells, ellipses, one_layer, superscripts
+from mxjit.reading.meaning.references import is_softmax, rewritten
+from mxjit.reading.meaning.scripts import scripts_in
 from mxjit.reading.options import Options
 
 
@@ -27,11 +29,22 @@ def desugared(formula: tree.Formula, options: Options) -> tree.Formula:
     formula = one_layer.one_layer(formula, options.named)
     if tree.Dots in kinds:
         formula = _with_rights(formula, ellipses.without_ellipses)
-    if kinds & {tree.Reduction, tree.Dots} or any(map(is_softmax, calls)):
-        formula = _with_rights(formula, ranges.with_ranges)
-        formula = _with_rights(formula, lambda right: ellipses.over_columns(right, options.headers.keys()))
+    if any(map(is_softmax, calls)):
+        formula = _with_rights(formula, _along_index)
+    if options.headers and kinds & {tree.Reduction, tree.Dots}:
+        formula = _with_rights(formula, lambda node: ellipses.over_columns(node, options.headers.keys()))
     return bars.with_magnitudes(formula) if any(call.bars for call in calls) else formula
 
 
-def _with_rights(formula: tree.Formula, change: Callable[[tree.Expr], tree.Expr]) -> tree.Formula:
-    return replace(formula, equations=tuple(replace(each, right=change(each.right)) for each in formula.equations))
+def _with_rights(formula: tree.Formula, change: Callable[[Any], Any]) -> tree.Formula:
+    equations = (replace(each, right=rewritten(each.right, change)) for each in formula.equations)
+    return replace(formula, equations=tuple(equations))
+
+
+def _along_index(node: Any) -> Any:
+    """`softmax(e_{ij})_j` runs along j, as `softmax_j(e_{ij})` does."""
+    match node:
+        case tree.Subscript(tree.Call("softmax" | "log_softmax", label=None) as call, str(label), (tree.Symbol(),)):
+            if any(label in script.letters for script in scripts_in(call)):
+                return replace(call, label=label, span=node.span)
+    return node

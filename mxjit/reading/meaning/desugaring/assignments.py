@@ -13,6 +13,7 @@ from mxjit.ir.errors import Span
 from mxjit.language import tree
 from mxjit.reading.meaning.references import rewritten, stem
 from mxjit.reading.meaning.scripts import label_names
+from mxjit.reading.names import FEATURES
 from mxjit.reading.rules import STRUCTURE, guess, rule
 
 
@@ -89,14 +90,13 @@ def reassignment(formula: tree.Formula, given: Collection[str]) -> tree.Formula:
     """A name that is assigned several times takes its values in the order written, as in code."""
     equations = list(formula.equations)
     assigned = Counter(each.left.name for each in equations if isinstance(each.left, tree.Symbol))
-    inputs = {"x", "X", *given, *(tree.name_of(each) for each in _arguments(equations[-1:]))}
+    inputs = {*FEATURES, *given, *(tree.name_of(each) for each in _arguments(equations[-1:]))}
     for name, count in assigned.items():
         from_input = name in inputs and _updates(name, equations)
         if (count > 1 or from_input) and _is_reassigned(name, equations, from_input):
             span = next(each.span for each in equations if each.left == tree.Symbol(name))
             # Alone, it might be an implicit equation.
-            chosen = f"{name} takes its values in the order written"
-            guess(chosen, "rename them", warn=len(equations) == 1, span=span)
+            guess(f"{name} takes its values in the order written", "rename them", span, warn=len(equations) == 1)
             equations = _numbered(name, equations, from_input)
     return replace(formula, equations=tuple(equations))
 
@@ -134,9 +134,8 @@ def _numbered(name: str, equations: Sequence[tree.Equation], from_input: bool) -
         local = place + 1 < len(equations) and tree.Symbol(name) in _arguments([each])
         right = each.right if local else _renamed(each.right, {name: current})
         current = versions.get(place, current)
-        done.append(
-            replace(each, left=_renamed(each.left, {name: current}) if place in versions else each.left, right=right)
-        )
+        left = _renamed(each.left, {name: current}) if place in versions else each.left
+        done.append(replace(each, left=left, right=right))
     return done
 
 

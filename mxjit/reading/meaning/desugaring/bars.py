@@ -45,10 +45,8 @@ def _taken_whole(node: tree.Node) -> Sequence[tree.Node]:
 
 def _inner_product(node: tree.Node) -> Sequence[tree.Node]:
     match node:
-        case (
-            tree.Product(("·" | "@", *_), (a, b, *_))
-            | tree.Product(_, (tree.Transpose(a), b))
-            | tree.Call("dot", (a, b))
-        ):
+        case tree.Product(("·" | "@", *_), (a, b, *_)) | tree.Call("dot", (a, b)):
+            return [a, b]
+        case tree.Product(_, (tree.Transpose(a), b)):
             return [a, b]
     return []

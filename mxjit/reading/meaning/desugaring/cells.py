@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from mxjit.language import tree
@@ -28,7 +27,7 @@ def capital_has_every_step(formula: tree.Formula) -> tree.Formula:
             guess(chosen, "pass sequence=False for one vector", span=each.span)
             equations.append(replace(each, right=every_step(call)))
         else:
-            equations += _from_cell(each, call)
+            equations += _from_cell(each, call) or [each]
     return replace(formula, equations=tuple(equations))
 
 
@@ -44,22 +43,20 @@ def _is_read(name: str, formula: tree.Formula) -> bool:
     return any(name in label_names(each.right) for each in formula.equations)
 
 
-def _from_cell(equation: tree.Equation, call: tree.Call) -> Iterator[tree.Equation]:
+def _from_cell(equation: tree.Equation, call: tree.Call) -> list[tree.Equation]:
     """One equation for the layer's input at each step, and one for its state."""
     left = equation.left
     if not isinstance(left, tree.Subscript) or not (name := tree.name_of(left.base)) or call.function not in _CELLS:
-        yield equation
-        return
+        return []
     states = [each for each in call.arguments if _is_earlier(each, (name, "c"), left.label)]
     others = [each for each in call.arguments if each not in states]
     subscripts = (node for node in tree.walk(others[0]) if isinstance(node, tree.Subscript)) if others else ()
     if left.label not in ("t", "i") or not any(node.label == left.label for node in subscripts):
-        yield equation
-        return
+        return []
     sequence = tree.Symbol(f"{name}_input", span=others[0].span)
-    yield tree.Equation(replace(left, base=sequence), others[0], span=equation.span)
+    inputs = tree.Equation(replace(left, base=sequence), others[0], span=equation.span)
     steps = every_step(replace(call, arguments=(sequence, *others[1:])))
-    yield replace(equation, right=replace(left, base=steps, span=call.span))
+    return [inputs, replace(equation, right=replace(left, base=steps, span=call.span))]
 
 
 def _is_earlier(node: tree.Node, names: tuple[str, ...], letter: str | None) -> bool:

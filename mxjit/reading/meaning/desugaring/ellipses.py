@@ -9,7 +9,7 @@ from typing import Any
 
 from mxjit.ir.errors import FormulaError, Span
 from mxjit.language import tree
-from mxjit.reading.meaning.references import whole_number, word_of
+from mxjit.reading.meaning.references import product_of, sum_of, whole_number, word_of
 from mxjit.reading.meaning.scripts import scripts_in
 from mxjit.reading.names import FEATURES
 
@@ -18,28 +18,17 @@ _MAX_STEP = 12
 
 
 def without_ellipses(node: Any) -> Any:
-    node = tree.map_children(node, without_ellipses)
     match node:
         case tree.Sum(signs, terms) if _has_dots(terms):
             for place, term in enumerate(terms[1:], 1):
                 if isinstance(term, tree.Dots) and signs[place] != signs[place - 1]:
                     raise _unclear(term.span)  # the signs alternate
-            signed = [
-                term if sign == "+" or _has_dots([term]) else _negated(term)
-                for sign, term in zip(signs, terms, strict=True)
-            ]
-            filled = _filled(signed, "sum")
-            parts = [("-", term.terms[0]) if _is_negation(term) else ("+", term) for term in filled]
-            return tree.Sum(tuple(sign for sign, _ in parts), tuple(term for _, term in parts), span=node.span)  # type: ignore[misc]
-        case tree.Product(operators, factors) if (
-            _has_dots(factors) and len(set(operators)) == 1 and "/" not in operators
-        ):
+            pairs = zip(signs, terms, strict=True)
+            signed = [term if sign == "+" or _has_dots([term]) else _negated(term) for sign, term in pairs]
+            return sum_of(map(_with_sign, _filled(signed, "sum")), node.span)
+        case tree.Product(operators, factors) if _has_dots(factors) and _is_plain(node):
             filled = _filled(factors, "prod")
-            return (
-                tree.Product(operators[:1] * (len(filled) - 1), tuple(filled), span=node.span)
-                if filled[1:]
-                else filled[0]
-            )
+            return product_of(operators[:1] * len(filled), filled, node.span)
         case tree.Call("max" | "min" | "concat" as function, arguments) if _has_dots(arguments):
             filled = _filled(arguments, function)
             return replace(node, arguments=tuple(filled)) if filled[1:] else filled[0]
@@ -50,23 +39,17 @@ def without_ellipses(node: Any) -> Any:
 
 def over_columns(node: Any, columns: Set[str]) -> Any:
     """`Σ_j γ_j D_j` term by term, where D_1, D_2… are columns. The x of `x_j` is all the features anyway."""
-    if not columns:
-        return node
-    match node := tree.map_children(node, lambda child: over_columns(child, columns)):
+    match node:
         case tree.Reduction("sum", (tree.Range(index, tree.Number() | None as lower, upper),), body, None):
-            arrays = {
-                tree.name_of(each.base)
-                for each in tree.walk(body)
-                if isinstance(each, tree.Subscript) and each.label == index
-            }
+            subscripts = (each for each in tree.walk(body) if isinstance(each, tree.Subscript))
+            arrays = {tree.name_of(each.base) for each in subscripts if each.label == index}
             first = (lower and whole_number(lower)) or int(lower is None)
             for array in sorted(filter(None, arrays - {*FEATURES, *columns})):
                 missing = next(number for number in count(first) if f"{array}_{number}" not in columns)
                 stop = upper.value + 1 if isinstance(upper, tree.Number) else missing
                 if first < stop <= missing:
-                    terms = tuple(map(_Pattern(body, tree.Symbol(index)).at, range(first, int(stop))))
-                    signs: Any = ("+",) * len(terms)
-                    return tree.Group("(", tree.Sum(signs, terms, span=node.span), span=node.span)
+                    terms = map(_Pattern(body, tree.Symbol(index)).at, range(first, int(stop)))
+                    return tree.Group("(", sum_of((("+", term) for term in terms), node.span), span=node.span)
     return node
 
 
@@ -78,8 +61,12 @@ def _negated(term: tree.Expr) -> tree.Sum:
     return tree.Sum(("-",), (term,), span=term.span)
 
 
-def _is_negation(term: tree.Node) -> bool:
-    return isinstance(term, tree.Sum) and term.signs == ("-",)
+def _with_sign(term: tree.Expr) -> tuple[str, tree.Expr]:
+    return ("-", term.terms[0]) if isinstance(term, tree.Sum) and term.signs == ("-",) else ("+", term)
+
+
+def _is_plain(product: tree.Product) -> bool:
+    return len(set(product.operators)) == 1 and "/" not in product.operators
 
 
 @dataclass(frozen=True)
@@ -90,9 +77,8 @@ class _Pattern:
     counter: tree.Number | tree.Symbol
 
     def at(self, value: int | str) -> Any:
-        return _substituted(
-            self.term, self.counter, tree.Symbol(value) if isinstance(value, str) else tree.Number(float(value))
-        )
+        new = tree.Symbol(value) if isinstance(value, str) else tree.Number(float(value))
+        return _substituted(self.term, self.counter, new)
 
 
 def _filled(items: Sequence[Any], operator: Any) -> list[Any]:
@@ -112,11 +98,9 @@ def _filled(items: Sequence[Any], operator: Any) -> list[Any]:
                 raise _unclear(item.span)
             else:
                 (pending if ascending else done).pop()
-                reduction = _absorbing(done if ascending else pending, pattern, value, pattern.counter, operator)
-                done.append(reduction)
+                done.append(_absorbing(done if ascending else pending, pattern, value, pattern.counter, operator))
         elif done[1:] and (found := _pattern(done[-2], done[-1])) and _counts_entries(*found, done[-1]):
-            reduction = _absorbing(done, found[0], found[1] + 1, None, operator)
-            done.append(reduction)
+            done.append(_absorbing(done, found[0], found[1] + 1, None, operator))
         else:
             raise _unclear(item.span)
     return done
@@ -207,18 +191,11 @@ def _substituted(node: Any, old: tree.Node, new: tree.Node) -> Any:
             return replace(node, label="".join(words) if all(words) else None)
         case tree.Call(label=str(label)) if label == word_of(old):
             return replace(node, label=word_of(new))
-        case tree.Sum(signs, terms) if all(map(_digits, terms)):
-            total = sum(int(sign + _digits(term)) for sign, term in zip(signs, terms, strict=True))
+        case tree.Sum(signs, terms) if all(isinstance(term, tree.Number) and word_of(term) for term in terms):
+            total = sum(int(f"{sign}{word_of(term)}") for sign, term in zip(signs, terms, strict=True))
             return tree.Number(float(total), span=node.span) if total >= 0 else node
         case tree.Power(base, tree.Number(0 | 1 as power)):
             return base if power else tree.Number(1.0, span=node.span)
-        case tree.Product(operators, factors) if (
-            tree.Number(1) in factors and len(set(operators)) == 1 and "/" not in operators
-        ):
-            rest = tuple(factor for factor in factors if factor != tree.Number(1)) or factors[:1]
-            return tree.Product(operators[: len(rest) - 1], rest, span=node.span) if rest[1:] else rest[0]
+        case tree.Product(operators, factors) if tree.Number(1) in factors and _is_plain(node):
+            return product_of(operators, [each for each in factors if each != tree.Number(1)] or factors[:1], node.span)
     return node
-
-
-def _digits(node: tree.Node) -> str:
-    return f"{node.value:.0f}" if isinstance(node, tree.Number) and float(node.value).is_integer() else ""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -53,25 +53,20 @@ def _instance(caller: Equations, call: tree.Call, scope: Scope) -> Instance:
         raise FormulaError(f"{call.function} needs an input", at=caller.place(call))
     reads_steps = call.function in (*SUMMARIES, *_ATTENTIONS, "Conv", "Conv1d")
     operands = [caller.lower(_as_sequence(each) if reads_steps else each, scope) for each in call.arguments[:count]]
-    return instantiate(
-        caller, _sizes_by_name(caller, call, count), scope, operands, _LAYERS[call.function].options.split()
-    )
+    accepted = _LAYERS[call.function].options.split()
+    return instantiate(caller, _sizes_by_name(caller, call, count), scope, operands, accepted)
 
 
 def _sizes_by_name(caller: Equations, call: tree.Call, operands: int) -> tree.Call:
     """Refuse an option that is a free symbol, which would become a parameter. `MLP(x, 32, 16)` lists its sizes."""
-    plan, rest = caller.plan, call.arguments[operands:]
-    for each in rest:
-        if isinstance(each, Reference) and not (
-            each.name in caller.values or each.name in plan.sizes or each.name in caller.shared.options.constants
-        ):
-            raise FormulaError(
-                f"{call.function} takes a number here, and {each.name} has no value",
-                at=caller.place(each),
-                help=f"add {each.name} = …, or join several inputs as [a, b]",
-            )
+    rest: Sequence[Any] = call.arguments[operands:]
+    valued = {*caller.values, *caller.plan.sizes, *caller.shared.options.constants}
+    for each in (each for each in rest if isinstance(each, Reference) and each.name not in valued):
+        problem = f"{call.function} takes a number here, and {each.name} has no value"
+        help = f"add {each.name} = …, or join several inputs as [a, b]"
+        raise FormulaError(problem, at=caller.place(each), help=help)
     if call.function == "MLP" and rest[1:]:
-        return replace(call, arguments=(call.arguments[0], tree.Concat(",", rest, span=call.span)))
+        return replace(call, arguments=(call.arguments[0], tree.Concat(",", tuple(rest), span=call.span)))
     return call
 
 
@@ -96,7 +91,7 @@ def _linear(layer: Instance) -> Node:
 def _mlp(layer: Instance) -> Node:
     word = layer.options.get("activation", "relu")
     activation = vocabulary.function_named(word) if isinstance(word, str) else None
-    if activation not in ("relu", "gelu", "tanh", "sigmoid", "silu", "elu", "selu", "leaky_relu", "softplus", "mish"):
+    if activation not in vocabulary.ACTIVATIONS or activation == "softmax":
         raise layer.refuse("activation", "a function such as relu, gelu or tanh")
     given = layer.options.get("size")
     listed = given.args if isinstance(given, Node) and given.op is notation.joined else None
@@ -118,36 +113,32 @@ def _feed_forward(layer: Instance) -> Node:
 def _recurrent(layer: Instance) -> Node:
     value, size, depth = notation.steps(layer.operands[0]), layer.size(), layer.count("layers", 1)
     for level in range(1, depth + 1):
-        value = layer.formula(layer.layer.lower(), f"layer_{level}_" * (level > 1), x=value, d=size)
-    return (
-        value
-        if layer.flag("sequence")
-        else notation.element(value, notation.size(name=f"{layer.name}_T{layer.shared.layers}"))
-    )
+        value = layer.formula(layer.layer.lower(), _part(level), x=value, d=size)
+    if layer.flag("sequence"):
+        return value
+    return notation.element(value, notation.size(name=f"{layer.name}_T{layer.shared.layers}"))
+
+
+def _part(level: int) -> str:
+    return f"layer_{level}_" if level > 1 else ""
 
 
 def _transformer(layer: Instance) -> Node:
     steps, size = notation.steps(layer.operands[0]), layer.size()
     value = layer.formula("embedding", x=steps, d=size, n=notation.length(steps, axis=0))
-    numbers = {
-        "m": layer.count("heads", 4, most=1024),
-        "c": layer.flag("causal"),
-        "p": layer.number("dropout", 0, 0, 0.999),
-    }
-    given = {name: ops.number(number) for name, number in numbers.items()}
+    heads, causal = layer.count("heads", 4, most=1024), layer.flag("causal")
+    given = {"m": ops.number(heads), "c": ops.number(causal), "p": ops.number(layer.number("dropout", 0, 0, 0.999))}
     inner = layer.size("feedforward") if "feedforward" in layer.options else 2.0 * size
     for level in range(1, layer.count("layers", 1) + 1):
-        value = layer.formula("encoder", f"layer_{level}_" * (level > 1), x=value, f=inner, **given)
+        value = layer.formula("encoder", _part(level), x=value, f=inner, **given)
     return value if layer.flag("sequence") else functions.collapse("mean", value, functions.Axis(0))
 
 
 def _attention(layer: Instance) -> Node:
     """With queries, keys and values it has no parameters; with fewer operands, or by its full name, it learns them."""
     multiple = layer.layer == "MultiHeadAttention"
-    heads, causal = (
-        layer.count("heads", 4 if multiple else 1, most=1024),
-        layer.flag("causal", layer.layer == "CausalAttention"),
-    )
+    heads = layer.count("heads", 4 if multiple else 1, most=1024)
+    causal = layer.flag("causal", layer.layer == "CausalAttention")
     q, k, v = [*layer.operands, layer.operands[-1], layer.operands[-1]][:3]
     if multiple or len(layer.operands) < 3:
         q, k, v = map(notation.steps, (q, k, v))
@@ -163,24 +154,11 @@ def _attention(layer: Instance) -> Node:
 
 def _convolution(layer: Instance) -> Node:
     width = layer.count("kernel", 3, most=64)
-    named = {"same": width // 2, "valid": 0}
     word = layer.options.get("padding")
-    padding = (
-        named[word]
-        if isinstance(word, str) and word in named and (width % 2 or word == "valid")
-        else layer.count("padding", 0, 0)
-    )
+    padding = 0 if word == "valid" else width // 2 if word == "same" and width % 2 else layer.count("padding", 0, 0)
     bias = notation.shaped(layer.parameter("b"), layer.size())
-    dims = {"Conv": 0, "Conv1d": 1, "Conv2d": 2}[layer.layer]
-    return notation.convolve(
-        layer.operands[0],
-        layer.parameter("W"),
-        bias,
-        dims=dims,
-        size=width,
-        stride=layer.count("stride", 1),
-        padding=padding,
-    )
+    x, kernel, dims = layer.operands[0], layer.parameter("W"), {"Conv": 0, "Conv1d": 1, "Conv2d": 2}[layer.layer]
+    return notation.convolve(x, kernel, bias, dims=dims, size=width, stride=layer.count("stride", 1), padding=padding)
 
 
 def _per_feature(layer: Instance, name: str) -> Node:
@@ -194,11 +172,8 @@ def _layer_norm(layer: Instance) -> Node:
 
 def _rms_norm(layer: Instance) -> Node:
     x = layer.operands[0]
-    return (
-        x
-        / ops.sqrt(functions.collapse("mean", x**2.0, functions.Axis(-1, keep=True)) + layer.number("eps", 1e-5, 0, 1))
-        * _per_feature(layer, "gamma")
-    )
+    mean_square = functions.collapse("mean", x**2.0, functions.Axis(-1, keep=True))
+    return x / ops.sqrt(mean_square + layer.number("eps", 1e-5, 0, 1)) * _per_feature(layer, "gamma")
 
 
 def _dropped(layer: Instance, x: Node, option: str, default: float) -> Node:

@@ -108,11 +108,8 @@ def instantiate(
         if option not in accepted or option in written:
             close = nearest(keyword.name, accepted) if option not in written else None
             problem = "is given twice" if option in written else f"is not an option of {call.function}"
-            raise FormulaError(
-                f"{keyword.name} {problem}",
-                at=caller.place(keyword),
-                help=f"did you mean {close}?" if close else _usage(call, accepted),
-            )
+            help = f"did you mean {close}?" if close else _usage(call, accepted)
+            raise FormulaError(f"{keyword.name} {problem}", at=caller.place(keyword), help=help)
         written[option] = keyword.value
     options = {
         option: value.name if isinstance(value, tree.Symbol) else caller.lower(value, scope)
