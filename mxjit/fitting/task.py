@@ -144,7 +144,13 @@ def _doubt_padding(samples: Samples, shapes: Mapping[str, tuple[int, ...]]) -> N
 
 def _glanced_shapes(reading: Reading, samples: Samples) -> dict[str, tuple[int, ...]]:
     rows = samples.rows[:: math.ceil(len(samples.rows) / GLANCED_ROWS)]
-    return {**data.learn(samples, rows, warn=False).shapes, **reading.known_shapes()}
+    shapes = data.learn(samples, rows, warn=False).shapes
+    known = reading.known_shapes().items()
+    # Weights say how many features a step has, but not that there is only one step.
+    settled = {
+        name: shape for name, shape in known if reading.states_shape_of(name) or len(shapes[name]) <= max(1, len(shape))
+    }
+    return {**shapes, **settled}
 
 
 def _solver(program: Program, loss: Loss, options: FitOptions, best: Solver) -> Solver:

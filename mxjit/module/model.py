@@ -42,6 +42,9 @@ _classes: WeakValueDictionary[str, type[Any]] = WeakValueDictionary()
 class FormulaModule(LazyParameters):
     """A compiled formula. Its parameters have the formula's own names; its inputs go by position or by name."""
 
+    # The inputs' shapes follow from those of the weights, so the first call may yet bring more axes.
+    _axes_assumed = False
+
     def __new__(cls, source: Source | None = None, *args: Any, **kwargs: Any) -> Self:
         return super().__new__(cls if source is None else _class_for(source.formula))
 
@@ -68,6 +71,7 @@ class FormulaModule(LazyParameters):
             self._materialize(values)
         if len(source.known_shapes) == len(source.inputs):
             self._program(tuple(source.known_shapes[name] for name in source.inputs))
+            self._axes_assumed = source.stated_shapes != source.known_shapes
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Tensor:
         """The formula's result for each sample of a batch."""
@@ -181,7 +185,10 @@ class FormulaModule(LazyParameters):
     def _guard(self, output: Output, tensors: Sequence[Tensor]) -> tuple[Trace, Sizes]:
         """The trace that fits a call, and the call's leading axes."""
         inputs = tensors[: len(self._inputs)]
-        ranks = self._sample_ranks(tuple([tensor.ndim for tensor in inputs]))
+        if self._shapes is None or self._axes_assumed:
+            ranks = self._sample_ranks(tuple([arguments.last_axes(each, max(each.ndim - 1, 0)) for each in inputs]))
+        else:
+            ranks = tuple([len(shape) for shape in self._shapes])
         shapes = arguments.sample_shapes(self._inputs, inputs, ranks)
         batch = arguments.batch_axes(self._inputs, inputs, ranks)
         target = targets.target_type(tensors[-1], batch) if output == "loss" else None
@@ -192,8 +199,9 @@ class FormulaModule(LazyParameters):
         return self._trace(output, shapes, target, self.training, inputs[0].device)[1], batch
 
     @at_compile_time
-    def _sample_ranks(self, ranks: Sizes) -> Sizes:
-        return self._source.sample_ranks(ranks) if self._shapes is None else tuple(map(len, self._shapes))
+    def _sample_ranks(self, tails: tuple[Sizes, ...]) -> Sizes:
+        with unobserved():
+            return self._source.sample_ranks(tails)
 
     @at_compile_time
     def _trace_name(self, *call: Any) -> str:
@@ -211,6 +219,8 @@ class FormulaModule(LazyParameters):
         with self._cache.lock, unobserved(), pointing_into(self._source.formula):
             self._follow(device)
             program = self._program(shapes)
+            if self._axes_assumed:
+                self._shapes, self._axes_assumed = shapes, False
             signature = Signature(output, shapes, *self._placement(), training and has_dropout(program), target)
             return signature, self._cache.traces.get(signature) or self._cache.add(
                 signature, self._inputs, lambda record: Trace(signature, program, self._source, self._options, record)
@@ -221,7 +231,7 @@ class FormulaModule(LazyParameters):
         if shapes not in self._cache.programs:
             named = dict(zip(self._inputs, shapes, strict=True))
             for name, known in self._source.known_shapes.items():
-                if named[name] != known:
+                if named[name] != known and len(named[name]) == len(known):
                     raise ShapeError(f"each sample of {name} must have shape {known}, but has shape {named[name]}")
             program = self._source.program(named)
             self._check_parameters(program, named)

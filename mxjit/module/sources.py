@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 from mxjit import stages
-from mxjit.ir.errors import ShapeError
+from mxjit.ir.errors import ShapeError, doubt
 from mxjit.ir.types import Array
 from mxjit.model.program import Program
 from mxjit.reading import Reading
@@ -46,20 +46,41 @@ class TextSource:
     def known_shapes(self) -> Mapping[str, Sizes]:
         return self.reading.known_shapes()
 
-    def sample_ranks(self, ranks: Sizes) -> Sizes:
-        """How many of each input's axes belong to one sample: all but the first, unless its shape is known."""
-        found = []
-        for each, rank in zip(self.reading.inputs, ranks, strict=True):
-            found.append(len(self.known_shapes[each.name]) if each.name in self.known_shapes else max(rank - 1, 0))
-            if each.name not in self.known_shapes and found[-1] < each.least_rank:
-                needed, given = _of_rank(each.least_rank), _of_rank(found[-1])
+    @cached_property
+    def stated_shapes(self) -> Mapping[str, Sizes]:
+        """The known shapes that were given for the inputs themselves. The others have only their fewest axes."""
+        return {name: shape for name, shape in self.known_shapes.items() if self.reading.states_shape_of(name)}
+
+    def sample_ranks(self, tails: Sequence[Sizes]) -> Sizes:
+        """How many of each input's axes belong to one sample: all but the first, unless its shape is stated."""
+        shapes = {}
+        for each, tail in zip(self.reading.inputs, tails, strict=True):
+            known = self.known_shapes.get(each.name)
+            is_open = known is None or (each.name not in self.stated_shapes and len(tail) > len(known))
+            shapes[each.name] = tail if known is None or is_open else known
+            if known is None and len(tail) < each.least_rank:
+                needed, given = _of_rank(each.least_rank), _of_rank(len(tail))
                 raise ShapeError(
                     f"each sample of {each.name} must be {needed}, but this call makes it {given}",
                     at=next((s.spans[0] for s in self.reading.symbols if s.name == each.name and s.spans), None),
                     help=f"the first axis is the batch: pass {each.name}[None] for one sample, "
                     f"or {each.name}[..., None] for samples with one feature",
                 )
-        return tuple(found)
+        fewest = shapes | dict(self.known_shapes)
+        return tuple(map(len, (shapes if shapes == fewest or self._takes(shapes, fewest) else fewest).values()))
+
+    def _takes(self, shapes: Mapping[str, Sizes], fewest: Mapping[str, Sizes]) -> bool:
+        """Whether the formula suits samples with more axes than its weights call for. If not, those are batch axes."""
+        try:
+            whole, mapped = self.program(shapes), self.program(fewest)
+        except ShapeError:
+            return False
+        name = next(name for name in shapes if shapes[name] != fewest[name])
+        extra = shapes[name][: len(shapes[name]) - len(fewest[name])]
+        if whole.result_shape != (*extra, *mapped.result_shape) or whole.shapes("param") != mapped.shapes("param"):
+            otherwise = f"pass shapes={{'{name}': {fewest[name]}}} to apply the formula to each row"
+            doubt(f"each sample of {name} has the shape {shapes[name]}; {otherwise}")
+        return True
 
     def program(self, shapes: Mapping[str, Sizes]) -> Program:
         return self.reading.specialize(shapes, hidden=self.hidden, outputs=self.outputs)
@@ -95,7 +116,11 @@ class ProgramSource:
     def known_shapes(self) -> Mapping[str, Sizes]:
         return self.fixed.shapes("data")
 
-    def sample_ranks(self, ranks: Sizes) -> Sizes:
+    @property
+    def stated_shapes(self) -> Mapping[str, Sizes]:
+        return self.known_shapes
+
+    def sample_ranks(self, tails: Sequence[Sizes]) -> Sizes:
         return tuple(map(len, self.known_shapes.values()))
 
     def program(self, shapes: Mapping[str, Sizes]) -> Program:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
-from mxjit.ir.errors import ShapeError, Span
+from mxjit.ir.errors import Span
 from mxjit.ir.graph import Graph
 from mxjit.model.program import Init
 from mxjit.passes.pipeline import Pipeline
@@ -69,10 +68,12 @@ class PastedReading(Reading):
         shapes = self._options.all_shapes
         given = {name: shapes[name] for name in self.input_names if name in shapes}
         if len(given) < len(self.inputs) and (shapes or self._plan.declared):
-            # A clash may come from a rank that is still a guess; a real one is raised again by `specialize`.
-            with suppress(ShapeError), reporting(self.formula):
+            with reporting(self.formula):
                 return known_shapes(self.graph, shapes) | given
         return given
+
+    def states_shape_of(self, name: str) -> bool:
+        return name in self._options.shapes or name in self._plan.declared
 
     def _infer(self, shapes: Shapes, task: Task, pipeline: Pipeline) -> tuple[Inference, Mapping[str, Init]]:
         lowered = self._index_within_samples(shapes) or self._lowered

@@ -102,6 +102,10 @@ class Reading(ABC):
     def known_shapes(self) -> dict[str, tuple[int, ...]]:
         """The per-sample shapes of those inputs that `shapes`, declarations and what follows from them settle."""
 
+    def states_shape_of(self, name: str) -> bool:
+        """Whether an option or a declaration gives this input's axes, which otherwise a call or a table does."""
+        return True
+
     @property
     def link(self) -> Literal["probability", "mean"] | None:
         """What the left side is a function of, if that need not be the target itself: `logit(p)`, `log(μ)`."""

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 
 from mxjit.ir import notation, ops
 from mxjit.ir.graph import Graph, dependents
 from mxjit.ir.node import Node
-from mxjit.reading.algebra.forms import bare, parameter_stem
+from mxjit.reading.algebra.forms import Form, input_stem, is_capital, parameter_stem
+from mxjit.reading.names import GAINS, SLOPES
 
 ACTIVATIONS = (ops.relu, ops.tanh, ops.sigmoid, ops.gelu, ops.silu)
 ADDITIVE = (ops.add, ops.sub)
-_GAINS = ("gamma", "g", "gain", "scale", "weight", "a", "alpha")
-_SUMMED = ("w", "weight", "weights", "beta", "theta", "coef", "coefs")
-_INNER_WEIGHTS = ("w", "W", "v", "theta")
+_SUMMED = SLOPES | {"weight", "coef", "coefs"}
+# What takes a hidden layer to one number.
+_READOUTS = ("w", "v", "u", "theta")
+_SLOPES_OF_A_DESIGN = ("a", "b", "c", "u", "v", "alpha", "gamma", "delta")
 _BATCHES = ("B", "b", "batch", "batch_size", "bs")
 _TABLES = ("E", "M", "P", "PE", "mask", "pos")
 
@@ -40,7 +42,7 @@ def _weights_of(node: Node) -> list[Node]:
         return []
     if node.attrs["sign"] == "@":
         return [each for each in node.args if each.op is ops.input_ and parameter_stem(each)]
-    return [each for each in node.args if each.op is ops.input_ and parameter_stem(each) in _INNER_WEIGHTS]
+    return [each for each in node.args if each.op is ops.input_ and parameter_stem(each) in ("w", "W", "v", "theta")]
 
 
 def _weights_behind(pending: list[Node], graph: Graph) -> Iterator[Node]:
@@ -132,10 +134,27 @@ def spare_axes(declared: Node) -> int:
     return min(has_batch + sum(ops.value_of(size) == 1 for size in sizes), max(0, len(sizes) - 1))
 
 
-def has_stacks(graph: Graph, given: Mapping[str, int]) -> bool:
-    """Whether a matrix of data may be a vector for each step. It is none once the caller has laid out some matrix."""
-    declared = (node for node in graph.nodes if node.op is notation.shaped and input_stem(node) and node.args[2:])
-    return not any(declared) and all(given.get(name, 0) < 2 for name in graph.named_inputs("param", "constant"))
+def declares_columns(graph: Graph) -> bool:
+    """Whether some weights are declared to end with the size that a matrix of data starts with."""
+    matrices = [node for node in graph.nodes if node.op is notation.shaped and len(node.args) == 3]
+    firsts = {node.args[1].attrs.get("name") for node in matrices if input_stem(node)} - {None}
+    lasts = {node.args[2].attrs.get("name") for node in matrices if input_stem(node)}
+    return any(node.args[2].attrs.get("name") in firsts - lasts for node in matrices if parameter_stem(node))
+
+
+def is_slope_before(factor: Node, vector: Form, sign: str) -> bool:
+    """Whether a parameter has an entry for each of the vector after it, as in `w·x` and `v tanh(Wx)`."""
+    stem = parameter_stem(factor)
+    reads_out = stem in _READOUTS and (sign == "·" or (vector.learnt and sign != "*"))
+    return vector.data and (reads_out or (stem == "weights" and sign == "·"))
+
+
+def is_slope_after(factor: Node, before: Node, vector: Form, sign: str) -> bool:
+    """The same after a vector, as in `Xβ` and `[1, x] b`. A scalar would be written first."""
+    stem = parameter_stem(factor)
+    if not (is_capital(input_stem(before)) or before.op is notation.joined):
+        return vector.data and stem == "beta" and sign == " "
+    return (stem in SLOPES - {"weights"} and sign != "*") or (stem in _SLOPES_OF_A_DESIGN and sign == " ")
 
 
 def is_row_times_slopes(product: Node) -> bool:
@@ -145,14 +164,9 @@ def is_row_times_slopes(product: Node) -> bool:
     return is_row and slopes.op is ops.input_ and parameter_stem(slopes) in ("b", "beta", "theta", "w")
 
 
-def input_stem(node: Node) -> str | None:
-    leaf = bare(node)
-    return str(leaf.attrs["name"]).partition("_")[0] if leaf and leaf.attrs.get("role") == "data" else None
-
-
 def with_gains(graph: Graph) -> Graph:
     """The γ of a standardised value, as in `γ x/std(x)`, and the w of `sum(w * x)` multiply entry by entry."""
-    if not any(parameter_stem(node) in (*_GAINS, *_SUMMED) for node in graph.inputs):
+    if not any(parameter_stem(node) in (*GAINS, *_SUMMED) for node in graph.inputs):
         return graph
     scaled = _standardised(graph)
     sums = (node for node in graph.nodes if node.op is notation.collapse and node.attrs["function"] == "sum")
@@ -162,7 +176,7 @@ def with_gains(graph: Graph) -> Graph:
         if node.op is not notation.product or not (node in scaled or node in summed):
             return None
         # `w·x` is an inner product, whatever x is.
-        stems = (*_GAINS, "w") if node.attrs["sign"] == "*" or parameter_stem(args[0]) != "w" else _GAINS
+        stems = (*GAINS, "w") if node.attrs["sign"] == "*" or parameter_stem(args[0]) != "w" else GAINS
         gains = [arg for arg in args if _gain_in(arg) in (_SUMMED if node in summed else stems)]
         rest = [arg for arg in args if arg not in gains]
         if not gains or not rest or node.attrs["sign"] in "@⊙" or any(arg.op is notation.transposed for arg in rest):

@@ -7,14 +7,16 @@ from dataclasses import dataclass
 
 from mxjit.ir import notation, ops
 from mxjit.ir.errors import OptionError, ShapeError, Span
-from mxjit.ir.graph import dependents
+from mxjit.ir.graph import dependents, walk
 from mxjit.ir.node import Node
 from mxjit.ir.types import Shape
 from mxjit.passes.objective import Head
 from mxjit.passes.shapes.linear import Linear, Size
 from mxjit.passes.shapes.sizes import SizeConstraints
 from mxjit.passes.shapes.spelling import brief
-from mxjit.reading.rules import guess
+from mxjit.reading.algebra.cues import ACTIVATIONS
+from mxjit.reading.algebra.forms import parameter_stem
+from mxjit.reading.rules import STRUCTURE, guess, rule
 
 DEFAULT_CLASSES = 2
 
@@ -56,15 +58,13 @@ def choose_result(sizes: SizeConstraints, result: Node, task: Task) -> bool:
     if any(unknowns & solver.simplified(width).terms.keys() for width in widths):
         return False
     if wanted is None and _ends_in_softmax(result):
-        wanted = DEFAULT_CLASSES
-        guess(f"softmax has {wanted} classes", "pass outputs=… for more", result.span, warn=True)
+        wanted = _two_classes(result)
     elif wanted is None and (
         _is_sum(solver.simplified(shape[-1])) or any(unknowns & solver.simplified(s).terms.keys() for s in sizes.inner)
     ):
         return False
     elif wanted is None:
-        wanted = 1
-        guess("the result is one number", "pass outputs=… for more", result.span)
+        wanted = _result_is_one_number(result)
     if len(unknowns) == 1:
         solver.equate(shape[-1], Linear(wanted))
         solver.catch_up()
@@ -91,11 +91,36 @@ def choose_hidden(sizes: SizeConstraints, widths: Sequence[int]) -> None:
         sizes.solver.catch_up()
         chosen.append(brief(node, sizes.graph.names))
         if node.op is notation.index:
-            otherwise = "give the upper bound a number, or pass hidden=…"
-            guess(f"{chosen[-1]} takes {width} values", otherwise, node.span)
+            _open_range_is_hidden(node, width)
     if len(widths) not in (1, len(chosen)):
         found = f"{len(chosen)} free sizes" + (f", those of {'; '.join(chosen)}" if chosen else "")
         raise OptionError(f"hidden lists {len(widths)} sizes, but the formula has {found}")
+
+
+@rule(STRUCTURE, "y = softmax(W x)", "y = softmax(W x); W ∈ ℝ^{2 × d}", leaves="y = σ(W x)")
+def _two_classes(result: Node) -> int:
+    """A softmax whose size nothing gives has two classes."""
+    guess(f"softmax has {DEFAULT_CLASSES} classes", "pass outputs=… for more", result.span, warn=True)
+    return DEFAULT_CLASSES
+
+
+@rule(STRUCTURE, "y = W x", "y = W x; W ∈ ℝ^{1 × d}", leaves="y = W x + x")
+def _result_is_one_number(result: Node) -> int:
+    """Any other result whose size nothing gives is one number."""
+    # In `a tanh(W x)`, the writer may well mean many units, and a weight for each.
+    scaled = (node for node in walk([result]) if node.op is ops.mul and any(map(parameter_stem, node.args)))
+    one_unit = any(arg.op in ACTIVATIONS and arg.op is not ops.sigmoid for node in scaled for arg in node.args)
+    hidden = one_unit and sum(node.op is notation.matmul for node in walk([result])) == 1
+    otherwise = "write its coefficient as aᵀ for a hidden layer, or " if hidden else ""
+    guess("the result is one number", f"{otherwise}pass outputs=… for more", result.span, warn=hidden)
+    return 1
+
+
+@rule(STRUCTURE, "y = Σ_k a_k x^k", "y = Σ_{k=1}^4 a_k x^k", leaves="y = Σ_k a_k x_k")
+def _open_range_is_hidden(index: Node, width: int) -> None:
+    """An index whose end nothing gives takes `hidden` values."""
+    otherwise = "give the upper bound a number, or pass hidden=…"
+    guess(f"{index.attrs['name']} takes {width} values", otherwise, index.span)
 
 
 def _is_sum(size: Size) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -33,12 +33,27 @@ class Form(NamedTuple):
     stack: bool = False
 
 
+@dataclass(frozen=True)
+class Leaning:
+    """The readings that only sizes can tell apart. The defaults are tried first."""
+
+    # That of a lower-case coefficient of a vector.
+    coefficient_rank: int = 0
+    # Weights act on each row of a matrix of data, and are not in a matrix product with it.
+    on_rows: bool = True
+    matrix_powers: bool = True
+
+
 @dataclass
 class Resolved:
     """The untyped graph as it is rebuilt, with every product and power given one meaning."""
 
-    # Whether any value may be a `stack`.
-    has_stacks: bool
+    leaning: Leaning
+    # The ranks that the caller gave, and the values of the old graph that come from data or look like matrices.
+    given: Mapping[str, int]
+    arrays: Container[Node]
+    # The weights that have been applied to each row of a value.
+    on_rows: list[tuple[Node, Node]] = field(default_factory=list)
     forms: dict[Node, Form] = field(default_factory=dict)
     names: dict[Node, str] = field(default_factory=dict)
     _keys: dict[Node, int] = field(default_factory=dict)
@@ -56,6 +71,20 @@ class Resolved:
         for form in map(self.forms.__getitem__, node.args):
             rank, row, learnt = max(rank, form.rank), row or form.row, learnt or form.learnt
         return self.add(node, rank, row=row, learnt=learnt)
+
+    def call(self, node: Node, name: str) -> None:
+        """Under a lower-case name, a matrix of data is a vector for each step, as an input of that name would be."""
+        self.names[node], form = name, self.forms[node]
+        if form.rank > 1 and form.data and self.leaning.on_rows and name.partition("_")[0].partition("[")[0].islower():
+            self.forms[node] = form._replace(stack=True)
+
+    def may_be_array(self, old: Node) -> bool:
+        return old in self.arrays
+
+    def is_laid_out(self, parameter: Node) -> bool:
+        """Whether the user has given its shape."""
+        leaf = bare(parameter)
+        return parameter.op is notation.shaped or (leaf is not None and leaf.attrs.get("name") in self.given)
 
     def name(self, node: Node) -> str:
         return brief(node, self.names)
@@ -105,6 +134,11 @@ def parameter_stem(node: Node) -> str | None:
     if run_together := _RUN_TOGETHER.fullmatch(words[0]):
         return run_together[1] or run_together[2]
     return words[1] if words[0] == "Delta" and len(words) > 1 and words[1].isalpha() else words[0]
+
+
+def input_stem(node: Node) -> str | None:
+    leaf = bare(node)
+    return str(leaf.attrs["name"]).partition("_")[0] if leaf and leaf.attrs.get("role") == "data" else None
 
 
 def is_capital(stem: str | None) -> bool:

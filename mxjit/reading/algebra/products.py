@@ -1,81 +1,53 @@
-"""What a product or a power means, given the ranks of its operands."""
+"""What a product means, given the ranks of its operands."""
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
 from mxjit.ir import notation, ops
 from mxjit.ir.node import Node
-from mxjit.passes.shapes.indices import is_negative
+from mxjit.reading.algebra import cues
 from mxjit.reading.algebra.cues import Use
-from mxjit.reading.algebra.forms import Resolved, is_capital, parameter_stem
-from mxjit.reading.rules import guess
+from mxjit.reading.algebra.forms import Resolved, bare, parameter_stem
+from mxjit.reading.rules import STRUCTURE, guess, rule
 
-MAX_MATRIX_POWER = 16
+_INNER = "write aᵀb for the inner product"
+_PAIR = {"inputs": ["x", "z"], "data": {"x": (3,), "z": (3,)}}
+_ROWS = {"data": {"x": (5, 3), "X": (5, 3)}}
 
 
 @dataclass
 class Products:
     graph: Resolved
-    # Vectors whose juxtaposition with another is the inner product.
-    coefficients: Container[Node]
-    # The result must be one number, so any vector of parameters is such a coefficient.
-    regression: bool
 
     def product(self, factors: Sequence[Node], sign: str, use: Use | None) -> Node:
         """Matrices act on the vector to their right first, which is also the cheapest order."""
-        if sign == "⊙" or sum(self.graph.forms[factor].rank > 0 for factor in factors) < 2:
+        forms = self.graph.forms
+        scalars = [factor for factor in factors if forms[factor].rank == 0]
+        tensors = [factor for factor in factors if forms[factor].rank > 0]
+        if sign == "⊙" or len(tensors) < 2:
             return reduce(self._times, factors)
-        scalars = [factor for factor in factors if self.graph.forms[factor].rank == 0]
-        tensors = [factor for factor in factors if self.graph.forms[factor].rank > 0]
         if len(tensors) == 2 and (paired := self._as_used(*tensors, sign=sign, use=use)):
             return reduce(self._times, [*scalars, paired])
-        is_quadratic = tensors[0].op is notation.transposed and self.graph.forms[tensors[0]].data
+        is_quadratic = tensors[0].op is notation.transposed and forms[tensors[0]].data
         later: list[Node] = []
-        for factor in reversed(factors):
-            if self.graph.forms[factor].rank == 0:
-                continue
-            if len(later) == 1 and not is_quadratic and self._acts_on_steps(factor, later[0]):
-                factor = self._on_each_step(factor, later.pop())
+        for factor in reversed(tensors):
+            if len(later) == 1 and not is_quadratic and self._acts_on_rows(factor, later[0], sign):
+                factor = self._weights_on_each_row(factor, later.pop())
             elif later and self._acts_on(factor, later[-1], sign):
                 factor = self._pair(factor, later.pop(), sign)
-            (later if self.graph.forms[factor].rank else scalars).append(factor)
+            (later if forms[factor].rank else scalars).append(factor)
         tensors = [reduce(lambda a, b: self._pair(a, b, sign), reversed(later))] if later else []
         return reduce(self._times, scalars + tensors)
 
-    def power(self, base: Node, exponent: Node) -> Node:
-        form, value = self.graph.forms[base], ops.value_of(exponent)
-        if form.rank == 2 and value == -1:
-            return self.graph.add(notation.matrix(base, function="inverse"), 2, learnt=form.learnt)
-        if form.rank != 2:
-            return self.graph.elementwise(base**exponent)
-        if base.attrs.get("function") == "diag" and not self.graph.forms[exponent].rank:
-            return self.graph.add(base.rebuilt([self.graph.elementwise(base.args[0] ** exponent)]), 2)
-        name = self.graph.name(base)
-        if form.data and name.partition("_")[0] == "D" and is_negative(exponent):
-            self._guess(f"{name} is a diagonal matrix", f"write pow({name}, p) to raise each entry", base)
-            entries = self.graph.elementwise(self.graph.add(notation.matrix(base, function="diag"), 1) ** exponent)
-            return self.graph.add(notation.matrix(entries, function="diag"), 2)
-        if form.data:
-            if is_capital(name.partition("_")[0]):
-                otherwise = "write out a matrix power, or raise diag(d) for a diagonal matrix"
-                doubtful = not name.startswith("X")
-                guess(f"a power of {name} raises each entry", otherwise, base.span, warn=doubtful)
-            return self.graph.elementwise(base**exponent)
-        if value is None or not value.is_integer() or not 1 <= value <= MAX_MATRIX_POWER:
-            help = f"write pow({name}, p) to raise each entry, or a recurrence for repeated products"
-            raise self.graph.refuse(f"so its power must be -1 or a whole number up to {MAX_MATRIX_POWER}", base, help)
-        self._guess(f"a power of {name} is a repeated matrix product", f"write pow({name}, p) for each entry's", base)
-        return reduce(self.matmul, [base] * int(value))
-
     def matmul(self, a: Node, b: Node) -> Node:
         left, right = self.graph.forms[a], self.graph.forms[b]
-        rank = max(left.rank, right.rank) - (left.rank == 1) - (right.rank == 1) if left.rank + right.rank > 2 else 0
         learnt = not left.data if right.rank == 1 else right.learnt
+        node = notation.matmul(a, b)
         # In `V hᵀ`, h must be a row, so its transpose and the product are columns.
-        return self.graph.add(notation.matmul(a, b), rank, row=left.row, learnt=learnt)
+        return self.graph.add(node, self.graph.rank_of(node), row=left.row, learnt=learnt)
 
     def linear(self, x: Node, weights: Node) -> Node:
         """The weights applied to the last axis of x."""
@@ -86,35 +58,25 @@ class Products:
     def _as_used(self, a: Node, b: Node, *, sign: str, use: Use | None) -> Node | None:
         """The product of two factors, where its use calls for another reading than the usual one."""
         left, right = self.graph.forms[a], self.graph.forms[b]
-        if use is Use.LAYER and parameter_stem(a) == "W" and left.rank == 2 and self._has_rows(b):
-            return self._on_each_step(a, b) if self.graph.has_stacks else None
+        if use is Use.LAYER and self._may_act_on_rows(a, b):
+            return self._weights_on_each_row(a, b)
         if not (left.rank == right.rank == 1 and left.data and right.data):
             return None
-        product = f"{self.graph.name(a)} {self.graph.name(b)}"
         if right.row and not left.row and (use is Use.SCORE or (sign == "·" and use is not Use.MEMORY)):
-            self._guess(f"{product} is a row times a column, one number", "write outer(a, b) for a matrix", a)
-            return self.matmul(a, b)
+            return self._row_times_column(a, b)
         if use is Use.MEMORY and left.row and not right.row:
-            self._guess(f"{product} is a column times a row, a matrix", "write a·b for one number", a)
-            return self.graph.add(notation.outer(a, b), 2)
-        if use is Use.FEATURES and sign in "·×" and not left.row:
-            self._guess(f"{product} multiplies entry by entry", "write aᵀb for the inner product", a)
-            return self._times(a, b)
-        return None
+            return self._outer_product_in_memory(a, b)
+        return self._entrywise_product(a, b) if use is Use.FEATURES and sign in "·×" and not left.row else None
 
-    def _has_rows(self, node: Node) -> bool:
-        return self.graph.forms[node].rank == 2 and self.graph.forms[node].data and node.op is not notation.transposed
+    def _may_act_on_rows(self, weights: Node, x: Node) -> bool:
+        left, right = self.graph.forms[weights], self.graph.forms[x]
+        has_rows = right.rank == 2 and right.data and x.op is not notation.transposed
+        return self.graph.leaning.on_rows and has_rows and left.rank == 2 and parameter_stem(weights) == "W"
 
-    def _acts_on_steps(self, a: Node, b: Node) -> bool:
-        left = self.graph.forms[a]
-        return self.graph.forms[b].stack and not left.data and (left.row or left.rank == 2)
-
-    def _on_each_step(self, weights: Node, x: Node) -> Node:
-        name, rows = self.graph.name(weights), self.graph.name(x)
-        self._guess(f"{name} acts on each row of {rows}", f"give {name} in shapes=… for the matrix product", weights)
-        node = self.matmul(x, weights) if self.graph.forms[weights].row else self.linear(x, weights)
-        form = self.graph.forms[node]
-        return self.graph.add(node, form.rank, learnt=form.learnt, stack=True)
+    def _acts_on_rows(self, a: Node, b: Node, sign: str) -> bool:
+        left, right = self.graph.forms[a], self.graph.forms[b]
+        is_slope = left.rank == 1 and cues.is_slope_before(a, right, sign)
+        return right.stack and not left.data and (left.row or left.rank == 2 or is_slope)
 
     def _acts_on(self, a: Node, b: Node, sign: str) -> bool:
         left, right = self.graph.forms[a], self.graph.forms[b]
@@ -129,53 +91,107 @@ class Products:
         left, right = self.graph.forms[a], self.graph.forms[b]
         if min(left.rank, right.rank) == 0:
             return self._times(a, b)
-        if parameter_stem(a) == "W" and self._has_rows(b) and self.graph.has_stacks and left.rank == 2:
-            name, rows = self.graph.name(a), self.graph.name(b)
-            self._guess(f"{name} mixes the rows of {rows}", f"write {rows} {name}ᵀ to act on each row", a)
+        if self._may_act_on_rows(a, b):
+            return self._weights_mix_rows(a, b)
         if max(left.rank, right.rank) > 1:
-            return self._times(a, b) if self._broadcasts(a, b, sign) else self.matmul(a, b)
-        if left.row != right.row:
-            return self.matmul(a, b) if left.row else self._column_by_row(a, b)
-        return self._vectors(a, b, sign)
-
-    def _column_by_row(self, a: Node, b: Node) -> Node:
-        first, second = self.graph.name(a), self.graph.name(b)
-        if self.graph.forms[a].data and not self.graph.forms[b].data:
-            self._guess(f"{first} is a row, so {first} {second} is one number", "write outer(a, b) for a matrix", b)
+            return self._times(a, b) if self._broadcasts(a, b, sign) else self._of_matrices(a, b, sign)
+        if left.row == right.row:
+            return self._vectors(a, b, sign)
+        if left.row:
             return self.matmul(a, b)
-        if self.graph.forms[a].data:
-            self._guess(f"{first} {second} is the outer product", "write aᵀb for the inner product", b)
-        return self.graph.add(notation.outer(a, b), 2, learnt=self.graph.forms[b].learnt)
+        return self._row_times_column(a, b) if left.data and not right.data else self._column_times_row(a, b)
+
+    def _of_matrices(self, a: Node, b: Node, sign: str) -> Node:
+        """Vectors that are stacked multiply as each pair of them would."""
+        left, right = self.graph.forms[a], self.graph.forms[b]
+        if sign != "@" and left.stack and right.stack and self._is_entrywise(a, b):
+            return self._entrywise_product(a, b)
+        return self.matmul(a, b)
+
+    def _is_entrywise(self, a: Node, b: Node) -> bool:
+        return self.graph.is_function_of(a, b) or self.graph.is_function_of(b, a) or _is_gate(a) or _is_gate(b)
 
     def _vectors(self, a: Node, b: Node, sign: str) -> Node:
+        left, right = self.graph.forms[a], self.graph.forms[b]
         if sign == "@" or (sign != "*" and [each.attrs.get("separator") for each in (a, b)] == [",", ";"]):
             return self.matmul(a, b)
-        weighted = self.regression and self.graph.forms[a].data != self.graph.forms[b].data
-        inner = sign == "·" or weighted or a in self.coefficients or b in self.coefficients
+        weighted = self.graph.leaning.coefficient_rank > 0 and left.data != right.data
+        inner = sign == "·" or weighted or cues.is_slope_before(a, right, sign) or cues.is_slope_after(b, a, left, sign)
         continues = not inner and sign != "×" and a.op is ops.mul
         if continues or self.graph.is_function_of(a, b) or self.graph.is_function_of(b, a):
             return self._times(a, b)
-        first, second = self.graph.name(a), self.graph.name(b)
-        if sign in ("·", "×") and all(self.graph.forms[each].data for each in (a, b)) and (_is_gate(a) or _is_gate(b)):
-            self._guess(
-                f"{first} {sign} {second} has a gate, so it works entry by entry", "write aᵀb for the inner product", a
-            )
-            return self._times(a, b)
+        if sign in ("·", "×") and left.data and right.data and (_is_gate(a) or _is_gate(b)):
+            return self._entrywise_product(a, b)
         if inner:
-            self._guess(f"{first} times {second} is the inner product", "write ⊙ to multiply entry by entry", a)
-            return self.matmul(a, b)
+            return self._inner_product(a, b)
         if sign == "×":
+            first, second = self.graph.name(a), self.graph.name(b)
             help = f"write {first} ⊙ {second} to multiply entry by entry, or {first} · {second} for the inner product"
             raise self.graph.refuse(f"and so is {second}, so × has no single meaning", a, help)
-        if sign == " ":
-            self._guess(f"{first} {second} multiplies entry by entry", "write aᵀb for the inner product", a)
+        return self._entrywise_product(a, b) if sign == " " else self._times(a, b)
+
+    @rule(STRUCTURE, "y = W x", "y = x Wᵀ", leaves="y = x W", **_ROWS)
+    def _weights_on_each_row(self, weights: Node, x: Node) -> Node:
+        """Weights before a lower-case matrix of data, or with a bias after it, act on each row, as in nn.Linear."""
+        name, rows = self.graph.name(weights), self.graph.name(x)
+        guess(f"{name} acts on each row of {rows}", f"write ({rows}ᵀ {name}ᵀ)ᵀ for the matrix product", weights.span)
+        node = self.matmul(x, weights) if self.graph.forms[weights].rank == 1 else self.linear(x, weights)
+        self.graph.on_rows.append((weights, x))
+        form = self.graph.forms[node]
+        return self.graph.add(node, form.rank, learnt=form.learnt, stack=True)
+
+    @rule(STRUCTURE, "y = W X", "y = (Xᵀ Wᵀ)ᵀ", leaves="y = X W", **_ROWS)
+    def _weights_mix_rows(self, weights: Node, x: Node) -> Node:
+        """Weights before a capital matrix of data, with no bias, are in a matrix product and mix its rows."""
+        name, rows = self.graph.name(weights), self.graph.name(x)
+        otherwise = f"write {rows} {name}ᵀ to act on each row"
+        is_open = not self.graph.is_laid_out(weights) and (bare(x) is not None or x in self.graph.names)
+        guess(f"{name} mixes the rows of {rows}", otherwise, weights.span, warn=is_open)
+        return self.matmul(weights, x)
+
+    @rule(STRUCTURE, "y = x wᵀ", "y = wᵀx", leaves="y = w xᵀ", data={"x": (3,)})
+    def _row_times_column(self, a: Node, b: Node) -> Node:
+        """Data before a transposed vector is a row, so `x wᵀ`, `a·bᵀ` and the score `q_i k_jᵀ` are one number."""
+        guess(f"{self._names(a, b)} is a row times a column, one number", "write outer(a, b) for a matrix", a.span)
+        return self.matmul(a, b)
+
+    @rule(STRUCTURE, "y = x zᵀ", "y = outer(x, z)", leaves="y = xᵀ z", **_PAIR)
+    def _column_times_row(self, a: Node, b: Node) -> Node:
+        """Otherwise a vector before a transposed one gives their outer product."""
+        if self.graph.forms[a].data:
+            guess(f"{self._names(a, b)} is the outer product", _INNER, b.span)
+        return self.graph.add(notation.outer(a, b), 2, learnt=self.graph.forms[b].learnt)
+
+    @rule(
+        STRUCTURE,
+        "S_t = S_{t-1} + x_tᵀ x_t",
+        "S_t = S_{t-1} + outer(x_t, x_t)",
+        leaves="h_t = h_{t-1} + x_tᵀ x_t",
+        **_ROWS,
+    )
+    def _outer_product_in_memory(self, a: Node, b: Node) -> Node:
+        """`kᵀv` is a matrix where it is added to a state called S, C or M, as in papers that write rows."""
+        guess(f"{self._names(a, b)} is a column times a row, a matrix", "write a·b for one number", a.span)
+        return self.graph.add(notation.outer(a, b), 2)
+
+    @rule(STRUCTURE, "y = x·z", "y = xᵀz", leaves="y = x·σ(x) + z", **_PAIR)
+    def _inner_product(self, a: Node, b: Node) -> Node:
+        """Two vectors with a dot between them, or slopes beside data as in `Xβ`, give their inner product."""
+        first, second = self.graph.name(a), self.graph.name(b)
+        guess(f"{first} times {second} is the inner product", "write ⊙ to multiply entry by entry", a.span)
+        return self.matmul(a, b)
+
+    @rule(STRUCTURE, "y = σ(z)·x", "y = σ(z) ⊙ x", leaves="y = z·x", **_PAIR)
+    def _entrywise_product(self, a: Node, b: Node) -> Node:
+        """Two vectors multiply entry by entry side by side, and even with a dot beside a gate or under weights."""
+        guess(f"{self._names(a, b)} multiplies entry by entry", _INNER, a.span)
         return self._times(a, b)
 
     def _times(self, a: Node, b: Node) -> Node:
         return self.graph.elementwise(a * b)
 
-    def _guess(self, chosen: str, otherwise: str, place: Node) -> None:
-        guess(chosen, otherwise, place.span)
+    def _names(self, a: Node, b: Node) -> str:
+        return f"{self.graph.name(a)} {self.graph.name(b)}"
 
 
 def _is_gate(node: Node) -> bool:

@@ -7,7 +7,9 @@ meets a vector or a matrix, a rank is chosen for it and pushed back to its symbo
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import TypeAlias
 
 from mxjit.ir import notation, ops
@@ -17,16 +19,25 @@ from mxjit.ir.node import Node, at
 from mxjit.passes.shapes.axes import convolution_dims
 from mxjit.passes.shapes.spelling import brief
 from mxjit.reading.algebra import cues
-from mxjit.reading.algebra.cues import ACTIVATIONS, ADDITIVE, input_stem
-from mxjit.reading.algebra.forms import Form, Resolved, bare, is_capital, looks_like_matrix, parameter_stem
-from mxjit.reading.algebra.products import Products
+from mxjit.reading.algebra.cues import ACTIVATIONS, ADDITIVE
+from mxjit.reading.algebra.forms import (
+    Form,
+    Leaning,
+    Resolved,
+    bare,
+    input_stem,
+    is_capital,
+    looks_like_matrix,
+    parameter_stem,
+)
 from mxjit.reading.algebra.resolve import Resolver
-from mxjit.reading.rules import guess, keep, recording
+from mxjit.reading.algebra.statistics import sum_within_each_row
+from mxjit.reading.names import MATRICES, SLOPES
+from mxjit.reading.rules import STRUCTURE, guess, keep, recording, rule
 
 Wants: TypeAlias = Iterator[tuple[Node, int]]
 
 MAX_STATE_RANK = 4
-_SLOPES = ("w", "theta", "weights")
 _WAITING = (
     notation.product, notation.power, notation.magnitude, notation.element, notation.tabulate, notation.reduce,
     notation.dropout,
@@ -36,29 +47,23 @@ _WAITING = (
 @dataclass(frozen=True)
 class Ranked:
     graph: Graph
-    forms: Mapping[Node, Form]
+    resolved: Resolved
     # The symbols that are scalars only because nothing asked for more.
     defaulted: frozenset[str]
 
+    def rank(self, node: Node) -> int:
+        return self.resolved.forms[node].rank
 
-def infer_ranks(graph: Graph, given: Mapping[str, int], coefficient_rank: int = 0, *, columns: bool = False) -> Ranked:
-    """The graph with its products resolved. A lower-case coefficient of a vector gets `coefficient_rank`.
 
-    With `columns`, some input is a matrix of one column, which weights multiply as a whole.
-    """
-    graph = graph if coefficient_rank else cues.with_gains(graph)
-    states: dict[str, int] = {}
-    while True:
-        reader = _Reader(graph, given, states, coefficient_rank, not columns and cues.has_stacks(graph, given))
-        with recording() as guesses:
-            ranked = reader.run()
-        grown = reader.outgrown_states()
-        if not grown:
-            keep(*guesses)
-            return ranked
-        states |= grown
-        if max(states.values()) > MAX_STATE_RANK:
-            raise ShapeError(f"the state {next(iter(grown))} gains an axis at every step")
+def infer_ranks(graph: Graph, given: Mapping[str, int], leaning: Leaning) -> Ranked:
+    """The graph with its products resolved."""
+    graph = graph if leaning.coefficient_rank else cues.with_gains(graph)
+    if max(given.values(), default=0) > 1 and any(node.op is notation.reduce for node in graph.nodes):
+        reader = _Reader(graph, given, leaning)
+        with suppress(ShapeError), recording():
+            reader.run()
+        graph = sum_within_each_row(graph, {old: reader.graph.forms[new] for old, new in reader.new.items()})
+    return _Reader(graph, given, leaning).run()
 
 
 def is_all_scalar(graph: Graph) -> bool:
@@ -71,19 +76,14 @@ def is_all_scalar(graph: Graph) -> bool:
 
 
 class _Reader:
-    def __init__(
-        self, graph: Graph, given: Mapping[str, int], states: Mapping[str, int], coefficient_rank: int, has_stacks: bool
-    ) -> None:
+    def __init__(self, graph: Graph, given: Mapping[str, int], leaning: Leaning) -> None:
         self.old = graph
         self.given = given
-        self.states = dict(states)
-        self.coefficient_rank = coefficient_rank
-        self.graph = Resolved(has_stacks)
-        self.new: dict[Node, Node] = {}
-        self.coefficients: set[Node] = set()
-        self.defaulted: set[str] = set()
-        products = Products(self.graph, self.coefficients, coefficient_rank > 0)
-        self.resolver = Resolver(self.graph, products, graph.users, cues.uses(graph))
+        self.leaning = leaning
+        self.coefficient_rank = leaning.coefficient_rank
+        self.uses = cues.uses(graph)
+        # What each state is taken to be where it is read.
+        self.states: dict[str, Form] = {}
         leaves = [node for node in graph.nodes if node.op is notation.previous or node.attrs.get("role") == "data"]
         self.data = dependents(graph.nodes, leaves)
         self.weighted = dependents(graph.nodes, (node for node in graph.inputs if parameter_stem(node) == "W"))
@@ -95,25 +95,57 @@ class _Reader:
         self.points = set(cues.points(graph))
 
     def run(self) -> Ranked:
+        """Reads again as long as a state's equation or its start gives it more axes than were assumed."""
+        while True:
+            with recording() as guesses:
+                self._read()
+            found = self._state_forms()
+            grown = {state: form for state, form in found.items() if form.rank > self.states.get(state, form).rank}
+            if not grown:
+                break
+            self.states |= grown
+            if max(form.rank for form in grown.values()) > MAX_STATE_RANK:
+                raise ShapeError(f"the state {next(iter(grown))} gains an axis at every step")
+        keep(*guesses)
+        self._state_of_equal_entries(found)
+        graph = Graph(
+            self.old.inputs, {name: self.new[node] for name, node in self.old.outputs.items()}, self.graph.names
+        )
+        return Ranked(graph, self.graph, frozenset(self.defaulted))
+
+    def _read(self) -> None:
+        arrays = self.data | {node for node, is_matrix in self.matrices.items() if is_matrix}
+        self.graph = Resolved(self.leaning, self.given, arrays)
+        self.resolver = Resolver(self.graph, self.old.users, self.uses)
+        self.new: dict[Node, Node] = {}
+        self.defaulted: set[str] = set()
         for node in self.old.nodes:
             self._visit(node)
         for node in (*self.old.outputs.values(), *self.old.inputs):
             self._settle(node, None)
-        for state in (state for state, rank in self._state_ranks().items() if rank < self.states.get(state, 0)):
+
+    def _state_forms(self) -> dict[str, Form]:
+        """Of each state's value or of a start, whichever has more axes."""
+        found = {}
+        for loop in (self.new[node] for node in self.old.nodes if node.op is notation.recurrence):
+            forms = [self.graph.forms[arg] for arg in loop.args[1:]]
+            starts = iter(forms[len(loop.attrs["states"]) :])
+            for state, value, lags in zip(loop.attrs["states"], forms, loop.attrs["lags"], strict=False):
+                found[state] = max([value, *islice(starts, lags)], key=lambda form: form.rank)
+        return found
+
+    @rule(
+        STRUCTURE,
+        "h_t = x_t + wᵀh_{t-1}; y = h_T",
+        "h_t = x_t + wᵀh_{t-1} + 0 h_{t-1}; y = h_T",
+        leaves="h_t = x_t + w h_{t-1}; y = h_T",
+        shapes={"x": (5,), "w": (3,)},
+    )
+    def _state_of_equal_entries(self, found: Mapping[str, Form]) -> None:
+        """A state that is read as a vector, though its equation gives one number, has that number in each entry."""
+        for state in (state for state, form in found.items() if form.rank < self.states.get(state, form).rank):
             otherwise = "write its weights as capitals, or give them shapes"
             guess(f"all entries of the state {state} are equal", otherwise, warn=True)
-        outputs = {name: self.new[node] for name, node in self.old.outputs.items()}
-        graph = Graph(self.old.inputs, outputs, self.graph.names)
-        return Ranked(graph, self.graph.forms, frozenset(self.defaulted))
-
-    def outgrown_states(self) -> dict[str, int]:
-        """The states whose equations give a higher rank than was assumed for their previous values."""
-        return {state: rank for state, rank in self._state_ranks().items() if rank > self.states.get(state, rank)}
-
-    def _state_ranks(self) -> dict[str, int]:
-        loops = (self.new[node] for node in self.old.nodes if node.op is notation.recurrence)
-        values = (pair for loop in loops for pair in zip(loop.attrs["states"], loop.args[1:], strict=False))
-        return {state: self.graph.forms[value].rank for state, value in values}
 
     def _form(self, node: Node) -> Form | None:
         return self.graph.forms[self.new[node]] if node in self.new else None
@@ -122,9 +154,8 @@ class _Reader:
         if node in self.new:
             return
         if node.op is ops.input_ or node.op is notation.previous:
-            known = (
-                self.given.get(node.attrs["name"]) if node.op is ops.input_ else self.states.get(node.attrs["state"])
-            )
+            state = self.states.get(node.attrs.get("state", ""))
+            known = state.rank if state else self.given.get(node.attrs.get("name", ""))
             if known is not None:
                 self._settle(node, known)
             return
@@ -153,17 +184,18 @@ class _Reader:
                     node, [self.new[arg] for arg in node.args]
                 )
             if node in self.old.names:
-                self.graph.names[self.new[node]] = self.old.names[node]
+                self.graph.call(self.new[node], self.old.names[node])
 
     def _leaf(self, node: Node, rank: int | None) -> Node | None:
         if node.op is notation.previous:
-            rank = self.states.setdefault(node.attrs["state"], rank or 0)
-            return self.graph.add(node.rebuilt([self.new[node.args[0]]], rank=rank), rank)
+            form = self.states.setdefault(node.attrs["state"], Form(rank or 0))
+            earlier = node.rebuilt([self.new[node.args[0]]], rank=form.rank)
+            return self.graph.add(earlier, form.rank, stack=form.stack and form.rank > 1)
         if node.op is not ops.input_:
             return None
         if rank is None:
             self.defaulted.add(node.attrs["name"])
-        stack = self.graph.has_stacks and (input_stem(node) or "").islower()
+        stack = self.leaning.on_rows and (input_stem(node) or "").islower()
         return self.graph.add(node, rank or 0, learnt=node.attrs["role"] == "param", stack=stack)
 
     def _pushed(self, node: Node, rank: int) -> Wants:
@@ -264,7 +296,7 @@ class _Reader:
             if term in self.data:
                 yield term, form.rank if not self._has_weights(term) or form.learnt else 0
             elif form.data and (cues.is_table(term, form.rank) or (self.matrices[term] and self._is_score(other))):
-                yield term, self._matrix(term) if form.rank == 2 else form.rank
+                yield term, self._capital_is_matrix(term) if form.rank == 2 else form.rank
             elif _is_column_of_biases(term):
                 yield term, min(form.rank, 2)
             elif bare(term) and (form.learnt or node in self.points):
@@ -290,8 +322,7 @@ class _Reader:
         if sign == "⊙":
             rank = max(form.rank for factor in factors if (form := self._form(factor)))
             for gain in (each for each in factors[1:] if node.attrs.get("gains") and each not in self.new):
-                otherwise = "give it the shape () in shapes=… for one number"
-                guess(f"{brief(gain, {})} has an entry for each feature", otherwise, gain.span)
+                self._gain_for_each_feature(gain)
             whole = [factor for factor in factors if self.matrices[factor] or factor in self.data]
             yield from ((factor, rank if factor in whole else 1) for factor in factors)
             return
@@ -300,10 +331,9 @@ class _Reader:
             if right is not None and factors[place] not in self.new:
                 yield factors[place], self._before(factors[place], right, sign, place > anchors[0])
             right = _combined(self._form(factors[place]), right)
-        design = is_capital(input_stem(last := factors[anchors[-1]])) or last.op is notation.joined
         for factor in factors[anchors[-1] + 1 :]:
             if right is not None and factor not in self.new:
-                yield factor, self._after(factor, right, sign, design)
+                yield factor, self._after(factor, factors[anchors[-1]], right, sign)
             right = _combined(right, self._form(factor))
 
     def _anchors(self, node: Node) -> list[int]:
@@ -342,59 +372,64 @@ class _Reader:
     def _before(self, factor: Node, right: Form, sign: str, enclosed: bool) -> int:
         """The rank of an open factor that stands to the left of a vector or matrix."""
         if self.matrices[factor]:
-            return 0 if sign == "*" and right.rank > 1 and parameter_stem(factor) != "W" else self._matrix(factor)
+            return (
+                0
+                if sign == "*" and right.rank > 1 and parameter_stem(factor) != "W"
+                else self._capital_is_matrix(factor)
+            )
         if factor in self.data:
             return 1 if not right.data and not enclosed else 0
         if right.row and not right.data:
             return 1
         return 0 if enclosed else self._coefficient(factor, right, sign)
 
-    def _after(self, factor: Node, left: Form, sign: str, design: bool) -> int:
-        """The same on the right. A `design` is a capital input or a row written out, as in `Xβ` and `[1, x] β`."""
+    def _after(self, factor: Node, before: Node, left: Form, sign: str) -> int:
+        """The same on the right."""
         if self.matrices[factor]:
-            return self._matrix(factor)
+            return self._capital_is_matrix(factor)
         if factor not in self.data and factor.op in (notation.power, ops.div, ops.sqrt):
             return 0
         if left.row or (left.rank > 1 and (sign != "*" or not left.data)):
             return 2 if left.rank > 1 and left.data and is_capital(input_stem(factor)) else 1
         if factor in self.data:
             return 0 if left.data else 1
-        if (design or left.data) and parameter_stem(factor) in _slopes_after(design=design, sign=sign):
-            self.coefficients.add(factor)
+        if cues.is_slope_after(factor, before, left, sign):
             return max(1, self.coefficient_rank)
         return self._coefficient(factor, left, sign)
 
-    def _matrix(self, factor: Node) -> int:
-        if factor.op is ops.input_ and parameter_stem(factor) not in ("W", "U", "V"):
+    @rule(STRUCTURE, "y = A x", "y = A x", leaves="y = a x", data={"x": (3,)}, then={"shapes": {"A": (1, 3)}})
+    def _capital_is_matrix(self, factor: Node) -> int:
+        """A capital beside a vector or a matrix is a matrix, as are weights whose product must be a vector."""
+        if factor.op is ops.input_ and parameter_stem(factor) not in MATRICES:
             name = factor.attrs["name"]
             guess(f"{name} is a matrix", f"pass shapes={{'{name}': ()}} for a scalar", factor.span)
         return 2
 
+    @rule(STRUCTURE, "y = x/std(x) γ", "y = x/std(x) ⊙ γ", leaves="y = γ x", data={"x": (3,)})
+    def _gain_for_each_feature(self, gain: Node) -> None:
+        """The gain of a standardised vector, and the w of `sum(w * x)`, have an entry for each feature."""
+        otherwise = "give it the shape () in shapes=… for one number"
+        guess(f"{brief(gain, {})} has an entry for each feature", otherwise, gain.span)
+
     def _coefficient(self, factor: Node, vector: Form, sign: str) -> int:
-        stem = parameter_stem(factor)
         if factor in self.class_weights and vector.rank == 1 and vector.data:
-            return self._matrix(factor)
+            return self._capital_is_matrix(factor)
         if sign == "@":
             return max(1, self.coefficient_rank)
-        if stem is None or vector.rank != 1 or not vector.data:
+        if parameter_stem(factor) is None or not vector.data or not (vector.rank == 1 or vector.stack):
             return 0
-        weights = (stem in ("w", "v", "theta") and vector.learnt and sign != "*") or (stem in _SLOPES and sign == "·")
-        rank = max(self.coefficient_rank, weights)
-        if rank == 1:
-            self.coefficients.add(factor)
-        elif not rank and stem in (*_SLOPES, "beta") and sign != "*" and (leaf := bare(factor)):
+        if cues.is_slope_before(factor, vector, sign):
+            return max(1, self.coefficient_rank)
+        return (vector.rank == 1 and self.coefficient_rank) or self._scalar_coefficient(factor, sign)
+
+    @rule(STRUCTURE, "y = w x", "y = w * x", leaves="y = w·x", data={"x": (3,)})
+    def _scalar_coefficient(self, factor: Node, sign: str) -> int:
+        """Any other lower-case coefficient of a vector is one number, unless the target needs an inner product."""
+        if parameter_stem(factor) in SLOPES and sign != "*" and (leaf := bare(factor)):
             name = leaf.attrs["name"]
             otherwise = f"write {name}ᵀx for an inner product, or {name} ⊙ x for a weight on each entry"
             guess(f"{name} is one number, and scales a vector", otherwise, factor.span)
-        return rank
-
-
-def _slopes_after(*, design: bool, sign: str) -> tuple[str, ...]:
-    """The letters that are vectors of coefficients where they follow data. A scalar would be written first."""
-    if not design:
-        return ("beta",) if sign == " " else ()
-    usual = () if sign == "*" else ("beta", "theta", "w")
-    return (*usual, "a", "b", "c", "u", "v", "alpha", "gamma", "delta") if sign == " " else usual
+        return 0
 
 
 def _combined(left: Form | None, right: Form | None) -> Form | None:
@@ -406,7 +441,7 @@ def _combined(left: Form | None, right: Form | None) -> Form | None:
     data = a.data or b.data
     if a.rank == b.rank == 1:
         return None if a.row or a.data != b.data else Form(1 + b.row, data, learnt=a.learnt or b.learnt)
-    return Form(min(a.rank, b.rank), data, row=a.row, learnt=not (a.data and b.data))
+    return Form(min(a.rank, b.rank), data, row=a.row, learnt=not (a.data and b.data), stack=a.stack or b.stack)
 
 
 def _may_wait(node: Node) -> bool:

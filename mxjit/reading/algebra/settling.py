@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import product, repeat
 
 from mxjit.ir import notation, ops, reserved
 from mxjit.ir.errors import ShapeError
@@ -12,9 +14,11 @@ from mxjit.ir.node import Node, at
 from mxjit.passes.shapes import Hint, Inference, SizeConstraints, typed
 from mxjit.passes.shapes.axes import kind_of
 from mxjit.passes.shapes.spelling import brief
+from mxjit.reading.algebra import cues
 from mxjit.reading.algebra.defaults import Task, choose_hidden, choose_result
-from mxjit.reading.algebra.ranks import Ranked, infer_ranks
-from mxjit.reading.rules import guess, keep, recording
+from mxjit.reading.algebra.forms import Leaning
+from mxjit.reading.algebra.ranks import Ranked, infer_ranks, is_all_scalar
+from mxjit.reading.rules import STRUCTURE, guess, keep, recording, rule
 
 Shapes = Mapping[str, Sequence[int]]
 
@@ -22,25 +26,51 @@ Shapes = Mapping[str, Sequence[int]]
 def infer_shapes(graph: Graph, given: Shapes, task: Task) -> Inference:
     """Type a graph with the one output `result`, given the shapes of its data and of any other symbols.
 
-    Where plain coefficients do not give the result that the task needs, they are tried as vectors or matrices.
+    The first leaning whose sizes fit is taken. Coefficients become vectors or matrices only if the task needs that.
     """
-    try:
-        return _attempt(graph, given, task, 0)
-    except ShapeError as error:
-        outputs = task.outputs if task.result_shape is None else math.prod(task.result_shape)
-        try:
-            return _attempt(graph, given, task, 1 if outputs == 1 else 2)
-        except ShapeError:
-            raise error from None
+    errors = []
+    outputs = task.outputs if task.result_shape is None else math.prod(task.result_shape)
+    for coefficient_rank in (0, 1 if outputs == 1 else 2):
+        for leaning in _leanings(graph, given, coefficient_rank):
+            try:
+                return _attempt(graph, given, task, leaning)
+            except ShapeError as error:
+                errors.append(error)
+    raise errors[0]
+
+
+def least_ranks(graph: Graph, given: Shapes) -> dict[str, int]:
+    """The fewest axes that each input can have."""
+    data = graph.named_inputs("data")
+    ranks = {name: len(shape) for name, shape in given.items() if name not in data}
+    # Ranks that are still guesses may clash; a real clash comes back once the inputs have shapes.
+    with suppress(ShapeError), recording():
+        if ranks or not is_all_scalar(graph):
+            ranked = infer_ranks(graph, ranks, Leaning())
+            return {name: ranked.rank(node) for name, node in data.items()}
+    return dict.fromkeys(data, 0)
 
 
 def known_shapes(graph: Graph, given: Shapes) -> dict[str, tuple[int, ...]]:
-    """The shapes of the data that follow from the formula and the given shapes alone."""
-    with recording():
-        ranked = infer_ranks(graph, {name: len(shape) for name, shape in given.items()})
-    sizes = _constraints(ranked, given)
-    found = {name: sizes.known_shape(node) for name, node in graph.named_inputs("data").items()}
-    return {name: shape for name, shape in found.items() if shape is not None and name not in ranked.defaulted}
+    """The shapes of the data, with their fewest axes, that follow from the formula and the given shapes alone."""
+    for leaning in _leanings(graph, given, 0):
+        with suppress(ShapeError), recording():
+            ranked = infer_ranks(graph, {name: len(shape) for name, shape in given.items()}, leaning)
+            sizes = _constraints(ranked, given)
+            found = {name: sizes.known_shape(node) for name, node in graph.named_inputs("data").items()}
+            return {name: shape for name, shape in found.items() if shape is not None and name not in ranked.defaulted}
+    return {}
+
+
+def _leanings(graph: Graph, given: Shapes, coefficient_rank: int) -> list[Leaning]:
+    has_matrix = any(len(shape) > 1 for shape in given.values())
+    # Weights multiply an input of one column as a whole.
+    columns = any(len(shape) == 2 and shape[1] == 1 for shape in map(given.get, graph.named_inputs("data"), repeat(())))
+    rows = (False, True) if columns or cues.declares_columns(graph) else (True, False)
+    has_power = has_matrix and any(node.op is notation.power for node in graph.nodes)
+    return [
+        Leaning(coefficient_rank, *each) for each in product(rows[: 1 + has_matrix], (True, False)[: 1 + has_power])
+    ]
 
 
 def _constraints(ranked: Ranked, given: Shapes) -> SizeConstraints:
@@ -48,14 +78,13 @@ def _constraints(ranked: Ranked, given: Shapes) -> SizeConstraints:
         return Hint(tuple(given[name])) if name in given else Hint((None,) * rank, f"taken for {kind_of(rank)}")
 
     symbols = ranked.graph.named_inputs().items()
-    return SizeConstraints(ranked.graph, {name: hint(name, ranked.forms[node].rank) for name, node in symbols})
+    return SizeConstraints(ranked.graph, {name: hint(name, ranked.rank(node)) for name, node in symbols})
 
 
-def _attempt(graph: Graph, given: Shapes, task: Task, coefficient_rank: int) -> Inference:
-    columns = any(len(shape) == 2 and shape[1] == 1 for shape in given.values())
+def _attempt(graph: Graph, given: Shapes, task: Task, leaning: Leaning) -> Inference:
     with recording() as guesses:
         ranks = {name: len(shape) for name, shape in given.items()}
-        ranked = infer_ranks(graph, ranks, coefficient_rank, columns=columns)
+        ranked = infer_ranks(graph, ranks, leaning)
         core, sizes = ranked.graph, _constraints(ranked, given)
         result = core.outputs[reserved.RESULT]
         one_number = choose_result(sizes, result, task)
@@ -67,7 +96,8 @@ def _attempt(graph: Graph, given: Shapes, task: Task, coefficient_rank: int) -> 
                 sizes.follow_with(Graph(core.inputs, {reserved.RESULT: fitted}, core.names))
         inference = typed(sizes)
         task.check(inference.typed.outputs[reserved.RESULT].shape, result.span)
-        _zero_outside(inference)
+        _zero_outside_an_array(inference)
+        _square_data_under_weights(ranked, inference)
     keep(*guesses)
     return inference
 
@@ -91,7 +121,11 @@ def _reshaped(value: Node, shape: Sequence[int]) -> Node:
     return notation.reshaped(value, *map(ops.number, shape))
 
 
+@rule(
+    STRUCTURE, "y_t = a y_{t-1} + x_t", "h_t = a h_{t-1} + x_t; y = h_T", leaves="y = a x_T", task={"result_shape": ()}
+)
 def _last_step(steps: Node) -> Node:
+    """Against one target, the last step of a result that has every step counts."""
     guess("the result is the last step", "write out another, such as a mean over t", steps.span)
     return notation.element(steps, ops.number(-1))
 
@@ -100,7 +134,19 @@ def _runs_over_time(result: Node) -> bool:
     return result.op is notation.history or (result.op is notation.tabulate and result.args[1].attrs["name"] == "t")
 
 
-def _zero_outside(inference: Inference) -> None:
+@rule(STRUCTURE, "y = W x", "y = x Wᵀ", leaves="y = x W", shapes={"x": (3, 3), "W": (3, 3)})
+def _square_data_under_weights(ranked: Ranked, inference: Inference) -> None:
+    """Weights act on each row even where their given shape would also fit the matrix product."""
+    for weights, rows in ranked.resolved.on_rows:
+        if ranked.resolved.is_laid_out(weights) and len(set(inference.found.shape(rows)[-2:])) == 1:
+            name, data = (brief(node, inference.core.names) for node in (weights, rows))
+            otherwise = f"write {data} {name}ᵀ to say so, or ({data}ᵀ {name}ᵀ)ᵀ for the matrix product"
+            guess(f"{name} acts on each row of {data}, which is square", otherwise, weights.span, warn=True)
+
+
+@rule(STRUCTURE, "y_t = x_{t-1}", "y = [0, x[:-1]]", leaves="y = Σ_i x_i - x_{i-1}", data={"x": (5,)})
+def _zero_outside_an_array(inference: Inference) -> None:
+    """An entry before the first or after the last is zero."""
     for read in inference.found.padded:
         entry, array = (brief(node, inference.core.names) for node in (read, read.args[0]))
         otherwise = "give the index bounds to leave those terms out"
