@@ -46,9 +46,12 @@ def value_of(program, constants=(), seeds=None):
 
 def describe(case):
     try:
-        reading, program, doubts = specialized(case)
+        return summary(*specialized(case))
     except mxjit.Error as error:
         return {"refused": error.message}
+
+
+def summary(reading, program, doubts):
     value = np.nan_to_num(value_of(program, reading.constants).ravel(), nan=-7, posinf=9, neginf=-9)
     starts = repr([(each.kind, each.fan_in, each.fan_out, each.value) for each in program.inits.values()])
     return {

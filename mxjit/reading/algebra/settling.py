@@ -144,7 +144,7 @@ def _square_data_under_weights(ranked: Ranked, inference: Inference) -> None:
             guess(f"{name} acts on each row of {data}, which is square", otherwise, weights.span, warn=True)
 
 
-@rule(STRUCTURE, "y_t = x_{t-1}", "y = [0, x[:-1]]", leaves="y = Σ_i x_i - x_{i-1}", data={"x": (5,)})
+@rule(STRUCTURE, "y_t = x_{t-1}", "y = [0, x[:-1]]", leaves="y = Σ_{i=2}^5 (x_i - x_{i-1})", data={"x": (5,)})
 def _zero_outside_an_array(inference: Inference) -> None:
     """An entry before the first or after the last is zero."""
     for read in inference.found.padded:
