@@ -54,12 +54,12 @@ class Program:
     explanation: str
     # The whole right side is a layer with a linear head, so the target decides between a number and class logits.
     open_head: bool = False
-    # The same model in the core language. A model file does not keep it.
+    # The same model in the core language. A model file of format 1 lacks it.
     explicit: Deferred | str | None = field(default=None, compare=False)
 
     def explicit_text(self) -> str:
         if self.explicit is None:
-            raise OptionError("a model file keeps no explicit text", help="compile or fit its formula to get one")
+            raise OptionError("this model was saved without its explicit text", help="compile its formula to get one")
         return str(self.explicit)
 
     def shapes(self, role: Role) -> dict[str, tuple[int, ...]]:

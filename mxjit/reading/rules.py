@@ -6,6 +6,7 @@ manual, and its examples are its test.
 
 from __future__ import annotations
 
+import bisect
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -49,6 +50,10 @@ class Rule:
     given: Mapping[str, Any]
     module: str
 
+    @property
+    def stage(self) -> str:
+        return next(stage for stage in STAGES if self.module.startswith(f"mxjit.reading.{stage}"))
+
 
 @dataclass(frozen=True)
 class Guess:
@@ -57,18 +62,25 @@ class Guess:
     chosen: str
     # How to write the other one.
     otherwise: str
+    rule: Rule = field(compare=False)
     span: Span | None = None
     # The other reading is likely enough that a line in `explain()` will not do.
     warn: bool = False
-    rule: Rule | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return f"{self.chosen}; {self.otherwise}"
 
 
+# The packages of `mxjit.reading` that guess, in the order in which a formula passes through them.
+STAGES = (
+    "syntax.text", "syntax.structure", "syntax.programs", "syntax.sentences", "syntax.symbols", "syntax.parsing",
+    "syntax", "meaning", "pasted", "algebra",
+)  # fmt: skip
+# Stage by stage, whatever the order of imports.
 RULES: list[Rule] = []
 
-_applying: ContextVar[Rule | None] = ContextVar("rule", default=None)
+# It has no default, so a guess outside a rule raises.
+_applying: ContextVar[Rule] = ContextVar("rule")
 _recorded: ContextVar[list[Guess] | None] = ContextVar("guesses", default=None)
 
 
@@ -81,7 +93,7 @@ def rule(
         assert function.__doc__ and not inspect.isgeneratorfunction(function), function
         name, summary = function.__name__.strip("_").replace("_", "-"), function.__doc__.partition("\n")[0]
         made = Rule(name, summary, stake, example, meaning, leaves, given, function.__module__)
-        RULES.append(made)
+        bisect.insort(RULES, made, key=lambda each: (STAGES.index(each.stage), each.module))
 
         @functools.wraps(function)
         def apply(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -98,7 +110,7 @@ def rule(
 
 def guess(chosen: str, otherwise: str, span: Span | None = None, *, warn: bool = False) -> None:
     """Record what the running rule chose, and how to write the other reading."""
-    keep(Guess(chosen, otherwise, span, warn, _applying.get()))
+    keep(Guess(chosen, otherwise, _applying.get(), span, warn))
 
 
 def keep(*guesses: Guess) -> None:
@@ -109,7 +121,7 @@ def keep(*guesses: Guess) -> None:
 
 def ranked(guesses: Iterable[Guess]) -> tuple[Guess, ...]:
     """Each once, by what is at stake, and otherwise in the order made."""
-    return tuple(sorted(dict.fromkeys(guesses), key=lambda each: each.rule.stake if each.rule else ROLE))
+    return tuple(sorted(dict.fromkeys(guesses), key=lambda each: each.rule.stake))
 
 
 @contextmanager

@@ -13,13 +13,14 @@ from mxjit.ir import reserved
 from mxjit.ir.errors import collecting_doubts
 from mxjit.ir.interpreter import evaluate
 from mxjit.language.core.words import named, spelt
+from mxjit.language.vocabulary import word_set
 from mxjit.reading import read
 from mxjit.reading.rules import recording
 from tests.reading.corpus import cases, describe, differences, specialized, summary, value_of
 
 PARTS = 8
 # Each of these means something in a pasted formula.
-LOADED_NAMES = [
+LOADED_NAMES = sorted(word_set("e pi x X W b T t i I E epsilon sigma gamma d_k n y y_hat h_0 W_1 w M exp LSTM R dx"))
     "e",
     "pi",
     "x",
@@ -203,9 +204,8 @@ def test_5_a_definition_of_a_parameter_takes_effect_or_is_remarked_on(corpus):
             assert name not in defined.shapes("param") or any(name in each for each in doubts), case["formula"]
 
 
-def test_6_every_guess_has_a_rule_and_structure_comes_first(corpus):
+def test_6_guesses_about_structure_come_first(corpus):
     for case, _, program, _, guesses in corpus:
-        assert all(each.rule for each in guesses), case["formula"]
         stakes = {f"guess: {each}": each.rule.stake for each in guesses}
         listed = [stakes[line] for line in program.explanation.split("\n") if line in stakes]
         assert listed == sorted(listed), case["formula"]

@@ -15,7 +15,7 @@ from safetensors.numpy import save
 from mxjit.ir.errors import Error, nearest
 from mxjit.ir.types import Array
 
-VERSION = 1
+VERSION = 2
 DOCUMENT = "mxjit"
 CHECKSUM = "sha256"
 RESTORE = "copy it again as a binary file, or train the model again"

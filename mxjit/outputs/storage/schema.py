@@ -1,4 +1,4 @@
-"""Format 1, key by key. It is promised for good: a change here needs a new version that still reads this one."""
+"""A model file, key by key. Each released format is read for good, so a later key is `omissible`."""
 
 from __future__ import annotations
 
@@ -41,7 +41,15 @@ NAMES = list_of(TEXT, tuple)
 SOLVER = one_of(*get_args(Solver))
 
 INIT = record(Init, kind=one_of("weight", "bias", "fill", "normal"), fan_in=SIZE, fan_out=SIZE, value=REAL)
-PROGRAM = record(Program, formula=TEXT, graph=GRAPH, inits=map_of(INIT), explanation=TEXT, open_head=FLAG)
+PROGRAM = record(
+    Program,
+    formula=TEXT,
+    graph=GRAPH,
+    inits=map_of(INIT),
+    explanation=TEXT,
+    open_head=FLAG,
+    explicit=omissible(replace(TEXT, write=lambda text, _: str(text))),
+)
 TRANSFORM = record(Transform, text=TEXT, forward=GRAPH, inverse=GRAPH)
 
 REQUEST = record(

@@ -30,7 +30,8 @@ class Lowered:
     def graph_for(self, shapes: Mapping[str, tuple[int, ...]]) -> Graph:
         """The graph in which a sequence of plain numbers has steps of one feature, where `W x_t` wants vectors."""
         inputs = self.graph.named_inputs()
-        if not (narrow := [inputs[name] for name in self.narrow(shapes)]):
+        narrow = [inputs[name] for name in self.sequences if (len(shapes[name]), self.least_ranks[name]) == (1, 2)]
+        if not narrow:
             return self.graph
         changed = self.graph.rewrite(lambda node, _: notation.steps(node) if node in narrow else None)
         return Graph(self.graph.inputs, changed.outputs, changed.names)

@@ -15,6 +15,8 @@ def assert_alike(found, expected, path="fit"):
     """Field by field, so that a field which the format lacks is noticed."""
     if type(expected).__name__ == "Graph":
         assert str(found) == str(expected), path
+    elif type(expected).__name__ == "Deferred":
+        assert found == str(expected), path
     elif dataclasses.is_dataclass(expected):
         for name in {each.name for each in dataclasses.fields(expected)} - NOT_STORED:
             assert_alike(getattr(found, name), getattr(expected, name), f"{path}.{name}")
