@@ -42,7 +42,7 @@ _classes: WeakValueDictionary[str, type[Any]] = WeakValueDictionary()
 class FormulaModule(LazyParameters):
     """A compiled formula. Its parameters have the formula's own names; its inputs go by position or by name."""
 
-    # The inputs' shapes follow from those of the weights, so the first call may yet bring more axes.
+    # The inputs' shapes follow from those of the weights, so a call may bring more axes.
     _axes_assumed = False
 
     def __new__(cls, source: Source | None = None, *args: Any, **kwargs: Any) -> Self:
@@ -200,8 +200,10 @@ class FormulaModule(LazyParameters):
 
     @at_compile_time
     def _sample_ranks(self, tails: tuple[Sizes, ...]) -> Sizes:
-        with unobserved():
-            return self._source.sample_ranks(tails)
+        with self._cache.lock, unobserved():
+            if tails not in self._cache.ranks:
+                self._cache.ranks[tails] = self._source.sample_ranks(tails)
+            return self._cache.ranks[tails]
 
     @at_compile_time
     def _trace_name(self, *call: Any) -> str:
@@ -219,8 +221,8 @@ class FormulaModule(LazyParameters):
         with self._cache.lock, unobserved(), pointing_into(self._source.formula):
             self._follow(device)
             program = self._program(shapes)
-            if self._axes_assumed:
-                self._shapes, self._axes_assumed = shapes, False
+            if self._axes_assumed and not self._cache.traces:
+                self._shapes = shapes
             signature = Signature(output, shapes, *self._placement(), training and has_dropout(program), target)
             return signature, self._cache.traces.get(signature) or self._cache.add(
                 signature, self._inputs, lambda record: Trace(signature, program, self._source, self._options, record)

@@ -186,6 +186,8 @@ class TraceCache:
         self.lock = threading.RLock()
         self.traces: dict[Signature, Trace] = {}
         self.programs: dict[tuple[Sizes, ...], Program] = {}
+        # How many axes belong to one sample, by the inputs' shapes after their first axis.
+        self.ranks: dict[tuple[Sizes, ...], Sizes] = {}
         # By the exact shapes of a call, batch included.
         self.shortcuts: dict[Hashable, Code] = {}
         self.records: deque[TraceRecord] = deque(maxlen=MAX_RECORDS)
@@ -205,6 +207,7 @@ class TraceCache:
             self.programs.pop(oldest.shapes, None)
             delattr(self, oldest.identifier)
             self.shortcuts.clear()
+            self.ranks.clear()
         if number == MAX_TRACES + 1:
             doubt(f"the formula has been traced {number} times, this time because {record.reason}; see model.traces")
         return trace

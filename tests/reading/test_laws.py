@@ -21,34 +21,6 @@ from tests.reading.corpus import cases, describe, differences, specialized, summ
 PARTS = 8
 # Each of these means something in a pasted formula.
 LOADED_NAMES = sorted(word_set("e pi x X W b T t i I E epsilon sigma gamma d_k n y y_hat h_0 W_1 w M exp LSTM R dx"))
-    "e",
-    "pi",
-    "x",
-    "X",
-    "W",
-    "b",
-    "T",
-    "t",
-    "i",
-    "I",
-    "E",
-    "epsilon",
-    "sigma",
-    "gamma",
-    "d_k",
-    "n",
-    "y",
-    "y_hat",
-    "h_0",
-    "W_1",
-    "w",
-    "M",
-    "exp",
-    "softmax",
-    "LSTM",
-    "R",
-    "dx",
-]
 
 
 @pytest.fixture(scope="module", params=range(PARTS))

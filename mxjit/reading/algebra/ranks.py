@@ -230,7 +230,9 @@ class _Reader:
             yield (carriers or others)[-1], rank
             yield from ((factor, 2) for factor in matrices)
         else:
-            yield (carriers or factors)[-1], rank
+            # In `x + u tanh(wᵀx + b)` the data have become one number, so the direction is u's.
+            directions = [factor for factor in factors if factor not in self.data or not self._is_of_numbers(factor)]
+            yield ([factor for factor in carriers if factor in directions] or directions or factors)[-1], rank
 
     def _wants(self, node: Node) -> Wants:
         """The ranks that a reader gives a node's open operands, from the node and its other operands."""
@@ -252,11 +254,13 @@ class _Reader:
                 yield first, 2 if capital or (self.coefficient_rank > 1 and first not in self.data) else 1
             case notation.outer:
                 yield from ((arg, 1) for arg in node.args)
+            case notation.collapse | notation.matrix if node.attrs["function"] in ("norm", "flatten") and (
+                self._is_of_numbers(first)
+            ):
+                return
             case notation.matrix:
                 function = node.attrs["function"]
                 yield first, 1 if function in ("diag", "flatten") and not self.matrices[first] else 2
-            case notation.collapse if node.attrs["function"] == "norm" and self._is_of_numbers(first):
-                return
             case notation.joined if any((form := self._form(arg)) and form.rank > 1 for arg in node.args):
                 for arg in node.args:
                     is_row = (parameter_stem(arg) or "").islower() and node.attrs["separator"] == ";"
@@ -346,7 +350,10 @@ class _Reader:
             carriers = [factor for factor in factors if factor in self.data] or factors
             yield carriers[-1], 2 if self.matrices[carriers[-1]] else 1
         elif node.attrs["sign"] != "⊙" and any(parameter_stem(factor) == "W" for factor in factors):
-            yield from ((factor, 1) for factor in factors if self._suits_weights(factor))
+            # In `A_ij W x_j` the weights act on x alone.
+            after = factors[[parameter_stem(factor) for factor in factors].index("W") :]
+            operands = list(filter(self._suits_weights, after)) or filter(self._suits_weights, factors)
+            yield from ((factor, 1) for factor in operands)
         elif node.attrs["sign"] == " " and cues.is_row_times_slopes(node):
             yield node.args[0], 1
         elif any(parameter_stem(factor) == "U" for factor in factors):

@@ -55,7 +55,7 @@ def test_every_cut_and_every_changed_byte_is_noticed(path):
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"\xff" * 64, "not an mxjit model"),
         (save({"W": np.ones(2)}), "holds no mxjit model"),
-        (save({}, {"mxjit": '{"version": 2}'}), "in format 2, and this mxjit reads formats up to 1"),
+        (save({}, {"mxjit": '{"version": 3}'}), "in format 3, and this mxjit reads formats up to 2"),
         (save({}, {"mxjit": '{"version": "1"}'}), "damaged"),
         (save({}, {"mxjit": "[" * 100_000}), "damaged"),
         (save({}, {"mxjit": '{"version": 1, "model": {}}'}), "checksum"),

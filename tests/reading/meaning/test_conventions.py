@@ -76,7 +76,7 @@ CASES = [
     (r"y_i = \sum_j exp(x_i x_j^T) x_j", M, "y = np.exp(x @ x.T) @ x", "row times a column"),
     ("S_t = S_{t-1} + x_t^T x_t; y = S_T", M, "y = x.T @ x", "column times a row"),
     ("y = W_3 (tanh(W_1 x) · (W_2 x))", V, "y = W_3 @ (np.tanh(W_1 @ x)*(W_2 @ x))", "entry by entry"),
-    ("y = x × σ(W x)", V, "y = x*sp.expit(W @ x)", "gate"),
+    ("y = x × σ(W x)", V, "y = x*sp.expit(W @ x)", "entry by entry"),
     ("y = σ(w x + b)", V, "y = sp.expit(w*x + b)", "w is one number"),
     ("S = X X^T; y = S d^{-1/2} + B", {"X": (5, 3)}, "y = X @ X.T/3**0.5 + B", "width of the keys"),
     ("y = (X X^T)/τ + B", {"X": (5, 3)}, "assert B.shape == (5, 5); y = X @ X.T/tau + B", "B is a matrix"),
