@@ -91,7 +91,7 @@ def test_3_a_formula_reads_the_same_with_another_equation_after_it(corpus):
     for case, reading, program, *_ in corpus:
         is_plain = re.fullmatch(r"y = [^\n#%$]*[\w)]", case["formula"]) and not case["task"].keys() - {"hidden"}
         if is_plain and not reading.open_head and not case["reading"]["warnings"] and "headers" not in case["options"]:
-            longer = specialized(case | {"formula": case["formula"] + "; outcome = 2*tanh(y)"})[1]
+            longer = specialized(case | {"formula": case["formula"] + "\noutcome = 2 tanh(y)"})[1]
             assert longer.shapes("param") == program.shapes("param"), case["formula"]
             expected = 2 * np.tanh(value_of(program, reading.constants))
             np.testing.assert_allclose(value_of(longer, reading.constants), expected, err_msg=case["formula"])
@@ -152,14 +152,20 @@ def test_3_a_block_for_a_vector_treats_each_step_alike(template):
 
 def test_4_giving_back_inferred_shapes_changes_nothing(corpus):
     rng, changed = random.Random(0), {}
-    for case, reading, program, *_ in corpus:
-        inferred = program.shapes("param") | program.shapes("data")
+    for case, _, program, _, guesses in corpus:
+        # A list of widths counts the free sizes, and some guesses offer a place in `shapes` for their other reading.
+        # After R's ~, a name in any option is a column.
+        is_offered = any("in shapes" in each.otherwise for each in guesses)
+        if isinstance(case["task"].get("hidden"), list) or is_offered or "~" in case["formula"]:
+            continue
+        inferred = program.shapes("param") | ({} if "headers" in case["options"] else program.shapes("data"))
         shapes = {name: shape for name, shape in inferred.items() if rng.random() < 0.6}
         options = case["options"] | {"shapes": case["options"].get("shapes", {}) | shapes}
-        found = differences(case["reading"], describe(case | {"options": options | {"inputs": reading.input_names}}))
-        found.pop("warnings", None)
-        if found:
-            changed[case["formula"]] = shapes, case["data"], found
+        again = describe(case | {"options": options})
+        if again.get("result") == [*case["reading"]["result"], 1]:  # a last axis of one entry is kept once stated
+            again["result"].pop()
+        if differences(case["reading"], again).keys() - {"warnings"}:
+            changed[case["formula"]] = shapes, differences(case["reading"], again)
     assert not changed
 
 

@@ -254,9 +254,7 @@ class _Reader:
                 yield first, 2 if capital or (self.coefficient_rank > 1 and first not in self.data) else 1
             case notation.outer:
                 yield from ((arg, 1) for arg in node.args)
-            case notation.collapse | notation.matrix if node.attrs["function"] in ("norm", "flatten") and (
-                self._is_of_numbers(first)
-            ):
+            case _ if node.attrs.get("function") in ("norm", "flatten") and self._is_of_numbers(first):
                 return
             case notation.matrix:
                 function = node.attrs["function"]

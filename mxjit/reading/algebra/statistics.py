@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mxjit.ir import notation, ops
 from mxjit.ir.graph import Graph, walk
@@ -142,57 +142,54 @@ class _RowByRow:
     forms: Mapping[Node, Form]
     # How many axes come before each entry's own.
     starts: Mapping[Node, int]
+    # The indices of the row in which a value is computed, and which of those values are vectors.
+    rows: dict[Node, tuple[Node, ...]] = field(default_factory=dict)
+    vectors: set[Node] = field(default_factory=set)
 
     def rewritten(self) -> Graph:
-        # The index for each axis, by the values that depend on it, and which of those are vectors.
-        rows: dict[Node, tuple[Node, ...]] = {}
-        vectors: set[Node] = set()
         shared: dict[Node, tuple[Node, ...]] = {}
-        new: dict[Node, Node] = {}
+        within: dict[Node, Node] = {}
         whole: dict[Node, Node] = {}
         for node in self.graph.nodes:
             with at(node.span):
-                own = next((rows[arg] for arg in node.args if arg in rows), None)
-                if node in self.starts and node.args[0] not in rows:
-                    own = shared.setdefault(node.args[0], self._indices(self.starts[node]))
-                elif own and not self._stays_in_row(node, rows, vectors):
-                    own = None
-                if own is None:
-                    new[node] = whole[node] = node.rebuilt([whole[arg] for arg in node.args])
+                row = next((self.rows[arg] for arg in node.args if arg in self.rows), None)
+                if node in self.starts and node.args[0] not in self.rows:
+                    row = shared.setdefault(node.args[0], _row_indices(self.starts[node]))
+                elif row is None or not self._stays_in_row(node):
+                    within[node] = whole[node] = node.rebuilt([whole[arg] for arg in node.args])
                     continue
-                stacks = [arg for arg in node.args if rows.get(arg) != own and self._has_rows(arg, rows, len(own))]
-                args = [notation.element(whole[arg], *own) if arg in stacks else new[arg] for arg in node.args]
-                new[node], rows[node] = node.rebuilt(args), own
-                whole[node] = notation.tabulate(new[node], *own)
-                is_made = node.op is notation.tabulate or stacks or not vectors.isdisjoint(node.args)
-                if is_made and node.op not in (notation.element, notation.collapse):
-                    vectors.add(node)
-        names = {
-            whole[node] if node in vectors else new[node]: name
-            for node, name in self.graph.names.items()
-            if node in new
-        }
+                stacks = [arg for arg in node.args if self._is_other_stack(arg, row)]
+                args = [notation.element(whole[arg], *row) if arg in stacks else within[arg] for arg in node.args]
+                within[node] = node.rebuilt(args)
+                whole[node] = notation.tabulate(within[node], *row)
+                has_vector = node.op is notation.tabulate or stacks or not self.vectors.isdisjoint(node.args)
+                is_vector = has_vector and node.op not in (notation.element, notation.collapse)
+                if is_vector and node in self.graph.names:
+                    within[node] = whole[node]
+                else:
+                    self.rows[node] = row
+                    self.vectors.update([node] if is_vector else [])
+        names = {within[node]: name for node, name in self.graph.names.items() if node in within}
         return Graph(self.graph.inputs, {name: whole[node] for name, node in self.graph.outputs.items()}, names)
 
-    def _indices(self, count: int) -> tuple[Node, ...]:
-        return tuple(notation.index(name="t" + "'" * axis, kind="free", first=1) for axis in range(count))
-
-    def _has_rows(self, node: Node, rows: Mapping[Node, object], count: int) -> bool:
+    def _is_other_stack(self, node: Node, row: tuple[Node, ...]) -> bool:
+        """Whether a value has all the rows, so that this one must be picked from it."""
         form = self.forms.get(node, Form(0))
-        return node in rows or (form.data and form.rank > count)
+        return self.rows[node] != row if node in self.rows else form.data and form.rank > len(row)
 
-    def _stays_in_row(self, node: Node, rows: Mapping[Node, object], vectors: set[Node]) -> bool:
-        made = [arg for arg in node.args if arg in vectors]
-        if not made:
+    def _stays_in_row(self, node: Node) -> bool:
+        """One number for each row means nothing outside it. A vector stays only to be scaled or mapped."""
+        inside = [arg for arg in node.args if arg in self.rows]
+        if not self.vectors.issuperset(inside):
             return True
-        if node.op is notation.element:
-            return node in self.starts
-        is_scaled = node.op is notation.product and not any(
-            self.forms[arg].rank > 1 for arg in node.args if arg not in made and arg in self.forms
-        )
-        return (_is_pointwise(node) or (is_scaled and not made[1:])) and not any(
-            arg in self.graph.names for arg in made
-        )
+        if node.op is notation.product:
+            others = (self.forms[arg] for arg in node.args if arg not in inside and arg in self.forms)
+            return len(inside) == 1 and all(form.rank < 2 for form in others)
+        return node in self.starts or _is_pointwise(node)
+
+
+def _row_indices(count: int) -> tuple[Node, ...]:
+    return tuple(notation.index(name="t" + "'" * axis, kind="free", first=1) for axis in range(count))
 
 
 def _is_pointwise(node: Node, *, products: bool = False) -> bool:

@@ -82,7 +82,7 @@ def _has_row_label(name: str) -> bool:
 def _columns_in_order(free: Set[str], result: Definition, options: Options, target: str | None) -> dict[str, str]:
     """`x_1, x_2, x_3` are the features in their order, if there are just three and nothing else reads any."""
     features = [header for name, header in options.headers.items() if name == header != target]
-    if not features[1:] or target is None or not free.isdisjoint([*options.known, *FEATURES]):
+    if not features[1:] or target is None or not free.isdisjoint([*options.values, *FEATURES]):
         return {}
     for letter in FEATURES:
         names = [f"{letter}_{number}" for number in range(1, len(features) + 1)]

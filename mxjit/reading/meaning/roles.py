@@ -131,11 +131,12 @@ def _conventional(names: Collection[str], symbols: Symbols) -> list[str]:
 def _likeliest(scored: Mapping[str, int], options: Options, target: str | None) -> list[str]:
     if not scored:
         raise FormulaError("the formula has no input", help="write it in terms of x")
-    shaped = [name for name in scored if name in options.shapes and stem(name) not in COEFFICIENTS | MATRICES]
-    if shaped and max(scored.values()) < evidence.LIKELY and not options.headers:
-        return shaped
     likeliest = evidence.best(scored)
     name, clear = likeliest[0], scored[likeliest[0]] >= evidence.LIKELY or evidence.stands_out(scored)
+    given = [each for each in scored if each in options.shapes and stem(each) not in COEFFICIENTS | MATRICES]
+    shaped = [each for each in given if options.shapes[each] or not clear]
+    if shaped and scored[name] < evidence.LIKELY and not options.headers:
+        return shaped
     # Beside a table, a symbol that names no column can only be its one feature, or all of them under weights.
     one_reader = len(set(options.headers.values()) - {target}) == 1 or any(stem(name) in "wW" for name in scored)
     if options.headers and (likeliest[1:] or not one_reader or not clear):

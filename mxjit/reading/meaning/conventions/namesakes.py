@@ -27,18 +27,23 @@ def arrays_of_one_letter(definitions: Sequence[Definition], taken: Set[str]) -> 
     scales = _scales(definitions) - {name for name, found in counts.items() if 0 in found}
     for name in scales:
         counts[name].add(0)
-    kept = {*taken, *FEATURES, *(name for each in definitions for name in each.locals)}
+    apart = {name for name, found in counts.items() if _with_indices(name, max(found)) in taken}
+    kept = {*(taken - apart), *FEATURES, *(name for each in definitions for name in each.locals)}
     fewest = {name: min(found) for name, found in counts.items() if len(found) > 1 and name not in kept}
 
     def change(node: Reference) -> Reference:
         if len(node.positions) <= fewest[node.name]:
             return node
-        name = f"{node.name}_{'ijklmnopqrstuvwxyz'[: len(node.positions)]}"
+        name = _with_indices(node.name, len(node.positions))
         chosen = f"{name} is another array than {node.name}"
         guess(chosen, f"name {node.name} in shapes=…", node.span, warn=node.name in scales)
         return replace(node, name=name)
 
     return [each.with_reads(fewest, change) for each in definitions]
+
+
+def _with_indices(name: str, count: int) -> str:
+    return f"{name}_{'ijklmnopqrstuvwxyz'[:count]}"
 
 
 def _scales(definitions: Sequence[Definition]) -> set[str]:

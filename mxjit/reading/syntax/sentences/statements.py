@@ -124,7 +124,7 @@ def _carries_on(current: list[Piece], chunk: Chunk, branching: bool, is_latex: b
         return not has_op(chunk.pieces, "∈") or is_open(current) or chunk.follows("&")
     if chunk.follows(",", ";", "and", "for", "."):
         return False
-    if is_open(current):
+    if is_open(current) and not (current[-1].kind == "function" and is_equation(chunk.pieces)):  # φ = tanh
         return not is_equation(chunk.pieces) or not chunk.follows("\\\\", "$", "" if is_latex else "\n")
     return first.kind == "op" and not (first.is_op("-") and has_op(chunk.pieces, *RELATIONS, "="))
 

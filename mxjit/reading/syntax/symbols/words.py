@@ -294,13 +294,18 @@ class _Splitter:
         is_unseen = not (self.spelt | self.inputs - {"T"}) & set(word)
         if self.has_all_signs and len(word) > 2 and word.isupper() and is_unseen:
             return True  # b \cdot ADC
-        if not self.written_out:  # Km beside Vmax
+        # Beside `bx`, with no sign, `cz` is a product too, however other equations are written.
+        unsigned = not has_op(pieces, "*") and any(map(self._hides_feature, pieces)) and not _is_offset(pieces, index)
+        if not self.written_out or (unsigned and not self.source.program):  # Km beside Vmax
             return self.has_words and word.istitle() and not (self.spelt | self.inputs) & set(word)
         multiplied = after.is_op("*") or at(pieces, index - 1).is_op("*")
         is_operand = multiplied or (self.source.program and word[0] != "W") or at(pieces, index - 1).is_op("/")
         is_operand = is_operand or _is_offset(pieces, index)
         hides_input = word[-1] in self.inputs and not (is_operand and word[-1] in self.spelt)
         return not (hides_input and (len(word) == 2 or word[-1] in "xX"))
+
+    def _hides_feature(self, piece: Piece) -> bool:
+        return piece.kind == "word" and piece.text[1:] in FEATURES and piece.text not in self.source.names
 
     def _cut(self, piece: Piece, parts: list[str], warn: bool = False) -> list[Piece]:
         alternative = f"write `{piece.text}`, with the backticks, for one name"
