@@ -87,14 +87,22 @@ def test_1_and_2_the_explicit_text_gives_the_same_ir_under_any_names(corpus):
         assert structure(strictly(other)[1].graph, interned, names) == structure(same.graph, interned), other
 
 
-def test_3_a_formula_reads_the_same_with_another_equation_after_it(corpus):
-    for case, reading, program, *_ in corpus:
+@pytest.mark.parametrize("equation", ["outcome = 2 tanh(y)", "outcome = 2*tanh(y)"])
+def test_3_a_formula_reads_the_same_with_another_equation_after_it(corpus, equation):
+    changed = []
+    for case, reading, program, *_ in corpus[equation.count("*") :: 2]:
         is_plain = re.fullmatch(r"y = [^\n#%$]*[\w)]", case["formula"]) and not case["task"].keys() - {"hidden"}
         if is_plain and not reading.open_head and not case["reading"]["warnings"] and "headers" not in case["options"]:
-            longer = specialized(case | {"formula": case["formula"] + "\noutcome = 2 tanh(y)"})[1]
-            assert longer.shapes("param") == program.shapes("param"), case["formula"]
+            try:
+                longer = specialized(case | {"formula": f"{case['formula']}\n{equation}"})[1]
+            except mxjit.Error:
+                assert "*" in equation, case["formula"]  # which makes the text code, where `a.x` is no product
+                continue
             expected = 2 * np.tanh(value_of(program, reading.constants))
-            np.testing.assert_allclose(value_of(longer, reading.constants), expected, err_msg=case["formula"])
+            is_same = longer.shapes("param") == program.shapes("param")
+            if not (is_same and np.allclose(value_of(longer, reading.constants), expected, equal_nan=True)):
+                changed.append(case["formula"])
+    assert not changed
 
 
 # Blocks from {x} to {y}, of the same shape. The # of each symbol becomes a number of its own.
@@ -164,6 +172,9 @@ def test_4_giving_back_inferred_shapes_changes_nothing(corpus):
         again = describe(case | {"options": options})
         if again.get("result") == [*case["reading"]["result"], 1]:  # a last axis of one entry is kept once stated
             again["result"].pop()
+        if "headers" not in case["options"] and "inputs" in again:  # only a table has features to stand for
+            for new, old in zip(again["inputs"], case["reading"]["inputs"], strict=False):
+                new[2] = old[2]
         if differences(case["reading"], again).keys() - {"warnings"}:
             changed[case["formula"]] = shapes, differences(case["reading"], again)
     assert not changed

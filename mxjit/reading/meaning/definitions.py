@@ -107,6 +107,7 @@ def _resolver(
     return Resolver(
         known={*known, *defined, *declared, *(name for name in arguments if name[-2:] not in _INDEXED)},
         values={*values, *arguments, *(defined & {"T", "e"})},
+        scalars={name for name, shape in options.shapes.items() if not shape},
         index_letters=index_letters,
         sizes={name for limit in limits for name in label_names(limit)} - index_letters,
         t_is_a_value=tree.Symbol("T") in nodes and any(_uses_as_value(each.right, "T") for each in formula.equations),

@@ -37,6 +37,8 @@ class Resolver:
     # Names that an option, a column or an equation gives, and those of them that hold data or a plain number.
     known: Set[str]
     values: Set[str]
+    # Those that are given the shape of one number, and so have no steps.
+    scalars: Set[str]
     # Letters that some reduction or left side binds, and symbols that bound a range or size an axis.
     index_letters: Set[str]
     sizes: set[str]
@@ -208,7 +210,7 @@ class Resolver:
         """A raised index in brackets is a power on a rate such as γ, λ or ρ, and a step elsewhere."""
         is_bound = not letters(node.exponent).isdisjoint(self.index_letters)
         is_rate = stem in ("gamma", "lambda", "rho") or (stem in _RATES and not is_bound)
-        if is_power := is_rate and name not in self.known:
+        if is_power := is_rate and name not in self.known - self.scalars:
             guess(f"the superscript of {stem} is a power", "write a subscript for a step", node.span)
         return is_power
 

@@ -22,6 +22,7 @@ from mxjit.reading.syntax.pieces import (
     is_symbol,
     joined,
     last,
+    levels,
     past_scripts,
     solid,
     split,
@@ -47,6 +48,7 @@ _CUSTOMARY = frozenset(("pH", "pK", "pKa", "pKb"))
 _DIMENSIONLESS = frozenset(("Re", "Pr", "Nu", "Sc", "Sh", "Gr", "Ra", "Pe", "St", "We", "Fr"))
 _DOSES = ("Ec", "Ic", "Ed", "Ld", "Lc")
 _LONG_GREEK = [name for name in GREEK if len(name) > 3]
+_SIGNS = ("*", "×", "·", "@")
 _MAX_PRODUCT = 12  # letters in a word that may be split
 
 
@@ -54,7 +56,7 @@ def split_words(text: Passage) -> None:
     splitter = _Splitter(text)
     with recording() as guesses:
         for statement in text.statements:
-            statement.pieces = splitter.split(statement.pieces)
+            statement.pieces = splitter.statement(statement.pieces)
     rejoined = label_instead_of_factor(text)
     keep(*(each for each in guesses if each.span not in rejoined))
 
@@ -74,8 +76,8 @@ class _Splitter:
         self.has_input = any(word in text.given or word[-1] in self.inputs for word in self.spelt - results)
         self.stems = [name for name in source.names if len(name) > 1 and name.isalpha()] + _LONG_GREEK + ["pi"]
         self.stems.sort(key=lambda name: (-len(name), name))
-        self.has_all_signs = self._are_products_written(text.levels)
-        self.written_out = not source.latex and self.has_all_signs
+        # Of the whole text, and of the statement in hand.
+        self.signs_throughout = self.has_all_signs = self._are_products_written(text.levels)
         self.has_words = any(_CAPITALISED.fullmatch(word) and not function_named(word) for word in self.spelt)
         groups = self.spelt & _DIMENSIONLESS
         self.customary = _CUSTOMARY | (groups if len(groups) > 1 else set())
@@ -89,7 +91,21 @@ class _Splitter:
                 call = call or left.kind == right.kind == "group"
                 if left.ends_operand and right.starts_operand and not call:
                     return False
-        return self.source.code or any(has_op(level, "*", "×", "·", "@") for level in everything)
+        return self.source.code or any(has_op(level, *_SIGNS) for level in everything)
+
+    @property
+    def written_out(self) -> bool:
+        return self.has_all_signs and not self.source.latex
+
+    def statement(self, pieces: list[Piece]) -> list[Piece]:
+        """An equation that shows its own style is read in it, whatever the others do."""
+        own = list(levels(pieces))
+        if any(has_op(level, *_SIGNS) for level in own):
+            self.has_all_signs = self._are_products_written(own)
+        else:
+            is_terse = any(map(self._hides_feature, pieces))
+            self.has_all_signs = self.signs_throughout and (self.source.program or not is_terse)
+        return self.split(pieces)
 
     def split(self, pieces: list[Piece]) -> list[Piece]:
         done: list[Piece] = []
@@ -281,7 +297,7 @@ class _Splitter:
         whole_term = not at(pieces, start - numbered - 1).ends_operand and not at(pieces, end).starts_operand
         if len(word) > 3 or not coefficient.is_letters or not whole_term or not has_op(pieces, "+"):
             return False
-        if set(word) & (self.inputs - {"T", "t"} | self.source.names | self.spelt - {"a", "e"}):
+        if set(word) & (self.inputs - {"T", "t"} | (self.source.names | self.spelt) - {"a", "e"}):
             return False
         if len(word) == 3:
             return word.isupper() or re.search("[aeiou]", word[1:]) is not None
@@ -294,9 +310,7 @@ class _Splitter:
         is_unseen = not (self.spelt | self.inputs - {"T"}) & set(word)
         if self.has_all_signs and len(word) > 2 and word.isupper() and is_unseen:
             return True  # b \cdot ADC
-        # Beside `bx`, with no sign, `cz` is a product too, however other equations are written.
-        unsigned = not has_op(pieces, "*") and any(map(self._hides_feature, pieces)) and not _is_offset(pieces, index)
-        if not self.written_out or (unsigned and not self.source.program):  # Km beside Vmax
+        if not self.written_out or (not self.signs_throughout and set(word) <= self.spelt):  # Km beside Vmax
             return self.has_words and word.istitle() and not (self.spelt | self.inputs) & set(word)
         multiplied = after.is_op("*") or at(pieces, index - 1).is_op("*")
         is_operand = multiplied or (self.source.program and word[0] != "W") or at(pieces, index - 1).is_op("/")
@@ -305,6 +319,7 @@ class _Splitter:
         return not (hides_input and (len(word) == 2 or word[-1] in "xX"))
 
     def _hides_feature(self, piece: Piece) -> bool:
+        """Whether it is like the `bx` of `a + bx`."""
         return piece.kind == "word" and piece.text[1:] in FEATURES and piece.text not in self.source.names
 
     def _cut(self, piece: Piece, parts: list[str], warn: bool = False) -> list[Piece]:
