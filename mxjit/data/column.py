@@ -25,7 +25,7 @@ from mxjit.portable.dates import (
     possible_orders,
 )
 from mxjit.portable.indices import blocks, spread
-from mxjit.portable.labels import BLANK, Label, label_key, missing_labels, number_label, places_among
+from mxjit.portable.labels import BLANK, Label, label_keys, missing_labels, number_label, places_among
 from mxjit.portable.numbers import (
     column_decimal,
     fits_unit,
@@ -47,6 +47,7 @@ class Style:
     # The user gave that setting, so it holds whatever the cells suggest.
     fixed: frozenset[str] = frozenset()
     missing: frozenset[str] = frozenset()
+    case: str = "auto"
     category: bool = False
     on_disk: bool = False
 
@@ -57,6 +58,8 @@ class Labels:
 
     codes: Array
     names: list[Label]
+    # Each spelling that was merged into another, with that one.
+    merged: dict[str, Label] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -192,15 +195,18 @@ class Column:
         spellings, spelling_of = self._spellings
         absent = missing_labels(spellings) | self.style.missing
         counts = np.bincount(spelling_of[:-1], tally(self.cells.values, len(spelling_of) - 1)[1:], len(spellings))
-        places: dict[str, int] = {}
-        names: list[Label] = []
-        merged = np.full(len(spellings) + 1, BLANK, np.int32)
+        keys, places = label_keys(spellings, self.style.case), dict[str, int]()
+        names, merged = list[Label](), dict[str, Label]()
+        codes = np.full(len(spellings) + 1, BLANK, np.int32)
         # The commonest spelling names a label.
         for index in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist():
             if spellings[index] not in absent:
-                merged[index] = places.setdefault(label_key(spellings[index]), len(names))
-                names += [spellings[index]] * (len(places) - len(names))
-        return Labels(gather(merged[spelling_of], self.cells.values, self.style.on_disk), names)
+                codes[index] = place = places.setdefault(keys[index], len(names))
+                if place == len(names):
+                    names.append(spellings[index])
+                else:
+                    merged[spellings[index]] = names[place]
+        return Labels(gather(codes[spelling_of], self.cells.values, self.style.on_disk), names, merged)
 
     def match(self, known: Sequence[Label]) -> Array:
         """Each row's place among labels learnt earlier, or BLANK or UNKNOWN."""
@@ -210,8 +216,8 @@ class Column:
         """A short array of places, and for each row an index into it."""
         if self.cells.texts is not None and (self.holds != "number" or any(isinstance(k, str) for k in known)):
             spellings, spelling_of = self._spellings
-            return places_among(known, spellings, self.style.missing)[spelling_of], self.cells.values
-        return places_among(known, self.labels.names, self.style.missing), self.labels.codes
+            return places_among(known, spellings, self.style.missing, self.style.case)[spelling_of], self.cells.values
+        return places_among(known, self.labels.names, self.style.missing, self.style.case), self.labels.codes
 
     @cached_property
     def _spellings(self) -> tuple[list[str], Array]:

@@ -17,7 +17,7 @@ from mxjit.portable.cells import counted, listing, odd_rows, quoted
 from mxjit.portable.conventions import how_to
 from mxjit.portable.dates import PERIODS, calendar_entries, date_text
 from mxjit.portable.indices import spread
-from mxjit.portable.labels import BLANK, MISSING, OTHER, UNKNOWN, Label, label_key, label_order
+from mxjit.portable.labels import BLANK, MISSING, OTHER, UNKNOWN, Label, label_order
 
 # Writes the entries of some rows into an array of shape (entries, rows).
 Writer: TypeAlias = Callable[[slice | Array, Array], None]
@@ -149,9 +149,9 @@ class Category:
 
     def _report_new(self, column: Column, rows: Array) -> None:
         if rows.size:
-            cells = {label_key(cell): cell for cell in map(column.cell, rows[:50].tolist())}
+            cells = dict.fromkeys(map(column.cell, rows[:50].tolist()))
             taken = OTHER if self.other else f"the commonest level, {quoted(self.commonest)}"
-            new = f"a new category, {listing(cells.values(), 4)}, in {counted(rows.size, 'row')}"
+            new = f"a new category, {listing(cells, 4)}, in {counted(rows.size, 'row')}"
             doubt(f"{column.where(int(rows[0]))}: {quoted(column.name)} has {new}; it was read as {taken}")
 
 

@@ -10,8 +10,7 @@ import numpy as np
 from mxjit.data.column import Column
 from mxjit.data.store import unique
 from mxjit.ir.types import Array
-from mxjit.portable.cells import MISSING_LABELS, SAMPLE_ROWS
-from mxjit.portable.dates import date_text, parse_dates
+from mxjit.portable.cells import MISSING_LABELS
 from mxjit.portable.indices import blocks, spread
 
 Kind: TypeAlias = Literal["number", "category", "date", "identifier", "text", "constant", "empty", "array"]
@@ -22,10 +21,6 @@ _ID_HEADER = re.compile(r"(^|[\W_])(?i:id|uuid|key)$|[a-z]I[dD]$|^(?i:id)[\W_]")
 _COUNTER_HEADER = re.compile(
     r"(^|[\W_])(index|idx|row|rownames?|rownumber|no|nr|num|number|obs)\.?$|^#$|^unnamed", re.I
 )
-_DATE_HEADER = re.compile(r"(?<![A-Za-z])(?i:date|datetime|datum|fecha|day|timestamp)(?![a-z])|[a-z]Date(?![a-z])")
-_PACKED_DATE = re.compile(r"^((?:19|20)[0-9]{2})([0-9]{2})([0-9]{2})$")
-# Spreadsheets count days so that 1 January 1970 is this one. The range runs from 1954 to 2064.
-_SERIAL_OF_1970, _LIKELY_SERIALS = 25569, (20_000, 60_000)
 
 
 def kind_of(column: Column) -> Kind:
@@ -43,21 +38,6 @@ def kind_of(column: Column) -> Kind:
     if column.style.category:
         return "category"
     return "identifier" if column.holds == "number" and _is_identifier(column.name, values) else column.holds
-
-
-def date_in_disguise(column: Column) -> tuple[str, str] | None:
-    """A number of the column and the date that it probably stands for, as 45123 and 20230716 may."""
-    if column.shape or column.holds != "number" or not _DATE_HEADER.search(column.name):
-        return None
-    values = column.numbers[spread(len(column), SAMPLE_ROWS)].astype(np.float64)
-    values = values[np.isfinite(values)]
-    if not values.size:
-        return None
-    if _LIKELY_SERIALS[0] <= values.min() and values.max() <= _LIKELY_SERIALS[1]:
-        days = values - _SERIAL_OF_1970
-    else:
-        days = parse_dates([_PACKED_DATE.sub(r"\1-\2-\3", f"{value:.15g}") for value in values], None)
-    return (f"{values[0]:.15g}", date_text(days[0])) if np.isfinite(days).all() else None
 
 
 def _sameness(values: Array) -> Literal["constant", "empty"] | None:

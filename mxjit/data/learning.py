@@ -11,12 +11,13 @@ import numpy as np
 
 from mxjit.data.column import Column
 from mxjit.data.features import Category, Date, Feature, Number, check_cells, fill_among, measured
-from mxjit.data.kinds import Kind, date_in_disguise, kind_of
+from mxjit.data.kinds import Kind, kind_of
 from mxjit.data.leaks import gives_away
 from mxjit.data.preparation import Preparation
 from mxjit.data.samples import Samples
 from mxjit.data.sequences import longest
 from mxjit.data.store import in_parallel
+from mxjit.data.suspicions import doubt_numbers, doubt_spellings
 from mxjit.data.table import Table
 from mxjit.ir.errors import DataError, doubt
 from mxjit.ir.types import Array
@@ -172,17 +173,21 @@ def _leaks(samples: Samples, parts: list[Feature], rows: Array) -> list[str]:
 
 
 def _warn(samples: Samples, parts: list[Feature], leaks: list[str]) -> None:
-    for header in [*(part.column for part in parts if isinstance(part, Number)), *samples.request.inputs.values()]:
-        if example := date_in_disguise(samples.table.column(header)):
-            number, date = example
-            doubt(f"{quoted(header)} is used as a plain number; if its {number} means a date, write it as {date}")
+    request, table = samples.request, samples.table
+    inputs = [*(part.column for part in parts), *request.inputs.values()]
+    for column in map(
+        table.column, dict.fromkeys([*inputs, *request.targets, *request.reserved, *(request.sequence or ())])
+    ):
+        doubt_spellings(column)
+    for header in [*(part.column for part in parts if isinstance(part, Number)), *request.inputs.values()]:
+        doubt_numbers(table.column(header))
     for part in parts:
         column = samples.table.column(part.column)
         if isinstance(part, Number) and column.gaps:
             check_cells(column, column.numbers, "a number")
         elif isinstance(part, Date):
             check_cells(column, column.days, "a date")
-    request, dates = samples.request, [part.column for part in parts if isinstance(part, Date)]
+    dates = [part.column for part in parts if isinstance(part, Date)]
     if dates and request.steps and not (request.window or request.sequence):
         doubt(
             f"the columns of each row, even {quoted(dates[0])}, are read as the steps of {request.vector};"
@@ -289,6 +294,7 @@ def _conventions(samples: Samples, parts: list[Feature]) -> Conventions:
         encoding=table.encoding,
         renamed=table.renamed,
         missing=sorted(used[0].style.missing),
+        case=used[0].style.case,
         categories=[name for name in categories if table.column(name).holds == "text"],
         decimal=table.decimal or next((column.decimal for column in numbers), None),
         dates={c.name: c.date_order for c in written if c.holds == "date" and c.date_order},

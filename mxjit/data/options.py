@@ -102,6 +102,9 @@ READ_OPTIONS = {
     "sheet": ReadOption(str, "a sheet's name or number", "which to read, from 1; by default the first with a table"),
     "missing": ReadOption(_texts, "a list of cells", "what else means no value, such as -999"),
     "categories": ReadOption(_texts, "a list of column names", "which hold labels, even if those are numbers"),
+    "case": ReadOption(
+        _one_of("auto", "keep", "ignore"), "auto, keep or ignore", "whether letter case tells labels apart"
+    ),
     "pad": ReadOption(_flag, "yes or no", "whether the absent cells of a short row are blanks"),
     "memory": ReadOption(_size, "a size such as 500MB", "the memory to plan for"),
 }

@@ -161,7 +161,8 @@ def _categories(headers: list[str], name: str, options: ReadOptions, trained: Co
 def _with_columns(table: Table, cells: dict[str, Cells], categories: set[str], options: ReadOptions) -> Table:
     fixed = frozenset(key for key in ("decimal", "dates") if getattr(options, key))
     decimal = table.decimal or (table.trained.decimal if table.trained else None)
-    shared = Style(decimal, options.dates, fixed, frozenset(options.missing), on_disk=table.on_disk)
+    case = options.case or (table.trained.label_case if table.trained else "auto")
+    shared = Style(decimal, options.dates, fixed, frozenset(options.missing), case, on_disk=table.on_disk)
     columns = {
         header: Column(header, found, table.where, replace(shared, category=header in categories))
         for header, found in cells.items()

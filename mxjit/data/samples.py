@@ -18,7 +18,7 @@ from mxjit.ir.errors import DataError, OptionError, doubt
 from mxjit.ir.types import Array
 from mxjit.portable import splits
 from mxjit.portable.cells import counted, listing, quoted
-from mxjit.portable.labels import Label, label_key
+from mxjit.portable.labels import Label, places_among
 from mxjit.portable.sequences import Sequences
 
 
@@ -154,14 +154,14 @@ class Samples:
             return splits.balanced_weights(self.y[rows], len(classes))
         if not isinstance(given, Mapping):
             raise OptionError(f"class_weight must be 'balanced' or a dict from label to weight, not {given!r}")
-        weights = dict.fromkeys(map(label_key, classes), 1.0)
-        for label, weight in given.items():
-            if label_key(label) not in weights:
+        weights, places = np.ones(len(classes)), places_among(classes, list(given), (), "ignore")
+        for (label, weight), place in zip(given.items(), places, strict=False):
+            if place < 0:
                 raise OptionError(f"class_weight names {quoted(label)}, but the classes are {listing(classes)}")
             if not (isinstance(weight, int | float | np.number) and 0 <= weight < np.inf):
                 raise OptionError(f"the weight of class {quoted(label)} must be a number from 0 up, not {weight!r}")
-            weights[label_key(label)] = float(weight)
-        return np.array(list(weights.values()))
+            weights[place] = weight
+        return weights
 
 
 def select(table: Table, request: Request, target: Target | None = None) -> Samples:

@@ -9,6 +9,7 @@ import numpy as np
 from mxjit.data.column import Column
 from mxjit.data.request import Request
 from mxjit.data.store import tally, unique
+from mxjit.data.suspicions import doubt_spellings
 from mxjit.data.table import Table, checked
 from mxjit.ir.errors import DataError, doubt
 from mxjit.ir.types import Array
@@ -93,6 +94,7 @@ def _classes(column: Column, binary: bool) -> tuple[Label, ...]:
         raise DataError(f"the target {name} has {found}, so there are no classes to tell apart")
     counts = tally(column.labels.codes, len(classes))[1:]
     if binary and len(classes) > 2:
+        doubt_spellings(column)
         raise _not_binary(column, classes, counts)
     fractions = any(isinstance(label, float) for label in classes)
     if len(classes) > (min(MOST_CLASSES, max(20, counts.sum() // 2)) if not fractions else 20):
@@ -118,7 +120,7 @@ def _not_binary(column: Column, classes: list[Label], counts: Array) -> DataErro
     )
 
 
-def _rank(label: Label) -> tuple[int, tuple[float, str]]:
+def _rank(label: Label) -> tuple[int, tuple[float, str, str]]:
     """Yes comes after no."""
     key = label_key(label)
     return (key in _POSITIVE) - (key in _NEGATIVE), label_order(label)

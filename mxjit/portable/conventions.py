@@ -21,6 +21,7 @@ class ReadOptions:
     sheet: str | None = None
     missing: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
+    case: str | None = None
     pad: bool = False
     memory: int | None = None
 
@@ -43,6 +44,12 @@ class Conventions:
     # By header: the order of day and month, and the unit written in the cells.
     dates: dict[str, str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
+    # The `case` option. The first release stored none, and ignored case.
+    case: str | None = None
+
+    @property
+    def label_case(self) -> str:
+        return self.case or "ignore"
 
 
 def how_to(key: str, value: str) -> str:

@@ -1,13 +1,15 @@
 """When two cells are one label."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
+from mxjit.ir.errors import doubt
 from mxjit.ir.types import Array
-from mxjit.portable.cells import MISSING_LABELS, plain
+from mxjit.portable.cells import MISSING_LABELS, plain, quoted
 
 Label: TypeAlias = str | int | float | bool
 
@@ -18,13 +20,41 @@ UNKNOWN = -2
 OTHER = "(other)"
 MISSING = "(missing)"
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0*")
+_WORD = re.compile(r"[^\W\d_]+")
+_SHORT_ANSWERS = frozenset({"y", "n", "no", "on", "off", "ok", "ja", "si", "sí", "nee", "non"})
+
+
+def spelling(label: object) -> str:
+    """A label without a final full stop, or the `.0` of 12.0."""
+    text = plain(str(label))
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text.removesuffix(".") or text
 
 
 def label_key(label: object) -> str:
-    """What all spellings of one label share: letter case, a final full stop and the `.0` of 12.0 do not count."""
-    key = plain(str(label)).casefold()
-    whole = _WHOLE.fullmatch(key)
-    return whole[1] if whole else key.removesuffix(".") or key
+    return spelling(label).casefold()
+
+
+def are_one_label(spellings: Collection[str], case: str) -> bool:
+    """Whether spellings in several cases are: `yes` and `YES`, but not `AA` and `aa`, or `mW` and `MW`."""
+    if case != "auto":
+        return case == "ignore"
+    words = [set(forms) for forms in zip(*map(_WORD.findall, spellings), strict=False) if len(set(forms)) > 1]
+    is_regular = all(form.islower() or form.isupper() or form.istitle() for forms in words for form in forms)
+    folded = (min(forms).casefold() for forms in words)
+    return is_regular and any(len(set(word)) > 2 or word in _SHORT_ANSWERS for word in folded)
+
+
+def label_keys(labels: Sequence[Label], case: str) -> list[str]:
+    """For each label of a column, what the spellings of that label share."""
+    spellings = list(map(spelling, labels))
+    firsts: dict[str, str] = {}
+    families = defaultdict(set)
+    for each in spellings:
+        if (first := firsts.setdefault(each.casefold(), each)) != each:
+            families[first] |= {first, each}
+    merged = {each: first for first, family in families.items() if are_one_label(family, case) for each in family}
+    return [merged.get(each, each) for each in spellings]
 
 
 def missing_labels(labels: Collection[str]) -> frozenset[str]:
@@ -36,16 +66,27 @@ def missing_labels(labels: Collection[str]) -> frozenset[str]:
     return MISSING_LABELS
 
 
-def label_order(label: Label) -> tuple[float, str]:
-    return (0, label_key(label)) if isinstance(label, str) else (label, "")
+def label_order(label: Label) -> tuple[float, str, str]:
+    return (0, label_key(label), label) if isinstance(label, str) else (label, "", "")
 
 
 def number_label(value: float | int | bool) -> Label:
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
-def places_among(known: Sequence[Label], names: Sequence[Label], missing: Collection[str]) -> Array:
+def places_among(known: Sequence[Label], names: Sequence[Label], missing: Collection[str], case: str) -> Array:
     """The place of each of `names` among labels learnt earlier, or BLANK or UNKNOWN; and last, one more BLANK."""
-    places = {label_key(label): index for index, label in enumerate(known)}
+    places, written = {spelling(label): index for index, label in enumerate(known)}, list(map(spelling, names))
+    present, families = set(written), defaultdict(list)
+    for each in places:
+        families[each.casefold()].append(each)
+    for each in sorted(each for each in present - places.keys() if len(families.get(each.casefold(), ())) == 1):
+        (learnt,) = families[each.casefold()]
+        if are_one_label([each, learnt], case):
+            places[each] = places[learnt]
+        elif case == "auto" and learnt not in present:
+            doubt(f"the label {quoted(each)} was taken for {quoted(learnt)}, which differs from it in case")
+            places[each] = places[learnt]
     absent = (MISSING_LABELS - set(map(str, known))).union(missing)
-    return np.array([*(BLANK if name in absent else places.get(label_key(name), UNKNOWN) for name in names), BLANK])
+    found = (BLANK if name in absent else places.get(each, UNKNOWN) for name, each in zip(names, written, strict=True))
+    return np.array([*found, BLANK])

@@ -130,5 +130,8 @@ LABELS = [
     (["YES", "NO", "NA"], {"YES", "NO"}, 1),
     (["None", "Some", "Na"], {"None", "Some", "Na"}, 0),
     (["Yes", " yes", "Yes ", "YES.", "ｙｅｓ", "No"], {"Yes", "No"}, 0),
+    (["AA", "Aa", "aa", "aa."], {"AA", "Aa", "aa"}, 0),
+    (["AABB", "aabb", "mW", "MW", "mPa", "MPa"], {"AABB", "aabb", "mW", "MW", "mPa", "MPa"}, 0),
+    (["Type AA", "Type aa", "Way to go", "WAY TO GO", "Y", "y"], {"Type AA", "Type aa", "Way to go", "Y"}, 0),
     (["café", "cafe\u0301", "café"], {"café"}, 0),
 ]

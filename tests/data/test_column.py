@@ -94,8 +94,8 @@ def test_kinds():
 
 
 def test_groups_follow_known_labels():
-    groups = table("g,v\nb,1\nA,2\nc,3\n,4\nB,5\n").groups("g", known=["a", "B", "z"])
-    assert {label: rows.tolist() for label, rows in groups.items()} == {"a": [1], "B": [0, 4], "c": [2]}
+    groups = table("g,v\nfly,1\nANT,2\nc,3\n,4\nFly,5\n").groups("g", known=["ant", "Fly", "z"])
+    assert {label: rows.tolist() for label, rows in groups.items()} == {"ant": [1], "Fly": [0, 4], "c": [2]}
 
 
 @pytest.mark.parametrize(

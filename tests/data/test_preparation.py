@@ -198,9 +198,9 @@ def test_a_feature_that_gives_the_target_away_is_doubted(task, leak):
 
 
 def test_a_test_file_is_scored_in_the_classes_of_training():
-    _, preparation = prepare("v,y\n1,a\n2,b\n3,c\n", task="labels")
+    _, preparation = prepare("v,y\n1,a\n2,b\n3,cat\n", task="labels")
     with pytest.warns(Doubt, match="'d' is not a class that the model learnt"):
-        samples = preparation.select(preparation.read(b"v,Y\n1,C\n2,d\n3,b\n"))
+        samples = preparation.select(preparation.read(b"v,Y\n1,CAT\n2,d\n3,b\n"))
     assert samples.y[samples.rows].tolist() == [2, 1]
 
 

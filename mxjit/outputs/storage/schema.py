@@ -78,6 +78,7 @@ CONVENTIONS = record(
     decimal=optional(one_of(".", ",")),
     dates=map_of(TEXT),
     units=map_of(TEXT),
+    case=omissible(one_of("auto", "keep", "ignore")),
 )
 NUMBER = record(Number, column=TEXT, fill=list_of(REAL), shape=list_of(SIZE))
 CATEGORY = record(

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from mxjit.portable.labels import label_key
+from mxjit.portable.labels import places_among
 from mxjit.portable.script.declared import WEIGHTS, Model
 from mxjit.portable.script.settings import ADAM, FLOAT64, GROUP_SCALING, GROUPS, SCALING
 
@@ -50,7 +50,9 @@ def restored(model: Model, path: str) -> Model:
 
 
 def place_of(group: object) -> int:
-    return list(map(label_key, GROUPS)).index(label_key(group))
+    if (place := int(places_among(GROUPS, [str(group)], (), "ignore")[0])) < 0:
+        raise ValueError(f"{group!r} is not one of the groups {GROUPS}")
+    return place
 
 
 def as_tensors(arrays: Mapping[str, Any]) -> dict[str, torch.Tensor]:

@@ -37,7 +37,7 @@ from mxjit.portable.dates import (
 from mxjit.portable.delimited import Delimited, unique_headers, written_headers
 from mxjit.portable.frames import text_of, typed_values
 from mxjit.portable.indices import spread
-from mxjit.portable.labels import BLANK, MISSING, OTHER, UNKNOWN, Label, label_key, number_label, places_among
+from mxjit.portable.labels import BLANK, MISSING, OTHER, UNKNOWN, Label, label_keys, number_label, places_among
 from mxjit.portable.layout import find_layout
 from mxjit.portable.numbers import check_unit, column_decimal, is_ambiguous, parse_numbers, usual_unit, without_codes
 from mxjit.portable.script.declared import Array, Table
@@ -184,13 +184,13 @@ def places(table: Table, column: str, known: Sequence[Label]) -> Array:
     has_words = any(isinstance(label, str | bool) and label not in (OTHER, MISSING) for label in known)
     is_numeric = values.dtype.kind in "fiu" or not has_words
     codes, names = distinct_labels(marked_numbers(table, column) if is_numeric else values)
-    return places_among(known, names, TRAINED.missing).take(codes)
+    return places_among(known, names, TRAINED.missing, TRAINED.label_case).take(codes)
 
 
 def label_codes(table: Table, column: str) -> Array:
     """A number for each row, which the rows with one label share."""
     codes, names = distinct_labels(values_of(table, column))
-    return pd.factorize(np.array([*map(label_key, names), ""], object))[0].take(codes)
+    return pd.factorize(np.array([*label_keys(names, TRAINED.label_case), ""], object))[0].take(codes)
 
 
 def one_hot(
