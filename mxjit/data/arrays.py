@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mxjit.data.store import Cells, Texts
-from mxjit.ir.errors import DataError
+from mxjit.ir.errors import DataError, doubt
 from mxjit.ir.types import Array
 from mxjit.portable.cells import quoted
 from mxjit.portable.frames import has_long_integers, text_of, typed_values
@@ -39,6 +40,32 @@ class Stored(NamedTuple):
 
 def columns_of(source: Any) -> list[Stored]:
     return [Stored(name, len(each), is_categorical(each), partial(cells_of, each)) for name, each in _named(source)]
+
+
+def index_of(source: Any) -> pd.Index[Any] | None:
+    """The labels of the rows: the index of a DataFrame, or of a dict's first Series."""
+    if "pandas" not in sys.modules:
+        return None
+    import pandas as pd
+
+    parts = source.values() if isinstance(source, Mapping) else [source] if isinstance(source, pd.DataFrame) else []
+    return next((each.index for each in parts if isinstance(each, pd.Series | pd.DataFrame)), None)
+
+
+def aligned(name: str, values: Any, index: pd.Index[Any] | None) -> Any:
+    """A Series in the order of the rows that `index` labels. Other values have only their own order."""
+    own = index_of({name: values})
+    if index is None or own is None or own.equals(index):
+        return values
+    is_comparable = own.is_unique and own.nlevels == index.nlevels
+    if is_comparable and (places := own.get_indexer(index)).min(initial=0) >= 0:
+        hint = "to match it by position, pass its .to_numpy()"
+        doubt(f"{quoted(name)} has other rows than the table, or another order, and was matched by its index; {hint}")
+        return values.iloc[places]
+    if len(own) == len(index):
+        hint = "if that is right, pass its .to_numpy()"
+        doubt(f"the index of {quoted(name)} does not match the table's rows, so it was matched by position; {hint}")
+    return values
 
 
 def _named(source: Any) -> list[tuple[str, Any]]:
@@ -123,7 +150,11 @@ def _mapping_columns(arrays: Mapping[Any, Any]) -> list[tuple[str, Any]]:
         sizes = f"{quoted(longest)} has {lengths[longest]:,} rows, but {quoted(shortest)} has {lengths[shortest]:,}"
         raise DataError(f"the columns differ in length: {sizes}")
     rows = max(lengths.values(), default=1)
-    return [(str(name), np.repeat(values, rows) if _is_single(values) else values) for name, values in arrays.items()]
+    index = index_of(arrays)
+    return [
+        (str(name), np.repeat(values, rows) if _is_single(values) else aligned(str(name), values, index))
+        for name, values in arrays.items()
+    ]
 
 
 def _is_single(values: Any) -> bool:

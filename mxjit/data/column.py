@@ -21,6 +21,7 @@ from mxjit.portable.dates import (
     column_orders,
     date_text,
     days_of,
+    is_date,
     parse_dates,
     possible_orders,
 )
@@ -50,6 +51,8 @@ class Style:
     case: str = "auto"
     category: bool = False
     on_disk: bool = False
+    # The last resort, where the file itself shows no mark.
+    trained_decimal: str | None = None
 
 
 @dataclass(frozen=True)
@@ -116,8 +119,10 @@ class Column:
         if self.style.category or not counts:
             return "text"
         numerals = {cell: found for cell in counts if (found := numeral(cell))}
+        if all(map(is_date, numerals)) and are_dates(self.sample):
+            return "date"
         if not numerals:
-            return "date" if are_dates(self.sample) else "text"
+            return "text"
         whole = all(cell.isdecimal() for cell in numerals)
         if (whole and _are_codes(numerals)) or _would_merge(numerals):
             return "text"
@@ -141,9 +146,10 @@ class Column:
 
     @cached_property
     def decimal(self) -> str:
-        if "decimal" in self.style.fixed or self.cells.texts is None:
-            return self.style.decimal or "."
-        if mark := column_decimal(self.sample, self._plain_pieces(), self.style.decimal):
+        style = self.style
+        if "decimal" in style.fixed or self.cells.texts is None:
+            return style.decimal or "."
+        if mark := column_decimal(self.name, self.sample, self._plain_pieces(), style.decimal, style.trained_decimal):
             return mark
         if (row := self._first_row(is_ambiguous)) is not None:
             hint = f"say which is the decimal mark: {how_to('decimal', 'point')}, or decimal=comma"

@@ -18,6 +18,11 @@ Kind: TypeAlias = Literal["number", "category", "date", "identifier", "text", "c
 # How many rows decide whether a column's values repeat.
 JUDGED_ROWS = 20_000
 _ID_HEADER = re.compile(r"(^|[\W_])(?i:id|uuid|key)$|[a-z]I[dD]$|^(?i:id)[\W_]")
+_OWNER_HEADER = re.compile(
+    r"(account|acct|card|claim|client|customer|employee|invoice|member|patient|phone|policy|serial|subject|ticket)"
+    r"[\W_]?(no|nr|num|number|code)?\W?$",
+    re.I,
+)
 _COUNTER_HEADER = re.compile(
     r"(^|[\W_])(index|idx|row|rownames?|rownumber|no|nr|num|number|obs)\.?$|^#$|^unnamed", re.I
 )
@@ -52,15 +57,26 @@ def _sameness(values: Array) -> Literal["constant", "empty"] | None:
 
 def _is_identifier(header: str, values: Array) -> bool:
     """Whole numbers are measurements unless the header says otherwise: years count up too."""
-    named, counter = _ID_HEADER.search(header), _COUNTER_HEADER.search(header)
-    if not (named or counter):
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header)
+    named, owned, counter = _ID_HEADER.search(header), _OWNER_HEADER.match(words), _COUNTER_HEADER.search(header)
+    if not (named or owned or counter or _COUNTER_HEADER.search(words)):
         return False
     sample = values[spread(len(values), JUDGED_ROWS)].astype(np.float64)
     sample = sample[np.isfinite(sample)]
     distinct = len(unique(sample))
     if np.any(sample != np.round(sample)):
         return False
-    return bool(distinct == len(sample) > 2 and (named or np.all(np.diff(sample) > 0))) or bool(named and distinct > 20)
+    if distinct < len(sample) or distinct <= 2:
+        return bool(named and distinct > 20)
+    is_rising = bool(np.all(np.diff(sample) > 0))
+    return bool(named or (counter and is_rising) or (owned and distinct > 20) or are_serial_numbers(sample, 5))
+
+
+def are_serial_numbers(values: Array, least_digits: int) -> bool:
+    """Whether these are many whole numbers that all differ, but have one length."""
+    if len(values) <= 20 or values.min() < 10 ** (least_digits - 1) or np.any(values != np.round(values)):
+        return False
+    return len(f"{values.min():.0f}") == len(f"{values.max():.0f}") and len(unique(values)) == len(values)
 
 
 def _text_kind(column: Column) -> Kind:

@@ -17,7 +17,7 @@ from mxjit.data.preparation import Preparation
 from mxjit.data.samples import Samples
 from mxjit.data.sequences import longest
 from mxjit.data.store import in_parallel
-from mxjit.data.suspicions import doubt_numbers, doubt_spellings
+from mxjit.data.suspicions import doubt_numbers, doubt_serial_numbers, doubt_spellings
 from mxjit.data.table import Table
 from mxjit.ir.errors import DataError, doubt
 from mxjit.ir.types import Array
@@ -179,8 +179,11 @@ def _warn(samples: Samples, parts: list[Feature], leaks: list[str]) -> None:
         table.column, dict.fromkeys([*inputs, *request.targets, *request.reserved, *(request.sequence or ())])
     ):
         doubt_spellings(column)
-    for header in [*(part.column for part in parts if isinstance(part, Number)), *request.inputs.values()]:
-        doubt_numbers(table.column(header))
+    numbers = [part.column for part in parts if isinstance(part, Number)]
+    for header in dict.fromkeys([*numbers, *request.inputs.values(), *request.targets]):
+        doubt_numbers(table.column(header), is_input=header in inputs)
+    for header in numbers if request.features is None and len(parts) > 1 else ():
+        doubt_serial_numbers(table.column(header))
     for part in parts:
         column = samples.table.column(part.column)
         if isinstance(part, Number) and column.gaps:

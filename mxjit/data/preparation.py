@@ -18,7 +18,7 @@ from mxjit.data.features import Category, Date, Feature, Number
 from mxjit.data.reader import Source, read
 from mxjit.data.request import Request
 from mxjit.data.samples import Samples, any_in_row, named_values, select
-from mxjit.data.sequences import sequences_of, series_of, windows
+from mxjit.data.sequences import check_time_steps, sequences_of, series_of, windows
 from mxjit.data.store import allocate, in_parallel, memory_limit
 from mxjit.data.table import Table, checked
 from mxjit.data.target import Target
@@ -241,6 +241,8 @@ class Preparation:
 
     def _check_past(self, table: Table, series: Series | None) -> None:
         window = self.request.window or 0
+        if series:
+            check_time_steps(table, series)
         if series and (longest := int(series.depths.max()) + 1) <= window:
             found = counted(longest, "row") + (f" for any one {self.request.series}" if self.request.series else "")
             needed = f"a prediction needs the {counted(window, 'row')} before it"

@@ -53,7 +53,8 @@ def read(
     if not (
         isinstance(source, str | os.PathLike | bytes) or hasattr(type(source), "read") or hasattr(source, "fileno")
     ):
-        return _from_stored(arrays.columns_of(source), name or "the data", settings, trained)
+        table = _from_stored(arrays.columns_of(source), name or "the data", settings, trained)
+        return replace(table, index=arrays.index_of(source))
     return _from_file(*load(cast("str | bytes | IO[Any]", source), name), settings, trained)
 
 
@@ -98,7 +99,8 @@ def _from_text(
     on_disk = is_large(len(layout.content), options.memory)
     cells = parse_in_pieces(file, numeric, decimal, absent, options.pad, on_disk)
     renamed = layout.header.cells[: layout.width] if layout.header and options.names else []
-    table = Table(name, {}, file.where, layout.header is None, decimal, on_disk, trained, options.encoding, renamed)
+    shown = options.decimal or file.shown_decimal
+    table = Table(name, {}, file.where, layout.header is None, shown, on_disk, trained, options.encoding, renamed)
     table = _with_columns(table, dict(zip(headers, cells, strict=True)), categories, options)
     for place, (header, written) in enumerate(zip(headers, given, strict=True)):
         column = table.columns[header]
@@ -160,9 +162,9 @@ def _categories(headers: list[str], name: str, options: ReadOptions, trained: Co
 
 def _with_columns(table: Table, cells: dict[str, Cells], categories: set[str], options: ReadOptions) -> Table:
     fixed = frozenset(key for key in ("decimal", "dates") if getattr(options, key))
-    decimal = table.decimal or (table.trained.decimal if table.trained else None)
     case = options.case or (table.trained.label_case if table.trained else "auto")
-    shared = Style(decimal, options.dates, fixed, frozenset(options.missing), case, on_disk=table.on_disk)
+    shared = Style(table.decimal, options.dates, fixed, frozenset(options.missing), case, on_disk=table.on_disk)
+    shared = replace(shared, trained_decimal=table.trained.decimal) if table.trained else shared
     columns = {
         header: Column(header, found, table.where, replace(shared, category=header in categories))
         for header, found in cells.items()

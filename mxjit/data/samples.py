@@ -8,10 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from mxjit.data.arrays import aligned, index_of
 from mxjit.data.column import Column
 from mxjit.data.reader import read
 from mxjit.data.request import Request
-from mxjit.data.sequences import MOST_STEPS, check_time_order, code_of_each, present, sequences_of, series_of, times_of
+from mxjit.data.sequences import (
+    MOST_STEPS,
+    check_time_order,
+    check_time_steps,
+    code_of_each,
+    present,
+    sequences_of,
+    series_of,
+    times_of,
+)
 from mxjit.data.table import Table, checked, grouped
 from mxjit.data.target import Target, learn_target
 from mxjit.ir.errors import DataError, OptionError, doubt
@@ -134,11 +144,21 @@ class Samples:
         return np.asarray(present(column, values, blank & used)[places])
 
     def _column(self, spec: Any, what: str) -> Column:
+        if not isinstance(spec, str) and index_of({what: spec}) is not None:
+            spec = aligned(what, spec, self._ids() if len(spec) == len(self) != len(self.table) else self.table.index)
         column = self.table.column(spec) if isinstance(spec, str) else read({what: spec}, name=what).column(what)
         if column.shape or len(column) not in (len(self.table), len(self)):
             shape = (len(column), *column.shape)
             raise OptionError(f"{what} needs one value for each of the {len(self.table):,} rows, not the shape {shape}")
         return column
+
+    def _ids(self) -> Any:
+        """The ids of a long table's samples, as an index."""
+        import pandas as pd
+
+        assert self.sequences is not None and self.request.sequence is not None
+        ids = self.table.column(self.request.sequence[0]).labels
+        return pd.Index(ids.names)[ids.codes[self.sequences.last_rows()]]
 
     def _places(self, column: Column) -> Array | slice:
         """Where in a column each sample's value stands."""
@@ -178,6 +198,8 @@ def select(table: Table, request: Request, target: Target | None = None) -> Samp
     if request.window:
         series = series_of(table, request.series)
         check_time_order(table, series)
+        if not table.trained:  # new data is checked as it is encoded
+            check_time_steps(table, series)
         faults[f"fewer than {counted(request.window, 'row')} before them"] = series.lacking_past(request.window)
         after_blank = series.following(~known, request.window)
         faults[f"no value of {listing(request.targets)} in their window"] = after_blank

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from mxjit.data.column import Column
 from mxjit.data.table import Table, checked
 from mxjit.ir.errors import DataError, doubt
 from mxjit.ir.types import Array
-from mxjit.portable.cells import quoted
+from mxjit.portable.cells import counted, quoted
 from mxjit.portable.sequences import Sequences, Series
 
 MOST_STEPS = 10_000
+_TIME_HEADER = re.compile(r"(t|(?i:time|step|period|year|week|day|hour)s?)( ?[(\[].*)?$")
 
 
 def sequences_of(table: Table, id_name: str, order_name: str) -> Sequences:
@@ -80,6 +83,35 @@ def check_time_order(table: Table, series: Series) -> None:
         if (back := rows[1:][steps < 0]).size:
             place = f"{column.where(int(back[0]))}: {quoted(column.name)} goes back in time"
             doubt(f"{place}, but a window reads the rows above as the past; sort the rows, oldest first")
+
+
+def check_time_steps(table: Table, series: Series) -> None:
+    """A window takes the rows above for the steps before, which they are not where the table lacks some."""
+    dated = [column for column in table.columns.values() if column.holds == "date"]
+    timed = (column for column in table.columns.values() if _TIME_HEADER.match(column.name) and not column.shape)
+    for column in dated or [column for column in timed if column.holds == "number"]:
+        try:
+            times = (column.days if dated else column.numbers)[series.rows].astype(np.float64)
+        except DataError:
+            continue  # it is ambiguous, and nothing else needs it
+        later = np.flatnonzero((series.depths > 0) & np.isfinite(times) & np.isfinite(np.roll(times, 1)))
+        steps = _days_between(times[later - 1], times[later]) if dated else times[later] - times[later - 1]
+        if not steps.size or steps.min() <= 0:
+            continue
+        if (gaps := later[steps > 1.5 * np.quantile(steps, 0.5, method="lower")]).size:
+            before, after = series.rows[gaps[0] - 1 : gaps[0] + 1].tolist()
+            jump = f"{quoted(column.name)} jumps from {column.cell(before)} to {column.cell(after)}"
+            found = f"{column.where(after)}: {jump}, and lags and windows step over {counted(gaps.size, 'such gap')}"
+            doubt(f"{found}; add the missing rows with a blank target, and no window that holds one is trained on")
+        return
+
+
+def _days_between(earlier: Array, later: Array) -> Array:
+    """In a daily series that has no weekends, Monday is one day after Friday."""
+    first, second = (np.floor(days).astype("datetime64[D]") for days in (earlier, later))
+    is_daily = np.all(first < second) and np.any(second - first == np.timedelta64(1, "D"))
+    is_working = is_daily and np.is_busday(first).all() and np.is_busday(second).all()
+    return np.asarray(np.busday_count(first, second) if is_working else later - earlier)
 
 
 def _repeats(order: Array, times: Array, owners: Array) -> Array:

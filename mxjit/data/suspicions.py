@@ -8,17 +8,24 @@ from collections import defaultdict
 import numpy as np
 
 from mxjit.data.column import Column
+from mxjit.data.kinds import JUDGED_ROWS, are_serial_numbers
+from mxjit.data.store import unique
 from mxjit.ir.errors import doubt
-from mxjit.portable.cells import SAMPLE_ROWS, listing, quoted
+from mxjit.ir.types import Array
+from mxjit.portable.cells import SAMPLE_ROWS, counted, listing, quoted
 from mxjit.portable.conventions import how_to
 from mxjit.portable.dates import date_text, parse_dates
 from mxjit.portable.indices import spread
-from mxjit.portable.labels import label_key, spelling
+from mxjit.portable.labels import label_key, number_label, spelling
 
 _DATE_HEADER = re.compile(r"(?<![A-Za-z])(?i:date|datetime|datum|fecha|day|timestamp)(?![a-z])|[a-z]Date(?![a-z])")
 _PACKED_DATE = re.compile(r"^((?:19|20)[0-9]{2})([0-9]{2})([0-9]{2})$")
 # Spreadsheets count days so that 1 January 1970 is this one. The range runs from 1954 to 2064.
 _SERIAL_OF_1970, _LIKELY_SERIALS = 25569, (20_000, 60_000)
+_TIME_HEADER = re.compile(f"{_DATE_HEADER.pattern}|(?i:time|epoch)")
+_NINES = re.compile(r"-?999+(\.9+|\.25)?|-?99\.99+|-99\.9")
+# Scientific formats fill their gaps with 1e20 or more.
+_LEAST_FILL = 1e20
 
 
 def doubt_spellings(column: Column) -> None:
@@ -40,22 +47,55 @@ def doubt_spellings(column: Column) -> None:
         doubt(f"{name} has labels that differ only in case, {listing(apart)}, which were kept apart; {hint}")
 
 
-def doubt_numbers(column: Column) -> None:
-    if example := _date_in_disguise(column):
-        number, date = example
-        doubt(f"{quoted(column.name)} is used as a plain number; if its {number} means a date, write it as {date}")
+def doubt_numbers(column: Column, *, is_input: bool) -> None:
+    """Name a number that probably stands for a date, or for no value."""
+    if column.shape or column.holds != "number":
+        return
+    name, values = quoted(column.name), _known_numbers(column)
+    if is_input and values.size and _DATE_HEADER.search(column.name) and (date := _date_in_disguise(values)):
+        doubt(f"{name} is used as a plain number; if its {values[0]:.15g} means a date, write it as {date}")
+    if (code := _code_for_missing(values)) is not None:
+        rows, written = counted(int(np.count_nonzero(column.numbers == code)), "row"), str(number_label(code))
+        found = f"{name} has {written} in {rows}, far from its other values, and that was used as a number"
+        doubt(f"{found}; if it means missing, pass {how_to('missing', written)}")
 
 
-def _date_in_disguise(column: Column) -> tuple[str, str] | None:
-    """A number of the column and the date that it probably stands for, as 45123 and 20230716 may."""
-    if column.shape or column.holds != "number" or not _DATE_HEADER.search(column.name):
-        return None
-    values = column.numbers[spread(len(column), SAMPLE_ROWS)].astype(np.float64)
-    values = values[np.isfinite(values)]
-    if not values.size:
-        return None
+def doubt_serial_numbers(column: Column) -> None:
+    if column.shape or _TIME_HEADER.search(column.name) or not are_serial_numbers(_known_numbers(column), 7):
+        return
+    found = f"{quoted(column.name)} is a feature, but its numbers all differ and have one length, as an identifier's do"
+    doubt(f"{found}; to leave it out or confirm it, name the columns to use in `features`")
+
+
+def _known_numbers(column: Column) -> Array:
+    values = column.numbers[spread(len(column), JUDGED_ROWS)].astype(np.float64)
+    return np.asarray(values[np.isfinite(values)])
+
+
+def _date_in_disguise(values: Array) -> str | None:
+    """The date that the first number probably stands for, as 45123 and 20230716 may."""
+    values = values[spread(len(values), SAMPLE_ROWS)]
     if _LIKELY_SERIALS[0] <= values.min() and values.max() <= _LIKELY_SERIALS[1]:
         days = values - _SERIAL_OF_1970
     else:
         days = parse_dates([_PACKED_DATE.sub(r"\1-\2-\3", f"{value:.15g}") for value in values], None)
-    return (f"{values[0]:.15g}", date_text(days[0])) if np.isfinite(days).all() else None
+    return date_text(days[0]) if np.isfinite(days).all() else None
+
+
+def _code_for_missing(values: Array) -> float | None:
+    """The least or greatest value, if it stands apart and is of the kind that people and instruments use as a code."""
+    for code in (float(values.min()), float(values.max())) if values.size else ():
+        is_repeated = (code <= -99 or code in (-1, -9, 99)) and np.count_nonzero(values == code) >= 3
+        if not (is_repeated or _NINES.fullmatch(f"{code:.7g}") or abs(code) >= _LEAST_FILL):
+            continue
+        others = unique(values[values != code])
+        if len(others) < 5:
+            continue
+        gap, width = float(np.abs(others - code).min()), float(np.ptp(others))
+        if abs(code) >= _LEAST_FILL:
+            width *= 1e6  # such numbers are also measured, over several decades
+        elif code < 0 <= others[0]:
+            width = min(width, 3 * float(np.median(np.diff(others))) + 1)
+        if gap > width:
+            return code
+    return None

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from mxjit.ir.types import Array
 from mxjit.portable.cells import counted, find_header, find_trained, listing, odd_rows, quoted, without_units
 from mxjit.portable.conventions import Conventions, how_to
 from mxjit.portable.labels import Label, label_order
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Shorter names keep their case and are matched exactly: `T` is not `t`, and `ax` may be a product.
 _LONG_NAME = re.compile(r"(?<![\w\\])[^\W\d_]\w+[^\W_](?![^\W_]|\()")
@@ -36,6 +40,8 @@ class Table:
     # As in `Conventions`.
     encoding: str | None = None
     renamed: list[str] = field(default_factory=list)
+    # The labels that pandas had for the rows.
+    index: pd.Index[Any] | None = None
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -105,7 +111,7 @@ class Table:
             name: replace(column, cells=replace(column.cells, values=column.cells.values[rows]), where=where)
             for name, column in self.columns.items()
         }
-        return replace(self, columns=columns, where=where)
+        return replace(self, columns=columns, where=where, index=None if self.index is None else self.index[rows])
 
     def preview(self, rows: int = 10) -> list[list[str]]:
         return [[column.cell(row) for column in self.columns.values()] for row in range(min(rows, len(self)))]

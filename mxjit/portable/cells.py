@@ -29,9 +29,9 @@ _POWER = re.compile(r"(?<=[0-9])(?=[⁻⁺⁰¹²³⁴-⁹])")
 _UNIT = re.compile(r"(?<=\S)\s*(?:\([^()]*\)|\[[^\[\]]*\])$")
 
 
-_SIGNED_NUMBER = re.compile(r"[-+]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_SIGNED_NUMBER = re.compile(r"[-+]([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 # A spreadsheet set to another separator starts a new cell there, whatever the quotation marks.
-_INNER_FORMULA = re.compile(r'([;\t\r\n][\s"]*)(?=[-+=@])')
+_INNER_FORMULA = re.compile(r'([;\t\r\n][\s"]*)([-+=@])?')
 
 
 def tidy(cell: str) -> str:
@@ -101,7 +101,8 @@ def inert(text: str) -> str:
     if _SIGNED_NUMBER.fullmatch(text):
         return text
     runs = text.startswith(("\t", "\r")) or plain(text).startswith(("=", "+", "-", "@"))
-    return "'" * runs + _INNER_FORMULA.sub(r"\1'", text).replace("\r", " ")
+    text = _INNER_FORMULA.sub(lambda match: f"{match[1]}'{match[2]}" if match[2] else match[0], text)
+    return "'" * runs + text.replace("\r", " ")
 
 
 def quoted(cell: object) -> str:

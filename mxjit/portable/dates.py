@@ -13,7 +13,7 @@ from mxjit.portable.numbers import numeral
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
 _TIME = (
-    r"(?:(?:T|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+    r"(?:(?:T|,? )(?P<hour>\d\d?)(?::|\.(?=\d\d\.))(?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?"
     r" ?(?P<half>[ap]m)? ?(?:Z|UTC|GMT|(?P<zone>[-+]\d\d(?::?\d\d)?))?)?"
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -42,9 +42,14 @@ def is_date(cell: str) -> bool:
 def are_dates(sample: Collection[str]) -> bool:
     """Whether a column with this sample holds dates."""
     counts = Counter(sample)
-    if not counts or any(map(numeral, counts)):
+    if not counts or any(numeral(cell) and not is_date(cell) for cell in counts):
         return False
-    return sum(count for cell, count in counts.items() if is_date(cell)) >= 0.8 * len(sample)
+    dates = list(filter(is_date, counts))
+    if all(map(numeral, dates)):  # 10.05.20 may also be a time of day, and 18.00.00 can be nothing else
+        dates = [
+            cell for cell in dates if any(np.isfinite(_parse_date(cell, order)) for order in ("dmy", "mdy", "ymd"))
+        ]
+    return sum(counts[cell] for cell in dates) >= 0.8 * len(sample)
 
 
 def column_orders(sample: Iterable[str], pieces: Iterable[Iterable[str]]) -> set[str] | None:

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
@@ -22,7 +23,7 @@ _END = "\0"
 _MAYBE_THOUSANDS = re.compile(rb'\.[0-9]{3}[ "\r]*(?:;|$)', re.MULTILINE)
 # Leading zeros and very long integers mark codes, whose every digit counts.
 _PLAIN = {
-    mark: re.compile(rf"(?!0[0-9]+$|-?[0-9]{{16,}}$)[-+]?([0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)([eE][-+]?[0-9]+)?")
+    mark: re.compile(rf"(?!0[0-9]+$|-?[0-9]{{16,}}$)[-+]?([0-9]+([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][-+]?[0-9]+)?")
     for mark in ".,"
 }
 
@@ -54,12 +55,17 @@ class Delimited:
         found = next(islice(self.rows(), row, None), None)
         return f"{self.name}, line {found.line}" if found else f"{self.name}, row {row + 1}"
 
-    def decimal_mark(self, trained: Conventions | None) -> str | None:
-        """The mark that the first rows settle on if they agree, or else that of the training file."""
+    @cached_property
+    def shown_decimal(self) -> str | None:
+        """The decimal mark that the first rows settle on, if they agree."""
         head = self.layout.head[:: 1 + self.layout.width // 200]
         marks = decimal_marks(list(map(plain, set(chain.from_iterable(head)))))
-        if len(marks) == 1:
-            return marks.pop()
+        return marks.pop() if len(marks) == 1 else None
+
+    def decimal_mark(self, trained: Conventions | None) -> str | None:
+        """That mark, or else the one of the training file."""
+        if self.shown_decimal:
+            return self.shown_decimal
         # A bare 1.234 between commas is no thousand, whatever the training file did.
         return trained.decimal if trained and (self.layout.sep != "," or trained.decimal == ".") else None
 

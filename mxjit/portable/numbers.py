@@ -11,6 +11,7 @@ import numpy as np
 from mxjit.ir.errors import DataError, doubt
 from mxjit.ir.types import Array
 from mxjit.portable.cells import quoted
+from mxjit.portable.conventions import how_to
 
 _CURRENCY = r"(?:[A-Z]{1,2})?\$|[€£¥₹₩₽₺₪฿₫₴₦₱]|(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|kr\.?|Rs\.?)(?= )"
 _NUMBER = re.compile(
@@ -32,6 +33,7 @@ _CLOCK = re.compile(
     r"(?:(?P<days>-?[0-9]{1,9}) days?,? \+?|(?P<minus>-))?"
     r"(?P<hours>[0-9]{1,6}):(?P<minutes>[0-5][0-9]):(?P<seconds>[0-5][0-9])(?:[.,](?P<fraction>[0-9]{1,30}))?"
 )
+_DOTTED_CLOCK = re.compile(r"(?:[01]?[0-9]|2[0-4])\.[0-5][0-9]\.[0-5][0-9]")
 _SHIFTS = {"%": 2, "‰": 3}
 _TRUTH = {"true": 1.0, "false": 0.0}
 
@@ -58,7 +60,7 @@ class Numeral(NamedTuple):
 
 def numeral(cell: str) -> Numeral | None:
     """The parts of a number in a cell that `cells.plain` has cleaned."""
-    if clock := _CLOCK.fullmatch(cell):
+    if clock := _CLOCK.fullmatch(cell.replace(".", ":") if _DOTTED_CLOCK.fullmatch(cell) else cell):
         hours, fraction = 24 * int(clock["days"] or 0) + int(clock["hours"]), clock["fraction"] or ""
         seconds = 3600 * hours + 60 * int(clock["minutes"]) + int(clock["seconds"])
         ticks = seconds * 10 ** len(fraction) + int(fraction or 0)
@@ -80,12 +82,23 @@ def is_ambiguous(cell: str) -> bool:
     return found is not None and len(found.marks()) == 2 and ("," in found.digits or "." in found.digits)
 
 
-def column_decimal(sample: Collection[str], pieces: Iterable[Collection[str]], fallback: str | None) -> str | None:
-    """The decimal mark that a column's sample shows, or else all its pieces, the fallback or its manner."""
-    marks = decimal_marks(sample) or {mark for piece in pieces for mark in decimal_marks(piece)}
+def column_decimal(
+    header: str, sample: Collection[str], pieces: Iterable[Collection[str]], of_file: str | None, trained: str | None
+) -> str | None:
+    """The decimal mark that a column's sample shows, or else all its pieces, its file, training or its manner."""
+    marks, grouped = decimal_marks(sample), None
+    for piece in () if marks else pieces:
+        marks |= decimal_marks(piece)
+        if trained and not (marks or of_file or grouped):
+            other = "." if trained == "," else ","
+            grouped = next((cell for cell in piece if other in cell and is_ambiguous(cell)), None)
     if len(marks) == 2:  # the cells of the rarer kind are then reported as no numbers
         return max(".,", key=lambda mark: sum(decimal_marks([cell]) == {mark} for cell in sample))
-    return marks.pop() if marks else fallback or _implied_decimal(sample)
+    if grouped and not marks and _implied_decimal(sample) != trained:
+        theirs, ours = ("comma", "point") if trained == "," else ("point", "comma")
+        found = f"{quoted(grouped)} in {quoted(header)} was read as thousands, since training had decimal {theirs}s"
+        doubt(f"{found}; if that is a decimal {ours}, pass {how_to('decimal', ours)}")
+    return marks.pop() if marks else of_file or trained or _implied_decimal(sample)
 
 
 def decimal_marks(cells: Collection[str]) -> set[str]:

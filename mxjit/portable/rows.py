@@ -44,9 +44,11 @@ def form_of(cell: str) -> str | None:
     """What sort of value a cell is: a date, or a number in some unit."""
     if _BARE_NUMBER.fullmatch(cell):
         return ""
-    if found := numeral(cell := plain(cell)):
-        return "" if is_currency(found.unit) else found.unit
-    return "date" if is_date(cell) else None
+    found = numeral(cell := plain(cell))
+    # Only its whole column shows whether 10.05.20 is a date or a time of day.
+    if (not found or found.unit == "s") and is_date(cell):
+        return "date"
+    return None if not found else "" if is_currency(found.unit) else found.unit
 
 
 def is_value(cell: str) -> bool:

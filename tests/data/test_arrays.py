@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from mxjit.data import parquet, read
-from mxjit.ir.errors import DataError
+from mxjit.ir.errors import DataError, Doubt
 from tests.data.tables import prepare
 
 TURNS = np.arange(30) % 3
@@ -69,3 +69,22 @@ def test_long_integers_keep_their_digits_beside_a_gap():
     for values in (codes, held, pd.array(codes), pd.Categorical(pd.array(codes))):
         assert read({"code": values}).preview() == [[str(code or "")] for code in codes]
     assert_array_equal(read({"v": [1e300, None]}).numbers("v"), [1e300, np.nan])
+
+
+def test_series_are_matched_by_their_index():
+    frame = pd.DataFrame({"v": [1.0, 2, 3], "y": [2.0, 4, 6]}, index=[7, 5, 9])
+    with pytest.warns(Doubt, match="'y' .* matched by its index"):
+        assert_array_equal(read({"v": frame.v, "y": frame.y[::-1]}).numbers("y"), [2, 4, 6])
+    samples, _ = prepare(frame)
+    with pytest.warns(Doubt, match="'sample_weight' .* matched by its index"):
+        assert_array_equal(samples.weights(pd.Series({5: 20, 6: 0, 7: 10, 9: 30})), [10, 20, 30])
+    with pytest.warns(Doubt, match="does not match the table's rows, so it was matched by position"):
+        assert_array_equal(samples.weights(pd.Series([10, 20, 30])), [10, 20, 30])
+    assert_array_equal(samples.weights(frame.v), [1, 2, 3])
+
+
+def test_a_series_with_a_value_for_each_sequence_is_matched_by_id():
+    frame = pd.DataFrame({"id": list("bbaa"), "t": [0, 1, 0, 1], "v": [1, 2, 4, 3], "y": [1, 1, 2, 2]})
+    samples, _ = prepare(frame, sequence=("id", "t"))
+    with pytest.warns(Doubt, match="matched by its index"):
+        assert_array_equal(samples.weights(frame.groupby("id").v.sum()), [3, 7])

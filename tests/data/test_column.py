@@ -111,3 +111,12 @@ def test_a_thousands_point_is_noticed_below_any_number_of_bare_numbers():
     assert_array_equal(table(text).numbers("a"), np.arange(1500))
     with pytest.raises(DataError, match=r"'1.234' may have"):
         table("a;b\n" + "7;1\n" * 500 + "1.234;1\n").numbers("a")
+
+
+def test_times_of_day_with_full_stops():
+    times = [f"{hour}.{minute:02}.00" for hour in range(24) for minute in range(0, 60, 10)]
+    for cells, seconds in ((times, 600), (times[::6], 3600)):
+        found = table("time;v\n" + "".join(f"{cell};1,5\n" for cell in cells))
+        assert_array_equal(found.numbers("time"), np.arange(0, 86400, seconds))
+    assert column("01.02.03", "04.02.03").holds == column("31.02.03", "04.02.03", "00.00.00").holds == "date"
+    assert column("02.01.1970 18.00.00").days[0] == 1.75

@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -207,6 +208,7 @@ def test_a_test_file_is_scored_in_the_classes_of_training():
 def test_real_tables_prepare_as_well_as_the_baselines(shared):
     from sklearn.linear_model import LinearRegression, LogisticRegression
 
+    warnings.filterwarnings("ignore", "'capital-gain' has 99999")
     for base in json.loads((shared / "data/tables/baselines.json").read_text("utf-8")):
         numeric = base["task"] == "regression"
         table = read(shared / "data/tables" / base["file"])

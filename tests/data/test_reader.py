@@ -15,6 +15,7 @@ from numpy.testing import assert_array_equal
 from mxjit import Error
 from mxjit.data import parse_options, read
 from mxjit.ir.errors import DataError, Doubt, OptionError
+from mxjit.portable.cells import inert
 from tests.data.fixtures import CLEAN, FAULTY, HEADERLESS, HEADERS_LIKE_VALUES, SAVED, WITH_EXTRA_ROWS
 from tests.data.tables import table
 
@@ -172,6 +173,15 @@ def test_limits_are_refused():
         table(",".join(f"c{index}" for index in range(20_001)) + "\n" + "1," * 20_000 + "1\n")
     with pytest.raises(DataError, match="unpacks to more than"):
         table(gzip.compress(b"0" * (40 << 20), 6))
+
+
+@pytest.mark.parametrize("run", ["1", "\t", "1,", "a ", "("])
+def test_the_longest_cell_is_read_and_written(run):
+    """In quadratic time, this would take minutes."""
+    cell = "-" + run * (130_000 // len(run)) + "x"
+    found = table(f'u;c\n1;2\n2;"{cell}"\n3;4\n4;5\n')
+    assert np.isinf(found.column("c").numbers).tolist() == [False, True, False, False]
+    assert inert(cell) == f"'{cell}"
 
 
 finite = st.floats(allow_nan=False, allow_infinity=False)

@@ -60,7 +60,7 @@ def read_table(path: str | Path) -> pd.DataFrame:
     table: pd.DataFrame = file.parse(rows, numeric, decimal, absent, **file.declared(numeric, range(len(headers))))
     if table.select_dtypes("number").empty:
         file.check_single_header()
-    table.attrs["decimal"] = decimal
+    table.attrs["decimal"] = file.shown_decimal
     return table.set_axis(headers, axis=1)
 
 
@@ -111,7 +111,7 @@ def marked_numbers(table: Table, column: str) -> Array:
     values, unit = values_of(table, column), ""
     if values.dtype == object:
         codes, cells, sample = distinct_cells(values)
-        decimal = column_decimal(sample, [cells], getattr(table, "attrs", {}).get("decimal") or TRAINED.decimal)
+        decimal = column_decimal(column, sample, [cells], getattr(table, "attrs", {}).get("decimal"), TRAINED.decimal)
         if decimal is None and (cell := next(filter(is_ambiguous, cells), None)):
             raise DataError(f"{quoted(cell)} in {quoted(column)} may have a decimal mark or a thousands separator")
         unit = usual_unit(sample)
