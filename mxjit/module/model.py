@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import math
 import operator
@@ -29,6 +28,7 @@ from mxjit.module import arguments, targets
 from mxjit.module.compiled import is_plain
 from mxjit.module.options import Options
 from mxjit.module.parameters import LazyParameters
+from mxjit.module.pickling import as_plain, from_plain
 from mxjit.module.sources import Sizes, Source
 from mxjit.module.traces import Output, Signature, Trace, TraceCache, TraceRecord, has_dropout, ir_dtype
 
@@ -49,7 +49,17 @@ class FormulaModule(LazyParameters):
         return super().__new__(cls if source is None else _class_for(source.formula))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _blank, (self._source.formula,), self.__getstate__()  # type: ignore[no-untyped-call]
+        return _blank, (self._source.formula,), self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
+        del state["_cache"]
+        return {"_plain": as_plain(state.pop("_source"), state.pop("_options")), **state}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_plain" in state:  # release 0.1.0 pickled the objects themselves
+            state["_source"], state["_options"] = from_plain(state.pop("_plain"))
+        super().__setstate__(state | {"_cache": TraceCache()})  # type: ignore[no-untyped-call]
 
     def __init__(
         self,
@@ -127,8 +137,8 @@ class FormulaModule(LazyParameters):
 
     def on_backend(self, backend: str) -> Self:
         """A module with these very parameters that runs on another tier."""
-        twin = copy.copy(self)
-        twin._options, twin._cache = replace(self._options, backend=backend), TraceCache()
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _options=replace(self._options, backend=backend), _cache=TraceCache())
         return twin
 
     @property
@@ -282,4 +292,5 @@ def _class_for(formula: str) -> type[Any]:
 
 
 def _blank(formula: str) -> object:
+    """The one name of mxjit's that a pickled module holds."""
     return object.__new__(_class_for(formula))

@@ -180,7 +180,7 @@ class Trace:
 
 
 class TraceCache:
-    """Everything of a module that cannot be pickled or shared with a copy. A copy starts empty."""
+    """Everything of a module that cannot be pickled or shared with a copy."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
@@ -191,9 +191,6 @@ class TraceCache:
         # By the exact shapes of a call, batch included.
         self.shortcuts: dict[Hashable, Code] = {}
         self.records: deque[TraceRecord] = deque(maxlen=MAX_RECORDS)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return TraceCache, ()
 
     def add(self, signature: Signature, inputs: Sequence[str], build: Callable[[TraceRecord], Trace]) -> Trace:
         number = self.records[-1].number + 1 if self.records else 1

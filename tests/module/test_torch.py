@@ -70,6 +70,20 @@ def test_a_copy_is_equal_and_independent(model, clone):
     assert other(X).dtype == torch.float64
 
 
+def test_a_pickle_names_no_class_of_mxjit():
+    class Watching(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert not module.startswith("mxjit") or (module, name) == ("mxjit.module.model", "_blank")
+            return super().find_class(module, name)
+
+    options = {"inputs": ["Load"], "shapes": {"W₁": (2, 3)}, "constants": {"α": [1, 2]}, "backend": "eager"}
+    fit = mxjit.fit("y = σ(a x)", {"x": [0, 1, 2, 3, -1], "y": [0, 1, 0, 1, 0]}, "y", progress=False)
+    for model, x in ((mxjit.compile("y = α ⊙ (W₁ Load)", **options), X), (fit.module(), X[:, 0])):
+        other, target = Watching(io.BytesIO(pickle.dumps(model))).load(), torch.ones_like(model(x))
+        assert other.loss(x, target=target) == model.loss(x, target=target)
+        assert other.explicit() == model.explicit()
+
+
 def test_state_dicts_load_into_a_fresh_module(model):
     outer = nn.Sequential(network())
     outer.load_state_dict(through_a_file(nn.Sequential(model.double()).state_dict()))

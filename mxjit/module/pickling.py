@@ -1,0 +1,52 @@
+"""What a pickled module holds of its formula: plain data, so that no class inside mxjit has to stay where it is."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from mxjit.ir.errors import collecting_doubts
+from mxjit.module.options import Options
+from mxjit.module.sources import ProgramSource, Source, TextSource
+from mxjit.reading import Reading, read
+from mxjit.reading.syntax import canonical_name
+
+
+def as_plain(source: Source, options: Options) -> dict[str, Any]:
+    """The arguments of `compile`, or a fitted program and its loss in the format of a model file."""
+    plain = {"backend": options.backend, "stabilize": options.stabilize}
+    if isinstance(source, TextSource):
+        return plain | {"read": _arguments(source.reading), "hidden": source.hidden, "outputs": source.outputs}
+    from mxjit.outputs.storage import fields, schema
+
+    return plain | {
+        "program": schema.PROGRAM.write(source.fixed, fields.Place({})),
+        "loss": options.loss and schema.RUN["loss"].write(options.loss, fields.Place({})),
+        "explicit": source.fixed.explicit and str(source.fixed.explicit),
+        "constants": dict(source.constants),
+    }
+
+
+def from_plain(plain: dict[str, Any]) -> tuple[Source, Options]:
+    options = Options(plain["backend"], plain["stabilize"])
+    if "read" in plain:
+        with collecting_doubts():  # they were heard when it was compiled
+            return TextSource(read(**plain["read"]), plain["hidden"], plain["outputs"]), options
+    from mxjit.outputs.storage import fields, schema
+
+    program = replace(schema.PROGRAM.read(plain["program"], fields.Place({})), explicit=plain["explicit"])
+    loss = plain["loss"] and schema.RUN["loss"].read(plain["loss"], fields.Place({}))
+    return ProgramSource(program, plain["constants"]), replace(options, loss=loss)
+
+
+def _arguments(reading: Reading) -> dict[str, Any]:
+    """Those of `read`, with each name as the caller wrote it."""
+    options = reading._options
+    written = {canonical_name(name): name for name in options.spellings}
+    return {
+        "formula": reading.formula,
+        "inputs": options.inputs and [written[name] for name in options.inputs],
+        "shapes": {written[name]: shape for name, shape in options.shapes.items()},
+        "constants": {written[name]: value for name, value in options.constants.items()},
+        "strict": options.strict,
+    }
