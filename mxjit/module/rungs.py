@@ -105,7 +105,8 @@ class NativeRung:
             kernels = build(self._graph, wanted, key[1], host_target(), host())
             self._built[key] = Native(self._graph, kernels, self._eager)
             with suppress(OSError):
-                (note := self._note(mode)) and note.touch()
+                if note := self._note(mode):
+                    note.touch()
         return self._built[key].call
 
     def as_asked(self, mode: Mode, args: Sequence[Tensor], note: Callable[[str], None]) -> tuple[Code, bool]:
@@ -129,7 +130,8 @@ class NativeRung:
     def forget(self, mode: Mode) -> None:
         """A kernel that lost is not worth trying at once in later processes."""
         with suppress(OSError):
-            (note := self._note(mode)) and note.unlink()
+            if note := self._note(mode):
+                note.unlink()
 
     def is_news(self, error: BackendError) -> bool:
         was_known, NativeRung.has_failed = NativeRung.has_failed, True

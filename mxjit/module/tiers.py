@@ -109,9 +109,9 @@ class Tiers:
             return code
         if account.forgone < rung.build_seconds(mode):
             return None
-        code = self._if_faster(rung, mode, args)
-        account.rungs, account.forgone = [] if code else account.rungs[1:], 0
-        return code
+        faster = self._if_faster(rung, mode, args)
+        account.rungs, account.forgone = [] if faster else account.rungs[1:], 0
+        return faster
 
     def _if_faster(self, rung: Rung, mode: Mode, args: Sequence[Tensor]) -> Code | None:
         try:

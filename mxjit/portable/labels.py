@@ -49,7 +49,7 @@ def label_keys(labels: Sequence[Label], case: str) -> list[str]:
     """For each label of a column, what the spellings of that label share."""
     spellings = list(map(spelling, labels))
     firsts: dict[str, str] = {}
-    families = defaultdict(set)
+    families: dict[str, set[str]] = defaultdict(set)
     for each in spellings:
         if (first := firsts.setdefault(each.casefold(), each)) != each:
             families[first] |= {first, each}

@@ -188,7 +188,7 @@ class Reading(ABC):
 
     def _explicit(self, inference: Inference, inits: Mapping[str, Init]) -> str:
         columns = {each.name: each.column for each in self.inputs if each.column}
-        transform = self.transform and (self.result, self.transform.forward, self.transform.inverse)
+        transform = (self.result, self.transform.forward, self.transform.inverse) if self.transform else None
         return core.explicit_text(inference, self.left_side, inits, self.constants, columns, transform)
 
     def _allowed(self, guesses: Iterable[Guess]) -> tuple[Guess, ...]:

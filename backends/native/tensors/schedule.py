@@ -21,7 +21,7 @@ from mxjit.backends.native.tensors.pullback import COTANGENT
 from mxjit.backends.native.views import Buffer, Counter, Layouts, View, round_up
 from mxjit.ir.graph import Graph, dependents
 from mxjit.ir.node import Node
-from mxjit.ir.types import N
+from mxjit.ir.types import N, Shape
 
 
 @dataclass
@@ -79,7 +79,8 @@ class _Scheduler:
         layouts, shard, other = self.layouts, Counter("shard"), Counter("other")
         setup, body, merge = block.inner(), block.inner(block.views.values()), block.inner()
         self._rows(body, phase)
-        sums, merged = [], []
+        sums: list[tuple[View, View, Shape]] = []
+        merged: list[tuple[View, View, Shape]] = []
         for total in phase.totals:
             parts = layouts.stacked(self.blocking.shards, layouts.new(total.shape))
             own, first = parts.at(shard), parts.arranged(range(1, total.rank + 1))

@@ -137,7 +137,7 @@ class Misfit:
 
     def _computed(self, formula: Node, predicted: Array) -> Array:
         given = dict(zip(_INPUTS, (predicted, self.target, self.sigma, self.loss.delta), strict=True))
-        (found,) = compute((formula,), given)
+        found: Array = compute((formula,), given)[0]
         if np.shape(found) == predicted.shape:
             return found
         return np.broadcast_to(found, np.atleast_2d(predicted).shape).reshape(predicted.shape)

@@ -80,7 +80,8 @@ def _most_bent(landscape: Landscape, theta: Array, moves: Array) -> Array:
 
 def _farthest_fitting(landscape: Landscape, local: Local, paths: _Paths) -> dict[int, float]:
     """For each entry that has one, the farthest value tried at which the cost is no higher than its interval allows."""
-    theta, fitting = np.tile(local.theta, (len(paths.entries), 1)), {}
+    theta = np.tile(local.theta, (len(paths.entries), 1))
+    fitting: dict[int, float] = {}
     for stride in np.diff(DISTANCES, prepend=0):
         trials = theta + stride * paths.moves
         inside = (landscape.box.clip(trials) == trials)[paths.held]

@@ -91,7 +91,7 @@ class _Statements(Expressions):
         for name in self.states:
             raise FormulaError(f"no loop defines the state {name}", at=self.lowered.places[name][0])
         self.lowered.graph = Graph(tuple(self.symbols), {reserved.RESULT: self.value(model.result, {})}, self.names)
-        self.lowered.transform = model.target and _transform(model.target, model.result)
+        self.lowered.transform = _transform(model.target, model.result) if model.target else None
         return self.lowered
 
     def check_unused(self, name: str, place: Span) -> None:

@@ -107,7 +107,9 @@ class _Builder(Transformer[Token, Model]):
         return tree.Keyword("from", value, span=value.span)
 
     def equation(self, symbol: Symbol, *parts: Any) -> Definition:
-        positions, value, *ranges = parts if isinstance(parts[0], tuple) else ((), *parts)
+        if not isinstance(parts[0], tuple):
+            parts = ((), *parts)
+        positions, value, *ranges = parts
         return Definition(symbol, positions[1:-1], value, ranges[0] if ranges else (), span=_span(symbol, value))
 
     def loop(self, steps: Range | list[Range], *body: Definition) -> Loop:

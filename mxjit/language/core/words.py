@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mxjit.ir import notation, ops
+from mxjit.ir.graph import Role
 from mxjit.ir.node import OPS, Op
 from mxjit.language.vocabulary import GREEK, word_set
 
-ROLES = {"input": "data", "parameter": "param", "constant": "constant"}
+ROLES: dict[str, Role] = {"input": "data", "parameter": "param", "constant": "constant"}
 REDUCTIONS = {"sum": "Σ", "prod": "Π", "max": "max", "min": "min"}
 # An option without a default.
 REQUIRED = object()

@@ -113,7 +113,7 @@ def _along_one_input(curves: Mapping[str, Curve], labels: Mapping[str, str]) -> 
     others = [name for name in shapes if any(np.ptp(curve.inputs[name]) for curve in curves.values())]
     if not (others := [name for name in others if name != symbol]):
         return symbol, curves
-    parts = {}
+    parts: dict[str, Curve] = {}
     for title, curve in curves.items():
         settings, places = np.unique(np.column_stack([curve.inputs[name] for name in others]), False, True, axis=0)
         if len(parts) + len(settings) > MAX_SETTINGS or len(places) < ROWS_TO_A_CURVE * len(settings):
@@ -146,7 +146,8 @@ def _draw_points(top: Axes, bottom: Axes, curve: Curve, symbol: str | None, look
 def _draw_curve(axes: Axes, curve: Curve, symbol: str, colour: Any, groups: int) -> dict[str, Any]:
     known, scale = curve.inputs[symbol], axes.xaxis.get_transform()
     ends = np.array([known.min(), known.max()])
-    evenly = scale.inverted().transform(np.linspace(*scale.transform(ends), CURVE_POINTS)).clip(*ends)
+    left, right = scale.transform(ends)
+    evenly = scale.inverted().transform(np.linspace(left, right, CURVE_POINTS)).clip(*ends)
     # The rows' own places are added, so that a narrow peak is drawn to its top.
     grid = np.union1d(evenly, known[_thinned(len(known))])
     inputs = {**curve.rows(np.zeros(len(grid), int)).inputs, symbol: grid.reshape(-1, *known.shape[1:])}
