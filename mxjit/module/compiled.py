@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any, TypeAlias
 
 import torch
@@ -19,6 +22,7 @@ UNROLL_LIMIT = 200
 Code: TypeAlias = Callable[..., tuple[Tensor, ...]]
 
 _PLAIN_TYPES = frozenset({Tensor, torch.nn.Parameter})
+_stretches = itertools.count()
 
 
 def is_plain(args: Sequence[Tensor]) -> bool:
@@ -68,15 +72,58 @@ def _compile(module: fx.GraphModule) -> Callable[..., Any]:
     """Recurrent kernels and long loops stay outside, between compiled regions."""
     breaks = 0
     for node in module.graph.nodes:
-        loop: Any = module.get_submodule(node.target) if node.op == "call_module" else None
-        if node.target in (runtime.lstm, runtime.gru) or (
-            loop and loop.length * len(loop.body.graph.nodes) > UNROLL_LIMIT
-        ):
-            node.op, node.target = "call_function", _uncompiled(loop.forward if loop else node.target)
-            breaks += 1
+        if node.target in (runtime.lstm, runtime.gru):
+            function = node.target
+        elif (loop := _loop_at(module, node)) and loop.length * _unrolled_size(loop.body) > UNROLL_LIMIT:
+            function = _in_stretches(loop)
+        else:
+            continue
+        node.op, node.target = "call_function", _uncompiled(function)
+        breaks += 1
     if breaks:
         module.recompile()
     return torch.compile(module.forward, fullgraph=not breaks)
+
+
+def _loop_at(module: fx.GraphModule, node: fx.Node) -> runtime.Scan | None:
+    loop = module.get_submodule(str(node.target)) if node.op == "call_module" else None
+    return loop if isinstance(loop, runtime.Scan) else None
+
+
+def _unrolled_size(module: fx.GraphModule) -> int:
+    return sum(
+        loop.length * _unrolled_size(loop.body) if (loop := _loop_at(module, node)) else 1
+        for node in module.graph.nodes
+    )
+
+
+def _in_stretches(loop: runtime.Scan) -> Code:
+    """A long loop as calls of one compiled stretch of its steps.
+
+    The odd steps, and at least one, run first and eagerly. So the stretch never meets the starting values, whose
+    strides and lack of a gradient would have it compiled twice.
+    """
+    size = UNROLL_LIMIT // _unrolled_size(loop.body)
+    if not size:
+        return loop.forward
+    repeats, odd = divmod(loop.length - 1, size)
+    count, split, direction = loop.carries, loop.carries + loop.sequences, -1 if loop.reverse else 1
+    first, stretch = (runtime.Scan(loop.body, count, loop.sequences, each, loop.reverse) for each in (odd + 1, size))
+    # torch counts recompilations for each function, and remembers by its name which sizes have varied.
+    own = FunctionType(runtime.Scan.forward.__code__.replace(co_name=f"stretch_{next(_stretches)}"), vars(runtime))
+    codes = [first.forward, *[functools.partial(torch.compile(own), stretch)] * repeats]
+    lengths = [odd + 1, *[size] * repeats][::direction]
+
+    def run(*operands: Tensor) -> tuple[Tensor, ...]:
+        carries, kept = operands[:count], []
+        parts = [torch.split(sequence, lengths)[::direction] for sequence in operands[count:split]]
+        for code, *sequences in zip(codes, *parts, strict=True):
+            results = code(*carries, *sequences, *operands[split:])
+            carries = results[:count]
+            kept.append(results[count:])
+        return (*carries, *[torch.cat(history) for history in zip(*kept[::direction], strict=True)])
+
+    return run
 
 
 def _uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -74,6 +74,23 @@ def test_layers_compile(compiles, formula):
     assert compiles
 
 
+@pytest.mark.parametrize("neighbour", ["t-1", "t+1"])
+def test_a_long_recurrence_is_compiled_as_one_stretch_of_steps(monkeypatch, neighbour):
+    graphs, real = [], torch.compile
+
+    def recording(graph, inputs):
+        graphs.append(sum(node.target is torch.tanh for node in graph.graph.nodes))
+        return graph.forward
+
+    monkeypatch.setattr(torch, "compile", functools.partial(real, backend=recording))
+    monkeypatch.setattr("mxjit.module.compiled.UNROLL_LIMIT", 30)
+    x, formula = torch.randn(3, 23, 2, requires_grad=True), f"h_t = tanh(a ⊙ h_{{{neighbour}}} + x_t); y = h"
+    results = [mxjit.compile(formula, seed=0, backend=name)(x) for name in ("inductor", "eager")]
+    torch.testing.assert_close(*((result, torch.autograd.grad(result.square().sum(), x)) for result in results))
+    (steps,) = filter(None, graphs)
+    assert 1 < steps < 23
+
+
 @pytest.mark.parametrize("autocast", [False, True])
 def test_a_narrow_head_fuses_with_its_activation_unless_that_would_undo_autocast(compiles, autocast):
     x, formula = torch.randn(5, 3), "y = W₂·ReLU(W₁x + b₁)"

@@ -78,7 +78,7 @@ def test_a_pickle_names_no_class_of_mxjit():
 
     options = {"inputs": ["Load"], "shapes": {"W₁": (2, 3)}, "constants": {"α": [1, 2]}, "backend": "eager"}
     fit = mxjit.fit("y = σ(a x)", {"x": [0, 1, 2, 3, -1], "y": [0, 1, 0, 1, 0]}, "y", progress=False)
-    for model, x in ((mxjit.compile("y = α ⊙ (W₁ Load)", **options), X), (fit.module(), X[:, 0])):
+    for model, x in ((mxjit.compile("y = α ⊙ (W₁ Load)", **options), X), (fit.module, X[:, 0])):
         other, target = Watching(io.BytesIO(pickle.dumps(model))).load(), torch.ones_like(model(x))
         assert other.loss(x, target=target) == model.loss(x, target=target)
         assert other.explicit() == model.explicit()
