@@ -34,6 +34,14 @@ def _expm1(x: Node) -> Node:
     return ops.select(ops.lt(ops.abs_(x), 0.5), small, power - 1.0)
 
 
+def _cos(x: Node) -> Node:
+    """Older runtimes have only the sine in float64. Doubling is exact, so this keeps the digits that a shift loses."""
+    if x.dtype != "f64":
+        return ops.cos(x)
+    quotient = ops.sin(2.0 * x) / (2.0 * ops.sin(x))
+    return ops.select(ops.eq(x, 0.0), 1.0, ops.select(ops.lt(1.0, ops.abs_(quotient)), ops.sign(quotient), quotient))
+
+
 def _asinh(x: Node) -> Node:
     size = ops.abs_(x)
     return ops.sign(x) * _log1p(size + size / (1.0 / size + ops.sqrt(1.0 + 1.0 / (size * size))))
@@ -44,7 +52,7 @@ def _atan2(y: Node, x: Node) -> Node:
     is_origin = ops.and_(ops.eq(x, 0.0), ops.eq(y, 0.0))
     acute, half_turn = ops.atan(y / ops.abs_(x)), math.pi - 2 * math.pi * ops.indicator(ops.lt(y, 0.0), y.dtype)
     rough = ops.select(ops.lt(x, 0.0), half_turn - acute, acute)
-    cos, sin = ops.cos(rough), ops.sin(rough)
+    cos, sin = _cos(rough), ops.sin(rough)
     left = (y * cos - x * sin) / (x * cos + y * sin)
     return ops.select(is_origin, 0.0, rough + ops.select(ops.eq(left, left), left, 0.0))
 
@@ -120,7 +128,8 @@ def _eliminated(x: Node) -> tuple[Node, Node]:
 _EXPANSIONS: dict[Op, Callable[..., Node]] = {
     ops.log1p: _log1p,
     ops.expm1: _expm1,
-    ops.tan: lambda x: ops.sin(x) / ops.cos(x),
+    ops.cos: _cos,
+    ops.tan: lambda x: ops.sin(x) / _cos(x),
     ops.sinh: lambda x: (_expm1(x) - _expm1(-x)) / 2.0,
     ops.cosh: lambda x: (ops.exp(x) + ops.exp(-x)) / 2.0,
     ops.asinh: _asinh,
