@@ -297,7 +297,8 @@ class _Splitter:
         whole_term = not at(pieces, start - numbered - 1).ends_operand and not at(pieces, end).starts_operand
         if len(word) > 3 or not coefficient.is_letters or not whole_term or not has_op(pieces, "+"):
             return False
-        if set(word) & (self.inputs - {"T", "t"} | (self.source.names | self.spelt) - {"a", "e"}):
+        # A vowel that is a symbol elsewhere in the text says nothing about a word.
+        if set(word) & (self.inputs - self.spelt - {"T", "t"} | (self.source.names | self.spelt) - {"a", "e"}):
             return False
         if len(word) == 3:
             return word.isupper() or re.search("[aeiou]", word[1:]) is not None
