@@ -180,8 +180,10 @@ def _warn(samples: Samples, parts: list[Feature], leaks: list[str]) -> None:
     ):
         doubt_spellings(column)
     numbers = [part.column for part in parts if isinstance(part, Number)]
+    # A window or a sequence also reads rows that are no samples.
+    used = slice(None) if request.window or request.sequence or not samples.dropped else samples.rows
     for header in dict.fromkeys([*numbers, *request.inputs.values(), *request.targets]):
-        doubt_numbers(table.column(header), is_input=header in inputs)
+        doubt_numbers(table.column(header), used, is_input=header in inputs)
     for header in numbers if request.features is None and len(parts) > 1 else ():
         doubt_serial_numbers(table.column(header))
     for part in parts:

@@ -47,28 +47,29 @@ def doubt_spellings(column: Column) -> None:
         doubt(f"{name} has labels that differ only in case, {listing(apart)}, which were kept apart; {hint}")
 
 
-def doubt_numbers(column: Column, *, is_input: bool) -> None:
-    """Name a number that probably stands for a date, or for no value."""
+def doubt_numbers(column: Column, rows: Array | slice, *, is_input: bool) -> None:
+    """Name a number in these rows that probably stands for a date, or for no value."""
     if column.shape or column.holds != "number":
         return
-    name, values = quoted(column.name), _known_numbers(column)
+    name, numbers = quoted(column.name), column.numbers[rows]
+    values = _known(numbers)
     if is_input and values.size and _DATE_HEADER.search(column.name) and (date := _date_in_disguise(values)):
         doubt(f"{name} is used as a plain number; if its {values[0]:.15g} means a date, write it as {date}")
     if (code := _code_for_missing(values)) is not None:
-        rows, written = counted(int(np.count_nonzero(column.numbers == code)), "row"), str(number_label(code))
-        found = f"{name} has {written} in {rows}, far from its other values, and that was used as a number"
+        count, written = counted(int(np.count_nonzero(numbers == code)), "row"), str(number_label(code))
+        found = f"{name} has {written} in {count}, far from its other values, and that was used as a number"
         doubt(f"{found}; if it means missing, pass {how_to('missing', written)}")
 
 
 def doubt_serial_numbers(column: Column) -> None:
-    if column.shape or _TIME_HEADER.search(column.name) or not are_serial_numbers(_known_numbers(column), 7):
+    if column.shape or _TIME_HEADER.search(column.name) or not are_serial_numbers(_known(column.numbers), 7):
         return
     found = f"{quoted(column.name)} is a feature, but its numbers all differ and have one length, as an identifier's do"
     doubt(f"{found}; to leave it out or confirm it, name the columns to use in `features`")
 
 
-def _known_numbers(column: Column) -> Array:
-    values = column.numbers[spread(len(column), JUDGED_ROWS)].astype(np.float64)
+def _known(numbers: Array) -> Array:
+    values = numbers[spread(len(numbers), JUDGED_ROWS)].astype(np.float64)
     return np.asarray(values[np.isfinite(values)])
 
 

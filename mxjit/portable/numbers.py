@@ -34,6 +34,7 @@ _CLOCK = re.compile(
     r"(?P<hours>[0-9]{1,6}):(?P<minutes>[0-5][0-9]):(?P<seconds>[0-5][0-9])(?:[.,](?P<fraction>[0-9]{1,30}))?"
 )
 _DOTTED_CLOCK = re.compile(r"(?:[01]?[0-9]|2[0-4])\.[0-5][0-9]\.[0-5][0-9]")
+_HALF_DAY_CLOCK = re.compile(r"(0?[1-9]|1[0-2])(:[0-9]{2})(:[0-9.,]{2,33})? ?([ap])\.?m\.?", re.IGNORECASE)
 _SHIFTS = {"%": 2, "‰": 3}
 _TRUTH = {"true": 1.0, "false": 0.0}
 
@@ -60,7 +61,7 @@ class Numeral(NamedTuple):
 
 def numeral(cell: str) -> Numeral | None:
     """The parts of a number in a cell that `cells.plain` has cleaned."""
-    if clock := _CLOCK.fullmatch(cell.replace(".", ":") if _DOTTED_CLOCK.fullmatch(cell) else cell):
+    if clock := _CLOCK.fullmatch(_as_duration(cell)):
         hours, fraction = 24 * int(clock["days"] or 0) + int(clock["hours"]), clock["fraction"] or ""
         seconds = 3600 * hours + 60 * int(clock["minutes"]) + int(clock["seconds"])
         ticks = seconds * 10 ** len(fraction) + int(fraction or 0)
@@ -74,6 +75,14 @@ def numeral(cell: str) -> Numeral | None:
     singular = re.sub(r"(?<=[a-z]{3})s$", "", "".join(units))
     found = Numeral(signs not in ("", "+"), match["digits"], int(match["power"] or 0), singular)
     return found if len(signs) <= 1 and len(units) <= 1 and found.marks() else None
+
+
+def _as_duration(cell: str) -> str:
+    """18:30:00 for the times of day 18.30.00 and 6:30 PM. Any other cell stays as it is."""
+    if clock := _HALF_DAY_CLOCK.fullmatch(cell):
+        hour, minutes, seconds, half = clock.groups(":00")
+        return f"{int(hour) % 12 + (12 if half in 'pP' else 0)}{minutes}{seconds}"
+    return cell.replace(".", ":") if _DOTTED_CLOCK.fullmatch(cell) else cell
 
 
 def is_ambiguous(cell: str) -> bool:

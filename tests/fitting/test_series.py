@@ -32,7 +32,7 @@ def test_each_group_has_windows_of_its_own_rows(order):
         design = np.column_stack([y[:-2], y[1:-1], np.ones(len(y) - 2)])
         expected = [np.nan, np.nan, *design @ np.linalg.lstsq(design, y[2:])[0]]
         np.testing.assert_allclose(fit.predict(table)[table["store"] == store], expected)
-    ahead = pd.concat([table, pd.DataFrame({"date": "2024-04-01", "store": ["a", "b"], "y": np.nan})])
+    ahead = pd.concat([table, pd.DataFrame({"date": "2024-03-31", "store": ["a", "b"], "y": np.nan})])
     assert np.isfinite(fit.predict(ahead)[-2:]).all()
 
 

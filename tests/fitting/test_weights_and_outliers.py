@@ -1,5 +1,7 @@
 """Rows that should not count do not, under any solver; and weights are relative."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +12,8 @@ import mxjit
 from mxjit.ir.errors import DataError, Doubt
 from tests.fitting.tables import quick_fit
 
-pytestmark = pytest.mark.filterwarnings("error")
+# Fill values draw a warning of their own.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*if it means missing")
 
 LINE = "y = a x + b"
 X = np.linspace(1, 5, 60)
@@ -35,7 +38,8 @@ def line_of(fit):
 )
 def test_a_row_of_weight_zero_is_as_if_it_were_not_there(formula, options):
     table = spoilt(x=1e6, y=-1e200, w=0).assign(g=np.arange(60) % 2)
-    kept, without = (quick_fit(formula, each, sample_weight="w", **options) for each in (table, table.drop(30)))
+    with warnings.catch_warnings(action="error"):
+        kept, without = (quick_fit(formula, each, sample_weight="w", **options) for each in (table, table.drop(30)))
     np.testing.assert_array_equal(line_of(kept), line_of(without))
     assert kept.metrics == without.metrics and "1 left out, with a weight of 0" in kept.summary()
 
