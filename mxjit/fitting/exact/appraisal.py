@@ -90,7 +90,7 @@ def _sandwich(misfit: Misfit, local: Local, root: Array) -> tuple[Array, Array]:
         window = 1e-4 * gaps + 1e-12 * np.abs(predicted) + 1e-150
     else:  # the curvature is all in the corner, and is seen by how many rows lie near it
         window = misfit.sigma * np.quantile(gaps / misfit.sigma, min(0.9, 1.3 * len(gaps) ** -0.2 + rank / len(gaps)))
-        window = np.maximum(window, 1e-14 * np.abs(predicted) + 1e-150)
+        window = np.maximum(window, 1e-14 * misfit.sigma * np.abs(predicted / misfit.sigma).max() + 1e-150)
         # The curve passes through some rows. Rounding would pick their side, so they get the slopes' usual size.
         slopes = np.where(gaps < 1e-4 * window, np.sqrt(np.abs(sides.prod(0))), slopes)
     curvatures = (misfit.slopes(predicted + window) - misfit.slopes(predicted - window)) / (2 * window)
