@@ -20,7 +20,8 @@ from mxjit.ir.types import Array
 
 T = TypeVar("T")
 
-NAMES = ("eager", "inductor", "native")
+# The quickest to build come first.
+BACKENDS = ("eager", "native", "inductor")
 # Its time to compile varies most, so torch.compile must promise this much more than it costs.
 MARGIN = 1.25
 
@@ -96,8 +97,8 @@ def choose_backend(
 def named_backend(
     name: str, device: str = "cpu", threads: int | None = None, matmul_precision: str = "float32"
 ) -> Backend:
-    if name not in NAMES:
-        raise OptionError(f"backend must be auto, {', '.join(NAMES)}, not {name!r}")
+    if name not in BACKENDS:
+        raise OptionError(f"backend must be auto, {', '.join(BACKENDS)}, not {name!r}")
     if device != "cpu":
         _check_device(device)
     if name == "native" and device != "cpu":

@@ -24,9 +24,13 @@ def remedy_for(error: BaseException) -> str | None:
     """Advice where the cause calls for some."""
     if isinstance(_unwrapped(error), torch.OutOfMemoryError) or "can't allocate memory" in str(error):
         return "make batch_size or hidden smaller, or free the memory that other work holds"
-    if type(_unwrapped(error)).__name__ == "InvalidCxxCompiler":
+    if lacks_compiler(error):
         return "install a C++ compiler such as g++, or choose the back end 'auto' or 'eager'"
     return None
+
+
+def lacks_compiler(error: BaseException) -> bool:
+    return type(_unwrapped(error)).__name__ == "InvalidCxxCompiler"
 
 
 @contextmanager

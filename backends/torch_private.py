@@ -37,6 +37,9 @@ _is_in_functorch = _found("torch._C:_are_functorch_transforms_active", lambda: T
 _without_functorch = _found("torch._C:_DisableFuncTorch", nullcontext)
 _without_modes = _found("torch.utils._python_dispatch:_disable_current_modes", nullcontext)
 _dispatch_modes = _found("torch._C:_len_torch_dispatch_stack", lambda: 1)
+_has_function_modes = _found("torch._C:_is_torch_function_mode_enabled", lambda: True)
+_function_modes = _found("torch.overrides:_get_current_function_mode_stack", lambda: [None])
+_DefaultDevice = _found("torch.utils._device:DeviceContext", ())
 _saved_tensor_hooks = _found("torch._C._autograd:_top_saved_tensors_default_hooks", lambda ignore_tracing: True)
 _is_jit_tracing = _found("torch._C:_is_tracing", torch.jit.is_tracing)  # type: ignore[attr-defined]
 # The library through which torch's own OpenMP can be found.
@@ -57,8 +60,10 @@ def is_traced() -> bool:
     return bool(_is_jit_tracing())
 
 
-def has_dispatch_modes() -> bool:
+def has_observers() -> bool:
     """Whether something, such as `make_fx` or a counter of FLOPs, expects to see each op."""
+    if _has_function_modes() and not all(isinstance(mode, _DefaultDevice) for mode in _function_modes()):
+        return True
     return bool(_dispatch_modes())
 
 

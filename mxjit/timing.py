@@ -28,8 +28,6 @@ BATCHES = 256
 NUMBERS = 2**17
 SETTINGS = {reserved.RATE: 1e-3, reserved.CLIP: 1.0, reserved.TRAINING: 1.0, reserved.DRAW: 0}
 SECONDS = 1.0
-# The quickest to build come first.
-TIERS = ("eager", "native", "inductor")
 STEP_TITLES = ("back end", "compile", "step", "against eager", "repaid after")
 
 

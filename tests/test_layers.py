@@ -1,7 +1,6 @@
 """Imports point one way, and slow libraries load only when a run needs them."""
 
 import ast
-import graphlib
 import subprocess
 import sys
 from functools import cache
@@ -62,14 +61,18 @@ def test_a_part_imports_only_those_below_it(part):
                 assert DEPTH.get(inside, DEPTH["__init__"]) > DEPTH[part], f"{path} imports {name}"
 
 
-@pytest.mark.parametrize("part", ["fitting", "outputs"])
+@pytest.mark.parametrize("part", PARTS)
 def test_no_package_within_a_part_is_in_a_cycle(part):
-    needs = {}
-    for path in files_of(part):
-        own = path.relative_to(ROOT / "mxjit" / part).parts[0].removesuffix(".py")
-        siblings = {name.split(".")[2] for name in imported(path) if name.startswith(f"mxjit.{part}.")}
-        needs.setdefault(own, set()).update(siblings - {own})
-    graphlib.TopologicalSorter(needs).prepare()
+    for package in (path.parent for path in files_of(part) if path.stem == "__init__" and path.parent.name != "mxjit"):
+        prefix, needs = ".".join(package.relative_to(ROOT).parts) + ".", {}
+        for path in package.rglob("*.py"):
+            own = path.relative_to(package).parts[0].removesuffix(".py")
+            siblings = {name.removeprefix(prefix).split(".")[0] for name in imported(path) if name.startswith(prefix)}
+            needs.setdefault(own, set()).update(siblings - {own})
+        needs.get("graph", set()).discard("text")  # str() and pickle of a graph call on its text form
+        for _ in needs:
+            needs = {own: needed.union(*(needs.get(each, ()) for each in needed)) for own, needed in needs.items()}
+        assert not [package / own for own in needs if own in needs[own] and (package / own).is_dir()]
 
 
 @pytest.mark.parametrize("part", ["ir", "passes", "model"])

@@ -37,10 +37,11 @@ def bench(
     mxjit bench "y = σ(W₂·ReLU(W₁x+b₁)+b₂)" --shape x=13
     mxjit bench "y = W₂·ReLU(W₁x+b₁)+b₂" --shape x=13 --against model.py:Model
     """
+    from mxjit.backends.choice import BACKENDS
     from mxjit.reading import read
-    from mxjit.timing import STEP_TITLES, TIERS, time_tiers
+    from mxjit.timing import STEP_TITLES, time_tiers
 
-    checked, backends = FitOptions(**options), backends or [*TIERS]
+    checked, backends = FitOptions(**options), backends or [*BACKENDS]
     reading = read(formula, **checked.owned_by("reading"))
     shapes, device = reading.known_shapes() | assumed_shapes(reading), "cpu" if device == "auto" else device
     if not training:

@@ -15,6 +15,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
+from mxjit.backends.choice import BACKENDS
 from mxjit.fitting import kinds
 from mxjit.fitting.kinds import Kind
 from mxjit.ir.errors import OptionError, suggestion
@@ -179,7 +180,7 @@ class FitOptions:
         meaning_of_default="0.2 for Adam, five folds for an exact solver",
     )
     backend: str = option(
-        "auto", kinds.one_of("auto", "eager", "inductor", "native"), "solver",
+        "auto", kinds.one_of("auto", *BACKENDS), "solver",
         "What runs Adam's steps: native, inductor or eager."
     )
     dtype: Any = option(

@@ -20,7 +20,7 @@ from torch.nn.parameter import is_lazy
 
 from mxjit import stages
 from mxjit.backends.torch_private import at_compile_time, unobserved
-from mxjit.ir.errors import OptionError, ShapeError, pointing_into, printable
+from mxjit.ir.errors import OptionError, ShapeError, collecting_doubts, pointing_into, printable
 from mxjit.ir.types import Array
 from mxjit.model.initial import InitOption, initial_values
 from mxjit.model.program import Program
@@ -54,7 +54,9 @@ class FormulaModule(LazyParameters):
     def __getstate__(self) -> dict[str, Any]:
         state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
         del state["_cache"]
-        return {"_plain": as_plain(state.pop("_source"), state.pop("_options")), **state}
+        with collecting_doubts():
+            program = None if self._shapes is None else self._program(self._shapes)
+        return {"_plain": as_plain(state.pop("_source"), state.pop("_options"), program), **state}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_plain" in state:  # release 0.1.0 pickled the objects themselves
@@ -139,6 +141,7 @@ class FormulaModule(LazyParameters):
         """A module with these very parameters that runs on another tier."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _options=replace(self._options, backend=backend), _cache=TraceCache())
+        vars(twin).pop("_compiled_call_impl", None)  # which `Module.compile` bound to the original
         return twin
 
     @property

@@ -9,10 +9,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.overrides import has_torch_function
 
 from mxjit.backends import torch_private
-from mxjit.backends.fx import TORCH_DTYPES, runtime
+from mxjit.backends.fx import runtime
 from mxjit.backends.native.tensors import Kernels
 from mxjit.backends.native.tensors.calls import Outcome, TensorKernel, host_table
 from mxjit.ir.graph import Graph
@@ -33,17 +32,17 @@ class Native:
     def __init__(self, graph: Graph, kernels: Kernels, eager: Code) -> None:
         (result,) = graph.outputs.values()
         self.kernels, self.eager = kernels, eager
-        self._sample, self._dtype = concrete(result.shape[1:]), TORCH_DTYPES[result.dtype]
+        self._sample = concrete(result.shape[1:])
 
     def call(self, *args: Tensor) -> tuple[Tensor, ...]:
-        if has_torch_function(args) or torch_private.has_dispatch_modes() or any(map(_is_negated, args)):
+        if torch_private.has_observers() or any(map(_is_negated, args)):
             return self.eager(*args)
         if self.kernels.backward:
             try:
                 return (_apply(self, *args),)
             except _Unsuited:
                 return self.eager(*args)
-        result = torch.empty(args[0].shape[0], *self._sample, dtype=self._dtype)
+        result = args[0].new_empty((args[0].shape[0], *self._sample))
         tensors = (*args, result)
         if (outcome := self.kernels.forward.run(tensors, torch.get_num_threads())) and not _ran_on_copies(
             self.kernels.forward, tensors, outcome
@@ -54,9 +53,9 @@ class Native:
     def forward(self, args: Sequence[Tensor]) -> list[Tensor]:
         """The result, and any tape."""
         kernels, rows = self.kernels, args[0].shape[0]
-        filled = [torch.empty(rows, *self._sample, dtype=self._dtype)]
+        filled = [args[0].new_empty((rows, *self._sample))]
         if kernels.tape_size:
-            filled.append(torch.empty(math.ceil(rows / kernels.block_rows), kernels.tape_size, dtype=self._dtype))
+            filled.append(args[0].new_empty((math.ceil(rows / kernels.block_rows), kernels.tape_size)))
         tensors = (*args, *filled)
         if (outcome := kernels.forward.run(tensors, torch.get_num_threads())) and not _ran_on_copies(
             kernels.forward, tensors, outcome
@@ -70,7 +69,7 @@ class Native:
         assert kernels.backward
         if torch.is_grad_enabled() or not is_plain((cotangent,)) or cotangent.is_neg():
             return None
-        if torch_private.has_dispatch_modes():
+        if torch_private.has_observers():
             return None
         gradients: list[Tensor | None] = [None] * len(args)
         filled = []

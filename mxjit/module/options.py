@@ -8,12 +8,13 @@ from typing import Any
 
 import torch
 
+from mxjit.backends import choice
 from mxjit.ir.errors import OptionError, suggestion
 from mxjit.model.family import Loss
 from mxjit.model.initial import SCHEMES, InitOption
 from mxjit.reading.syntax import canonical_name
 
-BACKENDS = ("auto", "eager", "inductor", "native")
+BACKENDS = ("auto", *choice.BACKENDS)
 DTYPES = {name: getattr(torch, name) for name in ("float32", "float64", "bfloat16", "float16")}
 
 

@@ -5,17 +5,19 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from mxjit.ir.errors import collecting_doubts
+from mxjit.ir.errors import Error, collecting_doubts
+from mxjit.model.program import Program
 from mxjit.module.options import Options
 from mxjit.module.sources import ProgramSource, Source, TextSource
 from mxjit.reading import Reading, read
 from mxjit.reading.syntax import canonical_name
 
 
-def as_plain(source: Source, options: Options) -> dict[str, Any]:
+def as_plain(source: Source, options: Options, program: Program | None) -> dict[str, Any]:
     """The arguments of `compile`, or a fitted program and its loss in the format of a model file."""
-    plain = {"backend": options.backend, "stabilize": options.stabilize}
+    plain: dict[str, Any] = {"backend": options.backend, "stabilize": options.stabilize}
     if isinstance(source, TextSource):
+        plain |= {"explicit": program.explicit_text(), "samples": program.shapes("data")} if program else {}
         return plain | {"read": _arguments(source.reading), "hidden": source.hidden, "outputs": source.outputs}
     from mxjit.outputs.storage import fields, schema
 
@@ -31,12 +33,24 @@ def from_plain(plain: dict[str, Any]) -> tuple[Source, Options]:
     options = Options(plain["backend"], plain["stabilize"])
     if "read" in plain:
         with collecting_doubts():  # they were heard when it was compiled
-            return TextSource(read(**plain["read"]), plain["hidden"], plain["outputs"]), options
+            return _text_source(plain), options
     from mxjit.outputs.storage import fields, schema
 
     program = replace(schema.PROGRAM.read(plain["program"], fields.Place({})), explicit=plain["explicit"])
     loss = plain["loss"] and schema.RUN["loss"].read(plain["loss"], fields.Place({}))
     return ProgramSource(program, plain["constants"]), replace(options, loss=loss)
+
+
+def _text_source(plain: dict[str, Any]) -> TextSource:
+    """The pasted text, whose sizes may still vary, unless this release would read it otherwise than it was read."""
+    try:
+        source = TextSource(read(**plain["read"]), plain["hidden"], plain["outputs"])
+        if "explicit" not in plain or source.program(plain["samples"]).explicit_text() == plain["explicit"]:
+            return source
+    except Error:
+        if "explicit" not in plain:
+            raise
+    return TextSource(read(plain["explicit"], strict=True), plain["hidden"], None)
 
 
 def _arguments(reading: Reading) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import torch
 from torch import Tensor, fx
@@ -16,7 +17,9 @@ from mxjit.backends import torch_private
 from mxjit.ir.errors import BackendError, doubt
 from mxjit.ir.graph import Graph
 from mxjit.module.compiled import Code, autocast_of, is_plain
-from mxjit.module.rungs import InductorRung, Mode, NativeRung, Rung, exercise
+from mxjit.module.inductor_rung import InductorRung
+from mxjit.module.mode import Mode, exercise
+from mxjit.module.native_rung import NativeRung
 
 # A backward pass takes about twice as long as its forward pass.
 WITH_BACKWARD = 3
@@ -24,7 +27,11 @@ WITH_BACKWARD = 3
 TRIALS = (2, 7)
 TRIAL_SECONDS = 0.1
 
+Rung: TypeAlias = NativeRung | InductorRung
+
 _requires_grad = operator.attrgetter("requires_grad")
+# Each is worth one warning in a process.
+_failures: set[str] = set()
 
 
 @dataclass
@@ -87,6 +94,8 @@ class Tiers:
             key = autocast_of(args[0]), torch.is_grad_enabled() and (has_hooks(), *map(_requires_grad, args))
             if code := chosen.get(key):
                 return code(*args)
+            if torch_private.has_observers() and self._backend == "auto":  # they would see the trials, and spoil them
+                return eager(*args)
             mode = Mode.of(args)
             with self._lock:
                 account = accounts.setdefault(key, _Account([rung for rung in rungs if rung.serves(mode)]))
@@ -94,6 +103,8 @@ class Tiers:
                 # A checkpoint runs a call again later, and expects the same code.
                 if not account.rungs or (mode.wanted and has_hooks()):
                     chosen[key] = code or eager
+                    if account.rungs and not code:
+                        self._note(f"stayed eager {mode}: a checkpoint needs the same code each time")
             return code(*args) if code else self._on_account(account, mode, args)
 
         return run
@@ -116,12 +127,14 @@ class Tiers:
     def _if_faster(self, rung: Rung, mode: Mode, args: Sequence[Tensor]) -> Code | None:
         try:
             code = rung.build(mode, args)
+            before, after = _best_times([self.eager, code], args)
         except BackendError as error:
-            if rung.is_news(error):
-                doubt(f"the formula will go on running eagerly, because {error.message}")
+            if error.message not in _failures:
+                _failures.add(error.message)
+                advice = f"; {error.help}" if error.help else ""
+                doubt(f"the formula will go on running eagerly, because {error.message}{advice}")
             self._note(f"stayed eager: {error.message}")
             return None
-        before, after = _best_times([self.eager, code], args)
         times = f"a call takes {before * 1e3:.3g} ms eagerly and {after * 1e3:.3g} ms {rung.adverb}"
         self._note(f"{rung.verdict if after < before else 'stayed eager'} {mode}: {times}")
         if after >= before:

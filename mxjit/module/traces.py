@@ -127,21 +127,21 @@ class Trace:
             return code
         if is_ready and self.objective is not None:
             shape = batch + self.objective.target_shape
-            if self._fits(tensors[-1], shape):
-                return self._mean_loss(code, self.objective.loss)
             if self._fits(tensors[-1], shape, torch.int64) and code is self.tiers.eager and self._class_loss:
                 return self._class_loss
+            if self._fits(tensors[-1], shape, tensors[-1].dtype):
+                return self._mean_loss(code, self.objective.loss)
         return lambda *args: (self.call(code, batch, args[:count], args[count:]),)
 
     def _fits(self, tensor: Tensor, shape: Sizes, dtype: torch.dtype | None = None) -> bool:
         return (tensor.shape, tensor.dtype, tensor.device) == (shape, dtype or self.dtype, self.device)
 
     def _mean_loss(self, code: Code, loss: Loss) -> Code:
-        position, result_shape = len(self.shapes), self.result_shape
+        position, result_shape, dtype = len(self.shapes), self.result_shape, self.dtype
 
         def mean_loss(*args: Tensor) -> tuple[Tensor]:
             targets.check_values(args[position], loss, result_shape)
-            return (code(*args)[0].mean(),)
+            return (code(*args[:position], args[position].to(dtype), *args[position + 1 :])[0].mean(),)
 
         return mean_loss
 

@@ -11,6 +11,7 @@ from importlib import resources
 import numpy as np
 
 from mxjit import stages
+from mxjit.backends.choice import BACKENDS
 from mxjit.fitting.losses import with_threshold
 from mxjit.fitting.options import FitOptions
 from mxjit.ir import ops
@@ -21,7 +22,7 @@ from mxjit.ir.text import numbered
 from mxjit.model.initial import initial_values
 from mxjit.model.program import Program
 from mxjit.stages import Line, Stage
-from mxjit.timing import STEP_TITLES, TIERS, time_tiers
+from mxjit.timing import STEP_TITLES, time_tiers
 from mxjit.web.dry_runs import dry_run
 from mxjit.web.jobs import Channel
 from mxjit.web.orders import Order
@@ -51,7 +52,7 @@ def time_in_worker(channel: Channel, program: Program, options: FitOptions, trai
 
 def _time_steps(channel: Channel, program: Program, options: FitOptions, device: str, stabilize: bool) -> None:
     timings = []
-    for timing in time_tiers(program, TIERS, options.batch_size, device, options.precision, stabilize):
+    for timing in time_tiers(program, BACKENDS, options.batch_size, device, options.precision, stabilize):
         timings.append(timing)
         cells = [STEP_TITLES, *(each.cells(timings[0]) for each in timings if not each.failure)]
         notes = [f"{each.backend}: {each.failure}" for each in timings if each.failure]

@@ -115,6 +115,14 @@ def test_adam_takes_an_input_of_any_size(size):
     assert fit.module(torch.tensor([2 * size], dtype=torch.float64)).item() == pytest.approx(5, abs=0.01)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_adam_starts_where_nothing_overflows(seed):
+    times = np.sort(np.random.default_rng(0).uniform(0, 100, (100, 5)), 1)
+    y = [sum(np.exp(-0.2 * (t[i] - t[j])) for i in range(5) for j in range(i)) for t in times]
+    fit = quick_fit("y = ∑_i ∑_{j<i} a exp(-k (x_i - x_j))", {"x": times, "y": y}, solver="adam", seed=seed)
+    np.testing.assert_allclose([fit.params["a"], fit.params["k"]], [1, 0.2], rtol=0.01)
+
+
 def test_adam_says_when_a_target_that_it_cannot_scale_is_out_of_its_reach():
     with pytest.warns(Doubt, match="ended far from the data"):
         quick_fit("y = exp(a x + b)", {"x": X, "y": 1e-20 * np.exp(X)}, solver="adam")

@@ -11,7 +11,7 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
 import mxjit
-from mxjit.module import rungs, tiers
+from mxjit.module import native_rung, tiers
 
 FORMULA = "y = W₂·tanh(W₁x + b₁) + b₂"
 
@@ -192,7 +192,7 @@ def timed(monkeypatch, tmp_path):
 def test_auto_moves_up_once_that_has_paid_and_then_at_once(timed, monkeypatch):
     timed(2, 1)
     model, x = network("auto"), normal(20, 6)
-    monkeypatch.setattr(rungs.NativeRung, "saving", lambda self, rows, seconds: rungs.LONGEST_WAIT)
+    monkeypatch.setattr(native_rung.NativeRung, "saving", lambda self, rows, seconds: native_rung.LONGEST_WAIT)
     assert [is_native(model(x)) for _ in range(3)] == [False, True, True]
     assert model.traces[0].notes[0].startswith("went native at 20 rows with gradients")
     assert model.W_1.grad is None
@@ -206,15 +206,37 @@ def test_auto_moves_up_once_that_has_paid_and_then_at_once(timed, monkeypatch):
 
 def test_auto_never_changes_tier_under_a_checkpoint(timed, monkeypatch):
     timed(2, 1)
-    monkeypatch.setattr(rungs.NativeRung, "saving", lambda self, rows, seconds: rungs.LONGEST_WAIT)
+    monkeypatch.setattr(native_rung.NativeRung, "saving", lambda self, rows, seconds: native_rung.LONGEST_WAIT)
     assert_agrees(network("auto"), USES["checkpointed"])
 
 
-def test_with_a_broken_compiler(timed, monkeypatch):
-    monkeypatch.setenv("CC", "false")
-    monkeypatch.setattr(rungs, "LONGEST_WAIT", 0)
-    monkeypatch.setattr(rungs.NativeRung, "has_failed", False)
-    with pytest.warns(UserWarning, match="go on running eagerly"):
+def test_auto_makes_no_trial_before_an_observer(timed, monkeypatch):
+    class Counting(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            seen.append(function)
+            return function(*args, **kwargs or {})
+
+    monkeypatch.setattr(native_rung, "LONGEST_WAIT", 0)
+    model, seen = network("auto"), []
+    with Counting():
+        model(normal(20, 6))
+    assert seen.count(torch.tanh) == 1 and not model.traces[0].notes
+
+
+def test_a_default_device_changes_nothing(model):
+    x = normal(20, 6).requires_grad_()
+    with torch.device("meta"):
+        result = model(x)
+    assert is_native(result)
+    assert_close(result, by_hand(model)(x))
+
+
+@pytest.mark.parametrize(("compiler", "cause"), [("false", "could not build a kernel"), ("absent", r"mxjit\[compiler")])
+def test_without_a_working_compiler(timed, monkeypatch, compiler, cause):
+    monkeypatch.setenv("CC", compiler)
+    monkeypatch.setattr(native_rung, "LONGEST_WAIT", 0)
+    monkeypatch.setattr(tiers, "_failures", set())
+    with pytest.warns(UserWarning, match=f"go on running eagerly.*{cause}"):
         assert_agrees(network("auto"), lambda f, x: f(x))
-    with pytest.raises(mxjit.Error, match="could not build a kernel"):
+    with pytest.raises(mxjit.Error, match=cause):
         network()(normal(2, 6))

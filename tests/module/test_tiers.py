@@ -9,7 +9,7 @@ import torch
 import mxjit
 from mxjit.backends.fx import emit
 from mxjit.ir.types import N
-from mxjit.module import rungs, tiers
+from mxjit.module import inductor_rung, native_rung, tiers
 from mxjit.module.compiled import Compiled
 from tests.backends.fx.graphs import calls, examples, graph_of
 
@@ -20,7 +20,7 @@ LARGE = torch.linspace(-2, 2, 200_000)
 @pytest.fixture(autouse=True)
 def without_native_kernels(monkeypatch):
     """As on a GPU, so that torch.compile is the first rung."""
-    monkeypatch.setattr(rungs.NativeRung, "has_failed", True)
+    monkeypatch.setattr(native_rung.NativeRung, "may_pay", lambda self, rows: False)
 
 
 @pytest.fixture
@@ -28,15 +28,15 @@ def compiles(monkeypatch):
     """The functions given to torch.compile, which is made to skip Inductor's slow last stage."""
     given, real = [], functools.partial(torch.compile, backend="aot_eager")
     monkeypatch.setattr(torch, "compile", lambda code, **options: given.append(code) or real(code, **options))
-    monkeypatch.setattr(rungs.InductorRung, "has_compiled", False)
-    monkeypatch.setattr(rungs.InductorRung, "has_no_compiler", False)
+    monkeypatch.setattr(inductor_rung.InductorRung, "has_compiled", False)
+    monkeypatch.setattr(inductor_rung.InductorRung, "has_no_compiler", False)
     return given
 
 
 @pytest.fixture
 def free_to_compile(monkeypatch):
     for seconds in ("FIRST_COMPILE", "COMPILE", "COMPILE_PER_OP"):
-        monkeypatch.setattr(rungs, seconds, 1e-9)
+        monkeypatch.setattr(inductor_rung, seconds, 1e-9)
 
 
 def test_compiled_code_has_every_derivative():
@@ -143,13 +143,14 @@ def test_auto_keeps_the_faster(compiles, free_to_compile, monkeypatch, delay, ve
 
 
 def test_without_a_compiler(free_to_compile, monkeypatch, tmp_path):
-    monkeypatch.setattr(rungs.InductorRung, "has_no_compiler", False)
+    monkeypatch.setattr(inductor_rung.InductorRung, "has_no_compiler", False)
+    monkeypatch.setattr(tiers, "_failures", set())
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     with torch._inductor.config.patch({"cpp.cxx": (str(tmp_path / "missing"),)}):
-        with pytest.warns(UserWarning, match=r"no working C\+\+ compiler") as caught:
+        with pytest.warns(UserWarning, match=r"No working C\+\+ compiler") as caught:
             for model in (mxjit.compile(FORMULA), mxjit.compile(FORMULA)):
                 first, *_, last = (model(LARGE) for _ in range(4))
                 assert last.equal(first)
         assert sum("compiler" in str(each.message) for each in caught) == 1
-        with pytest.raises(mxjit.Error, match=r"install g\+\+"):
+        with pytest.raises(mxjit.Error, match=r"install a C\+\+ compiler"):
             mxjit.compile("y = a·cos(x)", backend="inductor")(LARGE)

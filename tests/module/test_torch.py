@@ -84,6 +84,13 @@ def test_a_pickle_names_no_class_of_mxjit():
         assert other.explicit() == model.explicit()
 
 
+@pytest.mark.parametrize("otherwise", [b"W tanh(U x - b)", b"W tanh(U x + b("])
+def test_a_pickle_keeps_its_meaning_when_its_text_comes_to_be_read_otherwise(otherwise):
+    model = mxjit.compile("y = W tanh(U x + b)", outputs=2)
+    expected = model(X)
+    assert pickle.loads(pickle.dumps(model).replace(b"W tanh(U x + b)", otherwise))(X).equal(expected)
+
+
 def test_state_dicts_load_into_a_fresh_module(model):
     outer = nn.Sequential(network())
     outer.load_state_dict(through_a_file(nn.Sequential(model.double()).state_dict()))

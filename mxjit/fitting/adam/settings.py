@@ -9,9 +9,12 @@ import numpy as np
 
 from mxjit.fitting.options import FitOptions
 from mxjit.fitting.prepared import Prepared
-from mxjit.ir.types import Array
+from mxjit.ir.types import NUMPY_DTYPES, Array
+from mxjit.model.evaluation import RowEvaluator
 from mxjit.model.initial import initial_values
 from mxjit.model.recipe import AdamRecipe, Scaling, Schedule
+from mxjit.passes.graphs import forward_graph
+from mxjit.portable.indices import spread
 
 NETWORK_RATE = 1e-3
 # Adam moves a parameter by about the rate per step. The coefficients of a curve or a regression have to travel a
@@ -21,6 +24,8 @@ MOST_CURVE_RATE = 0.1
 # Early stopping waits for this many epochs, or on a small table for this many updates, without a better one.
 PATIENCE_EPOCHS = 20
 PATIENCE_UPDATES = 500
+TRIAL_ROWS = 256
+MOST_HALVINGS = 30
 
 
 def adam_recipe(prepared: Prepared, rows: int, start: Mapping[str, Array]) -> AdamRecipe:
@@ -46,14 +51,34 @@ def adam_recipe(prepared: Prepared, rows: int, start: Mapping[str, Array]) -> Ad
     )
 
 
-def starting_params(prepared: Prepared, bounds: Mapping[str, tuple[Array, Array]]) -> dict[str, Array]:
+def starting_params(prepared: Prepared, rows: Array, bounds: Mapping[str, tuple[Array, Array]]) -> dict[str, Array]:
     """Random values suit the scaled data. Values that the user gave are in the file's units."""
     task, units = prepared.task, prepared.units
     params = initial_values(prepared.program, task.seed, task.options.init)
     if isinstance(given := task.options.init, Mapping):
         converted = units.to_scaled(units.to_file(params) | {name: params[name] for name in given})
         params |= {name: converted[name] for name in given}
+    if not task.network:
+        drawn = {name for name, init in prepared.program.inits.items() if init.kind != "fill"}
+        params = _shrunk(prepared, rows, params, drawn - set(given if isinstance(given, Mapping) else ()))
     return params | {name: np.clip(params[name], low, high) for name, (low, high) in bounds.items()}
+
+
+def _shrunk(prepared: Prepared, rows: Array, params: dict[str, Array], drawn: set[str]) -> dict[str, Array]:
+    """Halves random values that would overflow at once, as a rate does under an exponential of unscaled data."""
+    # The squared length of the gradient goes as the fourth power of the result.
+    limit = float(np.finfo(NUMPY_DTYPES[prepared.task.options.precision]).max) ** 0.25
+    rows = rows[spread(len(rows), TRIAL_ROWS)]
+    results = RowEvaluator(prepared.task.compiled.call(forward_graph, prepared.program.graph, "f64"), len(rows))
+
+    def reach(values: Mapping[str, Array]) -> float:
+        found = results({**values, **prepared.task.reading.constants}, prepared.inputs, rows)
+        return float(np.nanmax(np.abs(found), initial=0))
+
+    if reach(params) < limit:
+        return params
+    smaller = (params | {name: params[name] / 2**count for name in drawn} for count in range(1, MOST_HALVINGS))
+    return next((each for each in smaller if reach(each) < limit**0.25), params)
 
 
 def _schedule(options: FitOptions, updates: int, network: bool) -> Schedule:

@@ -53,7 +53,7 @@ def train_with_adam(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Tr
     loss_in_file = with_threshold(task.loss, task.observed.target, split.training)
     loss, loss_unit = _scaled_loss(loss_in_file, prepared.units.target)
     bounds = checked_bounds(prepared.program, options.bounds) if options.bounds else {}
-    params = starting_params(prepared, bounds)
+    params = starting_params(prepared, split.training, bounds)
     recipe = adam_recipe(prepared, len(split.training), params)
     patience = recipe.patience if len(split.validation) else None
     expected = min(recipe.epochs, EXPECTED_EPOCHS) if patience else recipe.epochs

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mxjit.backends.choice import BACKENDS
 from mxjit.ir.errors import OptionError
 from mxjit.module import FormulaModule, compile
 from mxjit.module.arguments import as_tensor
@@ -22,7 +23,6 @@ from mxjit.module.benchmark import peers
 from mxjit.module.benchmark.result import Benchmark
 from mxjit.module.benchmark.sides import Side, time_in_turns
 from mxjit.module.sources import Sizes
-from mxjit.timing import TIERS
 
 __all__ = ["Benchmark", "bench", "benchmarks", "made_up"]
 
@@ -55,13 +55,16 @@ def bench(
 
 
 def benchmarks(
-    model: FormulaModule, inputs: Sequence[Any], against: Callable[..., Tensor] | None, backends: Sequence[str] = TIERS
+    model: FormulaModule,
+    inputs: Sequence[Any],
+    against: Callable[..., Tensor] | None,
+    backends: Sequence[str] = BACKENDS,
 ) -> Iterator[Benchmark]:
     """The table of what is quick to build, and then of everything."""
     model = model.on_backend("eager")
     with torch.no_grad():
         result = model(*inputs)
-    tiers = {tier: model.on_backend(tier) for tier in (TIERS if "auto" in backends else backends)}
+    tiers = {tier: model.on_backend(tier) for tier in (BACKENDS if "auto" in backends else backends)}
     tensors = [
         each if isinstance(each, Tensor) and against is not None else as_tensor("an input", each).to(result)
         for each in inputs

@@ -1,23 +1,13 @@
-"""Writes out a call of a function that library.formula defines, as the language that it was pasted from means it."""
+"""The functions of other languages that library.formula defines, and which language a text shows."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, lru_cache
-from itertools import islice
 from pathlib import Path
-from typing import Any, cast
-
-from mxjit.ir.errors import FormulaError, Span
-from mxjit.language.tree import Call, Expr, Subscript, Symbol, map_children, walk
-from mxjit.reading.rules import SPELLING, recording, rule
-from mxjit.reading.syntax.parsing.conditions import as_value
-from mxjit.reading.syntax.pieces import MAX_LENGTH, Piece, Source
 
 _LINE = re.compile(r"^([\w. ]+) \((.*?)\)(?: = (.*?))?(?: +\? (.*))?$", re.MULTILINE)
-_PARAMETER = re.compile(r"(\w+)([=:]?)([^,]*)")
 # What shows each language, in a call's module or anywhere in the text. The first that matches wins.
 _SIGNS = {
     "TensorFlow": r"\b(?:tf|keras|activations)\.\w",
@@ -40,18 +30,18 @@ OF_ARRAYS = ("TensorFlow", "PyTorch", "JAX", "nn", "SciPy", "NumPy")
 
 
 @dataclass(frozen=True, slots=True)
-class _Definition:
+class Definition:
     parameters: str
     meaning: str
     doubt: str
 
 
 @cache
-def _definitions() -> dict[str, list[_Definition]]:
-    found: dict[str, list[_Definition]] = {}
+def definitions() -> dict[str, list[Definition]]:
+    found: dict[str, list[Definition]] = {}
     for names, parameters, meaning, doubt in _LINE.findall(Path(__file__).with_suffix(".formula").read_text("utf-8")):
         for name in names.split():
-            found.setdefault(name, []).append(_Definition(parameters, meaning, doubt))
+            found.setdefault(name, []).append(Definition(parameters, meaning, doubt))
     return found
 
 
@@ -66,79 +56,8 @@ def language_of_module(module: str) -> str:
 
 def library_name(word: str) -> str | None:
     """The name under which the library has the word. Spreadsheets write it in capitals."""
-    return next((name for name in (word, word.lower() * word.isupper()) if name in _definitions()), None)
+    return next((name for name in (word, word.lower() * word.isupper()) if name in definitions()), None)
 
 
 def usage(name: str) -> str:
-    return f"{name}({_definitions()[name][0].parameters})"
-
-
-def written_out(call: Call, function: Piece, is_built_in: bool, source: Source) -> Expr | None:
-    """The call's meaning, if the library has a line that it fits. The lines of the call's own language come first."""
-    language = language_of_module(function.module) or source.language
-    spellings = source.text[function.span.start : function.span.end], call.function
-    anywhere = "method" if function.span == call.span else "any"
-    names = [f"{owner}.{spelling}" for owner in (language, anywhere) for spelling in spellings]
-    for name in names if is_built_in else [*names, call.function]:
-        for definition in _definitions().get(name, ()):
-            if values := _bound(call, definition):
-                _convention_of_call(definition, "" if function.module else name, call.span, source)
-                if not definition.meaning:
-                    return None
-                meaning = _read(definition.meaning, *values)
-                _check_size(meaning, values, call.span)
-                return cast(Expr, _filled(meaning, values, call.span))
-    return None
-
-
-@rule(SPELLING, "y <- var(x)", "y = var(x, ddof=1)", leaves="y = torch.var(x)")
-def _convention_of_call(definition: _Definition, name: str, span: Span, source: Source) -> None:
-    """A call means what it does in the language that the text shows, and warns where that does not settle it."""
-    if definition.doubt:
-        reading, _, alternative = definition.doubt.partition("; ")
-        source.guess(span, reading, alternative, warn=not source.latex)
-    elif name.startswith(f"{source.language}."):
-        source.guess(span, f"in {source.language}", "write out another language's meaning")
-
-
-def _bound(call: Call, definition: _Definition) -> dict[str, Expr] | None:
-    """The value of each parameter, or None if the call does not fit."""
-    parameters = _PARAMETER.findall(definition.parameters)
-    given = dict(zip((name for name, _, _ in parameters), call.arguments, strict=False))
-    given |= {keyword.name: keyword.value for keyword in call.keywords}
-    if len(given) != len(call.arguments) + len(call.keywords):
-        return None
-    values = {}
-    for name, mark, text in parameters:
-        stated = [Symbol(each) if each.isidentifier() else _read(each) for each in text.split("|") if mark]
-        value = given.pop(name, _filled(stated[0], {}, call.span) if mark == "=" else None)
-        if value is None or (mark == ":" and (value.base if isinstance(value, Subscript) else value) not in stated):
-            return None
-        values[name] = as_value(value)
-    return None if given else values
-
-
-@cache
-def _read(text: str, *names: str) -> Expr:
-    from mxjit.reading.syntax.parser import parse  # the library is written in the language that the parser reads
-
-    quoted = re.sub(
-        r"\b[A-Za-z]\w*\b(?!\(|=[^=]|')", lambda word: f"`{word[0]}`" if word[0] in names else word[0], text
-    )
-    with recording():
-        return parse(quoted).equations[0].right
-
-
-def _filled(node: Any, values: dict[str, Expr], span: Span) -> Any:
-    if isinstance(node, Symbol) and node.name in values:
-        return values[node.name]
-    return replace(map_children(node, lambda child: _filled(child, values, span)), span=span)
-
-
-def _check_size(meaning: Expr, values: dict[str, Expr], span: Span) -> None:
-    """An argument that is used twice doubles with each call around it."""
-    uses = Counter(node.name for node in walk(meaning) if isinstance(node, Symbol))
-    for name, value in values.items():
-        if uses[name] > 1 and next(islice(walk(value), MAX_LENGTH // 50, None), None):
-            advice = "name it in an equation of its own"
-            raise FormulaError("this call's argument is too long to write out", at=span, help=advice)
+    return f"{name}({definitions()[name][0].parameters})"

@@ -38,7 +38,7 @@ def parse(text: str, names: Iterable[str] = ()) -> Formula:
             help="write repeated terms as a sum over an index",
         )
     with pointing_into(text), recording() as guesses:
-        source = Source(text, {canonical_name(name) for name in names})
+        source = Source(text, {canonical_name(name) for name in names}, parse)
         try:
             pieces = scan(source, filter(_is_irregular, source.names))
             pieces = _structured(pieces, source)
@@ -71,7 +71,7 @@ def canonical_name(name: str) -> str:
         return f"{numbered[1]}_{numbered[2]}"
     if (name.isascii() and not re.search(r"[\\{^']", name)) or len(name) > 60:
         return name
-    source = Source(name, set())
+    source = Source(name, set(), parse)
     try:
         with recording():
             pieces = _structured(scan(source), source)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from mxjit.ir.errors import FormulaError, Span, printable
+from mxjit.language.tree import Formula
 from mxjit.reading import rules
 
 MAX_LENGTH = 100_000  # characters, and pieces once macros are expanded
@@ -123,6 +124,7 @@ class Source:
 
     text: str
     names: set[str]  # canonical: given by the caller or defined in the text
+    parse: Callable[[str], Formula]  # for the definitions in library.formula, which are formulas themselves
     latex: bool = False
     program: bool = False  # in a programming language
     code: bool = False  # a program, or plain text that multiplies with *

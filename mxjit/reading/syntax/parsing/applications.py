@@ -10,7 +10,8 @@ from mxjit.language import tree
 from mxjit.language.tree import Call, Comparison, Concat, Expr, Group, Number, Power, Range, Subscript, Sum, Symbol
 from mxjit.language.vocabulary import CALLABLES, INVERSES, LAYERS, MANY
 from mxjit.reading.rules import SPELLING, rule
-from mxjit.reading.syntax.library import usage, written_out
+from mxjit.reading.syntax.library import usage
+from mxjit.reading.syntax.parsing.borrowed import written_out
 from mxjit.reading.syntax.parsing.conditions import as_condition, as_value, logic
 from mxjit.reading.syntax.pieces import Piece, Source
 

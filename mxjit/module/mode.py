@@ -1,0 +1,38 @@
+"""A way of calling a graph that gets code of its own, and a trial call of that kind."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mxjit.module.compiled import Code, autocast_of
+
+
+class Mode(NamedTuple):
+    rows: int
+    # Whether each argument needs a gradient, or nothing if none does.
+    wanted: tuple[bool, ...]
+    autocast: torch.dtype | None
+
+    @staticmethod
+    def of(args: Sequence[Tensor]) -> Mode:
+        wanted = tuple([arg.requires_grad for arg in args]) if torch.is_grad_enabled() else ()
+        return Mode(len(args[0]), wanted if any(wanted) else (), autocast_of(args[0]))
+
+    def __str__(self) -> str:
+        return f"at {self.rows:,} rows {'with' if self.wanted else 'without'} gradients"
+
+
+def exercise(code: Code, args: Sequence[Tensor]) -> None:
+    """A call and its backward pass, which leave the caller's gradients, hooks and checkpoints alone."""
+    copies = [arg.detach().requires_grad_(arg.requires_grad and torch.is_grad_enabled()) for arg in args]
+    with torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda tensor: tensor):
+        (result,) = code(*copies)
+        if result.requires_grad:
+            wanted = [copy for copy in copies if copy.requires_grad]
+            torch.autograd.grad(result, wanted, torch.ones_like(result), allow_unused=True)
+    if result.is_cuda:
+        torch.cuda.synchronize(result.device)
