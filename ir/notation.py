@@ -73,7 +73,7 @@ count = _notation("count")
 element = _notation("element")
 # (body, *indices, function): sum, prod, max or min.
 reduce = _notation("reduce")
-# (body, *indices): the array whose leading axes are the indices.
+# (body, *indices, [steps]): the array whose leading axes are the indices. With `steps`, reading has added them.
 tabulate = _notation("tabulate")
 
 # (time, state, lag, rank): a state's value some steps earlier.

@@ -140,7 +140,7 @@ softplus = pointwise(
 silu = pointwise(
     "silu",
     lambda x: x * _sigmoid(x),
-    lambda g, y, x: g * (y + sigmoid(x) * (1.0 - y)),
+    lambda g, y, x: g * (sigmoid(x) + y * (1.0 - sigmoid(x))),
     expansion=lambda x: x * sigmoid(x),
     torch="nn.functional.silu",
 )

@@ -220,10 +220,9 @@ class Reading(ABC):
 
 
 def announce(guesses: Iterable[Guess]) -> None:
-    for each in guesses:
-        keep(each)
-        if each.warn:
-            doubt(str(each))
+    keep(*(found := list(guesses)))
+    for text in dict.fromkeys(str(each) for each in found if each.warn):
+        doubt(text)
 
 
 @contextmanager

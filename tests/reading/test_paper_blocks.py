@@ -391,6 +391,31 @@ def factorisation_machine(p, x):
     return sigmoid(p.w_0 + x @ p.w + (x @ (p.v @ p.v.T).triu(1) * x).sum(-1))
 
 
+@block(r"W = \tanh(\hat{W}) \odot \sigma(\hat{M}) \\ y = W x", outputs=5)
+def accumulator(p, x):
+    return linear(x, tanh(p.W_hat) * sigmoid(p.M_hat))
+
+
+@block(r"\gamma = \mathrm{mean}(|W|) \\ y = x + \gamma \tanh(W/\gamma) x")
+def soft_ternary_weights(p, x):
+    return x + p.W.abs().mean() * linear(x, tanh(p.W / p.W.abs().mean()))
+
+
+@block(r"w = \frac{g}{\|v\|} v \\ y = \tanh(w \cdot x + b)")
+def weight_norm(p, x):
+    return tanh(x @ (p.g * p.v / p.v.norm()) + p.b)
+
+
+@block(r"e_{ij} = x_i W^Q (x_j W^K)^T; α_{ij} = softmax_j(e_{ij}); z_i = \sum_j α_{ij} (x_j W^V)", outputs=5)
+def attention_of_row_vectors(p, x):
+    return (x @ p.W_Q @ (x @ p.W_K).mT).softmax(-1) @ x @ p.W_V
+
+
+@block("h = x + W x; s = (h · x)/(‖h‖ ‖x‖)")
+def cosine_of_each_token(p, x):
+    return F.cosine_similarity(x + linear(x, p.W), x, dim=-1)
+
+
 def assert_same(got, wanted):
     np.testing.assert_allclose(got.detach(), wanted.detach(), rtol=1e-7, atol=1e-7, equal_nan=False, strict=True)
 

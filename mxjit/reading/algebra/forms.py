@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from mxjit.ir import notation, ops
 from mxjit.ir.errors import ShapeError
-from mxjit.ir.graph import walk
+from mxjit.ir.graph import Graph, walk
 from mxjit.ir.node import Node
 from mxjit.passes.shapes.axes import rank_of, refusal
 from mxjit.passes.shapes.spelling import brief
@@ -31,6 +31,8 @@ class Form(NamedTuple):
     learnt: bool = False
     # It is written as a vector, but holds one for each step.
     stack: bool = False
+    # Its last op works entry by entry.
+    entrywise: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,9 @@ class Resolved:
         data = node.op is notation.previous or node.attrs.get("role") == "data"
         for form in map(self.forms.__getitem__, node.args):
             data, stack = data or form.data, stack or (form.stack and node.op not in _AS_MATRIX)
-        self.forms[node] = Form(rank, data, row and rank == 1, learnt and rank > 0, stack and rank > 1)
+        self.forms[node] = Form(
+            rank, data, row and rank == 1, learnt and rank > 0, stack and rank > 1, node.op.elementwise
+        )
         return node
 
     def elementwise(self, node: Node) -> Node:
@@ -96,16 +100,18 @@ class Resolved:
         return rank_of(node, [self.forms[arg].rank for arg in node.args], self.names)
 
     def is_function_of(self, node: Node, source: Node) -> bool:
-        """Whether one value is computed entry by entry from another, however often that is written out."""
-        pending, seen = list(node.args) if node.op.elementwise else [], set()
+        """Whether a value's arrays of data all come entry by entry from another, however often that is written out."""
+        pending, seen, found = list(node.args) if node.op.elementwise else [], set(), False
         while pending:
             each = pending.pop()
             if self._key(each) == self._key(source):
-                return True
-            if each.op.elementwise and each not in seen:
+                found = True
+            elif not each.op.elementwise and self.forms[each].data and self.forms[each].rank:
+                return False
+            elif each.op.elementwise and each not in seen:
                 seen.add(each)
                 pending.extend(each.args)
-        return False
+        return found
 
     def _key(self, node: Node) -> int:
         for each in walk([node], stop=self._keys):
@@ -143,6 +149,16 @@ def input_stem(node: Node) -> str | None:
 
 def is_capital(stem: str | None) -> bool:
     return stem is not None and ((len(stem) == 1 and stem.isupper()) or stem in CAPITAL_GREEK)
+
+
+def weight_matrices(graph: Graph) -> set[Node]:
+    """What is called W, or is made from a W entry by entry, as `sign(W)` is."""
+    found = {node for node in graph.inputs if parameter_stem(node) == "W"}
+    for node in graph.nodes:
+        is_mapped = node.op.elementwise and node.op not in (ops.add, ops.sub) and found.intersection(node.args[:1])
+        if is_mapped or (node.args and graph.names.get(node, "").partition("_")[0] == "W"):
+            found.add(node)
+    return found
 
 
 def looks_like_matrix(node: Node, known: Mapping[Node, bool]) -> bool:

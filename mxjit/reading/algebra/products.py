@@ -31,6 +31,8 @@ class Products:
             return reduce(self._times, factors)
         if len(tensors) == 2 and (paired := self._as_used(*tensors, sign=sign, use=use)):
             return reduce(self._times, [*scalars, paired])
+        if use is Use.SCORE and len(tensors) > 2 and forms[tensors[0]].data and forms[tensors[-1]].row:
+            return self.product([*scalars, self.product(tensors[:-1], sign, None), tensors[-1]], sign, use)
         is_quadratic = tensors[0].op is notation.transposed and forms[tensors[0]].data
         later: list[Node] = []
         for factor in reversed(tensors):
@@ -75,7 +77,7 @@ class Products:
 
     def _acts_on_rows(self, a: Node, b: Node, sign: str) -> bool:
         left, right = self.graph.forms[a], self.graph.forms[b]
-        is_slope = left.rank == 1 and cues.is_slope_before(a, right, sign)
+        is_slope = left.rank == 1 and (sign == "·" or cues.is_slope_before(a, right, sign))
         return right.stack and not left.data and (left.row or left.rank == 2 or is_slope)
 
     def _acts_on(self, a: Node, b: Node, sign: str) -> bool:
@@ -106,7 +108,15 @@ class Products:
         left, right = self.graph.forms[a], self.graph.forms[b]
         if sign != "@" and left.stack and right.stack and self._is_entrywise(a, b):
             return self._entrywise_product(a, b)
+        if sign != "@" and a.op is notation.transposed and self.graph.forms[a.args[0]].stack:
+            self._sum_over_steps(a, b)
         return self.matmul(a, b)
+
+    @rule(STRUCTURE, "y = x (xᵀx)", "y = x @ (xᵀ @ x)", leaves="y = (x xᵀ) x", **_ROWS)
+    def _sum_over_steps(self, a: Node, b: Node) -> None:
+        """A vector for each step is a matrix once it is transposed, so `kᵀv` adds up the steps."""
+        otherwise = "give the vectors the index t for a product within each step, or write @ to confirm it"
+        guess(f"{self._names(a, b)} is a matrix product, which adds up the steps", otherwise, a.span, warn=True)
 
     def _is_entrywise(self, a: Node, b: Node) -> bool:
         return self.graph.is_function_of(a, b) or self.graph.is_function_of(b, a) or _is_gate(a) or _is_gate(b)

@@ -29,8 +29,10 @@ from mxjit.reading.algebra.forms import (
     is_capital,
     looks_like_matrix,
     parameter_stem,
+    weight_matrices,
 )
 from mxjit.reading.algebra.resolve import Resolver
+from mxjit.reading.algebra.rows import number_for_each_row
 from mxjit.reading.algebra.statistics import sum_within_each_row
 from mxjit.reading.names import MATRICES, SLOPES
 from mxjit.reading.rules import STRUCTURE, guess, keep, recording, rule
@@ -58,12 +60,19 @@ class Ranked:
 def infer_ranks(graph: Graph, given: Mapping[str, int], leaning: Leaning) -> Ranked:
     """The graph with its products resolved."""
     graph = graph if leaning.coefficient_rank else cues.with_gains(graph)
-    if max(given.values(), default=0) > 1 and any(node.op is notation.reduce for node in graph.nodes):
-        reader = _Reader(graph, given, leaning)
-        with suppress(ShapeError), recording():
-            reader.run()
-        graph = sum_within_each_row(graph, {old: reader.graph.forms[new] for old, new in reader.new.items()})
-    return _Reader(graph, given, leaning).run()
+    if max(given.values(), default=0) < 2:
+        return _Reader(graph, given, leaning).run()
+    # A first reading, even one that fails, shows which values have a row for each step.
+    while True:
+        reader, outcome = _Reader(graph, given, leaning), None
+        with suppress(ShapeError), recording() as guesses:
+            outcome = reader.run()
+        forms = {old: reader.graph.forms[new] for old, new in reader.new.items()}
+        rewritings = (by_rows(graph, forms) for by_rows in (number_for_each_row, sum_within_each_row))
+        if (rewritten := next((each for each in rewritings if each is not graph), None)) is None:
+            keep(*guesses)
+            return outcome or _Reader(graph, given, leaning).run()
+        graph = rewritten
 
 
 def is_all_scalar(graph: Graph) -> bool:
@@ -88,8 +97,9 @@ class _Reader:
         self.data = dependents(graph.nodes, leaves)
         self.weighted = dependents(graph.nodes, (node for node in graph.inputs if parameter_stem(node) == "W"))
         self.matrices: dict[Node, bool] = {}
+        weights = weight_matrices(graph)
         for node in graph.nodes:
-            self.matrices[node] = node not in self.data and looks_like_matrix(node, self.matrices)
+            self.matrices[node] = node not in self.data and (node in weights or looks_like_matrix(node, self.matrices))
         self.matrices |= dict.fromkeys(cues.hidden_weights(graph), True)
         self.class_weights = set(cues.class_weights(graph))
         self.points = set(cues.points(graph))
@@ -293,7 +303,12 @@ class _Reader:
     def _terms(self, node: Node) -> Wants:
         for term, other in (node.args, node.args[::-1]):
             form = self._form(other)
-            if term in self.new or form is None or not form.rank:
+            if term in self.new or form is None:
+                continue
+            if not form.rank:
+                # The bias of `tanh(wᵀx + b)` is one number, whatever the sum meets later.
+                is_whole = node in self.old.names or any(user.op not in ADDITIVE for user in self.old.users[node])
+                yield from [(term, 0)] if is_whole and bare(term) and self.new[other].op is notation.matmul else []
                 continue
             if term in self.data:
                 yield term, form.rank if not self._has_weights(term) or form.learnt else 0

@@ -51,6 +51,10 @@ class Resolver:
             case notation.transposed if old.attrs.get("listed") and graph.forms[args[0]].rank == 1:
                 if not any(user.op is notation.product and old in user.args[:-1] for user in self.users[old]):
                     return args[0]
+            case notation.tabulate if old.attrs.get("steps"):
+                form = graph.forms[args[0]]
+                node = notation.tabulate(*args)
+                return graph.add(node, graph.rank_of(node), learnt=form.learnt, stack=form.rank > 0)
             case notation.history:
                 state = graph.forms[args[0].args[1 + args[0].attrs["states"].index(old.attrs["state"])]]
                 is_stack = state.rank == 1 or state.stack

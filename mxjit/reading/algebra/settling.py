@@ -16,9 +16,9 @@ from mxjit.passes.shapes.axes import kind_of
 from mxjit.passes.shapes.spelling import brief
 from mxjit.reading.algebra import cues
 from mxjit.reading.algebra.defaults import Task, choose_hidden, choose_result
-from mxjit.reading.algebra.forms import Leaning
+from mxjit.reading.algebra.forms import Leaning, input_stem, parameter_stem
 from mxjit.reading.algebra.ranks import Ranked, infer_ranks, is_all_scalar
-from mxjit.reading.rules import STRUCTURE, guess, keep, recording, rule
+from mxjit.reading.rules import ROLE, STRUCTURE, guess, keep, recording, rule
 
 Shapes = Mapping[str, Sequence[int]]
 
@@ -31,12 +31,28 @@ def infer_shapes(graph: Graph, given: Shapes, task: Task) -> Inference:
     errors = []
     outputs = task.outputs if task.result_shape is None else math.prod(task.result_shape)
     for coefficient_rank in (0, 1 if outputs == 1 else 2):
-        for leaning in _leanings(graph, given, coefficient_rank):
+        leanings = _leanings(graph, given, coefficient_rank)
+        for leaning in leanings:
             try:
-                return _attempt(graph, given, task, leaning)
+                inference = _attempt(graph, given, task, leaning)
             except ShapeError as error:
                 errors.append(error)
+            else:
+                if leanings[0].on_rows and not leaning.on_rows:
+                    _steps_as_one_matrix(graph, given)
+                return inference
     raise errors[0]
+
+
+@rule(STRUCTURE, "y = W x", "y = (xᵀ @ Wᵀ)ᵀ", leaves="y = xᵀ @ Wᵀ", shapes={"x": (5, 3), "W": (2, 5)})
+def _steps_as_one_matrix(graph: Graph, given: Shapes) -> None:
+    """Where the sizes do not fit with weights that act on each row, a lower-case input is one matrix."""
+    is_declared = any(node.op is notation.shaped for node in graph.nodes)
+    is_open = not (is_declared or given.keys() & graph.named_inputs("param").keys())
+    for name, node in graph.named_inputs("data").items():
+        if len(given.get(name, ())) > 1 and (input_stem(node) or "").islower():
+            chosen = f"{name} is one matrix, whose rows its weights mix, since the sizes do not fit otherwise"
+            guess(chosen, f"write {name}_t for each step", node.span, warn=is_open)
 
 
 def least_ranks(graph: Graph, given: Shapes) -> dict[str, int]:
@@ -98,6 +114,7 @@ def _attempt(graph: Graph, given: Shapes, task: Task, leaning: Leaning) -> Infer
         task.check(inference.typed.outputs[reserved.RESULT].shape, result.span)
         _zero_outside_an_array(inference)
         _square_data_under_weights(ranked, inference)
+        _width_is_learnt(inference, given)
     keep(*guesses)
     return inference
 
@@ -142,6 +159,17 @@ def _square_data_under_weights(ranked: Ranked, inference: Inference) -> None:
             name, data = (brief(node, inference.core.names) for node in (weights, rows))
             otherwise = f"write {data} {name}ᵀ to say so, or ({data}ᵀ {name}ᵀ)ᵀ for the matrix product"
             guess(f"{name} acts on each row of {data}, which is square", otherwise, weights.span, warn=True)
+
+
+@rule(ROLE, "y = W x/√d", "y = W x/√d", leaves="y = x/√d", data={"x": (3,)}, then={"shapes": {"d": ()}})
+def _width_is_learnt(inference: Inference, given: Shapes) -> None:
+    """A d under a root that scales no product of queries and keys is a parameter like any other."""
+    nodes = inference.core.nodes
+    for (width,) in (node.args for node in nodes if node.op is ops.sqrt):
+        is_open = width.op is ops.input_ and parameter_stem(width) == "d" and width.attrs["name"] not in given
+        if is_open and any(node.op is notation.matmul for node in nodes):
+            otherwise = "set it with constants=… if it is a width, or name it in shapes=… to confirm"
+            guess(f"{width.attrs['name']} is a parameter, and is learnt", otherwise, width.span, warn=True)
 
 
 @rule(STRUCTURE, "y_t = x_{t-1}", "y = [0, x[:-1]]", leaves="y = Σ_{i=2}^5 (x_i - x_{i-1})", data={"x": (5,)})

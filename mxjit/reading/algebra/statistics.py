@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
 
 from mxjit.ir import notation, ops
 from mxjit.ir.graph import Graph, walk
-from mxjit.ir.node import Node, at
+from mxjit.ir.node import Node
 from mxjit.passes.shapes.indices import arithmetic
 from mxjit.passes.shapes.spelling import brief
 from mxjit.reading.algebra.forms import Form, Resolved
+from mxjit.reading.algebra.rows import RowByRow, closure, is_pointwise, pointwise_users
 from mxjit.reading.rules import STRUCTURE, guess, rule
 
 Users = Mapping[Node, Sequence[Node]]
@@ -40,16 +40,18 @@ def collapsed(graph: Resolved, x: Node, function: str, axis: int | None, keep: b
     return graph.add(node, graph.rank_of(node), learnt=graph.forms[x].learnt and axis == 0)
 
 
-@rule(STRUCTURE, "y = x - mean(x)", "y = x - mean(x, axis=-1)", leaves="y = sum(x)", **_ROWS)
+@rule(STRUCTURE, "y = x - mean(x)", "y = x - mean(x, axis=-1)", leaves="y = sum(X)", **_ROWS)
 def _axis_of_statistic(graph: Resolved, old: Node, x: Node, *, rejoins: bool) -> int | None:
     """On a matrix, a mean, variance or norm that standardises it is that of each row; any other mean pools the rows."""
     function, is_stack = old.attrs["function"], graph.forms[x].stack
-    pools = function in ("mean", "var")
+    pools = function in ("mean", "var") and graph.forms[x].data
     axis = -1 if rejoins and (pools or (function == "norm" and is_stack)) else 0 if pools else None
-    if pools or rejoins:
+    if pools or rejoins or is_stack:
         extent = {None: "all its entries", -1: "its last axis", 0: "its first axis"}[axis]
-        chosen = f"the {function} of {graph.name(x)} runs over {extent}"
-        guess(chosen, f"write {function}(…, axis=…) for another", old.span, warn=is_stack and axis is None)
+        is_doubtful = (rejoins and is_stack) or (function == "norm" and graph.forms[x].data)
+        whole = x.args[0] if function == "norm" and x.op in (ops.pow_, ops.abs_) else x
+        chosen = f"the {function} of {graph.name(whole)} runs over {extent}"
+        guess(chosen, f"write {function}(…, axis=…) for another", old.span, warn=axis is None and is_doubtful)
     return axis
 
 
@@ -85,7 +87,7 @@ def sum_within_each_row(graph: Graph, forms: Mapping[Node, Form]) -> Graph:
                 guess(
                     f"the sum adds up the rows of {name}", "write it in lower case to sum each", total.span, warn=True
                 )
-    return _RowByRow(graph, forms, starts).rewritten() if starts else graph
+    return RowByRow(graph, forms, starts).rewritten() if starts else graph
 
 
 def _is_entry(position: Node) -> bool:
@@ -105,7 +107,7 @@ def _sums_of(vector: Node, entries: Sequence[Node], users: Users, forms: Mapping
         form = forms.get(node, Form(0))
         return node in reached or node.op in _COUNTS or not (form.data or form.rank) or _is_scalar_sum(node, vector)
 
-    reached = _closure(entries, lambda node: [user for user in users[node] if _passes_entries(user)])
+    reached = closure(entries, lambda node: [user for user in users[node] if _passes_entries(user)])
     sums = (node for node in reached if node.op is notation.reduce)
     plain = [
         each for each in sums if all(is_plain(arg) for node in _terms(each, reached, entries) for arg in node.args)
@@ -118,7 +120,7 @@ def _is_scalar_sum(node: Node, vector: Node) -> bool:
 
 
 def _passes_entries(node: Node) -> bool:
-    return _is_pointwise(node, products=True) or node.op in (notation.reduce, notation.tabulate, notation.element)
+    return is_pointwise(node, products=True) or node.op in (notation.reduce, notation.tabulate, notation.element)
 
 
 def _terms(total: Node, reached: set[Node], entries: Sequence[Node]) -> list[Node]:
@@ -130,100 +132,24 @@ def _goes_back(total: Node, vector: Node, entries: Sequence[Node], users: Users)
     if _rejoins(total, [vector], users):
         return True
     own = [each for each in entries if each.args[1].attrs.get("kind") == "free"]
-    above, below = _pointwise_users(own, users), _pointwise_users([total], users)
+    above, below = pointwise_users(own, users), pointwise_users([total], users)
     return any(node.op is ops.div and node.args[0] in above and node.args[1] in below for node in below)
-
-
-@dataclass
-class _RowByRow:
-    """Gives the entries in `starts` an index for their row, and keeps it until a whole vector has been made."""
-
-    graph: Graph
-    forms: Mapping[Node, Form]
-    # How many axes come before each entry's own.
-    starts: Mapping[Node, int]
-    # The indices of the row in which a value is computed, and which of those values are vectors.
-    rows: dict[Node, tuple[Node, ...]] = field(default_factory=dict)
-    vectors: set[Node] = field(default_factory=set)
-
-    def rewritten(self) -> Graph:
-        shared: dict[Node, tuple[Node, ...]] = {}
-        within: dict[Node, Node] = {}
-        whole: dict[Node, Node] = {}
-        for node in self.graph.nodes:
-            with at(node.span):
-                row = next((self.rows[arg] for arg in node.args if arg in self.rows), None)
-                if node in self.starts and node.args[0] not in self.rows:
-                    row = shared.setdefault(node.args[0], _row_indices(self.starts[node]))
-                elif row is None or not self._stays_in_row(node):
-                    within[node] = whole[node] = node.rebuilt([whole[arg] for arg in node.args])
-                    continue
-                stacks = [arg for arg in node.args if self._is_other_stack(arg, row)]
-                args = [notation.element(whole[arg], *row) if arg in stacks else within[arg] for arg in node.args]
-                within[node] = node.rebuilt(args)
-                whole[node] = notation.tabulate(within[node], *row)
-                has_vector = node.op is notation.tabulate or stacks or not self.vectors.isdisjoint(node.args)
-                is_vector = has_vector and node.op not in (notation.element, notation.collapse)
-                if is_vector and node in self.graph.names:
-                    within[node] = whole[node]
-                else:
-                    self.rows[node] = row
-                    self.vectors.update([node] if is_vector else [])
-        names = {within[node]: name for node, name in self.graph.names.items() if node in within}
-        return Graph(self.graph.inputs, {name: whole[node] for name, node in self.graph.outputs.items()}, names)
-
-    def _is_other_stack(self, node: Node, row: tuple[Node, ...]) -> bool:
-        """Whether a value has all the rows, so that this one must be picked from it."""
-        form = self.forms.get(node, Form(0))
-        return self.rows[node] != row if node in self.rows else form.data and form.rank > len(row)
-
-    def _stays_in_row(self, node: Node) -> bool:
-        """One number for each row means nothing outside it. A vector stays only to be scaled or mapped."""
-        inside = [arg for arg in node.args if arg in self.rows]
-        if not self.vectors.issuperset(inside):
-            return True
-        if node.op is notation.product:
-            others = (self.forms[arg] for arg in node.args if arg not in inside and arg in self.forms)
-            return len(inside) == 1 and all(form.rank < 2 for form in others)
-        return node in self.starts or _is_pointwise(node)
-
-
-def _row_indices(count: int) -> tuple[Node, ...]:
-    return tuple(notation.index(name="t" + "'" * axis, kind="free", first=1) for axis in range(count))
-
-
-def _is_pointwise(node: Node, *, products: bool = False) -> bool:
-    return node.op.elementwise or node.op is notation.power or (products and node.op is notation.product)
 
 
 def _pointwise_sources(node: Node) -> list[Node]:
     """The arrays from which a value is computed entry by entry."""
-    sources = _closure([node], lambda each: each.args if _is_pointwise(each) else ())
+    sources = closure([node], lambda each: each.args if is_pointwise(each) else ())
     return [
         each for each in sources if each.op not in (ops.const, notation.collapse) and each.attrs.get("role") != "param"
     ]
 
 
-def _pointwise_users(nodes: Iterable[Node], users: Users) -> set[Node]:
-    return _closure(nodes, lambda node: [user for user in users[node] if _is_pointwise(user, products=True)])
-
-
 def _rejoins(statistic: Node, described: Iterable[Node], users: Users) -> bool:
     """Whether a statistic is combined with the value that it describes, as in `x - mean(x)`."""
-    return not _pointwise_users(described, users).isdisjoint(_pointwise_users([statistic], users))
+    return not pointwise_users(described, users).isdisjoint(pointwise_users([statistic], users))
 
 
 def _scales_data(statistic: Node, users: Users) -> bool:
     """Whether it is combined with any data that has not been reduced, as in `x/‖W x‖`."""
     data = [node for node in walk([statistic]) if node.attrs.get("role") == "data"]
     return _rejoins(statistic, data, users)
-
-
-def _closure(roots: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]]) -> set[Node]:
-    found, pending = set(), list(roots)
-    while pending:
-        node = pending.pop()
-        if node not in found:
-            found.add(node)
-            pending.extend(neighbours(node))
-    return found

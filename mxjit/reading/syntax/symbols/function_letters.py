@@ -57,7 +57,8 @@ def _greek_function(use: Use) -> str | None:
             use.source.guess(use.symbol.span | use.bracket.span, "a product", otherwise, warn=is_activation)
             return None
         is_raised = any(piece.kind == "sup" and piece.items[0].kind == "number" for piece in items)
-        may_be_factor = use.is_factor and is_raised if is_activation else is_spaced or is_raised or "T" in inside
+        is_temperature = any(piece.text == "T" for piece in within([each for each in items if each.kind != "sup"]))
+        may_be_factor = use.is_factor and is_raised if is_activation else is_spaced or is_raised or is_temperature
     return name if use.is_free and not may_be_factor else use.means(name, f"the function {name}", warn=True)
 
 
