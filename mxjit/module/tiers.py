@@ -16,9 +16,10 @@ from torch import Tensor, fx
 from mxjit.backends import torch_private
 from mxjit.ir.errors import BackendError, doubt
 from mxjit.ir.graph import Graph
+from mxjit.ir.types import N
 from mxjit.module.compiled import Code, autocast_of, is_plain
 from mxjit.module.inductor_rung import InductorRung
-from mxjit.module.mode import Mode, exercise
+from mxjit.module.mode import Mode, exercise, unsaved
 from mxjit.module.native_rung import NativeRung
 
 # A backward pass takes about twice as long as its forward pass.
@@ -61,6 +62,8 @@ class Tiers:
         self.eager, self._backend, self._note = eager, backend, note
         self._native, self._inductor = NativeRung(graph, eager, dtype, device), InductorRung(graph, eager, emit)
         self._codes: dict[object, Code] = {}
+        self._batched = [place for place, node in enumerate(graph.inputs) if N in node.shape]
+        self._unsaved: dict[tuple[bool, ...], frozenset[int]] = {(): frozenset()}
         self._lock = threading.RLock()
 
     def code_for(self, rows: int) -> Code:
@@ -117,7 +120,7 @@ class Tiers:
         if self._backend != "auto":
             code, is_final = rung.as_asked(mode, args, self._note)
             account.rungs = [] if is_final else account.rungs
-            return code
+            return _forgiving(code, self._spared(mode, args))
         if account.forgone < rung.build_seconds(mode):
             return None
         faster = self._if_faster(rung, mode, args)
@@ -126,7 +129,7 @@ class Tiers:
 
     def _if_faster(self, rung: Rung, mode: Mode, args: Sequence[Tensor]) -> Code | None:
         try:
-            code = rung.build(mode, args)
+            code = _forgiving(rung.build(mode, args), self._spared(mode, args))
             before, after = _best_times([self.eager, code], args)
         except BackendError as error:
             if error.message not in _failures:
@@ -141,12 +144,25 @@ class Tiers:
             rung.forget(mode)
         return code if after < before else None
 
+    def _spared(self, mode: Mode, args: Sequence[Tensor]) -> frozenset[int]:
+        """The places of the inputs that eager code does not save, so that a caller may change them in place."""
+        if mode.wanted not in self._unsaved:
+            self._unsaved[mode.wanted] = unsaved(self.eager, args, self._batched)
+        return self._unsaved[mode.wanted]
+
     def _on_account(self, account: _Account, mode: Mode, args: Sequence[Tensor]) -> tuple[Tensor, ...]:
         start = time.perf_counter()
         results = self.eager(*args)
         seconds = (time.perf_counter() - start) * (WITH_BACKWARD if results[0].requires_grad else 1)
         account.forgone += sum(rung.saving(mode.rows, seconds) for rung in account.rungs[:1])
         return results
+
+
+def _forgiving(code: Code, spared: frozenset[int]) -> Code:
+    """Compiled code saves every input. It gets copies of these, so that `h += model(h)` works on every tier."""
+    if not spared:
+        return code
+    return lambda *args: code(*[arg.clone() if place in spared else arg for place, arg in enumerate(args)])
 
 
 def _best_times(candidates: Sequence[Code], args: Sequence[Tensor]) -> list[float]:

@@ -127,6 +127,21 @@ def test_a_change_in_place_before_the_backward_pass_raises(model, changed):
         result.sum().backward()
 
 
+def test_an_input_that_eager_code_does_not_save_may_change_in_place():
+    def gradient(backend):
+        x = normal(20, 6).requires_grad_()
+        h = 2 * x
+        h += network(backend, "y = W relu(x)")(h)
+        return with_gradients(h, x)
+
+    assert_close(gradient("native"), gradient("eager"))
+
+
+def test_the_slope_of_silu_far_out():
+    x = torch.tensor([1e8, -1e8], requires_grad=True)
+    assert torch.autograd.grad(mxjit.compile("y = silu(x)", backend="native")(x).sum(), x)[0].tolist() == [1, 0]
+
+
 def test_what_the_result_does_not_depend_on_gets_no_gradient():
     model = mxjit.compile("y = a·x + sign(b·x)", backend="native")
     model(torch.ones(3)).sum().backward()

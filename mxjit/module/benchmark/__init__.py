@@ -69,14 +69,16 @@ def benchmarks(
         each if isinstance(each, Tensor) and against is not None else as_tensor("an input", each).to(result)
         for each in inputs
     ]
+    # A peer may work in place.
+    copies = [each.detach().clone().requires_grad_(each.requires_grad) for each in tensors]
     name, peer = ("yours", against) if against is not None else ("script", peers.exported(model).to(result))
     ours = {tier: Side(f"mxjit, {tier}", each, tensors) for tier, each in tiers.items()}
-    quick = [Side(f"{name}, eager", peer, tensors), *(side for tier, side in ours.items() if tier != "inductor")]
+    quick = [Side(f"{name}, eager", peer, copies), *(side for tier, side in ours.items() if tier != "inductor")]
     with peers.buffers_kept(peer):
-        why_unchecked = peers.why_incomparable(model, peer, tensors)
+        why_unchecked = peers.why_incomparable(model, peer, copies)
         yield Benchmark.of(time_in_turns(quick), why_unchecked)
         if "inductor" in ours:
-            compiled = Side(f"{name}, torch.compile", _compiled(peer), tensors)
+            compiled = Side(f"{name}, torch.compile", _compiled(peer), copies)
             yield Benchmark.of(time_in_turns([quick[0], compiled, *quick[1:], ours["inductor"]]), why_unchecked)
 
 
