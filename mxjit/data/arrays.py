@@ -62,10 +62,19 @@ def aligned(name: str, values: Any, index: pd.Index[Any] | None) -> Any:
         hint = "to match it by position, pass its .to_numpy()"
         doubt(f"{quoted(name)} has other rows than the table, or another order, and was matched by its index; {hint}")
         return values.iloc[places]
+    # Plain counting, on either side, says nothing about which rows are meant.
+    if is_comparable and places.max(initial=-1) >= 0 and not (_counts(own) or _counts(index)):
+        lacking = quoted(str(index[int(places.argmin())]))
+        hint = "put the Series in one DataFrame, which aligns them, or pass .to_numpy() to match by position"
+        raise DataError(f"the index of {quoted(name)} has some of the table's rows, but lacks {lacking}", help=hint)
     if len(own) == len(index):
         hint = "if that is right, pass its .to_numpy()"
         doubt(f"the index of {quoted(name)} does not match the table's rows, so it was matched by position; {hint}")
     return values
+
+
+def _counts(index: pd.Index[Any]) -> bool:
+    return np.array_equal(index, np.arange(len(index)))
 
 
 def _named(source: Any) -> list[tuple[str, Any]]:

@@ -196,7 +196,8 @@ class Column:
 
     @cached_property
     def labels(self) -> Labels:
-        if self.cells.texts is None or self.holds == "number":
+        # Words among numbers, such as a control among doses, are labels of their own.
+        if self.cells.texts is None or (self.holds == "number" and not np.isinf(self.numbers).any()):
             return self._number_labels()
         spellings, spelling_of = self._spellings
         absent = missing_labels(spellings) | self.style.missing

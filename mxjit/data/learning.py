@@ -17,7 +17,7 @@ from mxjit.data.preparation import Preparation
 from mxjit.data.samples import Samples
 from mxjit.data.sequences import longest
 from mxjit.data.store import in_parallel
-from mxjit.data.suspicions import doubt_numbers, doubt_serial_numbers, doubt_spellings
+from mxjit.data.suspicions import doubt_left_out, doubt_numbers, doubt_serial_numbers, doubt_spellings
 from mxjit.data.table import Table
 from mxjit.ir.errors import DataError, doubt
 from mxjit.ir.types import Array
@@ -121,6 +121,8 @@ def _features(samples: Samples, rows: Array, report: dict[str, str]) -> list[Fea
     for name, (part, fate) in zip(names, in_parallel(learnt, names, alone), strict=True):
         report[name] = fate
         parts += [part] if part else []
+        if not part:
+            doubt_left_out(table.column(name))
     if not parts:
         fates = "; ".join(f"{quoted(name)} is {report[name]}" for name in names[:8])
         hint = f"{fates}; name a column in `features` to use it anyway" if names else None

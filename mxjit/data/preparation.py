@@ -166,6 +166,7 @@ class Preparation:
             self._compare_units(table)
             self._check_past(table, series)
             self._check_lengths(table, sequences)
+            self._check_blank_rows(table)
         has_past = ~series.lacking_past(request.window or 0) if series else np.ones(len(sequences or table), bool)
         complete, inputs = has_past.copy(), {}
         if request.vector:
@@ -230,6 +231,15 @@ class Preparation:
         if sequences and steps and (count := int(np.count_nonzero(sequences.lengths > steps))):
             found = f"{table.name} has {counted(count, 'sequence')} longer than any in training"
             doubt(f"{found}; the last {steps} steps count")
+
+    def _check_blank_rows(self, table: Table) -> None:
+        """A row of units or a note in a file for prediction would get a number like any other."""
+        numbers = [table.column(part.column) for part in self.parts if isinstance(part, Number)]
+        if len(numbers) > 1 and all(column.gaps and not column.shape for column in numbers):
+            blank = np.flatnonzero(np.logical_and.reduce([~np.isfinite(column.numbers) for column in numbers]))
+            for first in blank[:1].tolist():
+                found = f"{table.where(first)} has none of the numbers that the model takes"
+                doubt(f"{found}; the predictions for {counted(blank.size, 'such row')} rest on training medians")
 
     def _padded_length(self, table: Table) -> int | None:
         """How many steps a long table's sequences are given, if any input has steps."""

@@ -29,7 +29,7 @@ from mxjit.ir.types import Array
 from mxjit.portable import splits
 from mxjit.portable.cells import counted, listing, quoted
 from mxjit.portable.labels import Label, places_among
-from mxjit.portable.numbers import numeral
+from mxjit.portable.numbers import SHORT_CLOCK, WHOLE_CLOCK, is_short_clock
 from mxjit.portable.sequences import Sequences
 
 
@@ -228,9 +228,8 @@ def named_values(column: Column) -> Array:
         return checked(column, column.days, "a date")
     if column.holds == "text" and np.isinf(column.numbers).any() and not np.isfinite(column.numbers).any():
         row = int(np.isinf(column.numbers).argmax())
-        if numeral(f"{column.cell(row)}:00"):
-            hint = "write all three parts, as in 18:30:00 or 0:18:30"
-            raise column.fault(row, "may be hours and minutes, or minutes and seconds", hint)
+        if is_short_clock(column.cell(row)):
+            raise column.fault(row, SHORT_CLOCK, WHOLE_CLOCK)
         hint = (
             "a formula names only columns of numbers: take labels through an x, as in y = Wx + b, or fit each with by"
         )

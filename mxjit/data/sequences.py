@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 
+from mxjit.data.arrays import cells_of
 from mxjit.data.column import Column
 from mxjit.data.table import Table, checked
 from mxjit.ir.errors import DataError, doubt
@@ -14,7 +15,9 @@ from mxjit.portable.cells import counted, quoted
 from mxjit.portable.sequences import Sequences, Series
 
 MOST_STEPS = 10_000
-_TIME_HEADER = re.compile(r"(t|(?i:time|step|period|year|week|day|hour)s?)( ?[(\[].*)?$")
+_TIME_HEADER = re.compile(
+    r"(t|(?i:time(stamp)?|step|period|year|month|week|day|hour|minute|second)s?)( ?[(\[].*|_.{1,4})?$"
+)
 
 
 def sequences_of(table: Table, id_name: str, order_name: str) -> Sequences:
@@ -67,7 +70,7 @@ def present(column: Column, values: Array, blank: Array) -> Array:
 
 def check_time_order(table: Table, series: Series) -> None:
     """Windows take the rows as they stand, which is wrong for a file with its newest row first, or several series."""
-    dated = [column for column in table.columns.values() if column.holds == "date"]
+    dated = _dated(table)
     for column in dated if len(dated) == 1 else ():
         try:
             days = column.days
@@ -87,7 +90,7 @@ def check_time_order(table: Table, series: Series) -> None:
 
 def check_time_steps(table: Table, series: Series) -> None:
     """A window takes the rows above for the steps before, which they are not where the table lacks some."""
-    dated = [column for column in table.columns.values() if column.holds == "date"]
+    dated = _dated(table)
     timed = (column for column in table.columns.values() if _TIME_HEADER.match(column.name) and not column.shape)
     for column in dated or [column for column in timed if column.holds == "number"]:
         try:
@@ -104,6 +107,14 @@ def check_time_steps(table: Table, series: Series) -> None:
             found = f"{column.where(after)}: {jump}, and lags and windows step over {counted(gaps.size, 'such gap')}"
             doubt(f"{found}; add the missing rows with a blank target, and no window that holds one is trained on")
         return
+
+
+def _dated(table: Table) -> list[Column]:
+    """The columns of dates, or else a DataFrame's index of dates, which is no column unless it has a name."""
+    found = [column for column in table.columns.values() if column.holds == "date"]
+    if found or table.index is None or table.index.inferred_type != "datetime64":
+        return found
+    return [Column("the index", cells_of(table.index), table.where)]
 
 
 def _days_between(earlier: Array, later: Array) -> Array:

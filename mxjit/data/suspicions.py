@@ -17,6 +17,7 @@ from mxjit.portable.conventions import how_to
 from mxjit.portable.dates import date_text, parse_dates
 from mxjit.portable.indices import spread
 from mxjit.portable.labels import label_key, number_label, spelling
+from mxjit.portable.numbers import SHORT_CLOCK, WHOLE_CLOCK, is_short_clock
 
 _DATE_HEADER = re.compile(r"(?<![A-Za-z])(?i:date|datetime|datum|fecha|day|timestamp)(?![a-z])|[a-z]Date(?![a-z])")
 _PACKED_DATE = re.compile(r"^((?:19|20)[0-9]{2})([0-9]{2})([0-9]{2})$")
@@ -45,6 +46,16 @@ def doubt_spellings(column: Column) -> None:
     if apart := next((sorted(family) for family in families.values() if len(family) > 1), None):
         hint = f"confirm that with {how_to('case', 'keep')}, or merge them with case=ignore"
         doubt(f"{name} has labels that differ only in case, {listing(apart)}, which were kept apart; {hint}")
+
+
+def doubt_left_out(column: Column) -> None:
+    """Say so where a column is of no use only because of how it was read."""
+    if column.holds != "text" or not column.sample:
+        return
+    if all(map(is_short_clock, column.sample)):
+        doubt(f"{quoted(column.name)} was left out, since {column.sample[0]} {SHORT_CLOCK}; {WHOLE_CLOCK}")
+    elif len(set(map(label_key, column.sample))) == 1:
+        doubt_spellings(column)
 
 
 def doubt_numbers(column: Column, rows: Array | slice, *, is_input: bool) -> None:

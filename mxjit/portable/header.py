@@ -151,7 +151,8 @@ def _below_units(rows: list[Record], data: int, pattern: Pattern, name: str) -> 
         return rows[0]  # words that recur are cells of the data
     for row in units:
         if not is_comment(row.cells) or pattern.fits(row.cells):
-            doubt(f"{name}, line {row.line} was taken for a row of units and left out")
+            hint = f"if it is the header, pass {how_to('skip', str(row.line - 1))}"
+            doubt(f"{name}, line {row.line} was taken for a row of units and left out; {hint}")
     return extra[-1] if extra else rows[0]
 
 

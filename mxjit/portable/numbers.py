@@ -35,6 +35,8 @@ _CLOCK = re.compile(
 )
 _DOTTED_CLOCK = re.compile(r"(?:[01]?[0-9]|2[0-4])\.[0-5][0-9]\.[0-5][0-9]")
 _HALF_DAY_CLOCK = re.compile(r"(0?[1-9]|1[0-2])(:[0-9]{2})(:[0-9.,]{2,33})? ?([ap])\.?m\.?", re.IGNORECASE)
+SHORT_CLOCK = "may be hours and minutes, or minutes and seconds"
+WHOLE_CLOCK = "write all three parts, as in 18:30:00 or 0:18:30"
 _SHIFTS = {"%": 2, "‰": 3}
 _TRUTH = {"true": 1.0, "false": 0.0}
 
@@ -83,6 +85,10 @@ def _as_duration(cell: str) -> str:
         hour, minutes, seconds, half = clock.groups(":00")
         return f"{int(hour) % 12 + (12 if half in 'pP' else 0)}{minutes}{seconds}"
     return cell.replace(".", ":") if _DOTTED_CLOCK.fullmatch(cell) else cell
+
+
+def is_short_clock(cell: str) -> bool:
+    return _CLOCK.fullmatch(f"{cell}:00") is not None
 
 
 def is_ambiguous(cell: str) -> bool:

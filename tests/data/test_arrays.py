@@ -81,6 +81,8 @@ def test_series_are_matched_by_their_index():
     with pytest.warns(Doubt, match="does not match the table's rows, so it was matched by position"):
         assert_array_equal(samples.weights(pd.Series([10, 20, 30])), [10, 20, 30])
     assert_array_equal(samples.weights(frame.v), [1, 2, 3])
+    with pytest.raises(DataError, match="has some of the table's rows, but lacks '9'"):
+        read({"v": frame.v.drop(5), "y": frame.y.drop(9)})
 
 
 def test_a_series_with_a_value_for_each_sequence_is_matched_by_id():

@@ -1,6 +1,7 @@
 """Columns that may mean something other than they seem to."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -120,6 +121,7 @@ DAYS = np.datetime64("2024-01-01") + np.arange(90)
         ("date", np.delete(DAYS[np.is_busday(DAYS)], 7), "over 1 such gap;"),
         ("date", np.delete(np.arange("2020-01", "2024-01", dtype="datetime64[M]"), [3, 9]), "over 2 such gaps"),
         ("Year", np.r_[1900:1914, 1919:1940], "'Year' jumps from 1913 to 1919"),
+        ("time_s", np.r_[0:14, 19:40], "'time_s' jumps from 13 to 19"),
         ("date", DAYS[np.is_busday(DAYS)], ""),
         ("date", np.arange("2020-01", "2024-01", dtype="datetime64[M]"), ""),
         ("sales", np.r_[1900:1914, 1919:1940], ""),
@@ -131,6 +133,33 @@ def test_a_window_that_steps_over_missing_times(header, times, said):
     with collecting_doubts() as later:
         replay(preparation, data)
     assert [said in each if said else not each for each in (in_training, " ".join(later))] == [True, True]
+
+
+@pytest.mark.parametrize(("rows", "said"), [(np.r_[:20, 25:40], "jumps from"), (np.r_[39:-1:-1], "goes back in time")])
+def test_an_index_of_dates_needs_no_name(rows, said):
+    assert said in said_of(pd.DataFrame({"y": NOISE[0, rows]}, pd.DatetimeIndex(DAYS[rows])), window=2)[1]
+
+
+def test_words_among_numbers_are_groups_of_their_own():
+    doses = ["0.1", "0.3", "1", "3", "10", "DMSO", "untreated"]
+    data = {"dose": doses * 4, "u": U[:28], "y": U[:28] * np.tile(U[:7], 4)}
+    fit = mxjit.fit("y = a u", data, by="dose", progress=False)
+    assert_allclose(fit.predict({"dose": doses, "u": np.ones(7)}), U[:7])
+    assert_allclose(fit.predict({"dose": [0.3, 10], "u": [1, 1]}), [2, 5])
+
+
+@pytest.mark.parametrize(
+    ("cells", "said"),
+    [(["ABC", "Abc", "abc"] * 10, "if case tells them apart"), ([f"6:{n}" for n in range(10, 40)], "all three parts")],
+)
+def test_a_column_that_reading_makes_useless(cells, said):
+    assert said in said_of({"g": cells, "u": U, "y": NOISE[0, :30]})[1]
+
+
+def test_a_prediction_from_no_number_at_all():
+    fit = mxjit.fit("y = Wx + b", {"u": U, "v": NOISE[0, :30], "y": NOISE[1, :30]}, progress=False)
+    with pytest.warns(Doubt, match="line 2 has none of the numbers"):
+        fit.predict(b"u,v\n-,-\n1,2\n3,\n")
 
 
 def test_each_series_has_its_own_times():

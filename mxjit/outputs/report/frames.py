@@ -8,7 +8,7 @@ import pandas as pd
 from mxjit.data import Table
 from mxjit.data.table import checked
 from mxjit.fitting import exact
-from mxjit.ir.errors import OptionError
+from mxjit.ir.errors import OptionError, doubt
 from mxjit.ir.types import Array
 from mxjit.model.fitted import FittedModel, entry_labels
 from mxjit.model.observed import mapped
@@ -40,6 +40,11 @@ def band_frame(fit: FittedModel, table: Table, level: float) -> pd.DataFrame:
     if np.prod(fit.program.result_shape) != 1:
         raise OptionError("bands need a result that is one number or one probability")
     encoded, weights = fit.encode(table), _weights(fit, table)
+    if weights is None and (header := fit.recipe and fit.recipe.sample_weight) and fit.program.explicit is None:
+        doubt(
+            "a model file of format 1 lacks the mean weight, so its prediction band is that of a row of weight 1;"
+            f" give the column {header}, or fit again"
+        )
     columns: dict[str, Array] = {}
     for member, rows in fit.members(table, np.flatnonzero(encoded.complete)):
         inputs = {name: values[rows] for name, values in encoded.inputs.items()}
