@@ -15,9 +15,8 @@ from mxjit.portable.cells import counted, quoted
 from mxjit.portable.sequences import Sequences, Series
 
 MOST_STEPS = 10_000
-_TIME_HEADER = re.compile(
-    r"(t|(?i:time(stamp)?|step|period|year|month|week|day|hour|minute|second)s?)( ?[(\[].*|_.{1,4})?$"
-)
+_TIMES = "time|timestamp|step|period|year|month|week|day|hour|minute|second"
+_TIME_HEADER = re.compile(rf"(t|(?i:{_TIMES})s?)( ?[(\[].*|_.{{1,4}})?$")
 
 
 def sequences_of(table: Table, id_name: str, order_name: str) -> Sequences:
