@@ -40,6 +40,7 @@ _dispatch_modes = _found("torch._C:_len_torch_dispatch_stack", lambda: 1)
 _has_function_modes = _found("torch._C:_is_torch_function_mode_enabled", lambda: True)
 _function_modes = _found("torch.overrides:_get_current_function_mode_stack", lambda: [None])
 _DefaultDevice = _found("torch.utils._device:DeviceContext", ())
+_has_autocast = _found("torch._C:_is_any_autocast_enabled", lambda: True)
 _saved_tensor_hooks = _found("torch._C._autograd:_top_saved_tensors_default_hooks", lambda ignore_tracing: True)
 _is_jit_tracing = _found("torch._C:_is_tracing", torch.jit.is_tracing)  # type: ignore[attr-defined]
 # The library through which torch's own OpenMP can be found.
@@ -49,6 +50,18 @@ can_swap_storage: Callable[[Tensor, Tensor], bool] = _found(
     "torch:_has_compatible_shallow_copy_type",
     lambda old, new: old.device.type == new.device.type or {old.device.type, new.device.type} == {"cpu", "cuda"},
 )
+
+
+def is_at_rest() -> bool:
+    """Whether no tracer, transform, mode or autocast is at work. One question, for the path of every call."""
+    return not (
+        _is_jit_tracing()
+        or _is_in_functorch()
+        or _dispatch_modes()
+        or _has_function_modes()
+        or _has_autocast()
+        or getattr(forward_ad, "_current_level", 0) >= 0
+    )
 
 
 def is_transformed() -> bool:

@@ -21,15 +21,13 @@ UNROLL_LIMIT = 200
 
 Code: TypeAlias = Callable[..., tuple[Tensor, ...]]
 
-_PLAIN_TYPES = frozenset({Tensor, torch.nn.Parameter})
+PLAIN_TYPES = frozenset({Tensor, torch.nn.Parameter})
 _stretches = itertools.count()
 
 
 def is_plain(args: Sequence[Tensor]) -> bool:
     """Whether this is an ordinary call, rather than one that something is tracing or transforming."""
-    return _PLAIN_TYPES.issuperset(map(type, args)) and not (
-        torch_private.is_traced() or torch_private.is_transformed()
-    )
+    return PLAIN_TYPES.issuperset(map(type, args)) and not (torch_private.is_traced() or torch_private.is_transformed())
 
 
 def autocast_of(like: Tensor) -> torch.dtype | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +17,7 @@ from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array, concrete
 from mxjit.module.compiled import Code, is_plain
 
-_is_negated = Tensor.is_neg
+_is_negated, _threads = Tensor.is_neg, torch.get_num_threads
 
 
 @functools.cache
@@ -27,68 +26,34 @@ def host() -> Array:
 
 
 class Native:
-    """One mode of calling one graph, for any batch size."""
+    """One mode of calling one graph, for any batch size. Every line of a call shows in its time."""
 
     def __init__(self, graph: Graph, kernels: Kernels, eager: Code) -> None:
         (result,) = graph.outputs.values()
-        self.kernels, self.eager = kernels, eager
-        self._sample = concrete(result.shape[1:])
+        self.kernels, self.eager, self.sample = kernels, eager, concrete(result.shape[1:])
+        self.call = self._with_gradients if kernels.backward else self._without_gradients
 
-    def call(self, *args: Tensor) -> tuple[Tensor, ...]:
-        if torch_private.has_observers() or any(map(_is_negated, args)):
+    def _without_gradients(self, *args: Tensor) -> tuple[Tensor, ...]:
+        if any(map(_is_negated, args)):
             return self.eager(*args)
-        if self.kernels.backward:
-            try:
-                return (_apply(self, *args),)
-            except _Unsuited:
-                return self.eager(*args)
-        result = args[0].new_empty((args[0].shape[0], *self._sample))
-        tensors = (*args, result)
-        if (outcome := self.kernels.forward.run(tensors, torch.get_num_threads())) and not _ran_on_copies(
-            self.kernels.forward, tensors, outcome
-        ):
+        kernel, first = self.kernels.forward, args[0]
+        tensors = (*args, result := first.new_empty(first.shape[0], *self.sample))
+        if (outcome := kernel.run(tensors, _threads())) and not _ran_on_copies(kernel, tensors, outcome):
             return self.eager(*args)
         return (result,)
 
-    def forward(self, args: Sequence[Tensor]) -> list[Tensor]:
-        """The result, and any tape."""
-        kernels, rows = self.kernels, args[0].shape[0]
-        filled = [args[0].new_empty((rows, *self._sample))]
-        if kernels.tape_size:
-            filled.append(args[0].new_empty((math.ceil(rows / kernels.block_rows), kernels.tape_size)))
-        tensors = (*args, *filled)
-        if (outcome := kernels.forward.run(tensors, torch.get_num_threads())) and not _ran_on_copies(
-            kernels.forward, tensors, outcome
-        ):
-            raise _Unsuited
-        return filled
-
-    def backward(self, args: Sequence[Tensor], cotangent: Tensor, tape: Sequence[Tensor]) -> list[Tensor | None] | None:
-        """Each input's gradient, unless the kernel cannot give them."""
-        kernels = self.kernels
-        assert kernels.backward
-        if torch.is_grad_enabled() or not is_plain((cotangent,)) or cotangent.is_neg():
-            return None
-        if torch_private.has_observers():
-            return None
-        gradients: list[Tensor | None] = [None] * len(args)
-        filled = []
-        for index in kernels.differentiated:
-            gradients[index] = gradient = torch.empty_like(args[index], memory_format=torch.contiguous_format)
-            filled.append(gradient)
-        tensors = (*args, cotangent, *filled, *tape)
-        if (outcome := kernels.backward.run(tensors, torch.get_num_threads())) and not _ran_on_copies(
-            kernels.backward, tensors, outcome
-        ):
-            return None
-        return gradients
+    def _with_gradients(self, *args: Tensor) -> tuple[Tensor, ...]:
+        try:
+            return self.eager(*args) if any(map(_is_negated, args)) else (_apply(self, *args),)
+        except _Unsuited:
+            return self.eager(*args)
 
 
 def _ran_on_copies(kernel: TensorKernel, tensors: Sequence[Tensor], outcome: int) -> bool:
     """Try again, if strides were all that stood in the way. The outputs are contiguous already."""
     if outcome != Outcome.NOT_CONTIGUOUS:
         return False
-    return kernel.run(tuple([each.contiguous() for each in tensors]), torch.get_num_threads()) == Outcome.DONE
+    return kernel.run(tuple([each.contiguous() for each in tensors]), _threads()) == Outcome.DONE
 
 
 class _Unsuited(Exception):
@@ -98,20 +63,36 @@ class _Unsuited(Exception):
 class _Kernels(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, native: Native, *args: Tensor) -> Tensor:
-        result, *tape = native.forward(args)
+        kernels, first = native.kernels, args[0]
+        rows = first.shape[0]
+        result = first.new_empty(rows, *native.sample)
+        tape = (first.new_empty(-(-rows // kernels.block_rows), kernels.tape_size),) if kernels.tape_size else ()
+        kernel, tensors = kernels.forward, (*args, result, *tape)
+        if (outcome := kernel.run(tensors, _threads())) and not _ran_on_copies(kernel, tensors, outcome):
+            raise _Unsuited
         ctx.native = native
         ctx.save_for_backward(*args, *tape)
         return result
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Tensor) -> tuple[Tensor | None, ...]:
-        native, saved, wanted = ctx.native, ctx.saved_tensors, ctx.needs_input_grad[1:]
-        args, tape = saved[: len(wanted)], saved[len(wanted) :]
-        gradients = native.backward(args, cotangents[0], tape)
-        if gradients is None:
-            with torch.autocast("cpu", enabled=False):
-                gradients = runtime.gradients_by(lambda *args: native.eager(*args)[0], args, wanted, cotangents[0])
-        return None, *gradients
+        native, saved, (cotangent,) = ctx.native, ctx.saved_tensors, cotangents
+        kernels, count = native.kernels, len(saved) - bool(native.kernels.tape_size)
+        args = saved[:count]
+        is_usual = type(cotangent) is Tensor and torch_private.is_at_rest()
+        is_usual = is_usual or (is_plain(cotangents) and not torch_private.has_observers())
+        if is_usual and not (torch.is_grad_enabled() or cotangent.is_neg()):
+            gradients: list[Tensor | None] = [None] * count
+            filled = []
+            for index in kernels.differentiated:
+                gradients[index] = gradient = torch.empty_like(args[index], memory_format=torch.contiguous_format)
+                filled.append(gradient)
+            kernel, tensors = kernels.backward, (*args, cotangent, *filled, *saved[count:])
+            if not (outcome := kernel.run(tensors, _threads())) or _ran_on_copies(kernel, tensors, outcome):
+                return None, *gradients
+        with torch.autocast("cpu", enabled=False):
+            wanted = ctx.needs_input_grad[1:]
+            return None, *runtime.gradients_by(lambda *args: native.eager(*args)[0], args, wanted, cotangent)
 
 
 _apply = torch_private.quick_apply(_Kernels)

@@ -17,7 +17,7 @@ from mxjit.backends import torch_private
 from mxjit.ir.errors import BackendError, doubt
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import N
-from mxjit.module.compiled import Code, autocast_of, is_plain
+from mxjit.module.compiled import PLAIN_TYPES, Code, autocast_of, is_plain
 from mxjit.module.inductor_rung import InductorRung
 from mxjit.module.mode import Mode, exercise, unsaved
 from mxjit.module.native_rung import NativeRung
@@ -87,18 +87,20 @@ class Tiers:
 
     def _dispatcher(self, rungs: Sequence[Rung]) -> Code:
         """For batches of about one size. It is a closure because this is the path of every call."""
-        eager, has_hooks = self.eager, torch_private.has_saved_tensor_hooks
+        eager, has_hooks, is_at_rest = self.eager, torch_private.has_saved_tensor_hooks, torch_private.is_at_rest
+        are_plain, is_grad_enabled = PLAIN_TYPES.issuperset, torch.is_grad_enabled
         chosen: dict[object, Code] = {}
         accounts: dict[object, _Account] = {}
 
         def run(*args: Tensor) -> tuple[Tensor, ...]:
-            if not is_plain(args):
-                return eager(*args)
-            key = autocast_of(args[0]), torch.is_grad_enabled() and (has_hooks(), *map(_requires_grad, args))
+            key: object = is_grad_enabled() and (has_hooks(), *map(_requires_grad, args))
+            if not (is_at_rest() and are_plain(map(type, args))):
+                if not is_plain(args) or torch_private.has_observers():
+                    return eager(*args)
+                if autocast := autocast_of(args[0]):
+                    key = autocast, key
             if code := chosen.get(key):
                 return code(*args)
-            if torch_private.has_observers() and self._backend == "auto":  # they would see the trials, and spoil them
-                return eager(*args)
             mode = Mode.of(args)
             with self._lock:
                 account = accounts.setdefault(key, _Account([rung for rung in rungs if rung.serves(mode)]))
