@@ -30,6 +30,7 @@ from mxjit.module.options import Options
 from mxjit.module.parameters import LazyParameters
 from mxjit.module.pickling import as_plain, from_plain
 from mxjit.module.sources import Sizes, Source
+from mxjit.module.tiers import kernel_key
 from mxjit.module.traces import Output, Signature, Trace, TraceCache, TraceRecord, has_dropout, ir_dtype
 
 REPR_WIDTH = 100
@@ -87,16 +88,23 @@ class FormulaModule(LazyParameters):
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Tensor:
         """The formula's result for each sample of a batch."""
-        # This is `_call`'s first step over again, because one more Python call shows on the smallest formulas.
+        # These are `_call`'s first steps over again, because one more Python call shows on the smallest formulas.
         if not (kwargs or is_dynamo_compiling()):
+            cache = self._cache
             try:
-                params = [*map(self._parameters.__getitem__, self._names)]
-                key = ("forward", self.training, _placed(params[0]) if params else None, *map(_guarded, args))
-                code = self._cache.shortcuts[key]
+                tensors: tuple[Any, ...] = (*args, *map(self._parameters.__getitem__, self._names))
+            except KeyError:  # pruned or parametrised
+                return self._call("forward", arguments.in_order(self._inputs, args, kwargs))
+            kernels = cache.kernels.get(self.training)
+            if kernels and args and (code := kernels.get(kernel_key(tensors))) and (results := code(*tensors)):
+                return results[0]
+            try:
+                placed = _placed(tensors[len(args)]) if self._names else None
+                code = cache.shortcuts["forward", self.training, placed, *map(_guarded, args)]
             except (KeyError, AttributeError, TypeError):
                 pass
             else:
-                return code(*args, *params)[0]
+                return code(*tensors)[0]
         return self._call("forward", arguments.in_order(self._inputs, args, kwargs))
 
     def logits(self, /, *args: Any, **kwargs: Any) -> Tensor:
@@ -192,6 +200,8 @@ class FormulaModule(LazyParameters):
                 trace, batch = self._guard(output, tensors)
             code = trace.shortcut(batch, tensors)
             self._cache.remember(key, code)
+            if output == "forward" and trace.is_direct:
+                self._cache.kernels[self.training] = trace.tiers.kernels
             params = self._values()  # the first call may have replaced them
         return code(*tensors, *params)[0]
 

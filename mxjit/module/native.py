@@ -26,7 +26,10 @@ def host() -> Array:
 
 
 class Native:
-    """One mode of calling one graph, for any batch size. Every line of a call shows in its time."""
+    """One mode of calling one graph, for any batch size. Every line of a call shows in its time.
+
+    The kernels check each tensor's shape, dtype and device. `call` gives nothing for tensors that they decline.
+    """
 
     def __init__(self, graph: Graph, kernels: Kernels, eager: Code) -> None:
         (result,) = graph.outputs.values()
@@ -35,18 +38,18 @@ class Native:
 
     def _without_gradients(self, *args: Tensor) -> tuple[Tensor, ...]:
         if any(map(_is_negated, args)):
-            return self.eager(*args)
+            return ()
         kernel, first = self.kernels.forward, args[0]
         tensors = (*args, result := first.new_empty(first.shape[0], *self.sample))
         if (outcome := kernel.run(tensors, _threads())) and not _ran_on_copies(kernel, tensors, outcome):
-            return self.eager(*args)
+            return ()
         return (result,)
 
     def _with_gradients(self, *args: Tensor) -> tuple[Tensor, ...]:
         try:
-            return self.eager(*args) if any(map(_is_negated, args)) else (_apply(self, *args),)
+            return () if any(map(_is_negated, args)) else (_apply(self, *args),)
         except _Unsuited:
-            return self.eager(*args)
+            return ()
 
 
 def _ran_on_copies(kernel: TensorKernel, tensors: Sequence[Tensor], outcome: int) -> bool:

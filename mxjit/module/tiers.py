@@ -30,7 +30,9 @@ TRIAL_SECONDS = 0.1
 
 Rung: TypeAlias = NativeRung | InductorRung
 
-_requires_grad = operator.attrgetter("requires_grad")
+_requires_grad, _is_grad_enabled = operator.attrgetter("requires_grad"), torch.is_grad_enabled
+_has_hooks, _is_at_rest = torch_private.has_saved_tensor_hooks, torch_private.is_at_rest
+_are_plain = PLAIN_TYPES.issuperset
 # Each is worth one warning in a process.
 _failures: set[str] = set()
 
@@ -62,6 +64,8 @@ class Tiers:
         self.eager, self._backend, self._note = eager, backend, note
         self._native, self._inductor = NativeRung(graph, eager, dtype, device), InductorRung(graph, eager, emit)
         self._codes: dict[object, Code] = {}
+        # The native code that calls have settled on, by `kernel_key`. It needs no guard, and declines what is unsuited.
+        self.kernels: dict[object, Code] = {}
         self._batched = [place for place, node in enumerate(graph.inputs) if N in node.shape]
         self._unsaved: dict[tuple[bool, ...], frozenset[int]] = {(): frozenset()}
         self._lock = threading.RLock()
@@ -87,30 +91,32 @@ class Tiers:
 
     def _dispatcher(self, rungs: Sequence[Rung]) -> Code:
         """For batches of about one size. It is a closure because this is the path of every call."""
-        eager, has_hooks, is_at_rest = self.eager, torch_private.has_saved_tensor_hooks, torch_private.is_at_rest
-        are_plain, is_grad_enabled = PLAIN_TYPES.issuperset, torch.is_grad_enabled
+        eager = self.eager
         chosen: dict[object, Code] = {}
         accounts: dict[object, _Account] = {}
 
         def run(*args: Tensor) -> tuple[Tensor, ...]:
-            key: object = is_grad_enabled() and (has_hooks(), *map(_requires_grad, args))
-            if not (is_at_rest() and are_plain(map(type, args))):
+            key: object = _is_grad_enabled() and (_has_hooks(), *map(_requires_grad, args))
+            if not (_is_at_rest() and _are_plain(map(type, args))):
                 if not is_plain(args) or torch_private.has_observers():
                     return eager(*args)
                 if autocast := autocast_of(args[0]):
                     key = autocast, key
             if code := chosen.get(key):
-                return code(*args)
+                return code(*args) or eager(*args)
             mode = Mode.of(args)
             with self._lock:
                 account = accounts.setdefault(key, _Account([rung for rung in rungs if rung.serves(mode)]))
+                is_native = account.rungs[:1] == [self._native]
                 code = chosen.get(key) or self._moved_up(account, mode, args)
                 # A checkpoint runs a call again later, and expects the same code.
-                if not account.rungs or (mode.wanted and has_hooks()):
+                if not account.rungs or (mode.wanted and _has_hooks()):
                     chosen[key] = code or eager
+                    if code and is_native and (exact := kernel_key(args)):
+                        self.kernels[exact] = code
                     if account.rungs and not code:
                         self._note(f"stayed eager {mode}: a checkpoint needs the same code each time")
-            return code(*args) if code else self._on_account(account, mode, args)
+            return (code(*args) or eager(*args)) if code else self._on_account(account, mode, args)
 
         return run
 
@@ -132,7 +138,7 @@ class Tiers:
     def _if_faster(self, rung: Rung, mode: Mode, args: Sequence[Tensor]) -> Code | None:
         try:
             code = _forgiving(rung.build(mode, args), self._spared(mode, args))
-            before, after = _best_times([self.eager, code], args)
+            before, after = _best_times([self.eager, lambda *args: code(*args) or self.eager(*args)], args)
         except BackendError as error:
             if error.message not in _failures:
                 _failures.add(error.message)
@@ -158,6 +164,13 @@ class Tiers:
         seconds = (time.perf_counter() - start) * (WITH_BACKWARD if results[0].requires_grad else 1)
         account.forgone += sum(rung.saving(mode.rows, seconds) for rung in account.rungs[:1])
         return results
+
+
+def kernel_key(args: Sequence[Tensor]) -> object:
+    """None for a call that something is watching, which a kernel cannot serve."""
+    if not (_is_at_rest() and _are_plain(map(type, args))):
+        return None
+    return len(args), args[0].shape, _is_grad_enabled() and (_has_hooks(), *map(_requires_grad, args))
 
 
 def _forgiving(code: Code, spared: frozenset[int]) -> Code:

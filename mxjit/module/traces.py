@@ -103,6 +103,11 @@ class Trace:
             self.graph, self.module.forward, self._emit, options.backend, self.dtype, self.device, record.notes.append
         )
 
+    @property
+    def is_direct(self) -> bool:
+        """Whether the code takes nothing but a call's own tensors and the parameters."""
+        return not (self.dropout or self.constants or self.widens)
+
     def call(self, code: Code, batch: Sizes, tensors: Sequence[Tensor], params: Sequence[Tensor]) -> Tensor:
         """Run on inputs, followed by any target, that have these leading axes."""
         count = math.prod(batch)
@@ -121,7 +126,7 @@ class Trace:
     def shortcut(self, batch: Sizes, tensors: Sequence[Tensor]) -> Code:
         """The quickest way to repeat a call: a function of its tensors and then the parameters."""
         code, count = self.tiers.code_for(math.prod(batch)), len(tensors)
-        is_ready = len(batch) == 1 and not (self.dropout or self.constants or self.widens)
+        is_ready = len(batch) == 1 and self.is_direct
         is_ready &= all(self._fits(each, batch + shape) for each, shape in zip(tensors, self.shapes, strict=False))
         if is_ready and self.objective is None:
             return code
@@ -190,6 +195,8 @@ class TraceCache:
         self.ranks: dict[tuple[Sizes, ...], Sizes] = {}
         # By the exact shapes of a call, batch included.
         self.shortcuts: dict[Hashable, Code] = {}
+        # The `kernels` of the latest trace of `forward` that takes its tensors as they are, in training mode and not.
+        self.kernels: dict[bool, dict[object, Code]] = {}
         self.records: deque[TraceRecord] = deque(maxlen=MAX_RECORDS)
 
     def add(self, signature: Signature, inputs: Sequence[str], build: Callable[[TraceRecord], Trace]) -> Trace:

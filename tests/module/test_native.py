@@ -142,6 +142,17 @@ def test_the_slope_of_silu_far_out():
     assert torch.autograd.grad(mxjit.compile("y = silu(x)", backend="native")(x).sum(), x)[0].tolist() == [1, 0]
 
 
+def test_a_settled_kernel_still_takes_only_what_it_was_built_for():
+    model = mxjit.compile("y = a Dropout(x, 0.5) + b", backend="native", shapes={"x": ()}, seed=0).eval()
+    x, a, b = torch.arange(1.0, 41), model.a, model.b
+    for each in (x, x, x.double(), x.long(), torch.complex(x, x).conj().imag, x.tolist()):
+        assert_close(model(each), a * torch.as_tensor(each).float() + b)
+    with pytest.raises(mxjit.Error, match="takes"):
+        model(x, torch.tensor(1.0))
+    assert (model.train()(x) == b).any()
+    assert model.eval().double()(x).dtype == torch.float64
+
+
 def test_what_the_result_does_not_depend_on_gets_no_gradient():
     model = mxjit.compile("y = a·x + sign(b·x)", backend="native")
     model(torch.ones(3)).sum().backward()
