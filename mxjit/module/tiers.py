@@ -24,9 +24,13 @@ from mxjit.module.native_rung import NativeRung
 
 # A backward pass takes about twice as long as its forward pass.
 WITH_BACKWARD = 3
-# Two tiers are timed in turn at least, and at most, so many times; the latter only within so many seconds.
-TRIALS = (2, 7)
-TRIAL_SECONDS = 0.1
+# Two tiers are timed in turn at least, and at most, so many times. Trials end once one tier leads by this factor, which
+# a busy machine does not explain, or after so many seconds.
+TRIALS = (2, 9)
+CLEAR_LEAD = 2
+TRIAL_SECONDS = 1.5
+# A closer result than this is left to eager code.
+MARGIN = 1.1
 
 Rung: TypeAlias = NativeRung | InductorRung
 
@@ -147,10 +151,11 @@ class Tiers:
             self._note(f"stayed eager: {error.message}")
             return None
         times = f"a call takes {before * 1e3:.3g} ms eagerly and {after * 1e3:.3g} ms {rung.adverb}"
-        self._note(f"{rung.verdict if after < before else 'stayed eager'} {mode}: {times}")
-        if after >= before:
+        is_faster = after * MARGIN < before
+        self._note(f"{rung.verdict if is_faster else 'stayed eager'} {mode}: {times}")
+        if not is_faster:
             rung.forget(mode)
-        return code if after < before else None
+        return code if is_faster else None
 
     def _spared(self, mode: Mode, args: Sequence[Tensor]) -> frozenset[int]:
         """The places of the inputs that eager code does not save, so that a caller may change them in place."""
@@ -183,7 +188,7 @@ def _forgiving(code: Code, spared: frozenset[int]) -> Code:
 def _best_times(candidates: Sequence[Code], args: Sequence[Tensor]) -> list[float]:
     best, deadline = [math.inf] * len(candidates), time.perf_counter() + TRIAL_SECONDS
     for trial in range(max(TRIALS)):
-        if trial >= min(TRIALS) and time.perf_counter() > deadline:
+        if trial >= min(TRIALS) and (max(best) > CLEAR_LEAD * min(best) or time.perf_counter() > deadline):
             break
         for index, code in enumerate(candidates):
             start = time.perf_counter()
