@@ -117,6 +117,7 @@ BLOCKS = [
     r"{y} = \sigma(W_# {x}) \cdot {x}",
     r"{y} = {x} + W_# [{x}; \tanh({x})]",
     r"{y} = LayerNorm_#({x})",
+    r"{y} = {x} ({x} + W_# {x})",
     r"g_# = \sigma(w_#^T {x} + b_#); {y} = g_# \tanh(W_# {x}) + (1 - g_#) {x}",
     r"{y} = {x} + a_# \tanh(w_#^T {x} + b_#)",
     r"h_# = {x} + W_# {x}; {y} = \frac{h_# \cdot {x}}{\|h_#\| \|{x}\|} h_#",

@@ -416,6 +416,16 @@ def cosine_of_each_token(p, x):
     return F.cosine_similarity(x + linear(x, p.W), x, dim=-1)
 
 
+@block("q = W_q x; k = W_k x; a = softmax(q kᵀ/8); y = a·x")
+def attention_with_a_dot(p, x):
+    return (linear(x, p.W_q) @ linear(x, p.W_k).mT / 8).softmax(-1) @ x
+
+
+@block("a = exp(wᵀx); y = a x / sum(a)")
+def pooling_with_its_softmax_written_out(p, x):
+    return ((x @ p.w).softmax(-1)[..., None] * x).sum(1)
+
+
 def assert_same(got, wanted):
     np.testing.assert_allclose(got.detach(), wanted.detach(), rtol=1e-7, atol=1e-7, equal_nan=False, strict=True)
 

@@ -33,6 +33,8 @@ class Form(NamedTuple):
     stack: bool = False
     # Its last op works entry by entry.
     entrywise: bool = False
+    # It has an entry for each pair of steps, as `softmax(q kᵀ)` has.
+    scores: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,10 +67,14 @@ class Resolved:
         data = node.op is notation.previous or node.attrs.get("role") == "data"
         for form in map(self.forms.__getitem__, node.args):
             data, stack = data or form.data, stack or (form.stack and node.op not in _AS_MATRIX)
-        self.forms[node] = Form(
-            rank, data, row and rank == 1, learnt and rank > 0, stack and rank > 1, node.op.elementwise
-        )
+        row, learnt, stack = row and rank == 1, learnt and rank > 0, stack and rank > 1
+        self.forms[node] = Form(rank, data, row, learnt, stack, node.op.elementwise, self._are_scores(node))
         return node
+
+    def _are_scores(self, node: Node) -> bool:
+        if node.op is notation.matmul:
+            return node.args[1].op is notation.transposed and self.forms[node.args[1]].data
+        return any(self.forms[arg].scores for arg in node.args)
 
     def elementwise(self, node: Node) -> Node:
         rank, row, learnt = 0, False, False
@@ -99,14 +105,14 @@ class Resolved:
     def rank_of(self, node: Node) -> int:
         return rank_of(node, [self.forms[arg].rank for arg in node.args], self.names)
 
-    def is_function_of(self, node: Node, source: Node) -> bool:
-        """Whether a value's arrays of data all come entry by entry from another, however often that is written out."""
+    def is_function_of(self, node: Node, source: Node, *, alone: bool) -> bool:
+        """Whether a value is computed entry by entry from another, and if `alone` from no other array of data."""
         pending, seen, found = list(node.args) if node.op.elementwise else [], set(), False
         while pending:
             each = pending.pop()
             if self._key(each) == self._key(source):
                 found = True
-            elif not each.op.elementwise and self.forms[each].data and self.forms[each].rank:
+            elif alone and not each.op.elementwise and self.forms[each].data and self.forms[each].rank:
                 return False
             elif each.op.elementwise and each not in seen:
                 seen.add(each)

@@ -106,7 +106,7 @@ class Products:
     def _of_matrices(self, a: Node, b: Node, sign: str) -> Node:
         """Vectors that are stacked multiply as each pair of them would."""
         left, right = self.graph.forms[a], self.graph.forms[b]
-        if sign != "@" and left.stack and right.stack and self._is_entrywise(a, b):
+        if sign != "@" and left.stack and right.stack and (self._are_akin(a, b, sign) or _is_gate(a) or _is_gate(b)):
             return self._entrywise_product(a, b)
         if sign != "@" and a.op is notation.transposed and self.graph.forms[a.args[0]].stack:
             self._sum_over_steps(a, b)
@@ -118,8 +118,9 @@ class Products:
         otherwise = "give the vectors the index t for a product within each step, or write @ to confirm it"
         guess(f"{self._names(a, b)} is a matrix product, which adds up the steps", otherwise, a.span, warn=True)
 
-    def _is_entrywise(self, a: Node, b: Node) -> bool:
-        return self.graph.is_function_of(a, b) or self.graph.is_function_of(b, a) or _is_gate(a) or _is_gate(b)
+    def _are_akin(self, a: Node, b: Node, sign: str) -> bool:
+        """A dot is overruled in `x·tanh(x)`, but not in `x·(x + W x)`."""
+        return any(self.graph.is_function_of(*pair, alone=sign == "·") for pair in ((a, b), (b, a)))
 
     def _vectors(self, a: Node, b: Node, sign: str) -> Node:
         left, right = self.graph.forms[a], self.graph.forms[b]
@@ -128,7 +129,7 @@ class Products:
         weighted = self.graph.leaning.coefficient_rank > 0 and left.data != right.data
         inner = sign == "·" or weighted or cues.is_slope_before(a, right, sign) or cues.is_slope_after(b, a, left, sign)
         continues = not inner and sign != "×" and a.op is ops.mul
-        if continues or self.graph.is_function_of(a, b) or self.graph.is_function_of(b, a):
+        if continues or self._are_akin(a, b, sign):
             return self._times(a, b)
         if sign in ("·", "×") and left.data and right.data and (_is_gate(a) or _is_gate(b)):
             return self._entrywise_product(a, b)

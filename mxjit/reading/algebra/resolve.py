@@ -109,6 +109,9 @@ class Resolver:
         graph, form = self.graph, self.graph.forms[x]
         squares = graph.elementwise(x ** graph.add(ops.number(2), 0))
         if not form.rank or (form.rank > 1 and form.data):
+            if form.stack and not squared:
+                otherwise = "write ‖…‖ for the norm of each row, or abs(…) to confirm"
+                guess(f"|{graph.name(x)}| is the size of each entry", otherwise, x.span, warn=True)
             return squares if squared else graph.elementwise(ops.abs_(x))
         what = "norm" if form.rank == 1 or squared else "determinant"
         guess(f"|{graph.name(x)}| is the {what}", "write abs(…) for each entry's size", x.span)

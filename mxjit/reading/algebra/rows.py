@@ -22,7 +22,9 @@ def number_for_each_row(graph: Graph, forms: Mapping[Node, Form]) -> Graph:
     for node in graph.nodes:
         data = [arg for arg in node.args if forms.get(arg, _NOTHING).data]
         is_derived = is_pointwise(node, products=True) and data and numbers.issuperset(data)
-        if is_derived or _reduces_each_row(node, forms):
+        # Numbers that are added up over the steps, as in `a x/sum(a)`, are the weights of a pooling.
+        is_pooled = any(user.op in (notation.collapse, notation.element) for user in graph.users[node])
+        if (is_derived or _reduces_each_row(node, forms)) and not is_pooled:
             numbers.add(node)
     in_rows = pointwise_users(_needing_rows(graph, numbers, forms), graph.users)
     reached = closure(in_rows, lambda node: numbers.intersection(node.args))
@@ -45,7 +47,8 @@ def _reduces_each_row(node: Node, forms: Mapping[Node, Form]) -> bool:
         return False
     if len(data) == 1:
         return form is not None and form.rank == data[0].rank - 1
-    return len(data) == 2 and node.attrs["sign"] == "·" and not (form and form.entrywise)
+    are_vectors = len(data) == 2 and not any(each.scores for each in data)
+    return are_vectors and node.attrs["sign"] == "·" and not (form and form.entrywise)
 
 
 def _needing_rows(graph: Graph, numbers: set[Node], forms: Mapping[Node, Form]) -> Iterator[Node]:
