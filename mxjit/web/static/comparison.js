@@ -17,7 +17,9 @@ export function startComparison() {
     if (drawn?.runs === state.runs && drawn.selected === state.details?.id) return;
     drawn = { runs: state.runs, selected: state.details?.id };
     $("comparison").hidden = !state.runs.length;
-    fill($("runs"), table(state.runs));
+    // A button that is replaced while it is pressed loses its click.
+    const next = table(state.runs);
+    if (!next.isEqualNode($("runs").firstChild)) fill($("runs"), next);
   });
 }
 
