@@ -101,7 +101,7 @@ READ_OPTIONS = {
     "footer": ReadOption(_count, "a number of lines", "how many to leave out at the bottom"),
     "sheet": ReadOption(str, "a sheet's name or number", "which to read, from 1; by default the first with a table"),
     "missing": ReadOption(_texts, "a list of cells", "what else means no value, such as -999"),
-    "categories": ReadOption(_texts, "a list of column names", "which hold labels, even if those are numbers"),
+    "categories": ReadOption(_texts, "a list of column names", "which hold labels, so that 1.1 and 1.10 differ"),
     "case": ReadOption(
         _one_of("auto", "keep", "ignore"), "auto, keep or ignore", "whether letter case tells labels apart"
     ),
