@@ -5,6 +5,7 @@ import importlib
 import os
 import pkgutil
 import signal
+import sys
 from collections import namedtuple
 from pathlib import Path
 from unittest import mock
@@ -49,6 +50,18 @@ def command(capsys):
         return Ended(ended.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def process_group(tmp_path, monkeypatch):
+    """It outlives the test's DDP. A reducer that frees the group joins gloo's threads with the GIL, and may hang."""
+    import torch.distributed
+
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    torch.distributed.init_process_group("gloo", (tmp_path / "store").as_uri(), world_size=1, rank=0)
+    yield
+    gc.collect()
+    torch.distributed.destroy_process_group()
 
 
 @pytest.fixture

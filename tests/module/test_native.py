@@ -185,15 +185,11 @@ def test_autocast_and_half_precision_stay_eager():
     assert "not in bfloat16" in model.traces[-1].notes[0]
 
 
-def test_distributed_data_parallel(model, tmp_path):
-    torch.distributed.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)
-    try:
-        x, twin = normal(20, 6).requires_grad_(), copy.deepcopy(model)
-        wrapped = torch.nn.parallel.DistributedDataParallel(model)
-        for _ in range(2):
-            (wrapped(x).square().sum() + by_hand(twin)(x).square().sum()).backward()
-    finally:
-        torch.distributed.destroy_process_group()
+def test_distributed_data_parallel(process_group, model):
+    x, twin = normal(20, 6).requires_grad_(), copy.deepcopy(model)
+    wrapped = torch.nn.parallel.DistributedDataParallel(model)
+    for _ in range(2):
+        (wrapped(x).square().sum() + by_hand(twin)(x).square().sum()).backward()
     assert_close(*([each.grad for each in side.parameters()] for side in (model, twin)))
 
 

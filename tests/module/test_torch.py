@@ -6,7 +6,6 @@ import io
 import pickle
 import pkgutil
 import re
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -261,15 +260,10 @@ def test_pruning_and_parametrisations():
     torch.testing.assert_close(model(X), by_hand(params, X))
 
 
-def test_distributed_data_parallel(tmp_path, monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
-    torch.distributed.init_process_group("gloo", (tmp_path / "store").as_uri(), world_size=1, rank=0)
-    try:
-        wrapped, alone = nn.parallel.DistributedDataParallel(network(shapes={"x": (3,)})), network()
-        for each in (wrapped, alone, wrapped, alone):
-            each(X).sum().backward()
-    finally:
-        torch.distributed.destroy_process_group()
+def test_distributed_data_parallel(process_group):
+    wrapped, alone = nn.parallel.DistributedDataParallel(network(shapes={"x": (3,)})), network()
+    for each in (wrapped, alone, wrapped, alone):
+        each(X).sum().backward()
     torch.testing.assert_close(wrapped.module.W_1.grad, alone.W_1.grad)
 
 
