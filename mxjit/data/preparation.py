@@ -237,8 +237,8 @@ class Preparation:
         numbers = [table.column(part.column) for part in self.parts if isinstance(part, Number)]
         if len(numbers) > 1 and all(column.gaps and not column.shape for column in numbers):
             blank = np.flatnonzero(np.logical_and.reduce([~np.isfinite(column.numbers) for column in numbers]))
-            for first in blank[:1].tolist():
-                found = f"{table.where(first)} has none of the numbers that the model takes"
+            if blank.size:
+                found = f"{table.where(int(blank[0]))} has none of the numbers that the model takes"
                 doubt(f"{found}; the predictions for {counted(blank.size, 'such row')} rest on training medians")
 
     def _padded_length(self, table: Table) -> int | None:

@@ -220,7 +220,8 @@ class Reading(ABC):
 
 
 def announce(guesses: Iterable[Guess]) -> None:
-    keep(*(found := list(guesses)))
+    found = list(guesses)
+    keep(*found)
     for text in dict.fromkeys(str(each) for each in found if each.warn):
         doubt(text)
 

@@ -7,7 +7,6 @@ meets a vector or a matrix, a rank is chosen for it and pushed back to its symbo
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import TypeAlias
@@ -64,15 +63,21 @@ def infer_ranks(graph: Graph, given: Mapping[str, int], leaning: Leaning) -> Ran
         return _Reader(graph, given, leaning).run()
     # A first reading, even one that fails, shows which values have a row for each step.
     while True:
-        reader, outcome = _Reader(graph, given, leaning), None
-        with suppress(ShapeError), recording() as guesses:
-            outcome = reader.run()
+        reader = _Reader(graph, given, leaning)
+        try:
+            with recording() as guesses:
+                outcome: Ranked | ShapeError = reader.run()
+        except ShapeError as error:
+            outcome = error
         forms = {old: reader.graph.forms[new] for old, new in reader.new.items()}
         rewritings = (by_rows(graph, forms) for by_rows in (number_for_each_row, sum_within_each_row))
         if (rewritten := next((each for each in rewritings if each is not graph), None)) is None:
-            keep(*guesses)
-            return outcome or _Reader(graph, given, leaning).run()
+            break
         graph = rewritten
+    if isinstance(outcome, ShapeError):
+        raise outcome
+    keep(*guesses)
+    return outcome
 
 
 def is_all_scalar(graph: Graph) -> bool:
@@ -308,9 +313,9 @@ class _Reader:
             if not form.rank:
                 # The bias of `tanh(wᵀx + b)` is one number, whatever the sum meets later.
                 is_whole = node in self.old.names or any(user.op not in ADDITIVE for user in self.old.users[node])
-                yield from [(term, 0)] if is_whole and bare(term) and self.new[other].op is notation.matmul else []
-                continue
-            if term in self.data:
+                if is_whole and bare(term) and self.new[other].op is notation.matmul:
+                    yield term, 0
+            elif term in self.data:
                 yield term, form.rank if not self._has_weights(term) or form.learnt else 0
             elif form.data and (cues.is_table(term, form.rank) or (self.matrices[term] and self._is_score(other))):
                 yield term, self._capital_is_matrix(term) if form.rank == 2 else form.rank

@@ -59,7 +59,8 @@ def _needing_rows(graph: Graph, numbers: set[Node], forms: Mapping[Node, Form]) 
         meets_vector = any(forms[arg].stack for arg in data if arg not in own)
         is_product = node.op is notation.product and node.attrs["sign"] not in "⊙*"
         if node in numbers and not own:
-            yield from [node] if len(data) > 1 else []
+            if len(data) > 1:
+                yield node
         elif own and len(data) > 1 and is_pointwise(node, products=True):
             ranks = {forms[arg].rank for arg in data}
             if (meets_vector or node in numbers) and (len(ranks) > 1 or (is_product and ranks != {1})):
