@@ -12,6 +12,7 @@ import pytest
 import torch
 
 import mxjit
+from mxjit.ir.errors import collecting_doubts
 from mxjit.outputs.storage import container
 from tests.outputs.storage.fits import assert_same_values
 from tests.released import cases
@@ -55,6 +56,15 @@ def test_a_model_file_predicts_as_it_did_and_loses_no_key(name, tmp_path):
 @pytest.mark.parametrize("name", ["weighted", "classes", "groups"])
 def test_a_pickled_fit_loads(name, tmp_path):
     assert_is_the_model(pickle.loads((STORED / f"{name}.pickle").read_bytes()), name, tmp_path)
+
+
+def test_a_weighted_model_says_what_its_bands_lack():
+    fit = mxjit.load(STORED / "weighted.mxjit")
+    with collecting_doubts() as doubts:
+        fit.bands({"light": [1.0], "weight": [2.0]})
+        assert not doubts
+        fit.bands({"light": [1.0]})
+    assert "lacks the mean weight" in doubts[0]
 
 
 def test_a_pickle_loads_before_mxjit_is_imported():
