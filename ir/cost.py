@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
-from mxjit.ir.types import size_of
+from mxjit.ir.types import rough_size
 
 
 def runs(graph: Graph, times: int = 1) -> Iterator[tuple[Node, int]]:
@@ -15,7 +15,7 @@ def runs(graph: Graph, times: int = 1) -> Iterator[tuple[Node, int]]:
     for node in graph.nodes:
         yield node, times
         if "body" in node.attrs:
-            yield from runs(node.attrs["body"], times * node.attrs["length"])
+            yield from runs(node.attrs["body"], times * rough_size([node.attrs["length"]]))
 
 
 @dataclass
@@ -40,8 +40,8 @@ class Work:
                 work.repeats += times - 1
             if kind == "pass":
                 work.passes += times
-                work.elements += times * size_of(loops, rows)
+                work.elements += times * rough_size(loops, rows)
             elif kind == "product":
                 work.products += times
-                work.multiply_adds += times * size_of(loops, rows)
+                work.multiply_adds += times * rough_size(loops, rows)
         return work

@@ -10,8 +10,9 @@ from typing import Any, Literal, TypeAlias
 from mxjit.ir.node import Node, at
 
 # data: one value per sample. param: learnt. constant: fixed by the user. hyper: set by the trainer between
-# calls. state: kept from step to step by the optimiser. local: an argument of a scan's body.
-Role: TypeAlias = Literal["data", "param", "constant", "hyper", "state", "local"]
+# calls. state: kept from step to step by the optimiser. local: an argument of a scan's body. statistic: kept by
+# the model, and moved in training by the output of its own name.
+Role: TypeAlias = Literal["data", "param", "constant", "hyper", "state", "local", "statistic"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,15 @@ class Graph:
     def named_inputs(self, *roles: Role) -> dict[str, Node]:
         """The inputs by name: all of them, or those with one of the given roles."""
         return {node.attrs["name"]: node for node in self.inputs if not roles or node.attrs["role"] in roles}
+
+    @property
+    def updates(self) -> dict[str, Node]:
+        """The outputs that are the next values of statistics."""
+        return {name: self.outputs[name] for name in self.named_inputs("statistic") if name in self.outputs}
+
+    def giving(self, outputs: Mapping[str, Node]) -> Graph:
+        """As `returning`, but the statistics go on being updated."""
+        return self.returning({**outputs, **self.updates})
 
     def returning(self, outputs: Mapping[str, Node]) -> Graph:
         """This graph with other outputs. Inputs that only they use are added."""

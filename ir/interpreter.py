@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from mxjit.ir import ops
 from mxjit.ir.errors import InvalidIR
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
-from mxjit.ir.types import NUMPY_DTYPES, Array, N, concrete
+from mxjit.ir.types import NUMPY_DTYPES, Array, sized, with_sizes
 
 
 def evaluate(graph: Graph, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
@@ -28,38 +29,39 @@ def trace(graph: Graph, inputs: Mapping[str, ArrayLike]) -> dict[Node, Any]:
         for name, node in graph.named_inputs().items()
         if name in inputs
     }
-    batch = next((value.shape[node.shape.index(N)] for node, value in given.items() if N in node.shape), None)
+    pairs = (pair for node, value in given.items() for pair in zip(node.shape, value.shape, strict=False))
+    sizes = {dim: size for dim, size in reversed(list(pairs)) if isinstance(dim, str)}
     for node, value in given.items():
-        if value.shape != concrete(node.shape, batch):
+        if value.shape != sized(node.shape, sizes):
             raise InvalidIR(f"the input {node.attrs['name']} is {node.type}, but its value has shape {value.shape}")
     with np.errstate(all="ignore"):
-        return _run(graph, given, batch)
+        return _run(graph, given, sizes)
 
 
-def apply(node: Node, args: Sequence[Any], batch: int | None = None) -> Any:
-    """The value of one node, from those of its operands."""
+def apply(node: Node, args: Sequence[Any], sizes: Mapping[str, int] | None = None) -> Any:
+    """The value of one node, from those of its operands and of the symbolic sizes."""
+    attrs = with_sizes(node.attrs, sizes) if sizes else node.attrs
     if node.op is ops.scan:
-        return _scan(node, args, batch)
-    attrs = {**node.attrs, "shape": concrete(node.shape, batch)} if "shape" in node.attrs else node.attrs
+        return _scan(replace(node, attrs=attrs), args, sizes)
     return np.asarray(node.op.reference(*args, **attrs), NUMPY_DTYPES[node.dtype])
 
 
-def _run(graph: Graph, given: Mapping[Node, Array], batch: int | None) -> dict[Node, Any]:
+def _run(graph: Graph, given: Mapping[Node, Array], sizes: Mapping[str, int] | None) -> dict[Node, Any]:
     values = dict(given)
     for node in graph.nodes[len(graph.inputs) :]:
         try:
             args = [values[arg] for arg in node.args]
         except KeyError as missing:
             raise InvalidIR(f"the input {missing} has no value") from None
-        values[node] = apply(node, args, batch)
+        values[node] = apply(node, args, sizes)
     return values
 
 
-def _scan(node: Node, args: Sequence[Array], batch: int | None) -> tuple[Array, ...]:
+def _scan(node: Node, args: Sequence[Array], sizes: Mapping[str, int] | None) -> tuple[Array, ...]:
     body = node.attrs["body"]
 
     def step(operands: Sequence[Array]) -> list[Array]:
-        values = _run(body, dict(zip(body.inputs, operands, strict=True)), batch)
+        values = _run(body, dict(zip(body.inputs, operands, strict=True)), sizes)
         return [values[output] for output in body.outputs.values()]
 
     return tuple(ops.run_steps(node, args, step, lambda sequence, time: sequence[time, ...], np.stack))

@@ -11,8 +11,10 @@ LOSS: Final = "loss"
 TARGET: Final = "row.target"
 WEIGHT: Final = "row.weight"
 ROW_KEY: Final = "row.key"
+# 1.0 for a row that counts in its batch's statistics, and 0.0 for one that only fills the batch up.
+PRESENT: Final = "row.present"
 
-# Which random draw this is (i64), and whether dropout is on (1.0) or off (0.0).
+# Which random draw this is (i64), and whether the model is training (1.0) or not (0.0).
 DRAW: Final = "mode.draw"
 TRAINING: Final = "mode.training"
 
@@ -30,12 +32,17 @@ TOTAL_LOSS: Final = "total.loss"
 TOTAL_WEIGHT: Final = "total.weight"
 
 
+def result(number: int) -> str:
+    """The output for a formula's first, second, … result."""
+    return f"{RESULT}.{number}" if number > 1 else RESULT
+
+
 def gradient(name: str) -> str:
     return f"grad.{name}"
 
 
 def is_taken(name: str) -> bool:
     """Whether the compiler may add an input of this name. A column's name can have a dot too."""
-    own = (TARGET, WEIGHT, ROW_KEY, DRAW, TRAINING, RATE, CLIP, DECAY)
+    own = (TARGET, WEIGHT, ROW_KEY, PRESENT, DRAW, TRAINING, RATE, CLIP, DECAY)
     sums = (BATCH_LOSS, BATCH_WEIGHT, TOTAL_LOSS, TOTAL_WEIGHT)
     return name in (*own, *sums) or name.startswith(("grad.", "adam."))

@@ -20,7 +20,7 @@ from mxjit.ir import ops
 from mxjit.ir.errors import InvalidIR, Span
 from mxjit.ir.graph import Graph, Role
 from mxjit.ir.node import OPS, Node, Operand, at, literal_dtype
-from mxjit.ir.types import NUMPY_DTYPES, UNKNOWN, DType, Type
+from mxjit.ir.types import NUMPY_DTYPES, SIZED, SYMBOLIC, UNKNOWN, DType, Type
 
 T = TypeVar("T")
 
@@ -75,7 +75,7 @@ def print_lines(graph: Graph, *, spans: bool = False, opening: str = "graph") ->
     for node in graph.nodes[len(graph.inputs) :]:
         if node in literals:
             continue
-        attrs = ", ".join(f"{key}={_attribute(value)}" for key, value in node.attrs.items() if key != "body")
+        attrs = ", ".join(f"{key}={_attribute(value, key)}" for key, value in node.attrs.items() if key != "body")
         parts = [f"  {operand(node)} =", node.op.name, ", ".join(map(operand, node.args)), attrs and f"{{{attrs}}}"]
         lines.append(Line(f"{' '.join(filter(None, parts))} : {node.type}{place(node)}", node))
         if "body" in node.attrs:
@@ -120,9 +120,11 @@ def _word(name: str) -> str:
     return name if re.fullmatch(_WORD, name) else json.dumps(name)
 
 
-def _attribute(value: Any) -> str:
+def _attribute(value: Any, key: str) -> str:
     if isinstance(value, tuple):
-        return f"[{', '.join('N' if item == 'N' else _attribute(item) for item in value)}]"
+        return f"[{', '.join(_attribute(item, key) for item in value)}]"
+    if key in SIZED and isinstance(value, str):
+        return value
     if isinstance(value, bool) or value is None:
         return str(value).lower()
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else str(value)
@@ -214,7 +216,7 @@ class _Parser:
     def attribute(self) -> Any:
         if self.accept("["):
             return tuple(self.separated(self.attribute, "]"))
-        if self.peek().startswith('"') or self.peek() == "N":
+        if self.peek().startswith('"') or SYMBOLIC.fullmatch(self.peek()):
             return self.name()
         token = self.take()
         if token in _KEYWORDS:

@@ -29,7 +29,7 @@ def _fault(node: Node, declared: set[Node], typed: bool) -> str | None:
         return f"{node!r} is not among the graph's inputs, or is there without being one"
     if node.type == UNKNOWN:
         return f"{node!r} has no type" if typed else None
-    if node.shape.count(N) > 1 or any(dim != N and not (isinstance(dim, int) and dim > 0) for dim in node.shape):
+    if node.shape.count(N) > 1 or not all(ops.is_size(dim) and dim for dim in node.shape):
         return f"{node!r} has an impossible shape"
     try:
         inferred = node.op.infer(*(arg.type for arg in node.args), **node.attrs)

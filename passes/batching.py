@@ -11,16 +11,17 @@ from mxjit.ir.types import Dim, N, Type
 
 
 def batch(sample: Graph) -> Graph:
-    """The graph for N samples: each data input and each output gains the batch as its first axis."""
+    """The graph for N samples: each data input and each result gains the batch as its first axis."""
     return vectorize(sample, sample.named_inputs("data"), N)
 
 
 def vectorize(graph: Graph, names: Iterable[str], size: Dim) -> Graph:
-    """The graph with a new first axis of this size on the named inputs and on every output."""
+    """The graph with a new first axis of this size on the named inputs and on every output but a statistic."""
     inputs = graph.named_inputs()
     stacked = {inputs[name]: inputs[name].rebuilt((), type=_with_axis(inputs[name].type, size)) for name in names}
     new = _Vectorizer(size, stacked)
     outputs = dict(zip(graph.outputs, new.stacks(graph.outputs.values()), strict=True))
+    outputs |= {name: new.values[node] for name, node in graph.updates.items()}
     renamed = {new.values[node]: name for node, name in graph.names.items() if node in new.values}
     return Graph(tuple(stacked.get(node, node) for node in graph.inputs), outputs, renamed)
 
@@ -68,6 +69,7 @@ class _Vectorizer:
             self.values[node], varies = self.scans[node.args[0]][node.attrs["index"]]
         else:
             self.values[node] = node.op.batching(node, [self.values[arg] for arg in node.args], self.size)
+            varies = ops.is_stacked(self.values[node], node)
         if varies:
             self.varying.add(node)
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from mxjit.ir import reserved
+from mxjit.ir import ops, reserved
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import DType
 from mxjit.passes import objective
 from mxjit.passes.batching import batch
 from mxjit.passes.gradients import differentiate
 from mxjit.passes.loops import has_loops, hoist_from_loops, sink_from_loops
+from mxjit.passes.modes import with_rows_present
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.precision import with_precision
 from mxjit.passes.step import Optimizer, fuse_step, update_graph, weighted_loss
@@ -19,7 +20,7 @@ from mxjit.passes.step import Optimizer, fuse_step, update_graph, weighted_loss
 def forward_graph(sample: Graph, dtype: DType, pipeline: Pipeline | None = None) -> Graph:
     """Every output of `sample`, optimised, for N rows."""
     pipeline = pipeline or Pipeline()
-    return _batched(pipeline.optimize(sample), dtype, pipeline)
+    return _all_rows_present(_batched(pipeline.optimize(sample), dtype, pipeline))
 
 
 def logits_graph(sample: Graph, dtype: DType, pipeline: Pipeline | None = None) -> Graph:
@@ -36,7 +37,8 @@ def loss_graph(sample: Graph, loss: objective.Criterion, dtype: DType, pipeline:
 def gradient_graph(sample: Graph, loss: objective.Criterion, dtype: DType, pipeline: Pipeline | None = None) -> Graph:
     """Sums over one batch: `batch.loss`, `batch.weight`, and `grad.x` of the loss for each parameter x."""
     pipeline = pipeline or Pipeline()
-    graph = weighted_loss(loss_graph(sample, loss, dtype, pipeline))
+    with_loss = pipeline.record("loss", objective.with_loss(sample, loss))
+    graph = weighted_loss(_batched(pipeline.optimize(with_loss), dtype, pipeline))
     graph = pipeline.record("differentiate", differentiate(graph, reserved.BATCH_LOSS))
     return pipeline.clean(_on_loops("sink", sink_from_loops, graph, pipeline))
 
@@ -53,6 +55,11 @@ def step_graph(
 def _batched(sample: Graph, dtype: DType, pipeline: Pipeline) -> Graph:
     graph = pipeline.record("batch", with_precision(batch(sample), dtype))
     return pipeline.clean(_on_loops("hoist", hoist_from_loops, graph, pipeline))
+
+
+def _all_rows_present(graph: Graph) -> Graph:
+    filled = with_rows_present(graph, lambda present: ops.full(1, present.shape, present.dtype))
+    return graph if filled is graph else Pipeline().clean(filled)
 
 
 def _on_loops(name: str, transform: Callable[[Graph], Graph], graph: Graph, pipeline: Pipeline) -> Graph:

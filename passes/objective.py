@@ -36,14 +36,14 @@ def without_head(sample: Graph) -> Graph:
     canonical = canonicalize(sample)
     result = canonical.outputs[reserved.RESULT]
     link, logits = _split_link(result)
-    return canonical.returning({reserved.LOGITS: result if link == "exp" else logits})
+    return canonical.giving({reserved.LOGITS: result if link == "exp" else logits})
 
 
 def before_link(sample: Graph, link: Link) -> Graph | None:
     """The graph of the `logits` that the link is applied to, if the result ends in it."""
     canonical = canonicalize(sample)
     found, logits = _split_link(canonical.outputs[reserved.RESULT])
-    return canonical.returning({reserved.LOGITS: logits}) if found == link else None
+    return canonical.giving({reserved.LOGITS: logits}) if found == link else None
 
 
 def linked(logits: Node, link: Link) -> Node:
@@ -56,7 +56,7 @@ def with_head(sample: Graph, head: Head) -> Graph:
     """The graph with its result read as logits."""
     logits = sample.outputs[reserved.RESULT]
     with at(logits.span):
-        return sample.returning({reserved.RESULT: linked(logits, head)})
+        return sample.giving({reserved.RESULT: linked(logits, head)})
 
 
 def with_loss(sample: Graph, loss: Criterion) -> Graph:
@@ -65,7 +65,7 @@ def with_loss(sample: Graph, loss: Criterion) -> Graph:
     target = ops.declare(reserved.TARGET, "data", Type(result.dtype, loss.target_shape(result.shape)))
     with at(result.span):
         value = ops.mean(loss.of(result, target))
-    return Graph((*sample.inputs, target), {reserved.LOSS: value}, sample.names)
+    return Graph((*sample.inputs, target), {reserved.LOSS: value, **sample.updates}, sample.names)
 
 
 def _split_link(result: Node) -> tuple[Link | None, Node]:

@@ -14,6 +14,7 @@ from mxjit.ir import ops, reserved
 from mxjit.ir.graph import Graph, substitute
 from mxjit.ir.node import Node
 from mxjit.ir.types import NUMPY_DTYPES, Array, concrete
+from mxjit.passes.modes import with_rows_present
 
 # As in torch.optim.Adam and torch.nn.utils.clip_grad_norm_.
 BETAS = (0.9, 0.999)
@@ -36,7 +37,8 @@ def weighted_loss(rows: Graph) -> Graph:
     """From `loss` per row to `batch.loss` and `batch.weight`. The update divides, so batches simply add up."""
     each = rows.outputs[reserved.LOSS]
     weight = ops.declare(reserved.WEIGHT, "data", each.type)
-    return rows.returning({reserved.BATCH_LOSS: ops.total(weight * each), reserved.BATCH_WEIGHT: ops.total(weight)})
+    sums = rows.giving({reserved.BATCH_LOSS: ops.total(weight * each), reserved.BATCH_WEIGHT: ops.total(weight)})
+    return with_rows_present(sums, lambda _: ops.indicator(ops.lt(0.0, weight), weight.dtype))
 
 
 def update_graph(gradients: Graph, optimizer: Optimizer) -> Graph:
@@ -76,13 +78,13 @@ def fuse_step(gradients: Graph, update: Graph) -> Graph:
     """Gradients and update as one graph, whose every output is the next value of the input of that name."""
     fed = {node: gradients.outputs[name] for name, node in update.named_inputs().items() if name in gradients.outputs}
     outputs = dict(zip(update.outputs, substitute(update.outputs.values(), fed), strict=True))
-    return gradients.returning(outputs | _running_totals(gradients))
+    return gradients.giving(outputs | _running_totals(gradients))
 
 
 def accumulating_step(gradients: Graph) -> Graph:
     """A step that updates nothing, but adds each output of the gradient graph to the state of that name."""
     sums = {name: _added_to(name, value) for name, value in gradients.outputs.items()}
-    return gradients.returning(sums | _running_totals(gradients))
+    return gradients.giving(sums | _running_totals(gradients))
 
 
 def initial_state(graph: Graph) -> dict[str, Array]:

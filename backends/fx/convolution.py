@@ -64,7 +64,7 @@ def _geometry(patches: Node, image: Node, width: int) -> dict[str, int] | None:
         return None
     values: dict[Node, Array] = {image: numbers}
     for node in walk([patches], stop=values):
-        values[node] = interpreter.apply(node, [values[arg] for arg in node.args], batch=1)
+        values[node] = interpreter.apply(node, [values[arg] for arg in node.args], {N: 1})
     for padding, stride in itertools.product(range(width), range(1, width + 1)):
         counts = tuple((size + 2 * padding - width) // stride + 1 for size in shape[2:])
         if counts == patches.shape[2:] and np.array_equal(_patches(numbers, width, stride, padding), values[patches]):

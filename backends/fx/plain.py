@@ -127,6 +127,14 @@ def _uniform(out: Writer, node: Node) -> fx.Node:
     return out.call(runtime.uniform, key, draw, out.buffer(counters), size, stream, TORCH_DTYPES[node.dtype])
 
 
+def _take(out: Writer, node: Node) -> fx.Node:
+    return out.call(runtime.take, *map(out.tensor, node.args), node.attrs["shared"])
+
+
+def _scatter(out: Writer, node: Node) -> fx.Node:
+    return out.call(runtime.scatter, *map(out.tensor, node.args), node.attrs["shared"], node.attrs["size"])
+
+
 def _along_axis(function: Callable[..., Any]) -> Emitter:
     return lambda out, node: out.call(function, out.tensor(node.args[0]), node.attrs["axis"])
 
@@ -159,4 +167,7 @@ PLAIN: Final[dict[Op, Emitter]] = {
     ops.concat: lambda out, node: out.call(torch.cat, [out.tensor(arg) for arg in node.args], node.attrs["axis"]),
     ops.get: _get,
     ops.uniform: _uniform,
+    ops.cast: lambda out, node: out.method("to", out.tensor(node.args[0]), TORCH_DTYPES[node.dtype]),
+    ops.take: _take,
+    ops.scatter: _scatter,
 }

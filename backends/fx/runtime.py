@@ -78,6 +78,20 @@ def inverse(x: Tensor) -> Tensor:
     return torch.where((singular != 0)[..., None, None], math.nan, result)
 
 
+def take(table: Tensor, index: Tensor, shared: int) -> Tensor:
+    return table[_places(index, shared)]
+
+
+def scatter(rows: Tensor, index: Tensor, shared: int, size: int) -> Tensor:
+    table = rows.new_zeros(*index.shape[:shared], size, *rows.shape[index.ndim :])
+    return table.index_put(_places(index, shared), rows, accumulate=True)
+
+
+def _places(index: Tensor, shared: int) -> tuple[Tensor, ...]:
+    ranges = (torch.arange(size, device=index.device) for size in index.shape[:shared])
+    return (*(each.view(-1, *[1] * (index.ndim - axis - 1)) for axis, each in enumerate(ranges)), index)
+
+
 class Scan(torch.nn.Module):
     """The IR's `scan`, as a Python loop over its emitted body."""
 

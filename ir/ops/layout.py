@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from mxjit.ir.errors import InvalidIR
 from mxjit.ir.node import OPS, Node, op
 from mxjit.ir.ops import traits
 from mxjit.ir.ops.sources import number
-from mxjit.ir.types import Array, Dim, DType, N, Shape, Type, broadcast_shapes, size_of
+from mxjit.ir.types import Array, Dim, DType, Shape, Type, broadcast_shapes, size_of
 
 
 def check_axes(x: Type, axes: Sequence[int]) -> None:
@@ -20,7 +21,7 @@ def check_axes(x: Type, axes: Sequence[int]) -> None:
 
 
 def extent(x: Node | Type, axis: int) -> int:
-    """The length of an axis that is not the batch."""
+    """The length of an axis that is neither the batch nor free."""
     return size_of(x.shape[axis : axis + 1])
 
 
@@ -29,11 +30,13 @@ def _resized(shape: Shape, axis: int, size: Dim) -> Shape:
 
 
 def _reshape_type(x: Type, *, shape: Shape) -> Type:
-    def elements_around_batch(dims: Shape) -> list[int]:
-        split = dims.index(N) if N in dims else len(dims)
-        return [size_of(dims[:split]), dims.count(N), size_of(dims[split + 1 :])]
+    def between_symbols(dims: Shape) -> list[Dim]:
+        runs: list[Any] = [1]
+        for dim in dims:
+            runs[-1:] = [runs[-1], dim, 1] if isinstance(dim, str) else [runs[-1] * dim]
+        return runs
 
-    if elements_around_batch(x.shape) != elements_around_batch(shape):
+    if between_symbols(x.shape) != between_symbols(shape):
         raise InvalidIR(f"cannot reshape {x} to {shape}")
     return Type(x.dtype, shape)
 
@@ -46,7 +49,7 @@ def _reshape_type(x: Type, *, shape: Shape) -> Type:
     attributes={"shape": traits.is_shape},
 )
 def reshape(x: Array, *, shape: tuple[int, ...]) -> Array:
-    """Regroup the axes on either side of the batch, which stays an axis of its own."""
+    """Regroup the axes between those of a symbolic size, each of which stays an axis of its own."""
     return x.reshape(shape)
 
 

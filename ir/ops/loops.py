@@ -11,7 +11,7 @@ from mxjit.ir.graph import Graph, substitute, walk
 from mxjit.ir.node import Node, op
 from mxjit.ir.ops import traits
 from mxjit.ir.ops.sources import declare, input_
-from mxjit.ir.types import Array, Type
+from mxjit.ir.types import Array, Dim, Type
 
 T = TypeVar("T")
 
@@ -20,7 +20,7 @@ def _groups(items: Sequence[T], carries: int, sequences: int) -> tuple[Sequence[
     return items[:carries], items[carries : carries + sequences], items[carries + sequences :]
 
 
-def _scan_type(*args: Type, body: Graph, carries: int, sequences: int, length: int, reverse: bool) -> Type:
+def _scan_type(*args: Type, body: Graph, carries: int, sequences: int, length: Dim, reverse: bool) -> Type:
     starts, stepped, _ = _groups(args, carries, sequences)
     first, sliced, rest = _groups([node.type for node in body.inputs], carries, sequences)
     results = [node.type for node in body.outputs.values()]
@@ -28,7 +28,7 @@ def _scan_type(*args: Type, body: Graph, carries: int, sequences: int, length: i
     def stacked(types: Sequence[Type]) -> list[Type]:
         return [Type(each.dtype, (length, *each.shape)) for each in types]
 
-    if list(args) != [*first, *stacked(sliced), *rest] or results[:carries] != list(starts) or length < 1:
+    if list(args) != [*first, *stacked(sliced), *rest] or results[:carries] != list(starts) or not length:
         raise InvalidIR(f"the body of a scan over {length} steps of {stepped} does not fit its operands")
     return Type("tuple", parts=(*starts, *stacked(results[carries:])))
 
@@ -37,7 +37,8 @@ def _scan_type(*args: Type, body: Graph, carries: int, sequences: int, length: i
     _scan_type,
     cost=traits.free,
     attributes={
-        **dict.fromkeys(("carries", "sequences", "length"), traits.is_count),
+        **dict.fromkeys(("carries", "sequences"), traits.is_count),
+        "length": traits.is_size,
         "body": lambda body: type(body) is Graph,
         "reverse": lambda reverse: type(reverse) is bool,
     },
@@ -114,7 +115,7 @@ class Loop:
     carries: Sequence[Carry]
     steps: dict[Node, Node]  # stand-in -> sequence
     kept: Sequence[Node]
-    length: int
+    length: Dim
     reverse: bool = False
 
     @staticmethod

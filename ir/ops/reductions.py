@@ -11,10 +11,11 @@ import numpy as np
 
 from mxjit.ir.node import Node, op
 from mxjit.ir.ops import traits
-from mxjit.ir.ops.arithmetic import abs_, detach, eq, float_dtype, indicator, select
+from mxjit.ir.ops.arithmetic import abs_, and_, detach, eq, float_dtype, indicator, lt, or_, select
 from mxjit.ir.ops.functions import exp, log, sqrt
-from mxjit.ir.ops.layout import broadcast_to, check_axes, extent, with_unit_axes
-from mxjit.ir.types import Array, Type
+from mxjit.ir.ops.layout import broadcast_to, check_axes, full, reshaped, with_unit_axes
+from mxjit.ir.ops.sources import iota, number
+from mxjit.ir.types import Array, Dim, DType, N, Type
 
 Axes = tuple[int, ...]
 
@@ -148,6 +149,46 @@ def normalize(x: Array, *, axis: int, eps: float) -> Any:
     return (x - x.mean(axis, keepdims=True)) / np.sqrt(x.var(axis, keepdims=True) + eps)
 
 
+def _top_expansion(x: Node, *, axis: int, k: int) -> Node:
+    """Fewer than k entries go before it."""
+    keys, length = select(eq(x, x), x, math.inf), x.shape[axis]
+    own, others = (reshaped(keys, (*x.shape[:at], 1, *x.shape[at:])) for at in (axis + 1, axis))
+    places = [reshaped(iota(size=length, dtype=x.dtype), (length, *[1] * (x.rank - at))) for at in (axis + 1, axis)]
+    goes_before = or_(lt(own, others), and_(eq(own, others), lt(*places)))
+    return lt(sum_(indicator(goes_before, x.dtype), axes=(axis + 1,)), float(k))
+
+
+@op(
+    lambda x, *, axis, k: Type("bool", _along_axis(x, axis=axis).shape),
+    derivative=traits.flat,
+    batching=traits.shifts_axis,
+    cost=traits.pass_over_operand,
+    expansion=_top_expansion,
+    attributes={**traits.ALONG_AXIS, "k": traits.is_count},
+)
+def top(x: Array, *, axis: int, k: int) -> Any:
+    """Whether an entry is among the k largest along the axis. NaN is the largest, and of equal ones the first."""
+    return np.argsort(np.argsort(-np.where(np.isnan(x), np.inf, x), axis, stable=True), axis) < k
+
+
+@op(
+    lambda x: Type(float_dtype(x), x.shape),
+    derivative=lambda g, y, x: y.op(g),
+    batching=lambda node, args, size: total(args[0], [0]) if size == N else node.rebuilt(args),
+    cost=traits.pass_over_operand,
+    expansion=lambda x: x,
+)
+def over_rows(x: Array) -> Array:
+    """In one sample's graph, the sum over the batch that it will be part of. Alone, a sample is its own batch."""
+    return x
+
+
+def count_of(dims: Sequence[Dim], dtype: DType) -> Node:
+    """The number of entries along these axes. A symbolic size is a sum of ones."""
+    free, fixed = [dim for dim in dims if isinstance(dim, str)], math.prod(dim for dim in dims if isinstance(dim, int))
+    return total(full(fixed, free, dtype)) if free else number(fixed, dtype)
+
+
 def total(x: Node, axes: Sequence[int] | None = None) -> Node:
     """The sum over some axes, by default all."""
     chosen = tuple(range(x.rank) if axes is None else sorted(axes))
@@ -155,6 +196,6 @@ def total(x: Node, axes: Sequence[int] | None = None) -> Node:
 
 
 def mean(x: Node, axes: Sequence[int] | None = None) -> Node:
-    """The mean over some axes, by default all. None of them may be the batch."""
-    count = math.prod(extent(x, axis) for axis in (range(x.rank) if axes is None else axes))
-    return total(x, axes) / count if count > 1 else total(x, axes)
+    """The mean over some axes, by default all."""
+    dims = [x.shape[axis] for axis in (range(x.rank) if axes is None else axes)]
+    return total(x, axes) if set(dims) <= {1} else total(x, axes) / count_of(dims, x.dtype)

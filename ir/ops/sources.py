@@ -11,7 +11,7 @@ from mxjit.ir.errors import InvalidIR
 from mxjit.ir.graph import Role
 from mxjit.ir.node import Node, op
 from mxjit.ir.ops import traits
-from mxjit.ir.types import Array, DType, Type
+from mxjit.ir.types import Array, DType, Shape, Type
 
 HASH_MASK = 0xFFFFFFFF
 # Odd and below 2^31, so that a product with a 32-bit word fits in a signed 64-bit integer.
@@ -50,14 +50,14 @@ def const(*, value: float, dtype: DType) -> Array:
     lambda *, size, dtype: Type(dtype, (size,)),
     derivative=traits.flat,
     cost=traits.pass_over_result,
-    attributes={"size": traits.is_count, "dtype": traits.is_dtype},
+    attributes={"size": traits.is_size, "dtype": traits.is_dtype},
 )
 def iota(*, size: int, dtype: DType) -> Array:
     """0, 1, …, size - 1."""
     return np.arange(size)
 
 
-def _uniform_type(key: Type, draw: Type, *, size: tuple[int, ...], stream: int, dtype: DType) -> Type:
+def _uniform_type(key: Type, draw: Type, *, size: Shape, stream: int, dtype: DType) -> Type:
     if key.dtype != "i64" or draw != Type("i64"):
         raise InvalidIR(f"uniform needs i64 keys and one i64 draw, not {key} and {draw}")
     return Type(dtype, key.shape + size)
@@ -68,7 +68,7 @@ def _uniform_type(key: Type, draw: Type, *, size: tuple[int, ...], stream: int, 
     derivative=traits.flat,
     batching=traits.keeps_leading_axes,
     cost=traits.pass_over_result,
-    attributes={"size": traits.are_counts, "stream": traits.is_count, "dtype": traits.is_dtype},
+    attributes={"size": traits.is_shape, "stream": traits.is_count, "dtype": traits.is_dtype},
 )
 def uniform(key: Array, draw: Array, *, size: tuple[int, ...], stream: int, dtype: DType) -> Array:
     """For each key, an array in [0, 1) that is a pure function of the key, the draw and the stream."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Final
 
 from mxjit.ir.node import Cost, Node
-from mxjit.ir.types import NUMPY_DTYPES, Dim
+from mxjit.ir.types import NUMPY_DTYPES, SYMBOLIC, Dim
 
 
 def flat(g: Node, y: Node, *operands: Node, **attrs: Any) -> list[None]:
@@ -55,8 +55,12 @@ def are_counts(value: Any) -> bool:
     return type(value) is tuple and all(map(is_count, value))
 
 
+def is_size(value: Any) -> bool:
+    return bool(SYMBOLIC.fullmatch(value)) if type(value) is str else is_count(value)
+
+
 def is_shape(value: Any) -> bool:
-    return type(value) is tuple and all(dim == "N" or is_count(dim) for dim in value)
+    return type(value) is tuple and all(map(is_size, value))
 
 
 def is_float(value: Any) -> bool:

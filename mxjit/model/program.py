@@ -47,8 +47,9 @@ class Program:
     """Plain data and IR only, so that a stored model does not depend on the reading rules."""
 
     formula: str
-    # One sample, in f64, before any optimisation, with the single output `result`.
+    # One sample, in f64, before any optimisation, with the output `result`. Further results and statistics follow it.
     graph: Graph
+    # Of the parameters and the statistics.
     inits: Mapping[str, Init]
     # The text of `explain()`.
     explanation: str
@@ -56,6 +57,8 @@ class Program:
     open_head: bool = False
     # The same model in the core language. A model file of format 1 lacks it.
     explicit: Deferred | str | None = field(default=None, compare=False)
+    # A loss that was read with the formula: its inputs and perhaps `row.target`, to one number `loss` and the updates.
+    objective: Graph | None = None
 
     def explicit_text(self) -> str:
         if self.explicit is None:
@@ -65,7 +68,7 @@ class Program:
     def shapes(self, role: Role) -> dict[str, tuple[int, ...]]:
         """The per-sample shape of each of the formula's own symbols with this role."""
         inputs = self.graph.named_inputs(role).items()
-        return {name: concrete(node.shape) for name, node in inputs if name != reserved.ROW_KEY}
+        return {name: concrete(node.shape) for name, node in inputs if name not in (reserved.ROW_KEY, reserved.PRESENT)}
 
     @property
     def result_shape(self) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from mxjit.ir import ops
 from mxjit.ir.node import Node
-from mxjit.ir.types import broadcast_shapes, size_of
+from mxjit.ir.types import broadcast_shapes, rough_size
 from mxjit.passes.rewrite import PRODUCTS, SUMS, RuleSet, Witness, exposed
 from mxjit.passes.rules.algebra import (
     Product,
@@ -54,7 +54,7 @@ def merge_exponentials(node: Node) -> Node | None:
     shapes = [factor.shape for factor, _ in found]
     if len(found) < 2 and not any(power < 0 for _, power in product.factors(ops.exp)):
         return None
-    if size_of(broadcast_shapes(*shapes), 1) > max(size_of(shape, 1) for shape in shapes):
+    if rough_size(broadcast_shapes(*shapes)) > max(map(rough_size, shapes)):
         return None  # an outer product would take far more exponentials
     weight, exponent = split_exponential(product)
     return exponent and weight.times(ops.exp(exponent)).build()

@@ -8,6 +8,7 @@ from functools import reduce
 
 from mxjit.ir import ops
 from mxjit.ir.node import Node
+from mxjit.ir.types import is_fixed, size_of
 from mxjit.passes.rewrite import PRODUCTS, SUMS, RuleSet, Witness, beneath_layout, exposed, same
 from mxjit.passes.rules.algebra import (
     Product,
@@ -65,7 +66,9 @@ def centre_moments(node: Node) -> Node | None:
     for first, scale, pair, axes in _second_moments(terms):
         rearranged = beneath_layout(terms[first].powers[0][0])[1]
         totals = [rearranged(ops.sum_(x, axes=axes)) for x in pair]
-        count = math.prod(ops.extent(pair[0], axis) for axis in axes)
+        if not is_fixed(dims := tuple(pair[0].shape[axis] for axis in axes)):
+            continue
+        count = size_of(dims)
         for second, term in enumerate(terms):
             means = _two_factors(term) if _close(term.scale * count, -scale) else []
             if means and any(all(map(same, totals, order)) for order in (means, means[::-1])):
@@ -77,7 +80,8 @@ def centre_moments(node: Node) -> Node | None:
 def _mean_along(term: Product, like: Node) -> tuple[Node, int] | None:
     """(x, axis), if the term is the mean of x along an axis, laid out to broadcast against `like`."""
     found = term.multiple_of and reduced_from(term.multiple_of, like.shape)
-    return found if found and _close(term.scale * ops.extent(like, found[1]), 1) else None
+    length = found and like.shape[found[1]]
+    return found or None if isinstance(length, int) and _close(term.scale * length, 1) else None
 
 
 def _variance_offset(variance: Node, centred: Node, axis: int) -> float | None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from mxjit.ir import ops
 from mxjit.ir.node import Node
-from mxjit.ir.types import N, Shape, broadcast_shapes
+from mxjit.ir.types import Shape, broadcast_shapes, is_fixed
 from mxjit.passes.rewrite import LAYOUT, RuleSet, Site
 from mxjit.passes.rules.identities import ELEMENTWISE
 
@@ -243,7 +243,7 @@ def sum_of_broadcast(node: Node) -> Node | None:
     wide, axes = node.args[0], node.attrs["axes"]
     source = _source(wide)
     repeated = [axis for axis in axes if source.shape[axis] != wide.shape[axis]]
-    if any(wide.shape[axis] == N for axis in repeated):
+    if not is_fixed([wide.shape[axis] for axis in repeated]):
         return None
     return ops.sum_(source, axes=axes) * math.prod(ops.extent(wide, axis) for axis in repeated)
 

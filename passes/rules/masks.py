@@ -138,7 +138,7 @@ def _made_harmless(node: Node, args: list[Node], mask: Node) -> Node:
         return loop.with_roots(roots).results()[0].args[0]
     if node.op in _OF_MATRICES:
         whole = _mask_of_operand(node, 0, mask)
-        across = ops.iota(size=ops.extent(args[0], args[0].rank - 1), dtype=node.dtype)
+        across = ops.iota(size=args[0].shape[-1], dtype=node.dtype)
         identity = ops.indicator(ops.eq(ops.with_unit_axes(across, [1]), across), node.dtype)
         return node.rebuilt([ops.select(whole, args[0], identity)] if whole else args)
     position = _risky_position(node)

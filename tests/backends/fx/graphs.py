@@ -79,11 +79,19 @@ def _smoothing(x, reverse):
     return [*last, *kept]
 
 
+_WINDOWS = [
+    ({"count": 3, "size": 2}, {"start": 0, "stride": 1, "dilation": 1}, 0.0),
+    ({"count": 3, "size": 3}, {"start": -2, "stride": 2, "dilation": 1}, -1.5),
+    ({"count": 2, "size": 3}, {"start": 1, "stride": 1, "dilation": 2}, 0.0),
+]
+
+
 def examples():
     """For each op's name, nodes that apply it."""
     x, w, cube = symbol("x", N, 3), symbol("w", 3), symbol("cube", N, 4, 3)
     square = ops.slice_(cube, axis=1, start=0, stop=3)
     below, above = ops.lt(x, w), ops.le(0.5, x)
+    index = ops.cast(ops.floor(3 * x), dtype="i64")
     found = {
         "acosh": [ops.acosh(x + 1)],
         "and": [ops.and_(below, above)],
@@ -108,6 +116,18 @@ def examples():
         "inverse": [ops.inverse(square)],
         "det": [ops.det(square)],
         "normalize": [ops.normalize(cube, axis=axis, eps=1e-3) for axis in range(3)],
+        "cast": [ops.cast(index, dtype="f64")],
+        "take": [
+            ops.take(w, index, shared=0),
+            ops.take(cube, index, shared=1),
+            ops.take(symbol("table", 3, 2), index, shared=0),
+        ],
+        "scatter": [ops.scatter(x, index, shared=0, size=5), ops.scatter(square, index, shared=1, size=4)],
+        "top": [ops.top(cube, axis=1, k=2), ops.top(ops.floor(2 * cube), axis=2, k=1)],
+        "over_rows": [ops.over_rows(w)],
+        "windows": [ops.windows(cube, axis=1, **sizes, **at, fill=fill) for sizes, at, fill in _WINDOWS],
+        "overlap": [ops.overlap(cube, axis=1, length=7, **at) for _, at, _ in _WINDOWS]
+        + [ops.overlap(ops.move_axis(cube, 2, 1), axis=1, length=5, start=-1, stride=2, dilation=1)],
         "scan": _smoothing(cube, False),
         "get": _smoothing(cube, True),
     }

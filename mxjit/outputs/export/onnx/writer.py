@@ -63,7 +63,7 @@ class Writer:
         return self.constant(np.array(values, np.int64))
 
     def reshaped(self, value: str, shape: Shape) -> str:
-        return self.call("Reshape", value, self.integers([-1 if dim == N else dim for dim in shape]))
+        return self.call("Reshape", value, self.integers([-1 if dim == N else int(dim) for dim in shape]))
 
     def graph(self, graph: Graph, inputs: Mapping[str, str]) -> list[str]:
         """Add a graph that takes the given values. Gives its outputs."""
@@ -121,7 +121,7 @@ class Writer:
     def _shape(self, shape: Shape) -> str:
         if N not in shape:
             return self.integers([int(dim) for dim in shape])
-        return self.call("Concat", *(self.batch if dim == N else self.integers([dim]) for dim in shape), axis=0)
+        return self.call("Concat", *(self.batch if dim == N else self.integers([int(dim)]) for dim in shape), axis=0)
 
     def _contract(self, node: Node, values: Mapping[Node, str]) -> str:
         product = matrix_product(node)

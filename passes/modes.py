@@ -1,0 +1,55 @@
+"""Fix what a graph otherwise takes as inputs: whether it is training, which rows are real, and its free lengths."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from mxjit.ir import ops, reserved
+from mxjit.ir.graph import Graph
+from mxjit.ir.node import Node
+from mxjit.ir.types import Type, sized, with_sizes
+
+
+def has_modes(sample: Graph) -> bool:
+    """Whether training differs from evaluation: by dropout, noise or a batch's statistics."""
+    return reserved.TRAINING in sample.named_inputs()
+
+
+def in_mode(sample: Graph, *, training: bool) -> Graph:
+    """The graph for one mode. Outside training nothing is drawn, no statistic moves, and the rows are independent."""
+    fixed = {reserved.TRAINING} | (set() if training else {reserved.ROW_KEY, reserved.DRAW, reserved.PRESENT})
+
+    def visit(node: Node, args: Sequence[Node]) -> Node | None:
+        if node.op is ops.input_ and node.attrs["name"] in fixed:
+            return ops.number(node.attrs["name"] in (reserved.PRESENT, training and reserved.TRAINING), node.dtype)
+        if training or node.op not in (ops.uniform, ops.over_rows):
+            return None
+        return ops.full(0.5, node.shape, node.dtype) if node.op is ops.uniform else args[0]
+
+    def rewritten(graph: Graph) -> Graph:
+        return graph.map_bodies(rewritten).rewrite(visit)
+
+    kept = {name: node for name, node in sample.outputs.items() if training or name not in sample.updates}
+    return rewritten(sample.returning(kept))
+
+
+def with_rows_present(batched: Graph, present: Callable[[Node], Node]) -> Graph:
+    """The graph with what `present` makes of the input `row.present` in its place."""
+    if (given := batched.named_inputs().get(reserved.PRESENT)) is None:
+        return batched
+    graph = batched.rewrite(lambda node, _: present(node) if node is given else None)
+    return graph.returning(graph.outputs)
+
+
+def with_lengths(graph: Graph, lengths: Mapping[str, int]) -> Graph:
+    """The graph with these numbers for its free lengths."""
+
+    def visit(node: Node, args: Sequence[Node]) -> Node:
+        attrs = dict(with_sizes(node.attrs, lengths))
+        if node.op is ops.input_:
+            attrs["type"] = Type(node.dtype, sized(node.shape, lengths))
+        elif node.op is ops.scan:
+            attrs["body"] = with_lengths(attrs["body"], lengths)
+        return node.rebuilt(args, **attrs)
+
+    return graph.rewrite(visit) if lengths else graph
