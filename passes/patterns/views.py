@@ -1,0 +1,111 @@
+"""Values whose axes have labels, so that a pattern need not care how they happen to be laid out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from mxjit.ir import ops
+from mxjit.ir.node import Node, Op
+from mxjit.ir.types import Dim, is_fixed
+
+Labels: TypeAlias = Sequence[Hashable]
+
+
+class View(NamedTuple):
+    node: Node
+    labels: Labels
+
+    @staticmethod
+    def of(node: Node) -> View:
+        return View(node, [object() for _ in node.shape])
+
+    @property
+    def sizes(self) -> dict[Hashable, Dim]:
+        return dict(zip(self.labels, self.node.shape, strict=True))
+
+    @property
+    def long(self) -> list[Hashable]:
+        """The labels of the axes that are longer than 1."""
+        return [label for label, size in self.sizes.items() if size != 1]
+
+    def bare(self, stop: Container[Node] = ()) -> View:
+        """What lies behind transposes, and behind reshapes that only add or drop axes of length 1."""
+        view = self
+        while view.node.op in (ops.transpose, ops.reshape) and view.node not in stop:
+            (x,), order = view.node.args, view.node.attrs.get("order")
+            if order is not None:
+                view = View(x, [view.labels[order.index(axis)] for axis in range(x.rank)])
+            elif [dim for dim in x.shape if dim != 1] == [view.sizes[label] for label in view.long]:
+                long = iter(view.long)
+                view = View(x, [object() if dim == 1 else next(long) for dim in x.shape])
+            else:
+                break
+        return view
+
+    def operand(self, node: Node) -> View:
+        """An operand of this elementwise op."""
+        return View(node, self.labels[self.node.rank - node.rank :])
+
+    def factors(self) -> tuple[View, View]:
+        """The operands of this contraction."""
+        left, right, result = ops.split_spec(self.node.attrs["spec"])
+        labels = {letter: object() for letter in left + right} | dict(zip(result, self.labels, strict=True))
+        a, b = self.node.args
+        return View(a, [labels[letter] for letter in left]), View(b, [labels[letter] for letter in right])
+
+    def grouped(self, groups: Sequence[Labels]) -> Node:
+        """The value with one axis for each group of labels. It must have no long axis besides, and may lack some."""
+        view = self.bare()
+        sizes, wanted = view.sizes, [label for group in groups for label in group if label in view.labels]
+        ordered = _in_order(view, [*wanted, *without(view.labels, wanted)])
+        return ops.reshaped(ordered, [merged([sizes.get(label, 1) for label in group]) for group in groups])
+
+    def from_groups(self, value: Node, groups: Sequence[Labels]) -> Node:
+        """A value with one axis for each group of labels, laid out like this one."""
+        labels = [label for group in groups for label in group if label in self.labels]
+        split = View(ops.reshaped(value, [self.sizes[label] for label in labels]), labels)
+        return ops.reshaped(_in_order(split, common(self.labels, labels)), self.node.shape)
+
+
+def _in_order(view: View, labels: Labels) -> Node:
+    """Where only axes of length 1 would move, that is left to a reshape."""
+    if common(labels, view.long) == view.long:
+        return view.node
+    return ops.transposed(view.node, [view.labels.index(label) for label in labels])
+
+
+def common(labels: Iterable[Hashable], others: Labels) -> list[Hashable]:
+    return [label for label in labels if label in others]
+
+
+def without(labels: Iterable[Hashable], others: Labels) -> list[Hashable]:
+    return [label for label in labels if label not in others]
+
+
+def can_merge(sizes: Mapping[Hashable, Dim], groups: Iterable[Labels]) -> bool:
+    """A symbolic size stays an axis of its own."""
+    long = ([sizes[label] for label in group if sizes.get(label, 1) != 1] for group in groups)
+    return all(len(dims) < 2 or is_fixed(dims) for dims in long)
+
+
+def merged(dims: Sequence[Dim]) -> Dim:
+    return next((dim for dim in dims if isinstance(dim, str)), None) or math.prod(map(int, dims))
+
+
+def either_way(node: Node, op: Op) -> Iterator[tuple[Node, Node]]:
+    """The operands of a commutative op in both orders, or nothing if the node is another op."""
+    if node.op is op:
+        yield node.args[0], node.args[1]
+        yield node.args[1], node.args[0]
+
+
+def scaled(node: Node) -> tuple[Node, float] | None:
+    """The node as another one times a number."""
+    if node.op is ops.div and (divisor := ops.value_of(node.args[1])):
+        return node.args[0], 1 / divisor
+    for value, factor in either_way(node, ops.mul):
+        if (number := ops.value_of(factor)) is not None:
+            return value, number
+    return None
