@@ -13,6 +13,9 @@ WEIGHT: Final = "row.weight"
 ROW_KEY: Final = "row.key"
 # 1.0 for a row that counts in its batch's statistics, and 0.0 for one that only fills the batch up.
 PRESENT: Final = "row.present"
+# How many of a padded sequence's steps are real; and for each step, 1.0 if it has a target.
+LENGTH: Final = "row.length"
+KNOWN: Final = "row.known"
 
 # Which random draw this is (i64), and whether the model is training (1.0) or not (0.0).
 DRAW: Final = "mode.draw"
@@ -43,6 +46,6 @@ def gradient(name: str) -> str:
 
 def is_taken(name: str) -> bool:
     """Whether the compiler may add an input of this name. A column's name can have a dot too."""
-    own = (TARGET, WEIGHT, ROW_KEY, PRESENT, DRAW, TRAINING, RATE, CLIP, DECAY)
+    own = (TARGET, WEIGHT, ROW_KEY, PRESENT, LENGTH, KNOWN, DRAW, TRAINING, RATE, CLIP, DECAY)
     sums = (BATCH_LOSS, BATCH_WEIGHT, TOTAL_LOSS, TOTAL_WEIGHT)
     return name in (*own, *sums) or name.startswith(("grad.", "adam."))

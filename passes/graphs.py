@@ -28,13 +28,17 @@ def logits_graph(sample: Graph, dtype: DType, pipeline: Pipeline | None = None) 
     return forward_graph(objective.without_head(sample), dtype, pipeline)
 
 
-def loss_graph(sample: Graph, loss: objective.Criterion, dtype: DType, pipeline: Pipeline | None = None) -> Graph:
+def loss_graph(
+    sample: Graph, loss: objective.Criterion | None, dtype: DType, pipeline: Pipeline | None = None
+) -> Graph:
     """`loss` for each of N rows, against `row.target`."""
     pipeline = pipeline or Pipeline()
     return forward_graph(pipeline.record("loss", objective.with_loss(sample, loss)), dtype, pipeline)
 
 
-def gradient_graph(sample: Graph, loss: objective.Criterion, dtype: DType, pipeline: Pipeline | None = None) -> Graph:
+def gradient_graph(
+    sample: Graph, loss: objective.Criterion | None, dtype: DType, pipeline: Pipeline | None = None
+) -> Graph:
     """Sums over one batch: `batch.loss`, `batch.weight`, and `grad.x` of the loss for each parameter x."""
     pipeline = pipeline or Pipeline()
     with_loss = pipeline.record("loss", objective.with_loss(sample, loss))
@@ -44,7 +48,11 @@ def gradient_graph(sample: Graph, loss: objective.Criterion, dtype: DType, pipel
 
 
 def step_graph(
-    sample: Graph, loss: objective.Criterion, optimizer: Optimizer, dtype: DType, pipeline: Pipeline | None = None
+    sample: Graph,
+    loss: objective.Criterion | None,
+    optimizer: Optimizer,
+    dtype: DType,
+    pipeline: Pipeline | None = None,
 ) -> Graph:
     """One whole training step, for `Backend.loop`: forward, loss, gradients, clipping and update."""
     pipeline = pipeline or Pipeline()

@@ -8,6 +8,7 @@ from mxjit.ir import ops, reserved
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node, at
 from mxjit.ir.types import Shape, Type
+from mxjit.passes.batching import mapped
 from mxjit.passes.rules import canonicalize
 
 # A head turns logits into probabilities. A link is any function that a regression's linear part stands in.
@@ -59,13 +60,31 @@ def with_head(sample: Graph, head: Head) -> Graph:
         return sample.giving({reserved.RESULT: linked(logits, head)})
 
 
-def with_loss(sample: Graph, loss: Criterion) -> Graph:
-    """The graph of one sample's `loss`, averaged over the result's entries, with the new data input `row.target`."""
+def with_loss(sample: Graph, loss: Criterion | None) -> Graph:
+    """The graph of one sample's `loss`, averaged over the result's entries, with the new data input `row.target`.
+
+    Given no criterion, the sample is such a graph already.
+    """
+    if loss is None:
+        return sample
     result = sample.outputs[reserved.RESULT]
     target = ops.declare(reserved.TARGET, "data", Type(result.dtype, loss.target_shape(result.shape)))
     with at(result.span):
         value = ops.mean(loss.of(result, target))
     return Graph((*sample.inputs, target), {reserved.LOSS: value, **sample.updates}, sample.names)
+
+
+def with_step_loss(sample: Graph, loss: Criterion) -> Graph:
+    """As `with_loss`, for a result whose first axis is steps: the mean over those at which `row.known` is 1."""
+    result = sample.outputs[reserved.RESULT]
+    steps, dtype = result.shape[0], result.dtype
+    target = ops.declare(reserved.TARGET, "data", Type(dtype, (steps, *loss.target_shape(result.shape[1:]))))
+    known = ops.declare(reserved.KNOWN, "data", Type(dtype, (steps,)))
+    stacks = {ops.step_of(each): each for each in (result, target)}
+    with at(result.span):
+        (each,) = mapped([ops.mean(loss.of(*stacks))], stacks, steps)
+        value = ops.total(ops.select(ops.lt(0.0, known), each, 0.0)) / ops.total(known)
+    return Graph((*sample.inputs, target, known), {reserved.LOSS: value, **sample.updates}, sample.names)
 
 
 def _split_link(result: Node) -> tuple[Link | None, Node]:

@@ -7,6 +7,7 @@ else. Each step is an identity of one op, so the folded model is the same functi
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -15,12 +16,14 @@ from typing import TypeAlias
 import numpy as np
 
 from mxjit.ir import ops, reserved
-from mxjit.ir.graph import Graph, dependents, substitute, walk
+from mxjit.ir.graph import Graph, dependents, walk
 from mxjit.ir.interpreter import apply
 from mxjit.ir.node import Node
 from mxjit.ir.types import Array, concrete
 from mxjit.model.recipe import Scaling
+from mxjit.passes.analysis.axes import axis_labels
 from mxjit.passes.rewrite import LAYOUT
+from mxjit.passes.unrolling import one_step
 
 # Paths multiply where a graph forks and joins again, so the search gives up after this many ops.
 MAX_VISITS = 20_000
@@ -42,7 +45,7 @@ class Folder:
     """Folds changes into the parameters of one sample's graph, leaving those in `fixed` alone."""
 
     def __init__(self, graph: Graph, constants: Mapping[str, Array], fixed: Collection[str] = ()) -> None:
-        self._graph = _without_loops(graph)
+        self._graph = one_step(graph)
         self._constants = constants
         self._free = {node for name, node in self._graph.named_inputs("param").items() if name not in fixed}
 
@@ -86,6 +89,8 @@ class _Search:
             return _first(lambda: through(0), lambda: through(1, -1 if node.op is ops.div else 1))
         if node.op in (*LAYOUT, *_HOMOGENEOUS, *_JOINTLY_HOMOGENEOUS, ops.concat, ops.sum_, ops.max_):
             return [edit for index in range(len(node.args)) for edit in through(index)]
+        if (index := _picked_operand(node, or_zeros=True)) is not None:
+            return through(index)
         raise UnfoldableError
 
     def absorb_offset(self, node: Node, offset: Array) -> Edits:
@@ -102,6 +107,8 @@ class _Search:
             return _first(lambda: through(1), lambda: through(0))
         if node.op in (*LAYOUT, ops.neg, ops.concat, ops.max_):
             return [edit for index in range(len(node.args)) for edit in through(index)]
+        if (index := _picked_operand(node, or_zeros=False)) is not None:
+            return through(index)
         raise UnfoldableError
 
     def cancel_factor(self, node: Node, factor: Array) -> Edits:
@@ -129,7 +136,8 @@ class _Search:
             return beside(1) + onwards()
         if user.op is ops.pow_ and (power := ops.value_of(user.args[1])) is not None:
             return onwards(power)
-        if user.op in (*LAYOUT, *_HOMOGENEOUS, ops.concat, ops.sum_, ops.max_):
+        is_picked = index == _picked_operand(user, or_zeros=True)
+        if is_picked or user.op in (*LAYOUT, *_HOMOGENEOUS, ops.concat, ops.sum_, ops.max_):
             return onwards()
         raise UnfoldableError
 
@@ -141,10 +149,11 @@ class _Search:
                 lambda: self.absorb_offset(user.args[1 - index], _to_other(user, index, opposite)),
                 lambda: self.cancel_offset(user, _spread(signed, user)),
             )
-        if user.op in (ops.mul, ops.contract, ops.sum_, ops.neg) or (user.op is ops.div and index == 0):
+        is_linear = user.op in (ops.mul, ops.contract, ops.sum_, ops.neg, ops.overlap) or user.attrs.get("fill") == 0
+        if is_linear or (user.op is ops.div and index == 0):
             operands = [offset if place == index else self._value(arg) for place, arg in enumerate(user.args)]
             return self.cancel_offset(user, apply(user, operands))
-        if user.op in (*LAYOUT, ops.concat, ops.max_):
+        if user.op in (*LAYOUT, ops.concat, ops.max_) or index == _picked_operand(user, or_zeros=False):
             return self.cancel_offset(user, _to_result(user, index, offset, neutral=0))
         raise UnfoldableError
 
@@ -198,25 +207,20 @@ def _edited(params: Mapping[str, Array], edits: Edits, combine: np.ufunc) -> dic
     return edited
 
 
+def _picked_operand(node: Node, *, or_zeros: bool) -> int | None:
+    """The operand whose entries make up the node, with none beside them but infinities, NaN and perhaps zeros."""
+
+    def is_inert(value: float | None) -> bool:
+        return value is not None and (not math.isfinite(value) or (or_zeros and value == 0))
+
+    if node.op is ops.select:
+        return next((index for index in (1, 2) if is_inert(ops.value_of(node.args[3 - index]))), None)
+    is_picked = node.op is ops.take or is_inert(0.0 if node.op is ops.overlap else node.attrs.get("fill"))
+    return 0 if is_picked else None
+
+
 def _sign(node: Node, index: int) -> int:
     return -1 if node.op is ops.neg or (node.op is ops.sub and index == 1) else 1
-
-
-def _without_loops(graph: Graph) -> Graph:
-    """The graph with one step in place of each scan, whose states and results are unknowns.
-
-    A step is written as the sequence's maximum over time: like a step, that follows a change of the sequence exactly
-    when the change is the same at all times.
-    """
-    outputs = dict(graph.outputs)
-    while scan := next((node for node in reversed(walk(outputs.values())) if node.op is ops.scan), None):
-        loop = ops.Loop.opened(scan)
-        steps = {step: ops.max_(sequence, axes=(0,)) for step, sequence in loop.steps.items()}
-        results = {node: ops.local(node.type) for node in walk(outputs.values()) if scan in node.args}
-        roots = [*outputs.values(), *loop.roots, *(carry.start for carry in loop.carries)]
-        names = [*outputs, *(f"loop.{index}" for index in range(len(outputs), len(roots)))]
-        outputs = dict(zip(names, substitute(roots, steps | results), strict=True))
-    return graph.returning(outputs)
 
 
 # Carrying a change, which has one entry per element, from one side of an op to another.
@@ -230,12 +234,12 @@ def _to_result(node: Node, index: int, change: Array, neutral: float) -> Array:
     if node.op in (*LAYOUT, ops.concat):
         parts = [change if place == index else np.full(concrete(a.shape), neutral) for place, a in enumerate(node.args)]
         return np.asarray(apply(node, parts))
-    axes = _axes(node)
+    axes = axis_labels(node)
     return _moved(change, axes[index], axes[-1], node)
 
 
 def _to_other(node: Node, index: int, change: Array) -> Array:
-    axes = _axes(node)
+    axes = axis_labels(node)
     return _moved(change, axes[index], axes[1 - index], node.args[1 - index])
 
 
@@ -250,24 +254,8 @@ def _to_operand(node: Node, index: int, change: Array) -> Array:
         return np.split(change, np.cumsum([ops.extent(arg, axis) for arg in node.args]), axis)[index]
     if node.op is ops.slice_:
         raise UnfoldableError
-    axes = _axes(node)
+    axes = axis_labels(node)
     return _moved(change, axes[-1], axes[index], operand)
-
-
-def _axes(node: Node) -> list[Sequence[object]]:
-    """Labels for the axes of each operand and then of the result. Axes that run together share a label."""
-    if node.op is ops.contract:
-        return list(ops.split_spec(node.attrs["spec"]))
-    own = range(node.args[0].rank)
-    if node.op is ops.transpose:
-        return [own, node.attrs["order"]]
-    if node.op in (ops.sum_, ops.max_):
-        return [own, [axis for axis in own if axis not in node.attrs["axes"]]]
-    # Broadcasting aligns the last axes, and an axis of length one runs with no other.
-    return [
-        [axis - each.rank if size != 1 else object() for axis, size in enumerate(each.shape)]
-        for each in (*node.args, node)
-    ]
 
 
 def _moved(change: Array, source: Sequence[object], destination: Sequence[object], node: Node) -> Array:

@@ -12,7 +12,7 @@ from mxjit.passes.rewrite import LAYOUT
 # A value's degree in the chosen inputs is 0 (independent of them), 1 (affine) or this.
 _NONLINEAR = 2
 
-_LINEAR_OPS = {ops.add, ops.sub, ops.neg, ops.sum_, ops.concat, *LAYOUT}
+_LINEAR_OPS = {ops.add, ops.sub, ops.neg, ops.sum_, ops.concat, ops.windows, ops.overlap, *LAYOUT}
 
 
 def is_affine(results: Sequence[Node], inputs: Collection[Node]) -> bool:
@@ -50,7 +50,9 @@ def _degree(node: Node, operands: Sequence[int]) -> int:
         return max(operands)
     if node.op in (ops.mul, ops.contract):
         return min(sum(operands), _NONLINEAR)
-    if (node.op is ops.div and not operands[1]) or (node.op is ops.pow_ and ops.value_of(node.args[1]) == 1):
+    if node.op in (ops.div, ops.take, ops.scatter) and not operands[1]:
+        return operands[0]
+    if node.op is ops.pow_ and ops.value_of(node.args[1]) == 1:
         return operands[0]
     return _NONLINEAR
 

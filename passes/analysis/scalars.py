@@ -26,7 +26,9 @@ MAX_MATRIX_SIZE = 5
 
 _REDUCTIONS = {ops.sum_: ops.add, ops.prod: ops.mul, ops.max_: ops.maximum}
 _SOURCES = (ops.input_, ops.const, ops.iota)
-_UNROLLED = {*_SOURCES, *LAYOUT, *_REDUCTIONS, ops.concat, ops.contract, ops.det, ops.inverse, ops.scan, ops.get}
+# Other passes take these out first.
+_WRITTEN_OUT = (ops.scan, ops.get, ops.take, ops.scatter, ops.cast)
+_UNROLLED = {*_SOURCES, *LAYOUT, *_REDUCTIONS, *_WRITTEN_OUT, ops.concat, ops.contract, ops.det, ops.inverse}
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def obstacle_to_unrolling(graph: Graph) -> str | None:
 
 
 def unroll(graph: Graph) -> Scalars:
-    """The entries of the outputs, computed from those of the inputs. Loops must have been unrolled."""
+    """The entries of the outputs, computed from those of the inputs. Loops and look-ups must be written out."""
     inputs = {node: _entries_of(node) for node in graph.inputs}
     outputs = _run(list(graph.outputs.values()), inputs)
     return Scalars(

@@ -1,0 +1,53 @@
+"""Two other forms of a graph's look-ups: one that answers for new labels, and one without whole numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from mxjit.ir import ops
+from mxjit.ir.graph import Graph
+from mxjit.ir.node import Node
+from mxjit.ir.types import Type
+
+
+def with_mean_rows(sample: Graph, inputs: Collection[str]) -> Graph:
+    """The graph in which each table that these inputs are looked up in ends in one more row: the mean of the others."""
+    return _with_mean_rows(sample, {node for name, node in sample.named_inputs().items() if name in inputs})
+
+
+def _with_mean_rows(graph: Graph, indices: set[Node]) -> Graph:
+    def visit(node: Node, args: Sequence[Node]) -> Node | None:
+        if indices.isdisjoint(node.args):
+            return None
+        if node.op is ops.take:
+            table, axis = args[0], node.attrs["shared"]
+            mean = ops.reshaped(ops.mean(table, [axis]), (*table.shape[:axis], 1, *table.shape[axis + 1 :]))
+            return node.rebuilt([ops.concat(table, mean, axis=axis), args[1]])
+        if node.op is ops.scan:
+            body = node.attrs["body"]
+            inner = {local for local, arg in zip(body.inputs, node.args, strict=True) if arg in indices}
+            return node.rebuilt(args, body=_with_mean_rows(body, inner))
+        indices.update([node] if node.dtype == "i64" else [])
+        return None
+
+    return graph.rewrite(visit) if indices else graph
+
+
+def without_lookups(graph: Graph) -> Graph:
+    """A graph without loops, in floats alone. A look-up is a sum over all the rows, of which it selects one."""
+
+    def visit(node: Node, args: Sequence[Node]) -> Node | None:
+        if node.op is ops.input_ and node.dtype == "i64":
+            return node.rebuilt((), type=Type("f64", node.shape))
+        if node.op not in (ops.take, ops.scatter):
+            return args[0] if node.op is ops.cast else None
+        (values, index), shared = args, node.attrs["shared"]
+        table = values if node.op is ops.take else node
+        numbered, rest = [*range(index.rank)], [("rest", axis) for axis in range(table.rank - shared - 1)]
+        every = [*numbered, "row", *rest]
+        rows = ops.aligned(ops.iota(size=table.shape[shared], dtype=values.dtype), ["row"], every)
+        own = [*numbered[:shared], "row", *rest] if node.op is ops.take else [*numbered, *rest]
+        chosen = ops.select(ops.eq(ops.aligned(index, numbered, every), rows), ops.aligned(values, own, every), 0.0)
+        return ops.total(chosen, [index.rank] if node.op is ops.take else numbered[shared:])
+
+    return graph.rewrite(visit)
