@@ -14,7 +14,7 @@ from mxjit.passes.loops import rewrite_loops
 from mxjit.passes.rewrite import LAYOUT
 
 # Quicker to compute again on the way back than to store at every step.
-_CHEAP = {ops.add, ops.sub, ops.mul, ops.neg, ops.select, ops.get, *LAYOUT - {ops.flip}}
+_CHEAP = {ops.add, ops.sub, ops.mul, ops.neg, ops.select, ops.get, ops.windows, *LAYOUT - {ops.flip}}
 
 
 def differentiate(graph: Graph, output: str, names: Iterable[str] | None = None) -> Graph:

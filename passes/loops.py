@@ -25,7 +25,7 @@ def rewrite_loops(graph: Graph, change: Callable[[ops.Loop], Sequence[Node]]) ->
 
 
 def hoist_from_loops(graph: Graph) -> Graph:
-    """Compute the products that need no carry, such as a cell's `W x_t`, before the scan."""
+    """Compute the products and look-ups that need no carry, such as a cell's `W x_t`, before the scan."""
     return rewrite_loops(graph, _hoisted)
 
 
@@ -47,7 +47,7 @@ def has_loops(graph: Graph) -> bool:
 def _hoisted(loop: ops.Loop) -> list[Node]:
     inner = loop.inner_nodes()
     waiting = dependents(inner, (carry.current for carry in loop.carries))
-    products = [node for node in inner if node.op is ops.contract and node not in waiting]
+    products = [node for node in inner if node.op in (ops.contract, ops.take) and node not in waiting]
     stand_ins = {product: ops.local(product.type) for product in products}
     sequences = dict(zip(stand_ins.values(), mapped(products, loop.steps, loop.length), strict=True))
     return replace(loop, steps=loop.steps | sequences).with_roots(substitute(loop.roots, stand_ins)).results()
@@ -70,6 +70,8 @@ def _summed_early(x: Node) -> Node:
         left, right, result = ops.split_spec(x.attrs["spec"])
         if result[0] in left and result[0] in right:
             return ops.contract(*x.args, spec=f"{left},{right}->{result[1:]}")
+    elif x.op is ops.scatter and x.attrs["shared"] == 1:
+        return x.rebuilt(x.args, shared=0)
     elif x.op is ops.sum_ and 0 not in x.attrs["axes"]:
         return ops.total(x.args[0], [0, *x.attrs["axes"]])
     elif x.op is ops.reshape and x.args[0].shape[:1] == x.shape[:1]:
@@ -78,6 +80,10 @@ def _summed_early(x: Node) -> Node:
         return ops.transposed(_summed_early(x.args[0]), [axis - 1 for axis in x.attrs["order"][1:]])
     elif x.op is ops.concat and x.attrs["axis"] > 0:
         return ops.concat(*map(_summed_early, x.args), axis=x.attrs["axis"] - 1)
-    elif x.op is ops.add and any(arg.op is ops.contract for arg in x.args) and x.args[0].shape == x.args[1].shape:
+    elif (
+        x.op is ops.add
+        and {arg.op for arg in x.args} & {ops.contract, ops.scatter}
+        and x.args[0].shape == x.args[1].shape
+    ):
         return _summed_early(x.args[0]) + _summed_early(x.args[1])
     return ops.total(x, [0])

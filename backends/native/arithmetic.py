@@ -49,6 +49,8 @@ SPELLINGS = {
     "cos": Spelling("v_cos({0})", 30),
     "erf": Spelling("v_erf({0})", 56),
     "erfc": Spelling("v_erfc({0})", 44),
+    "to_integer": Spelling("(vec)__builtin_convertvector({0}, integers)", 1),
+    "to_real": Spelling("__builtin_convertvector((integers){0}, vec)", 1),
     "salt": Spelling("(vec)mix(mix((bits){0}) + (bits){1})", 20),
     "salt_key": Spelling("(vec)mix((bits){0} + (bits){1})", 10),
     "uniform": Spelling("v_uniform({0}, {1})", 24),
@@ -63,7 +65,7 @@ ON_ONE_LANE = {"div": "div_first({0}, {1})", "sqrt": "sqrt_first({0})"}
 BESIDE_DIVISION = {"sqrt": "sqrt_beside_division({0})"}
 
 # The ops that have an expansion, but are better off without it.
-KEPT_WHOLE = (ops.relu, ops.gamma, ops.digamma)
+KEPT_WHOLE = (ops.relu, ops.gamma, ops.digamma, ops.windows, ops.overlap)
 NEUTRAL = {"add": 0.0, "mul": 1.0, "maximum": -math.inf}
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from mxjit.backends.native import sweeps
+from mxjit.backends.native import sliding, sweeps
 from mxjit.backends.native.arithmetic import SPELLINGS
 from mxjit.backends.native.elements import Elements
 from mxjit.backends.native.target import Target, machine_cores
@@ -28,7 +28,12 @@ EXCHANGE_COST = 24
 BLOCK_BYTES = 256 * 1024
 # In instructions: a fused op that has yet to be expanded, which mostly means an exponential and a division.
 EXPANSION_COST = 26
-_LOOP_COSTS = {ops.contract: 1, ops.sum_: 1, ops.max_: 1, ops.prod: 1, ops.inverse: 16, ops.det: 16}
+_LOOP_COSTS = {
+    ops.windows: 0,
+    **dict.fromkeys((ops.contract, ops.sum_, ops.max_, ops.prod, ops.cast), 1),
+    **dict.fromkeys((ops.overlap, ops.scatter, ops.merge, sliding.pad), 4),
+    **dict.fromkeys((ops.take, ops.put, ops.inverse, ops.det), 16),
+}
 
 
 @dataclass(frozen=True)
@@ -103,4 +108,4 @@ def instructions_each(op: Op) -> int:
     """For one turn of the op's innermost loop."""
     if op.name in SPELLINGS:
         return SPELLINGS[op.name].cost
-    return EXPANSION_COST if op.expansion else _LOOP_COSTS.get(op, 0)
+    return _LOOP_COSTS.get(op, EXPANSION_COST if op.expansion else 0)

@@ -34,7 +34,7 @@ class Elements:
         return np.dtype(f"i{self.real.itemsize}")
 
     def encode(self, values: Array, dtype: DType) -> Array:
-        """True is all ones. Integers only ever feed a 32-bit hash, so their low bits are enough."""
+        """True is all ones. Integers only feed a 32-bit hash or number rows, so their low bits are enough."""
         if dtype in FLOATS:
             with np.errstate(over="ignore"):
                 return np.asarray(values, self.real)

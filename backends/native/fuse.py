@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from mxjit.backends.native.arithmetic import cost_of
-from mxjit.backends.native.statements import Loop, Map, Nest, Product, Reduce, Statement, Sweep, reads, writes
+from mxjit.backends.native.statements import Loop, Map, Nest, Product, Reduce, Routine, Statement, Sweep, reads, writes
 from mxjit.backends.native.views import Buffer, View
 
 # In instructions. The C compiler's time grows faster than a function's length.
@@ -32,8 +32,8 @@ def fuse(statements: Sequence[Statement]) -> list[Statement]:
             fused.append(Nest(statement.result.shape, reduce=statement))
         else:
             fused.append(_with_fused_bodies(statement))
-        # A loop must follow whatever sets up a buffer that it writes.
-        for view in [*reads(statement), *(writes(statement) if isinstance(statement, Loop) else ())]:
+        # What adds to a buffer, or writes a part of it, must follow whatever sets it up.
+        for view in [*reads(statement), *(writes(statement) if isinstance(statement, Loop | Sweep | Routine) else ())]:
             readers[view.buffer][position].add(view if isinstance(statement, Map | Reduce) else None)
     return fused[::-1]
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 from collections import ChainMap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from mxjit.backends.native import lookups, sliding
 from mxjit.backends.native.elements import Elements
 from mxjit.backends.native.statements import Loop, Move, Product, Reduce, Routine, Statement, elementwise
 from mxjit.backends.native.views import Buffer, Counter, Layouts, View
 from mxjit.ir import ops
 from mxjit.ir.errors import InvalidIR
-from mxjit.ir.node import Node
+from mxjit.ir.node import Node, Op
 from mxjit.ir.types import Array, DType, N, Shape
 
 COMBINERS = {ops.sum_: "add", ops.max_: "maximum", ops.prod: "mul"}
@@ -21,6 +22,17 @@ COMBINERS = {ops.sum_: "add", ops.max_: "maximum", ops.prod: "mul"}
 REUSE_WORTH_TRANSPOSING = 3
 # Further constants are read from memory, so that the terms of a long series can share their code.
 MOST_LITERALS = 48
+
+# Each takes the block, the node and its operands' views.
+_LOWERED_APART: dict[Op, Callable[..., View]] = {
+    ops.take: lookups.take,
+    ops.scatter: lookups.scatter,
+    ops.merge: lookups.merge,
+    ops.put: lookups.put,
+    ops.windows: sliding.windows,
+    ops.overlap: sliding.overlap,
+    sliding.pad: sliding.padded,
+}
 
 
 class Block:
@@ -67,6 +79,9 @@ class Block:
         self.statements.append(elementwise(op, result, operands, result.unit_axis))
         return result
 
+    def filled(self, view: View, value: float) -> View:
+        return self.map("copy", [self.constant(value, self.elements.dtype)], view)
+
     def fresh(self, view: View) -> View:
         """Note a new buffer that this block writes."""
         self._movable[view.buffer] = view
@@ -102,7 +117,7 @@ class Block:
         del self._movable[source.buffer]
         return True
 
-    def _new(self, shape: Shape) -> View:
+    def new(self, shape: Shape) -> View:
         return self.fresh(self.layouts.new(shape))
 
     def _table(self, values: Array, dtype: DType) -> View:
@@ -128,7 +143,7 @@ class Block:
             case "flip" if node.shape[attrs["axis"]] != N:
                 return args[0].flipped(attrs["axis"])
             case "reshape":
-                return self._reshape(args[0], node.args[0].shape, node.shape)
+                return self.reshaped(args[0], node.args[0].shape, node.shape)
             case "concat":
                 return self._concat(node, args)
             case "sum" | "max" | "prod":
@@ -139,11 +154,15 @@ class Block:
                 return self._factorise(node, args[0])
             case "uniform":
                 return self._uniform(node, *args)
+            case "cast":
+                return self.map("to_integer" if node.dtype == "i64" else "to_real", args, self.new(node.shape))
+            case _ if node.op in _LOWERED_APART:
+                return _LOWERED_APART[node.op](self, node, *args)
             case name if node.op.elementwise:
-                return self.map(name, args, self._new(node.shape))
+                return self.map(name, args, self.new(node.shape))
         raise InvalidIR(f"the native back end cannot lower {node}")
 
-    def _reshape(self, view: View, old: Shape, new: Shape) -> View:
+    def reshaped(self, view: View, old: Shape, new: Shape) -> View:
         if reshaped := view.reshaped(self.layouts.sizes(new)):
             return reshaped
         result = self.layouts.dense(new)
@@ -158,7 +177,7 @@ class Block:
         self.statements.append(elementwise("copy", result, [source], lane if whole_vectors else None))
 
     def _concat(self, node: Node, parts: Sequence[View]) -> View:
-        axis, result, start = node.attrs["axis"], self._new(node.shape), 0
+        axis, result, start = node.attrs["axis"], self.new(node.shape), 0
         for part in parts:
             place = result.sliced(axis, start, start + part.shape[axis])
             if axis == result.unit_axis:
@@ -177,7 +196,7 @@ class Block:
         if lane in kept:
             result = self.fresh(self.layouts.along(self.layouts.sizes(result_shape), kept.index(lane)))
         else:
-            result = self._new(result_shape)
+            result = self.new(result_shape)
         spread = result.arranged([kept.index(axis) if axis in kept else None for axis in range(len(shape))])
         order = view.loop_order(lane)
         self.statements.append(Reduce(op, spread.broadcast(view.shape).arranged(order), (view.arranged(order),)))
@@ -194,13 +213,13 @@ class Block:
         ]
         lane = self.layouts.lane_axis(node.shape)
         if not summed:
-            return self.map("mul", operands, self._new(node.shape))
+            return self.map("mul", operands, self.new(node.shape))
         if lane is None or not all(self._suits_lane(view, lane, self.layouts.sizes(node.shape)) for view in operands):
-            terms = self.map("mul", operands, self._new(shape))
+            terms = self.map("mul", operands, self.new(shape))
             return self._reduce("add", terms, shape, range(len(kept), len(shape)))
-        result = self._new(node.shape)
+        result = self.new(node.shape)
         order = result.loop_order(lane)
-        left, right = (self._with_lane(view, lane).broadcast(self.layouts.sizes(shape)) for view in operands)
+        left, right = (self.with_lane(view, lane).broadcast(self.layouts.sizes(shape)) for view in operands)
         inner = sorted(range(len(kept), len(shape)), key=lambda axis: -abs(left.strides[axis] + right.strides[axis]))
         loops = [*order, *inner]
         self.statements.append(Product(result.arranged(order), (left.arranged(loops), right.arranged(loops))))
@@ -211,12 +230,21 @@ class Block:
         reuse *= self._repeats if operand.buffer in self._steady else 1
         return operand.strides[lane] in (0, 1) or reuse >= REUSE_WORTH_TRANSPOSING
 
-    def _with_lane(self, view: View, lane: int) -> View:
+    def with_lane(self, view: View, lane: int) -> View:
         """The view, or a copy of it, from which vectors along this axis can be loaded."""
         if view.strides[lane] in (0, 1):
             return view
         if self._outer and view.buffer in self._steady:
-            return self._outer._with_lane(view, lane)
+            return self._outer.with_lane(view, lane)
+        if spanned := view.spanned(lane):
+            # What lies under overlapping windows is turned once, and not each window.
+            turned = self.with_lane(spanned, lane)
+            inner = turned.strides[-1]
+            strides = (
+                own if size > 1 else step * inner
+                for own, size, step in zip(turned.strides, spanned.shape, view.strides, strict=False)
+            )
+            return turned.with_axes(view.shape, list(strides))
         # Products that name an operand's axes differently share one copy.
         order = [*(axis for axis in view.loop_order(view.unit_axis) if axis not in (None, lane)), lane]
         source = view.arranged(order)
@@ -227,7 +255,7 @@ class Block:
     def _transposed(self, source: View) -> View:
         rank = len(source.shape)
         result = self.layouts.along(source.shape, rank - 1)
-        if source.unit_axis != rank - 2 or source.shape[-2] % self.layouts.lanes:
+        if rank < 2 or source.strides[-2] != 1 or source.shape[-2] % self.layouts.lanes:
             return self.map("copy", [source], result)
         outer = range(rank - 2)
         numbers = (result.strides[-2], source.strides[-1], source.shape[-1], source.shape[-2])
@@ -236,7 +264,7 @@ class Block:
 
     def _factorise(self, node: Node, matrices: View) -> View:
         size, outer = matrices.shape[-1], range(len(matrices.shape) - 2)
-        result = self._new(node.shape)
+        result = self.new(node.shape)
         room = View(Buffer(2 * size * size), (), ()).broadcast(matrices.shape[:-2])
         numbers = (size, *matrices.strides[-2:], *result.strides[len(outer) :])
         self.statements.append(
@@ -246,11 +274,11 @@ class Block:
 
     def _uniform(self, node: Node, key: View, draw: View) -> View:
         size = node.attrs["size"]
-        salt = self.map("salt", [draw, self.constant(node.attrs["stream"], "i64")], self._new(()))
-        seed = self.map("salt_key", [salt, key], self._new(node.args[0].shape))
+        salt = self.map("salt", [draw, self.constant(node.attrs["stream"], "i64")], self.new(()))
+        seed = self.map("salt_key", [salt, key], self.new(node.args[0].shape))
         positions = self._table(np.arange(1, math.prod(size) + 1).reshape(size), "i64")
         seeds = seed.arranged([*range(len(key.shape)), *[None] * len(size)])
-        return self.map("uniform", [seeds, positions], self._new(node.shape))
+        return self.map("uniform", [seeds, positions], self.new(node.shape))
 
     def _scan(self, node: Node) -> list[View]:
         body, count, length = node.attrs["body"], node.attrs["carries"], node.attrs["length"]
@@ -258,7 +286,7 @@ class Block:
         inner, time = self.inner(args[split:], length), Counter(f"t{self._depth}")
         shapes = [output.shape for output in body.outputs.values()]
         carries = [
-            self.map("copy", [start], self._new(shape)) for start, shape in zip(args[:count], shapes, strict=False)
+            self.map("copy", [start], self.new(shape)) for start, shape in zip(args[:count], shapes, strict=False)
         ]
         steps = [sequence.at(time) for sequence in args[count:split]]
         inner.views.update(zip(body.inputs, [*carries, *steps, *args[split:]], strict=True))

@@ -12,10 +12,12 @@ from mxjit.backends.native.elements import Elements
 from mxjit.backends.native.fuse import fuse
 from mxjit.backends.native.lower import COMBINERS, Block
 from mxjit.backends.native.memory import Memory, plan_memory
+from mxjit.backends.native.sliding import with_windows_inside
 from mxjit.backends.native.statements import Gather, Scatter, Statement, Sweep
 from mxjit.backends.native.target import Target
 from mxjit.backends.native.views import Counter, Layouts, View
 from mxjit.ir import ops, reserved
+from mxjit.ir.cost import runs
 from mxjit.ir.errors import InvalidIR
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
@@ -71,8 +73,11 @@ def prepare(graph: Graph) -> Graph:
 
 
 def in_primitives(graph: Graph) -> Graph:
-    if (decomposed := decompose(graph, keep=KEPT_WHOLE)) is not graph:
-        graph = Pipeline().clean(decomposed)
+    simpler = decompose(graph, keep=KEPT_WHOLE)
+    if any(node.op in (ops.windows, ops.overlap) for node, _ in runs(simpler)):
+        simpler = with_windows_inside(simpler)
+    if simpler is not graph:
+        graph = Pipeline().clean(simpler)
     if any(node.shape.count(N) > 1 for node in graph.nodes):
         raise InvalidIR("a value has two batch axes")
     return graph

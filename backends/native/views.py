@@ -8,6 +8,7 @@ hold any bits; only a reduction along the lanes has to mask it.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -104,6 +105,16 @@ class View(NamedTuple):
             strides.append(stride)
             length, stride = length // size, stride * size
         return self.with_axes(shape, strides[::-1])
+
+    def spanned(self, lane: int) -> View | None:
+        """If the axes that lie inside this one overlap, as windows do: a last axis over all that they reach instead."""
+        is_inner = [0 < stride < self.strides[lane] for stride in self.strides]
+        inner = list(itertools.compress(zip(self.shape, self.strides, strict=True), is_inner))
+        span = 1 + sum((size - 1) * stride for size, stride in inner)
+        if span >= math.prod(size for size, _ in inner):
+            return None
+        shape = [1 if inside else size for inside, size in zip(is_inner, self.shape, strict=True)]
+        return self.with_axes([*shape, span], [*self.strides, 1])
 
     def loop_order(self, lane: int | None) -> list[int | None]:
         """The axes in the order of memory, ending in the lane axis. Without one, the loops take single elements."""

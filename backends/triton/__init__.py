@@ -1,6 +1,7 @@
 """The native back end for CUDA: a whole training loop as one Triton kernel, with one model in each program.
 
 plan         whether a step fits in registers, and in how many warps
+lookups      `take` and `scatter` -> comparisons and sums
 tiles        how a value lies in registers, padded to powers of two
 body         nodes -> statements, with `products` and `moves` for the harder ops
 frame        where a program finds its model, rows and data

@@ -164,6 +164,7 @@ _WRITERS: dict[Op, Callable[..., str]] = {
     **dict.fromkeys(_NEUTRALS, _reduction),
     **MOVES,
     ops.contract: contract,
+    ops.cast: lambda code, node, x: f"{x}.to(tl.int32).to({TRITON_DTYPES[node.dtype]})",
     ops.iota: _iota,
     ops.uniform: _uniform,
 }

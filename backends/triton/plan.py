@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from mxjit.backends.triton import tiles
 from mxjit.backends.triton.body import can_write
 from mxjit.backends.triton.frame import Frame
+from mxjit.backends.triton.lookups import with_lookups_as_sums
 from mxjit.backends.triton.products import Product
 from mxjit.ir import ops, reserved
 from mxjit.ir.cost import runs
@@ -109,7 +110,7 @@ def _check_step(step: Graph, batch_size: int) -> None:
 
 
 def _prepared(step: Graph) -> Graph:
-    step = Pipeline().clean(decompose(step))
+    step = Pipeline().clean(with_lookups_as_sums(decompose(step)))
     outputs = set(step.outputs.values())
     needed = (node for node in step.inputs if step.users[node] or node in outputs or node.attrs["name"] in step.outputs)
     return Graph(tuple(needed), step.outputs)

@@ -18,7 +18,7 @@ from mxjit.ir.types import FLOATS, NUMPY_DTYPES, DType, concrete
 
 Sizes: TypeAlias = tuple[int, ...]
 
-# Integers only ever feed a 32-bit hash, so their low bits are enough.
+# Integers only feed a 32-bit hash or number a table's rows, so their low bits are enough.
 TRITON_DTYPES = {"f32": "tl.float32", "f64": "tl.float64", "i64": "tl.uint32", "bool": "tl.int1"}
 
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mxjit.ir.errors import DataError, InvalidIR
-from mxjit.ir.node import Node, op
+from mxjit.ir.node import Cost, Node, op
 from mxjit.ir.ops import traits
 from mxjit.ir.ops.arithmetic import float_dtype
 from mxjit.ir.ops.layout import broadcast_to, move_axis
@@ -94,6 +94,37 @@ def scatter(rows: Array, index: Array, *, shared: int, size: int) -> Array:
     table = np.zeros((*index.shape[:shared], size, *rows.shape[index.ndim :]), rows.dtype)
     np.add.at(table, _places(index, shared, size), rows)
     return table
+
+
+def _merge_type(rows: Type, index: Type, *, size: int) -> Type:
+    _scatter_type(rows, index, shared=0, size=size)
+    return rows
+
+
+@op(_merge_type, name="step.merge", cost=traits.pass_over_result, attributes={"size": traits.is_count})
+def merge(rows: Array, index: Array, *, size: int) -> Array:
+    """A scatter without its table: the first row of each index becomes the sum of them all, and the others zero.
+
+    Like `put`, it is made last of all, for a training step. So it is never differentiated, batched or stored.
+    """
+    _, firsts, groups = np.unique(_places(index, 0, size)[0], return_index=True, return_inverse=True)
+    flat = rows.reshape(index.size, -1)
+    return np.reshape(scatter.reference(flat, firsts[groups.ravel()], shared=0, size=index.size), rows.shape)
+
+
+def _put_type(table: Type, rows: Type, index: Type) -> Type:
+    if _take_type(table, index, shared=0) != rows:
+        raise InvalidIR(f"{rows} are not the rows of {table} at {index}")
+    return table
+
+
+@op(_put_type, name="step.put", cost=lambda node: Cost("pass", node.args[1].shape))
+def put(table: Array, rows: Array, index: Array) -> Array:
+    """The table with the first row of each index in its place. A loop does this to the caller's own array."""
+    places, firsts = np.unique(_places(index, 0, len(table))[0], return_index=True)
+    result = table.copy()
+    result[places] = rows.reshape(index.size, *table.shape[1:])[firsts]
+    return result
 
 
 def as_integers(x: Node) -> Node:

@@ -3,11 +3,13 @@
 #if REAL_BYTES == 4
 typedef float real;
 typedef __UINT32_TYPE__ word;
+typedef __INT32_TYPE__ signed_word;
 #define LIBM(name) name##f
 #define PACKED "ps"
 #else
 typedef double real;
 typedef __UINT64_TYPE__ word;
+typedef __INT64_TYPE__ signed_word;
 #define LIBM(name) name
 #define PACKED "pd"
 #endif
@@ -22,6 +24,7 @@ typedef __UINT64_TYPE__ word;
 
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef word bits __attribute__((vector_size(VECTOR_BYTES)));
+typedef signed_word integers __attribute__((vector_size(VECTOR_BYTES)));
 typedef real group __attribute__((vector_size(16)));
 typedef vec unaligned_vec __attribute__((aligned(REAL_BYTES), may_alias));
 typedef group unaligned_group __attribute__((aligned(REAL_BYTES), may_alias));
