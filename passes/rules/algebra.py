@@ -13,7 +13,7 @@ from functools import lru_cache, reduce
 
 from mxjit.ir import ops
 from mxjit.ir.node import Node, Op
-from mxjit.ir.types import DType, Shape
+from mxjit.ir.types import Dim, DType, Shape
 from mxjit.passes.rewrite import PRODUCTS, SUMS, beneath_layout, exposed, same
 from mxjit.passes.rules.layout import long_axes, padded_shape, sides, squeezed
 from mxjit.passes.rules.signs import is_nonnegative
@@ -154,6 +154,11 @@ def whole_number(node: Node) -> int | None:
     """The node's value, if it is a small whole number."""
     value = ops.value_of(node)
     return int(value) if value is not None and value.is_integer() and abs(value) <= REACH else None
+
+
+def is_count_of(node: Node, dims: Sequence[Dim]) -> bool:
+    """Whether the node is the number of entries along these axes, as `ops.count_of` gives it."""
+    return same(node, ops.count_of(dims, node.dtype))
 
 
 def added(terms: Iterable[Product | Node]) -> Node:

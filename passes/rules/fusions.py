@@ -8,13 +8,13 @@ from functools import reduce
 
 from mxjit.ir import ops
 from mxjit.ir.node import Node
-from mxjit.ir.types import is_fixed, size_of
 from mxjit.passes.rewrite import PRODUCTS, SUMS, RuleSet, Witness, beneath_layout, exposed, same
 from mxjit.passes.rules.algebra import (
     Product,
     added,
     as_sum,
     equal,
+    is_count_of,
     others,
     product_of,
     reduced_from,
@@ -47,6 +47,19 @@ def _second_moments(terms: tuple[Product, ...]) -> Iterator[tuple[int, float, li
             yield index, term.scale * product_of(summed[0]).scale, pair, summed[1]
 
 
+def _apart_from_counts(term: Product) -> tuple[Product, Product]:
+    """A free length is a factor where a fixed one is part of the scale."""
+    counts = [(x, power) for x, power in term.powers if x.op is ops.sum_ and is_count_of(x, x.args[0].shape)]
+    rest = tuple(each for each in term.powers if each not in counts)
+    return Product(term.dtype, term.scale, rest), Product(term.dtype, 1.0, tuple(counts))
+
+
+def _is_per(quotient: Product, dividend: Product, count: Product) -> bool:
+    """Whether one product of free lengths is another divided by the count."""
+    both = (*quotient.powers, *count.powers, *((x, -power) for x, power in dividend.powers))
+    return not any(sum(power for other, power in both if same(x, other)) for x, _ in both)
+
+
 def _centred(x: Node, axes: tuple[int, ...]) -> Node:
     return x - ops.with_unit_axes(ops.mean(x, axes), axes)
 
@@ -62,18 +75,18 @@ def centre_moments(node: Node) -> Node | None:
 
     The first loses all its digits when the means are large beside the spread.
     """
-    terms = terms_of(node)
+    written = terms_of(node)
+    terms, counts = zip(*map(_apart_from_counts, written), strict=True)
     for first, scale, pair, axes in _second_moments(terms):
         rearranged = beneath_layout(terms[first].powers[0][0])[1]
         totals = [rearranged(ops.sum_(x, axes=axes)) for x in pair]
-        if not is_fixed(dims := tuple(pair[0].shape[axis] for axis in axes)):
-            continue
-        count = size_of(dims)
+        count = product_of(ops.count_of([pair[0].shape[axis] for axis in axes], node.dtype))
         for second, term in enumerate(terms):
-            means = _two_factors(term) if _close(term.scale * count, -scale) else []
+            is_opposite = _close(term.scale * count.scale, -scale) and _is_per(counts[second], counts[first], count)
+            means = _two_factors(term) if is_opposite else []
             if means and any(all(map(same, totals, order)) for order in (means, means[::-1])):
                 moment = ops.sum_(_centred(pair[0], axes) * _centred(pair[1], axes), axes=axes)
-                return added([rearranged(moment) * scale, *others(terms, first, second)])
+                return added([counts[first].times(rearranged(moment)).scaled(scale), *others(written, first, second)])
     return None
 
 

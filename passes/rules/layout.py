@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from mxjit.ir import ops
 from mxjit.ir.node import Node
 from mxjit.ir.types import Shape, broadcast_shapes, is_fixed
-from mxjit.passes.rewrite import LAYOUT, RuleSet, Site
+from mxjit.passes.rewrite import LAYOUT, RuleSet, Site, beneath_layout
 from mxjit.passes.rules.identities import ELEMENTWISE
 
 LAYOUTS = RuleSet()
@@ -125,6 +125,13 @@ def drop_leading_unit_axes(node: Node) -> Node | None:
     return node.rebuilt(args)
 
 
+@rule(on={ops.cast})
+def cast_back(node: Node) -> Node | None:
+    """Integers, cast to floats and back → those integers."""
+    inner, rearranged = beneath_layout(node.args[0])
+    return rearranged(inner.args[0]) if inner.op is ops.cast and node.dtype == "i64" else None
+
+
 @rule(on={ops.slice_}, operand={ops.concat})
 def slice_of_concat(node: Node) -> Node | None:
     """A slice within one part of a concatenation → a slice of that part."""
@@ -227,14 +234,15 @@ def reduce_before_layout(node: Node) -> Node | None:
     return ops.reshaped(node.op(x, axes=tuple(sources[axis] for axis in axes if axis in sources)), node.shape)
 
 
-@rule(on={ops.sum_}, operand={ops.sum_})
-def merge_sums(node: Node, site: Site) -> Node | None:
-    """Two sums → one."""
+@rule(on={ops.sum_, ops.max_}, operand={ops.sum_, ops.max_})
+def merge_reductions(node: Node, site: Site) -> Node | None:
+    """Two sums → one, and so for maxima."""
     inner = node.args[0]
-    if inner in site.shared:
+    if inner.op is not node.op or inner in site.shared:
         return None
     kept = [axis for axis in range(inner.args[0].rank) if axis not in inner.attrs["axes"]]
-    return ops.total(inner.args[0], [*inner.attrs["axes"], *(kept[axis] for axis in node.attrs["axes"])])
+    axes = sorted([*inner.attrs["axes"], *(kept[axis] for axis in node.attrs["axes"])])
+    return node.rebuilt(inner.args, axes=tuple(axes))
 
 
 @rule(on={ops.sum_}, operand={ops.broadcast})

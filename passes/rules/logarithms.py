@@ -48,6 +48,8 @@ def has_own_logarithm(factor: Node) -> bool:
 
 
 def _is_exponential_like(factor: Node) -> bool:
+    if op_of(factor) is ops.take:
+        return has_own_logarithm(beneath_layout(factor)[0].args[0])
     if op_of(factor) in (ops.sigmoid, ops.softmax, ops.cosh, ops.softplus):
         return True
     return exponent_of(factor) is not None or bool(exponents(factor)) or summed_exponent(factor) is not None
@@ -131,6 +133,21 @@ def log_of_softmax(node: Node) -> Node | None:
     """log softmax z → log_softmax z."""
     inner, rearranged = beneath_layout(node.args[0])
     return rearranged(ops.log_softmax(*inner.args, **inner.attrs)) if inner.op is ops.softmax else None
+
+
+@rule(
+    on={ops.log},
+    witness=Witness(
+        lambda z: ops.log(ops.take(ops.softmax(z, axis=0), ops.number(1, "i64"), shared=0)), {"z": [0.0, -150.0]}
+    ),
+)
+def log_of_entry(node: Node) -> Node | None:
+    """log (softmax z)ᵢ → (log softmax z)ᵢ, and so for σ(z) and eᶻ, for the other rules to see."""
+    entry, rearranged = beneath_layout(node.args[0])
+    if entry.op is not ops.take or not _is_exponential_like(entry):
+        return None
+    table, index = entry.args
+    return rearranged(entry.rebuilt([ops.log(table), index]))
 
 
 @rule(

@@ -27,6 +27,7 @@ HARMLESS = {
 }
 _OF_MATRICES = (ops.inverse, ops.det)
 _COSTLY = (ops.contract, ops.get)
+_PICKS = (ops.take, ops.scatter, ops.windows, ops.overlap)
 # The guard of a root is two selections, so this looks behind two such guards.
 MOST_SHARED_GUARDS = 4
 
@@ -155,11 +156,20 @@ def _any_into(mask: Node, shape: Shape) -> Node:
     return ops.reshaped(mask, fitted[max(0, mask.rank - len(shape)) :])
 
 
+def _sees_other_rows(node: Node) -> bool:
+    """What one row leaves unused, another may need. A user's function may take statistics of its batch."""
+    if node.op is ops.scan:
+        return any(map(_sees_other_rows, node.attrs["body"].nodes))
+    return node.op in (ops.over_rows, ops.call)
+
+
 def _mask_of_operand(node: Node, position: int, mask: Node) -> Node | None:
     """The elements of an operand that the masked ones of the result need. None stands for all.
 
     Where the op mixes elements that the mask tells apart, nearly all are needed, and looking further would not pay.
     """
+    if _sees_other_rows(node):
+        return None
     if not squeezed(mask.shape):
         return ops.reshaped(mask, ())
     operand, mask = node.args[position], ops.reshaped(mask, padded_shape(mask.shape, node.rank))
@@ -171,14 +181,16 @@ def _mask_of_operand(node: Node, position: int, mask: Node) -> Node | None:
         labels = "".join(result[axis] for axis in varying)
         is_apart = set(labels) <= set(operands[position])
         return ops.aligned(ops.reshaped(mask, squeezed(mask.shape)), labels, operands[position]) if is_apart else None
-    if node.op is ops.broadcast or ("axis" in node.attrs and node.attrs["axis"] not in varying):
+    if node.op is ops.broadcast or (
+        "axis" in node.attrs and node.attrs["axis"] not in varying and node.op not in _PICKS
+    ):
         return mask
     if node.op is ops.transpose:
         return ops.transposed(mask, [node.attrs["order"].index(axis) for axis in range(node.rank)])
     if node.op is ops.reshape and squeezed(operand.shape) == squeezed(node.shape):
         sizes = (mask.shape[axis] for axis in long_axes(node.shape))
         return ops.reshaped(mask, [1 if dim == 1 else next(sizes) for dim in operand.shape])
-    if node.op in (ops.reshape, ops.flip, ops.slice_, ops.concat):
+    if node.op in (ops.reshape, ops.flip, ops.slice_, ops.concat, *_PICKS):
         # These only move elements, and their derivatives move them back.
         moved = node.op.derivative(
             ops.broadcast_to(ops.indicator(mask, "f64"), node.shape), node, *node.args, **node.attrs

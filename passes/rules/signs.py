@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mxjit.ir import ops
+from mxjit.ir import ops, reserved
 from mxjit.ir.node import Node
 from mxjit.passes.rewrite import LAYOUT
 
@@ -13,13 +13,16 @@ _NEVER_NEGATIVE = {
     *(ops.cosh, ops.hypot, ops.erfc, ops.iota, ops.uniform),
 }
 # Of operands that all have the property, these give a result that has it.
-_KEEPS_SIGN = {*LAYOUT, ops.concat, ops.detach, ops.sum_, ops.max_, ops.minimum, ops.mul, ops.div, ops.contract}
+_KEEPS_SIGN = {
+    *(*LAYOUT, ops.concat, ops.take, ops.detach),
+    *(ops.sum_, ops.over_rows, ops.max_, ops.minimum, ops.mul, ops.div, ops.contract),
+}
 
 
 def is_nonnegative(node: Node, depth: int = DEPTH) -> bool:
     if node.op is ops.const:
         return bool(node.attrs["value"] >= 0)
-    if node.op in _NEVER_NEGATIVE or _is_square(node):
+    if node.op in _NEVER_NEGATIVE or _is_square(node) or node.attrs.get("name") == reserved.PRESENT:
         return True
     if not depth:
         return False
@@ -56,7 +59,7 @@ def is_whole(node: Node, depth: int = DEPTH) -> bool:
 
 
 def _signed_operands(node: Node) -> tuple[Node, ...]:
-    return node.args[1:] if node.op is ops.select else node.args[:1] if node.op is ops.pow_ else node.args
+    return node.args[1:] if node.op is ops.select else node.args[:1] if node.op in (ops.pow_, ops.take) else node.args
 
 
 def _is_square(node: Node) -> bool:

@@ -50,7 +50,7 @@ def _exact(graph, point):
             value = np.frompyfunc(function, len(args), 1)(*args)
         else:
             value = node.op.reference(*args, **node.attrs)
-        values[node] = np.asarray(value, bool if node.dtype == "bool" else object)
+        values[node] = np.asarray(value, {"bool": bool, "i64": int}.get(node.dtype, object))
     return values[graph.outputs["result"]]
 
 

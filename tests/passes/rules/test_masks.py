@@ -35,6 +35,14 @@ def earlier():
     return ops.lt(column(places), places)
 
 
+def backwards():
+    return ops.cast(2.0 - ops.iota(size=3, dtype="f64"), dtype="i64")
+
+
+def pairs(x):
+    return ops.windows(x, axis=0, count=3, size=2, start=-1, stride=1, dilation=1, fill=1.0)
+
+
 def smallest(x, axis=0):
     return -ops.max_(-x, axes=(axis,))
 
@@ -54,6 +62,11 @@ FORMULAS = {
     "product over pairs": (lambda x: ops.prod(select(earlier(), swapped(x / (column(x) - x)), 1.0), axes=(0,)), X),
     "largest pair": (lambda x: ops.max_(select(earlier(), swapped(sqrt(column(x) - x)), -math.inf), axes=(0, 1)), X),
     "overflow": (lambda x: total(select(earlier(), swapped(exp(400.0 * (x - column(x)) + 400.0)), 0.0)), X),
+    "rows looked up": (
+        lambda x: if_positive(ops.take(x, backwards(), shared=0), ops.take(sqrt(x), backwards(), shared=0)),
+        MIXED,
+    ),
+    "windows": (lambda x: if_positive(pairs(x), pairs(sqrt(x))), MIXED),
     "a term that no pair uses": (lambda x: total(select(swapped(earlier()), column(log(x)) * x, 0.0)), X),
     "used both whole and broadcast": (
         lambda x: select(ops.lt(0.0, ops.minimum(column(x), x)), column(sqrt(x)) + sqrt(x), 0.0),
@@ -108,3 +121,9 @@ def test_masking_changes_nothing_that_was_finite(seed):
     switch = ops.declare("switch", "data", Type("f64", result.shape[seed % 3 :]))
     graph = inner.returning({"result": if_positive(switch, result)})
     assert_same_outputs(with_gradients(graph), with_gradients(Pipeline().optimize(graph)), random_inputs(graph, seed))
+
+
+def test_what_one_row_leaves_unused_still_counts_in_its_batch():
+    graph = graph_of(lambda x: select(ops.lt(2.0, x), ops.over_rows(log(x)), 0.0), {"x": 0.0})
+    found = evaluate(batch(Pipeline().optimize(graph)), {"x": [1.5, 3.0]})["result"]
+    np.testing.assert_allclose(found, [0, math.log(4.5)])

@@ -9,9 +9,12 @@ import torch
 
 from mxjit.backends.fx import emit
 from mxjit.ir import ops
+from mxjit.ir.graph import Graph
 from mxjit.ir.interpreter import evaluate
+from mxjit.ir.types import Type
 from mxjit.passes import rules
 from mxjit.passes.batching import batch
+from mxjit.passes.modes import with_lengths
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.precision import with_precision
 from tests.passes.rules.oracle import by_torch, exact_results, faults, graph_of, with_gradients
@@ -33,6 +36,14 @@ def _swapped(m):
 
 def _wide(v):
     return ops.broadcast(v, shape=(3, 4))
+
+
+def _places(w):
+    return ops.cast(ops.floor(ops.abs_(w)), dtype="i64")
+
+
+def _as_floats(places):
+    return ops.cast(places, dtype="f64")
 
 
 def _layer_norm(v):
@@ -76,7 +87,8 @@ EXAMPLES = {
     "sum_of_padded": lambda x, v, w: ops.padded(v, 0, 0, 6) + x + ops.padded(w, 0, 5, 1) + ops.padded(w, 0, 0, 6),
     "reduce_unit_axes": lambda row: ops.logsumexp(row, axes=(0,)),
     "reduce_before_layout": lambda m: ops.max_(_swapped(m), axes=(0,)),
-    "merge_sums": lambda m: ops.total(ops.total(m, [1])),
+    "merge_reductions": lambda m: ops.total(ops.total(m, [1])) + ops.max_(ops.max_(m, axes=(1,)), axes=(0,)),
+    "cast_back": lambda v, w: ops.take(v, ops.cast(ops.flip(_as_floats(_places(w)), axis=0), dtype="i64"), shared=0),
     "sum_of_broadcast": lambda v: ops.total(_wide(v), [0]),
     "contract_transposed": lambda m, v: ops.matmul(v, _swapped(m)),
     "transpose_contraction": lambda v, w: _swapped(ops.contract(v, w, spec="i,j->ij")),
@@ -141,6 +153,20 @@ def test_stabilizing_keeps_small_gradients(name):
         had[~np.isfinite(exact["result"]).reshape(len(slope), -1).all(1)] = False
         for found in (after[f"grad.{symbol}"], by_module.numpy()):
             np.testing.assert_allclose(found[had], slope[had], rtol=0.03)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in WITNESSED if any(np.ndim(at) == 1 for at in RULES[name].witness.at.values())]
+)
+def test_a_free_length_changes_no_rule(name):
+    witness = RULES[name].witness
+    (length,) = {len(at) for at in witness.at.values() if np.ndim(at)}
+    inputs = [ops.declare(symbol, "data", Type("f64", ("T",) * np.ndim(at))) for symbol, at in witness.at.items()]
+    free = Graph(tuple(inputs), {"result": witness.formula(**dict(zip(witness.at, inputs, strict=True)))})
+    rewritten, fired = optimized(free)
+    assert name in fired
+    expected = exact_results(with_lengths(free, {"T": length}), witness.at)
+    assert not faults(rewritten, witness.at, expected, by_torch)
 
 
 def test_the_manual_ends_with_the_tables_that_the_rules_print():
