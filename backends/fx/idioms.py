@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 
 import torch
 from torch import fx
@@ -12,25 +11,10 @@ from mxjit.backends.fx import runtime
 from mxjit.backends.fx.plain import REDUCTIONS, extra_unit_axis
 from mxjit.backends.fx.writer import Writer
 from mxjit.ir import ops
-from mxjit.ir.node import Node, Op
-from mxjit.ir.types import N, size_of
-
-
-def either_way(node: Node, op: Op) -> Iterator[tuple[Node, Node]]:
-    """The operands of a commutative op in both orders, or nothing if the node is another op."""
-    if node.op is op:
-        yield node.args[0], node.args[1]
-        yield node.args[1], node.args[0]
-
-
-def scaled(node: Node) -> tuple[Node, float] | None:
-    """The node as another one times a number."""
-    if node.op is ops.div and (divisor := ops.value_of(node.args[1])):
-        return node.args[0], 1 / divisor
-    for value, factor in either_way(node, ops.mul):
-        if (number := ops.value_of(factor)) is not None:
-            return value, number
-    return None
+from mxjit.ir.node import Node
+from mxjit.ir.types import is_fixed, size_of
+from mxjit.passes.patterns.views import either_way, scaled
+from mxjit.passes.rules.algebra import is_count_of
 
 
 def exact_quotient(out: Writer, node: Node) -> fx.Node | None:
@@ -40,14 +24,16 @@ def exact_quotient(out: Writer, node: Node) -> fx.Node | None:
 
 def mean(out: Writer, node: Node) -> fx.Node | None:
     """A sum, over the number of its terms."""
-    total, factor = scaled(node) or (node, 0.0)
+    total, factor = scaled(node) or (node.args[0], 0.0)
     if total.op is not ops.sum_ or not out.is_private(total) or node in out.before_rounding:
         return None
     terms, axes = total.args[0], total.attrs["axes"]
-    dims = tuple(terms.shape[axis] for axis in axes)
-    if not dims or N in dims or not math.isclose(factor * size_of(dims), 1, rel_tol=1e-15):
-        return None
-    return out.call(torch.mean, out.tensor(terms), axes)
+    dims = [terms.shape[axis] for axis in axes]
+    if is_fixed(dims):
+        is_mean = bool(dims) and math.isclose(factor * size_of(tuple(dims)), 1, rel_tol=1e-15)
+    else:
+        is_mean = node.op is ops.div and is_count_of(node.args[1], dims)
+    return out.call(torch.mean, out.tensor(terms), axes) if is_mean else None
 
 
 def kept_axes(out: Writer, node: Node) -> fx.Node | None:
@@ -89,7 +75,7 @@ def layer_norm(out: Writer, node: Node) -> fx.Node | None:
         for normal, scale in either_way(product, ops.mul):
             is_last = normal.op is ops.normalize and normal.attrs["axis"] == normal.rank - 1
             width = normal.shape[-1:]
-            if is_last and N not in width and all(vector.shape == width for vector in (scale, *shifts)):
+            if is_last and is_fixed(width) and all(vector.shape == width for vector in (scale, *shifts)):
                 vectors = map(out.tensor, (scale, *shifts))
                 return out.call(torch.layer_norm, out.tensor(normal.args[0]), width, *vectors, eps=normal.attrs["eps"])
     return None

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from torch import fx
 
-from mxjit.backends.fx.runtime import Scan
+from mxjit.backends.fx.loops import Scan
 from mxjit.ir import ops
 from mxjit.ir.naming import Names, parts_of, stem_of
 from mxjit.ir.text import Line
@@ -18,7 +18,7 @@ _PLAINER = {
     "torch._C._nn.": "F.",
     "torch.nn.functional.": "F.",
     "torch._C._linalg.linalg_": "torch.linalg.",
-    "mxjit_backends_fx_runtime_": "runtime.",
+    **{f"mxjit_backends_fx_{module}_": "runtime." for module in ("runtime", "indexing", "loops")},
 }
 # What the code refers to, and what fx would rename.
 _RESERVED = (*dir(builtins), "self", "torch", "F", "runtime", "inf", "nan", "device", "NoneType", "pytree", "fx_pytree")
@@ -29,9 +29,11 @@ def listing(module: fx.GraphModule, name: str = "forward", arguments: Sequence[s
     graph = copy.deepcopy(module.graph)
     inputs = [node for node in graph.nodes if node.op == "placeholder"]
     steps = [node for node in graph.nodes if node.op != "placeholder"]
-    _rename(inputs, arguments or [node.meta["ir"].attrs["name"] for node in inputs], steps)
+    declared = [node.meta["ir"] for node in inputs if "ir" in node.meta]
+    _rename(inputs, arguments or [*(each.attrs["name"] for each in declared), *module.meta["functions"]], steps)
     lines = [Line(f"def {name}(")]
-    lines += [Line(f"    {node.name},  # {node.meta['ir'].type}", node.meta["ir"]) for node in inputs]
+    lines += [Line(f"    {node.name},  # {each.type}", each) for node, each in zip(inputs, declared, strict=False)]
+    lines += [Line(f"    {node.name},  # your function") for node in inputs[len(declared) :]]
     lines.append(Line("):"))
     statements = graph.python_code("self").src.partition("def forward")[2].rstrip().split("\n")[1:]
     for node, text in zip(steps, statements, strict=True):
@@ -40,7 +42,7 @@ def listing(module: fx.GraphModule, name: str = "forward", arguments: Sequence[s
         lines.append(Line(statement.replace(" = self.", " = "), node.meta.get("ir")))
     for node in steps:
         if node.op == "call_module" and isinstance(loop := module.get_submodule(str(node.target)), Scan):
-            lines += [Line(""), Line(f"# {node.target} runs this {loop.length} times")]
+            lines += [Line(""), Line(f"# {node.target} runs this {node.meta['ir'].attrs['length']} times")]
             lines += listing(loop.body, f"{node.target}_body", _arguments(loop, node))
     return lines
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 from collections.abc import Callable
 from typing import Any, Final
@@ -11,11 +10,11 @@ from typing import Any, Final
 import torch
 from torch import fx
 
-from mxjit.backends.fx import runtime
+from mxjit.backends.fx import indexing, runtime
 from mxjit.backends.fx.writer import TORCH_DTYPES, Emitter, Writer
 from mxjit.ir import ops
 from mxjit.ir.node import Node, Op
-from mxjit.ir.types import N, Shape
+from mxjit.ir.types import Shape, concrete, is_fixed
 
 # These take a Python number on either side.
 ARITHMETIC: Final[dict[Op, Callable[..., Any]]] = {
@@ -84,7 +83,7 @@ def _normalize(out: Writer, node: Node) -> fx.Node:
     axis, last = node.attrs["axis"], node.rank - 1
     swap = [{axis: last, last: axis}.get(each, each) for each in range(node.rank)]
     value = out.permuted(out.tensor(node.args[0]), swap)
-    size = out.batch_size() if node.shape[axis] == N else node.shape[axis]
+    size = out.size(node.shape[axis])
     return out.permuted(out.call(torch.layer_norm, value, (size,), eps=node.attrs["eps"]), swap)
 
 
@@ -95,7 +94,7 @@ def _reshape(out: Writer, node: Node) -> fx.Node:
         return out.method("unsqueeze", value, axis)
     if (axis := extra_unit_axis(source.shape, node.shape)) is not None:
         return out.method("squeeze", value, axis)
-    return out.method("reshape", value, tuple(-1 if dim == N else dim for dim in node.shape))
+    return out.method("reshape", value, out.regrouping(node.shape))
 
 
 def extra_unit_axis(longer: Shape, shorter: Shape) -> int | None:
@@ -105,8 +104,7 @@ def extra_unit_axis(longer: Shape, shorter: Shape) -> int | None:
 
 
 def _broadcast(out: Writer, node: Node) -> fx.Node:
-    sizes = tuple(out.batch_size() if dim == N else dim for dim in node.shape)
-    return out.method("expand", out.tensor(node.args[0]), sizes)
+    return out.method("expand", out.tensor(node.args[0]), out.sizes(node.shape))
 
 
 def _slice(out: Writer, node: Node) -> fx.Node:
@@ -120,19 +118,50 @@ def _get(out: Writer, node: Node) -> fx.Node:
     return out.call(operator.getitem, results, results.meta["parts"][index] if "parts" in results.meta else index)
 
 
+def _iota(out: Writer, node: Node) -> fx.Node:
+    device = out.call(getattr, out.as_computed(out.witness(node.shape[0])), "device")
+    return out.call(torch.arange, *out.sizes(node.shape), dtype=TORCH_DTYPES[node.dtype], device=device)
+
+
 def _uniform(out: Writer, node: Node) -> fx.Node:
     size, stream = node.attrs["size"], node.attrs["stream"]
-    counters = runtime.mix(torch.arange(1, math.prod(size) + 1, device="cpu")).numpy()
+    counters = out.buffer(runtime.counters_for(concrete(size), "cpu").numpy()) if is_fixed(size) else None
     key, draw = map(out.tensor, node.args)
-    return out.call(runtime.uniform, key, draw, out.buffer(counters), size, stream, TORCH_DTYPES[node.dtype])
+    return out.call(runtime.uniform, key, draw, counters, out.sizes(size), stream, TORCH_DTYPES[node.dtype])
 
 
 def _take(out: Writer, node: Node) -> fx.Node:
-    return out.call(runtime.take, *map(out.tensor, node.args), node.attrs["shared"])
+    """None of these calls takes a negative index for one from the end, as `table[index]` would."""
+    (table, index), shared = map(out.tensor, node.args), node.attrs["shared"]
+    if not shared and node.args[0].rank == 2:
+        return out.call(torch.nn.functional.embedding, index, table)
+    if not shared and node.args[1].rank == 1:
+        return out.call(torch.index_select, table, 0, index)
+    return out.call(indexing.take, table, index, shared)
 
 
 def _scatter(out: Writer, node: Node) -> fx.Node:
-    return out.call(runtime.scatter, *map(out.tensor, node.args), node.attrs["shared"], node.attrs["size"])
+    return out.call(indexing.scatter, *map(out.tensor, node.args), node.attrs["shared"], out.size(node.attrs["size"]))
+
+
+def _top(out: Writer, node: Node) -> fx.Node:
+    return out.call(indexing.top, out.tensor(node.args[0]), node.attrs["axis"], node.attrs["k"])
+
+
+def _windows(out: Writer, node: Node) -> fx.Node:
+    sizes = {key: out.size(node.attrs[key]) for key in ("count", "size")}
+    return out.call(indexing.windows, out.tensor(node.args[0]), **{**node.attrs, **sizes})
+
+
+def _overlap(out: Writer, node: Node) -> fx.Node:
+    length = out.size(node.attrs["length"])
+    return out.call(indexing.overlap, out.tensor(node.args[0]), **{**node.attrs, "length": length})
+
+
+def _call(out: Writer, node: Node) -> fx.Node:
+    function, lead, stream = (node.attrs[key] for key in ("function", "lead", "stream"))
+    operands = [out.tensor(arg) for arg in node.args]
+    return out.call(runtime.call, out.functions[function], operands, lead, out.sizes(node.shape), stream)
 
 
 def _along_axis(function: Callable[..., Any]) -> Emitter:
@@ -168,6 +197,11 @@ PLAIN: Final[dict[Op, Emitter]] = {
     ops.get: _get,
     ops.uniform: _uniform,
     ops.cast: lambda out, node: out.method("to", out.tensor(node.args[0]), TORCH_DTYPES[node.dtype]),
+    ops.iota: _iota,
     ops.take: _take,
     ops.scatter: _scatter,
+    ops.top: _top,
+    ops.windows: _windows,
+    ops.overlap: _overlap,
+    ops.call: _call,
 }

@@ -104,7 +104,7 @@ def ungrouped(out: Writer, value: fx.Node, groups: Sequence[str], sizes: Mapping
         if not group:
             value = out.method("squeeze", value, axis)
         elif len(group) > 1:
-            value = out.method("unflatten", value, axis, tuple(-1 if sizes[x] == N else sizes[x] for x in group))
+            value = out.method("unflatten", value, axis, out.regrouping(tuple(sizes[x] for x in group)))
     return out.permuted(value, ["".join(groups).index(label) for label in labels])
 
 

@@ -11,13 +11,13 @@ from itertools import product
 import torch
 from torch import fx
 
-from mxjit.backends.fx import runtime
-from mxjit.backends.fx.idioms import either_way
+from mxjit.backends.fx import loops
 from mxjit.backends.fx.products import Factor, Product
 from mxjit.backends.fx.writer import Writer
 from mxjit.ir import ops
 from mxjit.ir.node import Node
 from mxjit.ir.types import N
+from mxjit.passes.patterns.views import either_way
 
 # Labels for the axes of a sequence: time, sample, feature.
 SEQUENCE = "tnf"
@@ -42,7 +42,7 @@ def lstm(out: Writer, node: Node) -> fx.Node | None:
             starts = out.tensor(hidden.start), out.tensor(cell.start)
             weights = (_joined(out, [gate.by_source[each] for gate in gates]) for each in (sequence, hidden.current))
             biases = _joined(out, [gate.biases or [_zeros(out, hidden)] for gate in gates])
-            written = out.call(runtime.lstm, sequence.grouped(out, SEQUENCE), *starts, *weights, biases)
+            written = out.call(loops.lstm, sequence.grouped(out, SEQUENCE), *starts, *weights, biases)
             written.meta["parts"] = (*parts, *[2] * len(loop.kept))
             return written
     return None
@@ -60,7 +60,7 @@ def gru(out: Writer, node: Node) -> fx.Node | None:
     reset, update, direct, gated = gates
     zeros = [_zeros(out, hidden)]
     written = out.call(
-        runtime.gru,
+        loops.gru,
         sequence.grouped(out, SEQUENCE),
         out.tensor(hidden.start),
         _joined(out, [gate.by_source[sequence] for gate in (reset, update, direct)]),

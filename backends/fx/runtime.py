@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, fx
+from torch import Tensor
 from torch.nn import functional
 
 from mxjit.backends import torch_private
@@ -28,10 +28,16 @@ def _mixed(word: Tensor) -> Tensor:
     return word.bitwise_xor_(word >> HASH_SHIFT)
 
 
+def counters_for(size: Sequence[int], device: torch.device | str) -> Tensor:
+    """The hash of each element's position."""
+    return mix(torch.arange(1, math.prod(size) + 1, device=device))
+
+
 def uniform(
-    key: Tensor, draw: Tensor, counters: Tensor, size: tuple[int, ...], stream: int, dtype: torch.dtype
+    key: Tensor, draw: Tensor, counters: Tensor | None, size: tuple[int, ...], stream: int, dtype: torch.dtype
 ) -> Tensor:
-    """The IR's random numbers, bit for bit. `counters` holds the hash of each element's position."""
+    """The IR's random numbers, bit for bit. The `counters` can be made beforehand unless a length is free."""
+    counters = counters_for(size, key.device) if counters is None else counters
     seed = mix(mix(mix(draw) + stream) + key)
     bits = _mixed(seed.unsqueeze(-1) ^ counters) >> (32 - UNIFORM_BITS)
     return bits.reshape(key.shape + size).to(dtype) / 2.0**UNIFORM_BITS
@@ -78,85 +84,25 @@ def inverse(x: Tensor) -> Tensor:
     return torch.where((singular != 0)[..., None, None], math.nan, result)
 
 
-def take(table: Tensor, index: Tensor, shared: int) -> Tensor:
-    return table[_places(index, shared)]
-
-
-def scatter(rows: Tensor, index: Tensor, shared: int, size: int) -> Tensor:
-    table = rows.new_zeros(*index.shape[:shared], size, *rows.shape[index.ndim :])
-    return table.index_put(_places(index, shared), rows, accumulate=True)
-
-
-def _places(index: Tensor, shared: int) -> tuple[Tensor, ...]:
-    ranges = (torch.arange(size, device=index.device) for size in index.shape[:shared])
-    return (*(each.view(-1, *[1] * (index.ndim - axis - 1)) for axis, each in enumerate(ranges)), index)
-
-
-class Scan(torch.nn.Module):
-    """The IR's `scan`, as a Python loop over its emitted body."""
-
-    def __init__(self, body: fx.GraphModule, carries: int, sequences: int, length: int, reverse: bool) -> None:
-        super().__init__()
-        self.body = body
-        self.carries, self.sequences, self.length, self.reverse = carries, sequences, length, reverse
-
-    def forward(self, *operands: Tensor) -> tuple[Tensor, ...]:
-        count, split, step = self.carries, self.carries + self.sequences, self.body.forward
-        carries, whole = operands[:count], operands[split:]
-        # Indexing instead would make the backward pass build a whole sequence of zeros for each step.
-        sequences = [sequence.unbind() for sequence in operands[count:split]]
-        direction = -1 if self.reverse else 1
-        kept = []
-        for time in range(self.length)[::direction]:
-            results = step(*carries, *[sequence[time] for sequence in sequences], *whole)
-            carries = results[:count]
-            kept.append(results[count:])
-        return (*carries, *[torch.stack(history) for history in zip(*kept[::direction], strict=True)])
-
-
-def lstm(x: Tensor, h: Tensor, c: Tensor, w: Tensor, u: Tensor, b: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The last h, the last c, and h at every step. Time is the first axis; the gates are stacked as i, f, g, o."""
-    if _suits_recurrent_kernels(x):
-        weights = (w, u, b, torch.zeros_like(b))
-        every, h, c = torch.lstm(x, (h[None], c[None]), weights, True, 1, 0.0, torch.is_grad_enabled(), False, False)
-        return h[0], c[0], every
-    steps = []
-    for projected in functional.linear(x, w, b).unbind():
-        i, f, g, o = torch.addmm(projected, h, u.T).chunk(4, 1)
-        c = torch.sigmoid(f) * c + torch.sigmoid(i) * torch.tanh(g)
-        h = torch.sigmoid(o) * torch.tanh(c)
-        steps.append(h)
-    return h, c, torch.stack(steps)
-
-
-def gru(x: Tensor, h: Tensor, w: Tensor, u: Tensor, b: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
-    """The last h, and h at every step. The gates are stacked as r, z, n; `c` is the bias that goes with `u`."""
-    if _suits_recurrent_kernels(x):
-        every, h = torch.gru(x, h[None], (w, u, b, c), True, 1, 0.0, torch.is_grad_enabled(), False, False)
-        return h[0], every
-    steps = []
-    for projected in functional.linear(x, w, b).unbind():
-        (xr, xz, xn), (hr, hz, hn) = projected.chunk(3, 1), functional.linear(h, u, c).chunk(3, 1)
-        z = torch.sigmoid(xz + hz)
-        h = (1 - z) * torch.tanh(xn + torch.sigmoid(xr + hr) * hn) + z * h
-        steps.append(h)
-    return h, torch.stack(steps)
-
-
-def _suits_recurrent_kernels(x: Tensor) -> bool:
-    """torch.compile cannot differentiate them, and cuDNN's have no second derivative."""
-    return (
-        not (torch.compiler.is_compiling() or torch_private.is_transformed() or torch.is_autocast_enabled("cpu"))
-        and x.is_cpu
-    )
+def call(
+    function: Callable[..., Tensor], operands: Sequence[Tensor], lead: int, shape: tuple[int, ...], stream: int
+) -> Tensor:
+    """A user's function, on one batch axis in place of `lead` axes. It is told the shape that it must give."""
+    count = math.prod(shape[:lead])
+    rows = [each if lead == 1 else each.reshape(count, *each.shape[lead:]) for each in operands]
+    result = function(rows, (count, *shape[lead:]))
+    return result if lead == 1 else result.reshape(shape)
 
 
 def attention(
     query: Tensor, key: Tensor, value: Tensor, *, scale: float, attn_mask: Tensor | None = None, is_causal: bool = False
 ) -> Tensor:
     """`scaled_dot_product_attention`, with the derivatives that its fused kernels lack."""
+    group = query.shape[1] // key.shape[1] if key.shape[1] else 1
 
     def spelt_out(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+        if group > 1:
+            key, value = key.repeat_interleave(group, 1), value.repeat_interleave(group, 1)
         scores = query @ key.mT * scale
         if is_causal:
             mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
@@ -170,9 +116,12 @@ def attention(
         torch_private.is_transformed() or (not traced and _has_nan_on_cpu(query, key))
     ):
         return spelt_out(query, key, value, attn_mask)
-    result = functional.scaled_dot_product_attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale)
+    result = functional.scaled_dot_product_attention(
+        query, key, value, attn_mask, is_causal=is_causal, scale=scale, enable_gqa=bool(group > 1)
+    )
     if traced:
-        spoilt = query.isnan().any(-1, keepdim=True) | key[..., :1, :].isnan().any(-1, keepdim=True)
+        first = key[..., :1, :].repeat_interleave(group, 1)
+        spoilt = query.isnan().any(-1, keepdim=True) | first.isnan().any(-1, keepdim=True)
         return torch.where(spoilt, math.nan, result)
     if not result.requires_grad:
         return result

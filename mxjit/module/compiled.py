@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, fx
 
 from mxjit.backends import torch_private
-from mxjit.backends.fx import runtime
+from mxjit.backends.fx import loops, runtime
 
 # Inductor chooses threads and tiles by the first batch that it sees, so batches past this get code of their own.
 LARGE_BATCH = 1024
@@ -70,9 +70,9 @@ def _compile(module: fx.GraphModule) -> Callable[..., Any]:
     """Recurrent kernels and long loops stay outside, between compiled regions."""
     breaks = 0
     for node in module.graph.nodes:
-        if node.target in (runtime.lstm, runtime.gru):
+        if node.target in (loops.lstm, loops.gru):
             function = node.target
-        elif (loop := _loop_at(module, node)) and loop.length * _unrolled_size(loop.body) > UNROLL_LIMIT:
+        elif (loop := _loop_at(module, node)) and _unrolled_length(loop) > UNROLL_LIMIT:
             function = _in_stretches(loop)
         else:
             continue
@@ -83,19 +83,21 @@ def _compile(module: fx.GraphModule) -> Callable[..., Any]:
     return torch.compile(module.forward, fullgraph=not breaks)
 
 
-def _loop_at(module: fx.GraphModule, node: fx.Node) -> runtime.Scan | None:
+def _loop_at(module: fx.GraphModule, node: fx.Node) -> loops.Scan | None:
     loop = module.get_submodule(str(node.target)) if node.op == "call_module" else None
-    return loop if isinstance(loop, runtime.Scan) else None
+    return loop if isinstance(loop, loops.Scan) else None
+
+
+def _unrolled_length(loop: loops.Scan) -> int:
+    """A loop of free length cannot be unrolled at all."""
+    return (loop.length or UNROLL_LIMIT + 1) * _unrolled_size(loop.body)
 
 
 def _unrolled_size(module: fx.GraphModule) -> int:
-    return sum(
-        loop.length * _unrolled_size(loop.body) if (loop := _loop_at(module, node)) else 1
-        for node in module.graph.nodes
-    )
+    return sum(_unrolled_length(loop) if (loop := _loop_at(module, node)) else 1 for node in module.graph.nodes)
 
 
-def _in_stretches(loop: runtime.Scan) -> Code:
+def _in_stretches(loop: loops.Scan) -> Code:
     """A long loop as calls of one compiled stretch of its steps.
 
     The odd steps, and at least one, run first and eagerly. So the stretch never meets the starting values, whose
@@ -104,15 +106,15 @@ def _in_stretches(loop: runtime.Scan) -> Code:
     size = UNROLL_LIMIT // _unrolled_size(loop.body)
     if not size:
         return loop.forward
-    repeats, odd = divmod(loop.length - 1, size)
     count, split, direction = loop.carries, loop.carries + loop.sequences, -1 if loop.reverse else 1
-    first, stretch = (runtime.Scan(loop.body, count, loop.sequences, each, loop.reverse) for each in (odd + 1, size))
+    of_length = functools.cache(functools.partial(loops.Scan, loop.body, count, loop.sequences, reverse=loop.reverse))
     # torch counts recompilations for each function, and remembers by its name which sizes have varied.
-    own = FunctionType(runtime.Scan.forward.__code__.replace(co_name=f"stretch_{next(_stretches)}"), vars(runtime))
-    codes = [first.forward, *[functools.partial(torch.compile(own), stretch)] * repeats]
-    lengths = [odd + 1, *[size] * repeats][::direction]
+    own = FunctionType(loops.Scan.forward.__code__.replace(co_name=f"stretch_{next(_stretches)}"), vars(loops))
+    stretch = functools.partial(torch.compile(own), of_length(size))
 
     def run(*operands: Tensor) -> tuple[Tensor, ...]:
+        repeats, odd = divmod((loop.length or len(operands[count])) - 1, size)
+        codes, lengths = [of_length(odd + 1).forward, *[stretch] * repeats], [odd + 1, *[size] * repeats][::direction]
         carries, kept = operands[:count], []
         parts = [torch.split(sequence, lengths)[::direction] for sequence in operands[count:split]]
         for code, *sequences in zip(codes, *parts, strict=True):

@@ -181,7 +181,7 @@ class Trace:
 
     def _emit(self, graph: Graph) -> fx.GraphModule:
         with unobserved():
-            return emit(graph, self.device).to(self.dtype)
+            return emit(graph, self.device, dtype=self.dtype)
 
 
 class TraceCache:

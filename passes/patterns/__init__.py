@@ -13,6 +13,7 @@ from mxjit.ir import ops
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node, Op
 from mxjit.passes.patterns import convolutions, library
+from mxjit.passes.patterns.activations import gated
 from mxjit.passes.patterns.attending import attended
 
 # Given a node and the values that have several uses, the same value by way of a library's op, or None.
@@ -25,7 +26,7 @@ _MATCHERS: Final[dict[Op, list[tuple[Op, Matcher]]]] = {
     ops.max_: [(library.max_pool, convolutions.pooled)],
     ops.sum_: [(library.avg_pool, convolutions.pooled)],
     ops.div: [(library.avg_pool, convolutions.averaged)],
-    ops.mul: [(library.avg_pool, convolutions.averaged)],
+    ops.mul: [(library.avg_pool, convolutions.averaged), (library.gelu_tanh, gated)],
 }
 
 

@@ -15,6 +15,9 @@ from mxjit.ir.types import Array, Type
 # For each spatial axis, the entries before it and after it.
 Padding: TypeAlias = tuple[tuple[int, int], ...]
 
+# The tanh form of GELU is x times the sigmoid of this polynomial.
+GELU_LOGIT: Final = np.sqrt(8 / np.pi) * np.array([0, 1, 0, 0.044715])
+
 # An image is (batch, channels, one to three spatial axes), and `shape` is that of the result.
 _on_images = partial(op, lambda x, *others, shape, **attrs: Type(x.dtype, shape))
 
@@ -77,7 +80,12 @@ def avg_pool(x: Array, **geometry: Any) -> Any:
     return _patches(x, 0.0, **geometry).mean(tuple(range(x.ndim, 2 * x.ndim - 2)))
 
 
-OPS: Final = frozenset({attention, convolution, transposed_convolution, max_pool, avg_pool})
+@op(lambda x: x, name="library.gelu_tanh", cost=ops.pass_over_result)
+def gelu_tanh(x: Array) -> Any:
+    return x * ops.sigmoid.reference(np.polynomial.polynomial.polyval(x, GELU_LOGIT))
+
+
+OPS: Final = frozenset({attention, convolution, transposed_convolution, max_pool, avg_pool, gelu_tanh})
 
 
 def own_padding(node: Node) -> tuple[tuple[int, ...], tuple[int, ...]]:

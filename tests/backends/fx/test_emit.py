@@ -157,3 +157,11 @@ def test_every_op_on_cuda():
     graph = graph_of(*(node for name, nodes in EXAMPLES.items() if name != "detach" for node in nodes))
     module = emit(graph, "cuda")
     assert_agrees(graph, lambda *args: [result.cpu() for result in module(*(arg.cuda() for arg in args))])
+
+
+def test_top_keeps_the_first_of_equal_entries_and_nan_before_all():
+    x = symbol("x", N, 5)
+    rows = np.array([[1, 3, 3, 3, 0], [math.nan, 1, 2, math.nan, math.nan], [-math.inf] * 5, [2, 2, 5, 2, 2]])
+    for k in range(7):
+        graph = graph_of(ops.top(x, axis=1, k=k))
+        np.testing.assert_array_equal(emit(graph)(torch.tensor(rows))[0], evaluate(graph, {"x": rows})["out0"])

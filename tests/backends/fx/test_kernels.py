@@ -9,6 +9,7 @@ from mxjit.backends.fx import emit
 from mxjit.ir import ops
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.types import N
+from mxjit.passes.gradients import differentiate
 from mxjit.passes.graphs import forward_graph
 from mxjit.passes.loops import hoist_from_loops
 from mxjit.passes.precision import with_precision
@@ -47,6 +48,7 @@ def attention(scoring="nik,njk->nij", mixing="nij,njl->nil", mask="none", axis=-
         ("nihk,njhk->nhij", "nhij,njhl->nihl", -1),
         ("nkj,nik->nji", "nji,nlj->nli", 1),
         ("nhgik,nhgjk->nhgij", "nhgij,nhgjl->nhgil", -1),
+        ("nhgik,nhjk->nhgij", "nhgij,nhjl->nhgil", -1),
     ],
 )
 def test_attention_is_one_kernel(scoring, mixing, axis, mask):
@@ -134,22 +136,45 @@ def test_a_gru_cell_is_one_kernel_if_it_resets_after_the_product(formula, fused)
     assert_agrees(graph)
 
 
-@pytest.mark.parametrize("shape", [(2, 7, 6), (7, 6)])
-@pytest.mark.parametrize("options", ["kernel=3", "kernel=3, padding=1", "kernel=2, stride=2", "stride=2, padding=2"])
-def test_shifted_copies_of_an_image_are_a_convolution(options, shape):
-    graph = batched(f"y = tanh(Conv2d(x, {options}))", *shape)
-    assert "conv2d" in calls(emit(graph))
+def slid(x, fill=0.0, **geometry):
+    """Windows of 3 over the last two axes."""
+    for axis in (x.rank - 1, x.rank - 2):
+        x = ops.windows(x, axis=axis, size=3, fill=fill, **geometry)
+    return x
+
+
+@pytest.mark.parametrize(
+    "geometry",
+    [
+        {"count": 5, "start": 0, "stride": 1, "dilation": 1},
+        {"count": 4, "start": -1, "stride": 2, "dilation": 1},
+        {"count": 7, "start": -4, "stride": 1, "dilation": 2},
+    ],
+)
+def test_windows_are_convolutions_and_pools(geometry):
+    x = symbol("x", N, 2, 7, 7)
+    image = ops.contract(slid(x, **geometry), symbol("W", 4, 2, 3, 3), spec="ncpiqj,ocij->nopq")
+    pools = ops.max_(slid(x, -math.inf, **geometry), axes=(3, 5)), ops.mean(slid(x * x, **geometry), (3, 5))
+    graph = graph_of(image, *pools)
+    assert {"conv2d", "max_pool2d"} <= set(calls(emit(graph)))
     assert_agrees(graph)
+    gradients = differentiate(graph.returning({"loss": ops.total(image * image)}), "loss", ["x", "W"])
+    assert "conv_transpose2d" in calls(emit(gradients))
+    assert {"windows", "overlap"}.isdisjoint(calls(emit(gradients)))
+    assert_agrees(gradients)
 
 
-def test_copies_in_another_order_are_not():
-    image = symbol("x", N, 2, 3, 3)
-    corners = [(0, 0), (1, 0), (0, 1), (1, 1)]
-    copies = (
-        ops.slice_(ops.slice_(image, axis=2, start=i, stop=i + 2), axis=3, start=j, stop=j + 2) for i, j in corners
-    )
-    graph = graph_of(ops.contract(symbol("W", 3, 8), ops.concat(*copies, axis=1), spec="ij,njkl->nikl"))
-    assert "conv2d" not in calls(emit(graph))
+@pytest.mark.parametrize(
+    ("formula", "fused"),
+    [
+        ("y = gelu(x, approximate='tanh')", True),
+        ("y = x/2 * (1 + tanh(0.7978845608028654 * x * (1 + 0.044715 x^2)))", True),
+        ("y = x/2 * (1 + tanh(0.8 * (x + 0.044715 x^3)))", False),
+    ],
+)
+def test_the_tanh_form_of_gelu_is_one_call(formula, fused):
+    graph = batched(formula, 4)
+    assert (calls(emit(graph)) == ["gelu"]) == fused
     assert_agrees(graph)
 
 
