@@ -42,19 +42,28 @@ def check_writable(path: Path, reading: Iterable[object] = ()) -> None:
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Afterwards `path` holds either all of `content` or what it held before."""
-    check_writable(path)
-    _remove_abandoned_drafts(path.parent)
-    draft = path.with_name(_DRAFT.format(uuid.uuid4().hex))
+    write_together({path: content})
+
+
+def write_together(contents: Mapping[Path, bytes]) -> None:
+    """No file is replaced until all of them are on the disk. Then they take their places in order."""
+    for path in contents:
+        check_writable(path)
+        _remove_abandoned_drafts(path.parent)
+    drafts = {path: path.with_name(_DRAFT.format(uuid.uuid4().hex)) for path in contents}
     try:
-        with draft.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        for path, draft in drafts.items():
+            with draft.open("xb") as file:
+                file.write(contents[path])
+                file.flush()
+                os.fsync(file.fileno())
+        for path, draft in drafts.items():
+            draft.replace(path)
     except OSError as error:
         raise OptionError(f"cannot write {path}: {error.strerror}") from None
     finally:
-        draft.unlink(missing_ok=True)
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)
 
 
 def _remove_abandoned_drafts(folder: Path) -> None:

@@ -6,15 +6,17 @@ code is written: no other pass knows these ops.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Final, TypeAlias
 
 from mxjit.ir import ops
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node, Op
+from mxjit.passes.cleanup import prune
+from mxjit.passes.loops import has_loops
 from mxjit.passes.patterns import convolutions, library
 from mxjit.passes.patterns.activations import gated
-from mxjit.passes.patterns.attending import attended
+from mxjit.passes.patterns.attending import attended, is_causal_mask
 
 # Given a node and the values that have several uses, the same value by way of a library's op, or None.
 Matcher: TypeAlias = Callable[[Node, Container[Node]], Node | None]
@@ -31,7 +33,14 @@ _MATCHERS: Final[dict[Op, list[tuple[Op, Matcher]]]] = {
 
 
 def with_library_ops(graph: Graph, wanted: Container[Op] = library.OPS) -> Graph:
-    graph = graph.map_bodies(lambda body: with_library_ops(body, wanted))
+    graph = _with_causality_inside(graph) if library.attention in wanted else graph
+    matchers = {op: [match for made, match in rows if made in wanted] for op, rows in _MATCHERS.items()}
+    return with_matches(graph, matchers)
+
+
+def with_matches(graph: Graph, matchers: Mapping[Op, Sequence[Matcher]]) -> Graph:
+    """The graph with what the first matcher to fit makes of each node. A matcher sees the new operands."""
+    graph = graph.map_bodies(lambda body: with_matches(body, matchers))
     outputs = set(graph.outputs.values())
     shared: set[Node] = set()
 
@@ -40,13 +49,28 @@ def with_library_ops(graph: Graph, wanted: Container[Op] = library.OPS) -> Graph
         is_shared = len(users) + (node in outputs) > 1
         # The overlaps along several axes are one call, which the last of them finds.
         if is_shared or node.op is not ops.overlap or not _leads_to_overlap(graph, node):
-            found = (match(new, shared) for op, match in _MATCHERS.get(new.op, ()) if op in wanted)
+            found = (match(new, shared) for match in matchers.get(new.op, ()))
             new = next(filter(None, found), new)
         if is_shared:
             shared.add(new)
         return new
 
     return graph.rewrite(visit)
+
+
+def _with_causality_inside(graph: Graph) -> Graph:
+    """A loop is handed its causal mask from outside, where the attention within it could not see what it is."""
+
+    def visit(node: Node, args: Sequence[Node]) -> Node | None:
+        if node.op is not ops.scan:
+            return None
+        body: Graph = node.attrs["body"]
+        wholes = ops.scan_groups(node, list(zip(body.inputs, args, strict=True)))[2]
+        masks = {local: arg for local, arg in wholes if is_causal_mask(arg)}
+        inlined = body.rewrite(lambda inner, operands: inner.rebuilt([masks.get(each, each) for each in operands]))
+        return node.rebuilt(args, body=_with_causality_inside(inlined))
+
+    return prune(graph.rewrite(visit)) if has_loops(graph) else graph
 
 
 def _rebuilt(node: Node, args: Sequence[Node]) -> Node:

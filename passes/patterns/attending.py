@@ -8,16 +8,14 @@ from functools import reduce
 
 import numpy as np
 
-from mxjit.ir import interpreter, ops, reserved
-from mxjit.ir.graph import Graph, walk
+from mxjit.ir import ops
+from mxjit.ir.graph import walk
 from mxjit.ir.node import Node
-from mxjit.ir.types import Array, N, is_fixed, size_of
+from mxjit.ir.types import Array, N
 from mxjit.passes.patterns import library
-from mxjit.passes.patterns.views import Labels, View, can_merge, common, either_way, merged, scaled, without
+from mxjit.passes.patterns.views import Labels, View, can_merge, common, either_way, known, merged, scaled, without
 
 MOST_MASKS = 4
-# The entries of the largest mask that is computed in order to see what it is.
-LARGEST_KNOWN = 2**26
 
 
 def attended(node: Node, shared: Container[Node]) -> Node | None:
@@ -29,6 +27,15 @@ def attended(node: Node, shared: Container[Node]) -> Node | None:
             for scores, masks, scale in _readings(weights.operand(weights.node.args[0]), shared):
                 return _attended(result, scores, values, source, masks, scale)
     return None
+
+
+def is_causal_mask(node: Node) -> bool:
+    """Or the opposite of one, and made from no input."""
+    view = View.of(node)
+    if len(view.long) != 2 or any(each.op is ops.input_ for each in walk([node])):
+        return False
+    masks = [view, View(ops.not_(node), view.labels)] if node.dtype == "bool" else [_as_truth(view)]
+    return any(_is_causal(mask, *axes) for mask in masks for axes in (view.long, view.long[::-1]))
 
 
 def _readings(
@@ -77,7 +84,7 @@ def _attended(
         return None
     causal = len(masks) == 1 and _is_causal(masks[0], target, source)
     mask = [] if causal or not masks else [_combined(masks, scores, [*lead, [source]])]
-    if mask and (known := _known(mask[0])) is not None and not _kept(known).any(-1).all():
+    if mask and (entries := known(mask[0])) is not None and not _kept(entries).any(-1).all():
         return None  # a kernel would give zeros where the softmax is NaN
     operands = (
         query.grouped([*lead, width]),
@@ -113,7 +120,7 @@ def _combined(masks: Sequence[View], scores: View, groups: Sequence[Labels]) -> 
 def _is_causal(mask: View, target: Hashable, source: Hashable) -> bool:
     if set(mask.long) != {target, source}:
         return False
-    matrix = _known(mask.grouped([[target], [source]]))
+    matrix = known(mask.grouped([[target], [source]]))
     if matrix is not None:
         is_plain = matrix.dtype == bool or not matrix[_kept(matrix)].any()
         return is_plain and np.array_equal(_kept(matrix), np.tri(*matrix.shape, dtype=bool))
@@ -138,14 +145,6 @@ def _offset(view: View, label: Hashable) -> float | None:
         if (number := ops.value_of(step)) is not None and (start := _offset(view.operand(counter), label)) is not None:
             return start + number
     return None
-
-
-def _known(node: Node) -> Array | None:
-    """The node's value, if it is the same in every call."""
-    behind = walk([node])
-    if any(each.op is ops.input_ or not is_fixed(each.shape) or size_of(each.shape) > LARGEST_KNOWN for each in behind):
-        return None
-    return interpreter.evaluate(Graph((), {reserved.RESULT: node}), {})[reserved.RESULT]
 
 
 def _kept(mask: Array) -> Array:

@@ -6,11 +6,14 @@ import math
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from mxjit.ir import ops
+from mxjit.ir import interpreter, ops, reserved
+from mxjit.ir.graph import Graph, walk
 from mxjit.ir.node import Node, Op
-from mxjit.ir.types import Dim, is_fixed
+from mxjit.ir.types import Array, Dim, is_fixed, size_of
 
 Labels: TypeAlias = Sequence[Hashable]
+# The entries of the largest array that is computed in order to see what it is.
+LARGEST_KNOWN = 2**26
 
 
 class View(NamedTuple):
@@ -109,3 +112,11 @@ def scaled(node: Node) -> tuple[Node, float] | None:
         if (number := ops.value_of(factor)) is not None:
             return value, number
     return None
+
+
+def known(node: Node) -> Array | None:
+    """The node's value, if it is the same in every call."""
+    behind = walk([node])
+    if any(each.op is ops.input_ or not is_fixed(each.shape) or size_of(each.shape) > LARGEST_KNOWN for each in behind):
+        return None
+    return interpreter.evaluate(Graph((), {reserved.RESULT: node}), {})[reserved.RESULT]

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from mxjit.ir import interpreter, ops
+from mxjit.ir.cost import runs
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import N, Type, sized
 from mxjit.ir.verify import verify
@@ -169,3 +170,17 @@ def test_what_only_resembles_attention_stays():
         assert not calls(ops.contract(weights, v, spec="nij,nje->nie"))
     weights = ops.softmax(scores, axis=2)
     assert not calls(Graph((), {}).returning({"y": ops.contract(weights, v, spec="nij,nje->nie"), "shown": weights}))
+
+
+@pytest.mark.parametrize("length", [4, "T"])
+@pytest.mark.parametrize("mask", ["causal", "causal, inverted", "causal, added before scaling"])
+def test_attention_in_a_stack_is_causal_too(mask, length):
+    x, weights = symbol("x", N, length, 3), symbol("W", 2, 3, 3)
+    h, w = ops.local(x.type), ops.step_of(weights)
+    scores = MASKS[mask](ops.contract(ops.matmul(h, w), h, spec="nid,njd->nij"), *positions(length))
+    carry = ops.Carry(h, x, ops.matmul(ops.softmax(scores, axis=2), h))
+    graph = Graph((x, weights), {"y": ops.Loop([carry], {w: weights}, [], 2).results()[0]})
+    raised, inputs = with_library_ops(graph), {"x": np.linspace(-1, 1, 24).reshape(2, 4, 3), "W": np.ones((2, 3, 3))}
+    assert [node.attrs["causal"] for node, _ in runs(raised) if node.op is library.attention] == [True]
+    assert ops.iota not in {node.op for node, _ in runs(raised)}
+    np.testing.assert_allclose(interpreter.evaluate(raised, inputs)["y"], interpreter.evaluate(graph, inputs)["y"])

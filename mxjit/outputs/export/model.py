@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from mxjit.ir import reserved
+from mxjit.ir import ops, reserved
+from mxjit.ir.cost import runs
+from mxjit.ir.errors import OptionError
+from mxjit.ir.node import Node
 from mxjit.ir.types import Array, DType
 from mxjit.model.program import Program
 
@@ -18,7 +21,41 @@ class ExportedModel:
     dtype: DType
     # The inputs in the order of a call.
     inputs: tuple[str, ...]
+    statistics: Mapping[str, Array] = field(default_factory=dict)
+    # The names in the tuple that a call returns, or none if it returns one tensor.
+    results: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for node, _ in runs(self.program.graph):
+            if node.op is ops.call:
+                raise OptionError(
+                    f"cannot export a formula that calls {node.attrs['function']}, a function of your own",
+                    help="define it in the formula, or hand the module to torch.export.export",
+                )
+
+    @property
+    def outputs(self) -> dict[str, Node]:
+        """The results, without the next values of the statistics."""
+        graph = self.program.graph
+        return {name: node for name, node in graph.outputs.items() if name not in graph.updates}
+
+    @property
+    def longest(self) -> Mapping[str, int]:
+        return getattr(self.program, "longest", {})
+
+    @property
+    def lengths(self) -> dict[str, tuple[str, int]]:
+        """For each free length, the first input that has it and the axis in a batch."""
+        nodes = self.program.graph.named_inputs()
+        found: dict[str, tuple[str, int]] = {}
+        for name in self.inputs:
+            for axis, dim in enumerate(nodes[name].shape, 1):
+                if isinstance(dim, str):
+                    found.setdefault(dim, (name, axis))
+        return found
 
 
 def data_inputs(program: Program) -> tuple[str, ...]:
-    return tuple(name for name in program.graph.named_inputs("data") if name != reserved.ROW_KEY)
+    return tuple(
+        name for name in program.graph.named_inputs("data") if name not in (reserved.ROW_KEY, reserved.PRESENT)
+    )

@@ -1,6 +1,8 @@
 """The command line."""
 
 import argparse
+import os
+import sys
 
 import torch
 
@@ -15,6 +17,15 @@ from mxjit.portable.writer import named_columns, print_csv
 
 
 def main() -> None:
+    try:
+        run_command()
+        sys.stdout.flush()
+    except BrokenPipeError:  # its reader, such as head, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush would fail too
+        sys.exit(1)
+
+
+def run_command() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("command", choices=["predict", "evaluate", "train"])
     parser.add_argument("data", help="a CSV file")

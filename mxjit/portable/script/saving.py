@@ -1,19 +1,21 @@
 """Loading and saving."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import load_file
 
 from mxjit.portable.labels import places_among
 from mxjit.portable.script.declared import WEIGHTS, Model
-from mxjit.portable.script.settings import ADAM, FLOAT64, GROUP_SCALING, GROUPS, SCALING
+from mxjit.portable.script.settings import ADAM, FLOAT64, GROUP_SCALING, GROUPS, SCALING, WEIGHTS_BESIDE
 
 
 def load_module() -> Model:
     """The exported model."""
     model = Model().double() if FLOAT64 else Model().float()
-    model.load_state_dict(as_tensors(WEIGHTS))
+    model.load_state_dict(weights_beside() if WEIGHTS_BESIDE else as_tensors(WEIGHTS))
     return model.eval()
 
 
@@ -22,7 +24,7 @@ def load_fit(path: str | None = None) -> Model:
     model = Model().double()
     if SCALING:
         model.scaling = as_scaling(SCALING)
-    model.load_state_dict(as_tensors(WEIGHTS))
+    model.load_state_dict(weights_beside() if WEIGHTS_BESIDE else as_tensors(WEIGHTS))
     return model.eval() if path is None else restored(model, path)
 
 
@@ -32,8 +34,15 @@ def load_group(group: object, path: str | None = None) -> Model:
     model.place = place_of(group)
     if GROUP_SCALING:
         model.scaling = as_scaling(GROUP_SCALING[model.place])
-    model.load_state_dict(as_tensors({name: values[model.place] for name, values in WEIGHTS.items()}))
+    if WEIGHTS_BESIDE:
+        model.load_state_dict({name: values[model.place] for name, values in weights_beside().items()})
+    else:
+        model.load_state_dict(as_tensors({name: values[model.place] for name, values in WEIGHTS.items()}))
     return model.eval() if path is None else restored(model, path)
+
+
+def weights_beside() -> dict[str, torch.Tensor]:
+    return load_file(Path(__file__).with_suffix(".safetensors"))
 
 
 def save(model: Model, path: str) -> None:

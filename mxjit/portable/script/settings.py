@@ -56,6 +56,7 @@ GROUP_TRAINING_SCALING: list[dict[str, Any]] = []
 
 # These only choose among branches, so no script has them.
 FLOAT64: bool = True
+WEIGHTS_BESIDE: bool = False
 ADAM: bool = False
 # The formula's left side is a function of the target.
 TRANSFORMED: bool = False

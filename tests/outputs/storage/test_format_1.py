@@ -17,7 +17,12 @@ from tests.outputs.storage.fits import assert_same_values
 
 FOLDER = Path(__file__).with_name("format_1")
 EXPECTED = {each["name"]: each for each in map(json.loads, (FOLDER / "expected.jsonl").read_text("utf-8").splitlines())}
-OP_CASES = list(map(json.loads, (FOLDER / "ops.jsonl").read_text("utf-8").splitlines()))
+# Each format lists the ops that it added.
+OP_CASES = [
+    json.loads(line)
+    for path in sorted(FOLDER.parent.glob("format_*/ops.jsonl"))
+    for line in path.read_text("utf-8").splitlines()
+]
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

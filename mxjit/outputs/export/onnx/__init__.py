@@ -5,40 +5,47 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper
 
-from mxjit.ir import ops, reserved
-from mxjit.ir.errors import OptionError
 from mxjit.ir.graph import Graph
-from mxjit.ir.node import Node
 from mxjit.ir.types import NUMPY_DTYPES, Array, DType, N, Shape
 from mxjit.model.fitted import FittedModel
 from mxjit.outputs.export.model import ExportedModel, data_inputs
+from mxjit.outputs.export.onnx.files import serialized
 from mxjit.outputs.export.onnx.writer import Writer, value_info
+from mxjit.passes.analysis.lookups import index_limits
 from mxjit.passes.graphs import forward_graph
+from mxjit.passes.modes import in_mode
 
 OPSET, IR_VERSION = 18, 8
-# Protocol buffers hold no more.
-MAX_BYTES = 2**31 - 2**24
 # A feature whose mean is more deviations than this from zero would lose its digits in float32.
 FARTHEST_IN_FLOAT32 = 100
 
 
-def onnx_model(exported: FittedModel | ExportedModel) -> onnx.ModelProto:
-    if isinstance(exported, ExportedModel):
-        builder = _Builder(exported, dict.fromkeys(exported.inputs, "one entry for each sample"))
-        shape: Shape = (N, *exported.program.result_shape)
-        builder.output("result", builder.result(), shape, "the formula's result for each sample")
-        return builder.finished({})
-    fit = exported
+def onnx_model(exported: FittedModel | ExportedModel, path: Path | None) -> tuple[bytes, dict[Path, bytes]]:
+    return _of_module(exported, path) if isinstance(exported, ExportedModel) else _of_fit(exported, path)
+
+
+def _of_module(model: ExportedModel, path: Path | None) -> tuple[bytes, dict[Path, bytes]]:
+    about = dict.fromkeys(model.inputs, "one entry for each sample")
+    for name, limit in index_limits(model.program.graph).items():
+        about[name] = f"for each sample, whole numbers from 0 to below {limit}"
+    builder = _Builder(model, about)
+    for name, value, node in zip(model.results or ["result"], builder.results(), model.outputs.values(), strict=True):
+        builder.output(name, value, (N, *node.shape), "the formula's result for each sample")
+    return builder.finished(path, {"longest": dict(model.longest)})
+
+
+def _of_fit(fit: FittedModel, path: Path | None) -> tuple[bytes, dict[Path, bytes]]:
     model = ExportedModel(fit.program, fit.params, fit.constants, _precision(fit), data_inputs(fit.program))
     builder = _Builder(model, {name: _describe(fit, name) for name in model.inputs})
     if fit.groups:
-        builder.choose_by_group(f"the place of each sample's {fit.by} in the metadata entry `groups`")
+        builder.choose_by_group(len(fit.groups), f"the place of each sample's {fit.by} in the metadata entry `groups`")
     if (vector := fit.preparation.request.vector) in model.inputs:
         builder.values[vector] = _prepared(fit, builder, vector)
     (_numbers if fit.classes is None else _classes)(fit, builder)
@@ -49,39 +56,48 @@ def onnx_model(exported: FittedModel | ExportedModel) -> onnx.ModelProto:
     }
     if fit.preparation.request.sequence and vector is not None:
         facts["padding"] = [each.preparation.padding.tolist() for each in fit.groups.values()]
-    return builder.finished(facts | {"columns": fit.preparation.request.inputs, "groups": list(fit.groups)})
+    return builder.finished(path, facts | {"columns": fit.preparation.request.inputs, "groups": list(fit.groups)})
 
 
 class _Builder:
     def __init__(self, model: ExportedModel, descriptions: Mapping[str, str]) -> None:
         self.model, self.dtype, self.writer = model, NUMPY_DTYPES[model.dtype], Writer()
-        self.sample = _for_inference(model.program.graph)
-        arrays = {**model.params, **model.constants}
-        if sum(map(np.size, arrays.values())) * self.dtype.itemsize > MAX_BYTES:
-            raise OptionError("an ONNX file holds at most 2 GB of weights", help="export to .py, or use save")
-        self._taken = set(self.sample.named_inputs())
-        shapes = model.program.shapes("data")
-        self.inputs = [value_info(name, self.dtype, (N, *shapes[name]), descriptions[name]) for name in model.inputs]
+        self.sample = in_mode(model.program.graph, training=False)
+        arrays, nodes = {**model.params, **model.constants, **model.statistics}, self.sample.named_inputs()
+        self._taken = set(nodes)
+        dtypes = {"f64": self.dtype, "i64": NUMPY_DTYPES["i64"]}
+        self.inputs = [
+            value_info(name, dtypes[nodes[name].dtype], (N, *nodes[name].shape), descriptions[name])
+            for name in model.inputs
+        ]
         self.outputs: list[onnx.ValueInfoProto] = []
         self._group: str | None = None
         self.values = {name: name for name in model.inputs}
-        for name, node in self.sample.named_inputs("param", "constant").items():
+        for name, node in self.sample.named_inputs("param", "constant", "statistic").items():
             if self.sample.users[node] or node in self.sample.outputs.values():
                 self.values[name] = self.writer.constant(np.asarray(arrays[name], self.dtype), name)
-        self.writer.batch = self.writer.call("Shape", model.inputs[0], end=1)
+        for size, (name, axis) in {N: (model.inputs[0], 0), **model.lengths}.items():
+            self.writer.sizes[size] = self.writer.call("Shape", name, start=axis, end=axis + 1)
+        for size, most in model.longest.items():
+            # ONNX has no assertion, but a look-up beyond a table fails.
+            allowed = self.writer.integers(range(most + 1))
+            self.writer.sizes[size] = self.writer.call("Gather", allowed, self.writer.sizes[size])
 
     def constant(self, value: Any) -> str:
         return self.writer.constant(np.asarray(value, self.dtype))
 
-    def choose_by_group(self, about: str) -> None:
+    def choose_by_group(self, count: int, about: str) -> None:
         """Each sample takes its own parameters, which makes them data."""
-        group = self._group = self._unused("group")
+        group = self._unused("group")
         self.inputs.append(value_info(group, np.dtype(np.int64), (N,), about))
-        for name in self.model.params:
+        group = self._group = self.writer.checked(group, count)
+        for name in self.sample.named_inputs("param", "statistic"):
             if name in self.values:
                 self.values[name] = self.writer.call("Gather", self.values[name], group)
         self.sample = self.sample.rewrite(
-            lambda node, args: node.rebuilt((), role="data") if node.attrs.get("role") == "param" else None
+            lambda node, args: (
+                node.rebuilt((), role="data") if node.attrs.get("role") in ("param", "statistic") else None
+            )
         )
 
     def of_group(self, values: Sequence[Any], shape: tuple[int, ...]) -> str:
@@ -90,44 +106,30 @@ class _Builder:
             return self.constant(values[0])
         return self.writer.call("Gather", self.constant([np.broadcast_to(each, shape) for each in values]), self._group)
 
-    def result(self) -> str:
+    def results(self) -> list[str]:
         return self.applied(self.sample, self.values)
 
-    def applied(self, sample: Graph, values: Mapping[str, str]) -> str:
-        return self.writer.graph(forward_graph(sample, self.model.dtype), values)[0]
+    def applied(self, sample: Graph, values: Mapping[str, str]) -> list[str]:
+        return self.writer.graph(forward_graph(sample, self.model.dtype), values)
 
     def output(self, name: str, value: str, shape: Shape, about: str, dtype: np.dtype[Any] | None = None) -> None:
         name = self.writer.call("Identity", value, name=self._unused(name))
         self.outputs.append(value_info(name, self.dtype if dtype is None else dtype, shape, about))
 
-    def finished(self, facts: Mapping[str, object]) -> onnx.ModelProto:
-        writer = self.writer
-        graph = helper.make_graph(writer.nodes, "formula", self.inputs, self.outputs, writer.initializers)
+    def finished(self, path: Path | None, facts: Mapping[str, object]) -> tuple[bytes, dict[Path, bytes]]:
+        graph = helper.make_graph(self.writer.nodes, "formula", self.inputs, self.outputs)
         opsets = [helper.make_opsetid("", OPSET)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="mxjit")
         described = {each.name: each.doc_string for each in self.inputs}
         facts = {"formula": self.model.program.formula, "inputs": described, **facts}
         helper.set_model_props(model, {name: json.dumps(value) for name, value in facts.items() if value})
-        return model
+        return serialized(model, self.writer.constants, path)
 
     def _unused(self, name: str) -> str:
         while name in self._taken:
             name += "_"
+        self._taken.add(name)
         return name
-
-
-def _for_inference(sample: Graph) -> Graph:
-    """Without dropout."""
-
-    def visit(node: Node, args: Sequence[Node]) -> Node | None:
-        if node.op is ops.uniform:
-            return ops.full(1.0, node.shape, node.dtype)
-        return ops.number(0.0) if node.op is ops.input_ and node.attrs["name"] == reserved.TRAINING else None
-
-    def everywhere(graph: Graph) -> Graph:
-        return graph.map_bodies(everywhere).rewrite(visit)
-
-    return everywhere(sample)
 
 
 def _precision(fit: FittedModel) -> DType:
@@ -166,11 +168,11 @@ def _prepared(fit: FittedModel, builder: _Builder, vector: str) -> str:
 
 
 def _numbers(fit: FittedModel, builder: _Builder) -> None:
-    value, shape, writer = builder.result(), fit.program.result_shape, builder.writer
+    value, shape, writer = builder.results()[0], fit.program.result_shape, builder.writer
     if fit.transform:
         (name,), flat = fit.transform.inverse.named_inputs(), writer.reshaped(value, (N,))
-        writer.batch = writer.call("Shape", flat)
-        value = builder.applied(fit.transform.inverse, {name: flat})
+        writer.sizes[N] = writer.call("Shape", flat)
+        (value,) = builder.applied(fit.transform.inverse, {name: flat})
     batched: Shape = (N,) if shape == (1,) else (N, *shape)
     about = f"{', '.join(fit.preparation.target.columns)}, in the file's units"
     builder.output("prediction", writer.reshaped(value, batched), batched, about)
@@ -181,7 +183,7 @@ def _classes(fit: FittedModel, builder: _Builder) -> None:
     assert target.classes is not None
     leading: Shape = (N, len(target.columns)) if len(target.columns) > 1 else (N,)
     is_binary = math.prod(fit.program.result_shape) == len(target.columns)
-    chances = writer.reshaped(builder.result(), (*leading, 1 if is_binary else len(target.classes)))
+    chances = writer.reshaped(builder.results()[0], (*leading, 1 if is_binary else len(target.classes)))
     if is_binary:
         chances = writer.call("Concat", writer.call("Sub", builder.constant(1), chances), chances, axis=-1)
     about = "the probability of each class in the metadata entry `classes`"

@@ -17,7 +17,7 @@ def expanded(graph: Graph) -> Graph:
     def visit(node: Node, args: Sequence[Node]) -> Node | None:
         return _EXPANSIONS[node.op](*args) if node.op in _EXPANSIONS else None
 
-    kept = (ops.relu, ops.softmax, ops.log_softmax)
+    kept = (ops.relu, ops.softmax, ops.log_softmax, ops.top)
     return decompose(graph, keep=kept).map_bodies(expanded).rewrite(visit)
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from mxjit.outputs.export.script.columns import prepare_function
 from mxjit.outputs.export.script.copying import Source, Written, import_lines, needed, source_of
 from mxjit.outputs.export.script.names import laid_out
 from mxjit.outputs.export.script.network import argument_names, attribute_names, function_of, model_class
-from mxjit.outputs.export.script.weights import weights_table
+from mxjit.outputs.export.script.weights import weights_file, weights_table
 from mxjit.passes.objective import linked
 
 # In the order of a script: what its reader came for, and then how tables are read.
@@ -51,23 +52,40 @@ train has the fit's loss, weights, bounds, split and settings, which are the con
 _SCALING = 'self.scaling = {}  # (shift, scale) for an input or the "target", where the weights expect it scaled'
 
 
-def script(exported: FittedModel | ExportedModel) -> str:
+def script(exported: FittedModel | ExportedModel, path: Path | None) -> tuple[bytes, dict[Path, bytes]]:
+    """The script, and any file of weights that it needs beside its path."""
     if isinstance(exported, ExportedModel):
-        values = {"FORMULA": exported.program.formula, "FLOAT64": exported.dtype == "f64"}
-        code, arrays = {"Model": model_class(exported)}, _arrays(exported, WEIGHTS=exported.params)
-        return _assembled(_MODULE_ABOUT, values, code, arrays, ["FORMULA", "load_module"])
-    fit = exported
-    model = ExportedModel(fit.program, fit.params, fit.constants, "f64", data_inputs(fit.program))
+        model = exported
+    else:
+        model = ExportedModel(
+            exported.program, exported.params, exported.constants, "f64", data_inputs(exported.program)
+        )
+    weights = _named(model, {**model.params, **model.statistics})
+    beside = weights_file(path, weights)
+    values = {"FORMULA": model.program.formula, "FLOAT64": model.dtype == "f64", "WEIGHTS_BESIDE": bool(beside)}
+    arrays = {} if beside else {"WEIGHTS": weights_table("WEIGHTS", weights)}
+    if isinstance(exported, ExportedModel):
+        text = _assembled(_MODULE_ABOUT, values, {"Model": model_class(model)}, arrays, ["FORMULA", "load_module"])
+    else:
+        text = _of_fit(exported, model, values, arrays)
+    return text.encode(), beside
+
+
+def _of_fit(fit: FittedModel, model: ExportedModel, values: dict[str, object], arrays: dict[str, str]) -> str:
     arguments, recipe = argument_names(model), settings.recipe_for(fit)
     adam = recipe.adam
-    values = settings.of_model(fit, arguments) | settings.of_training(fit, recipe, arguments, attribute_names(model))
+    values = (
+        values
+        | settings.of_model(fit, arguments)
+        | settings.of_training(fit, recipe, arguments, attribute_names(model))
+    )
     code = {
         "Model": model_class(model, [_SCALING] if adam else [], xavier=bool(adam and adam.xavier)),
         "prepare": prepare_function(fit.preparation, arguments, bool(fit.groups)),
         "losses": _losses(fit),
         **_transforms(fit),
     }
-    arrays = _arrays(model, START=settings.start(fit), WEIGHTS=model.params)
+    arrays = {"START": weights_table("START", _named(model, settings.start(fit))), **arrays}
     about = _FIT_ABOUT.format(caveats="\n".join(f"- {each}" for each in settings.caveats(fit, recipe)))
     text = _assembled(about, values | {"START": settings.start(fit)}, code, arrays, ["FORMULA", "main"])
     return text + '\n\nif __name__ == "__main__":\n    main()\n'
@@ -110,13 +128,10 @@ def _spaced(definitions: list[str]) -> str:
     return "\n\n\n".join(("\n\n\n" if apart else "\n").join(run) for apart, run in runs)
 
 
-def _arrays(model: ExportedModel, **tables: Mapping[str, Array]) -> dict[str, str]:
-    """Constants that have values for the model's parameters."""
+def _named(model: ExportedModel, values: Mapping[str, Array]) -> dict[str, Array]:
+    """Under the names that the module has for them."""
     names = attribute_names(model)
-    return {
-        constant: weights_table(constant, {names[name]: np.asarray(value) for name, value in values.items()})
-        for constant, values in tables.items()
-    }
+    return {names[name]: np.asarray(value) for name, value in values.items()}
 
 
 def _losses(fit: FittedModel) -> str:

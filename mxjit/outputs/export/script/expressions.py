@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mxjit.ir import ops
 from mxjit.ir.node import Node, Op
-from mxjit.ir.types import N, Shape, size_of
+from mxjit.ir.types import Dim, N, Shape, is_fixed
 from mxjit.outputs.export.products import matrix_product
+from mxjit.outputs.export.script.calls import CALLS
 from mxjit.outputs.export.script.names import literal
 
 # Python's precedence.
-COMPARISON, OR, AND, SUM, PRODUCT, UNARY, POWER, ATOM = range(8)
+CHOICE, COMPARISON, OR, AND, SUM, PRODUCT, UNARY, POWER, ATOM = range(9)
+TRAINING = "self.training"
 _INFIX = {
     ops.lt: ("<", COMPARISON),
     ops.le: ("<=", COMPARISON),
@@ -30,8 +32,19 @@ _REDUCTIONS = {ops.sum_: "sum", ops.max_: "amax", ops.logsumexp: "logsumexp", op
 # The script defines these two itself.
 _FUNCTIONS = {ops.gamma: "gamma", ops.inverse: "inverse"}
 
-# Only scripts have this op: elsewhere dropout is spelt out, so that every back end draws the same numbers.
-dropout = Op("dropout", lambda x, *, rate: x, lambda x, *, rate: x, batching=ops.keeps_leading_axes, elementwise=True)
+
+class Frame(NamedTuple):
+    """What a function knows beside its graph."""
+
+    # A tensor whose dtype and device new tensors take.
+    like: str
+    # The Python for the batch size and for each free length, and the most that a length has been checked to be.
+    sizes: Mapping[str, str]
+    longest: Mapping[str, int]
+
+    @property
+    def placement(self) -> str:
+        return f"dtype={self.like}.dtype, device={self.like}.device"
 
 
 class Code(NamedTuple):
@@ -45,9 +58,9 @@ class Code(NamedTuple):
 class Expressions:
     """A node is written out in full, down to the nodes that have a variable."""
 
-    def __init__(self, variables: dict[Node, str], like: str) -> None:
-        """`like` is a tensor whose first axis is the batch, and whose dtype and device new tensors take."""
-        self.variables, self.like = variables, like
+    def __init__(self, variables: dict[Node, str], frame: Frame) -> None:
+        self.variables = variables
+        self.frame = frame
 
     def code(self, node: Node) -> Code:
         """A constant comes as a Python number."""
@@ -55,6 +68,12 @@ class Expressions:
             return Code(self.variables[node])
         if node.op is ops.const:
             return _number(node)
+        if is_number(node):
+            factors = list(map(self.size, _counted(node)))
+            return Code(" * ".join(factors), PRODUCT if factors[1:] else ATOM)
+        if node.op is ops.select and self.variables.get(node.args[0]) == TRAINING:
+            then, otherwise = (self._stretched(each, node) for each in node.args[1:])
+            return Code(f"{then} if {TRAINING} else {otherwise}", CHOICE)
         if node.op in _INFIX or node.op is ops.pow_:
             return self._infix(node)
         if node.op in _PREFIX:
@@ -64,9 +83,9 @@ class Expressions:
         return Code(self._call(node))
 
     def tensor(self, node: Node) -> Code:
-        if node.op is not ops.const or node in self.variables:
+        if self.variables[node] != TRAINING if node in self.variables else not is_number(node):
             return self.code(node)
-        return Code(f"{self.like}.new_tensor({_number(node).text}{_dtype(node)})")
+        return Code(f"{self.frame.like}.new_tensor({self.code(node).text}{_dtype(node)})")
 
     def atom(self, node: Node) -> str:
         return self.tensor(node).within(ATOM)
@@ -74,18 +93,34 @@ class Expressions:
     def inlined(self, node: Node, op: Op) -> bool:
         return node.op is op and node not in self.variables
 
+    def listed(self, nodes: Sequence[Node]) -> str:
+        return ", ".join(self.tensor(node).text for node in nodes)
+
+    def size(self, dim: Dim) -> str:
+        return self.frame.sizes[dim] if isinstance(dim, str) else literal(dim)
+
+    def sizes(self, shape: Sequence[Dim]) -> str:
+        """The inside of a tuple."""
+        return ", ".join(map(self.size, shape)) + "," * (len(shape) == 1)
+
+    def shaped_like(self, node: Node) -> str | None:
+        """The latest variable of the node's type."""
+        return next((text for each, text in reversed(self.variables.items()) if each.type == node.type), None)
+
+    def _stretched(self, value: Node, whole: Node) -> str:
+        return self.tensor(ops.broadcast_to(value, whole.shape)).within(COMPARISON)
+
     def _operands(self, nodes: Sequence[Node]) -> list[Code]:
         """Numbers stay numbers, as long as a tensor beside them sets the dtype."""
-        if all(node.op is ops.const for node in nodes) or nodes[0].dtype == "bool":
+        if all(map(is_number, nodes)) or nodes[0].dtype == "bool":
             return [self.tensor(node) for node in nodes]
         return [self.code(node) for node in nodes]
 
     def _infix(self, node: Node) -> Code:
         first, second = node.args
-        if node.op is ops.div and self.inlined(first, ops.sum_) and (axes := first.attrs["axes"]):
-            sizes = tuple(first.args[0].shape[axis] for axis in axes)
-            if N not in sizes and ops.value_of(second) == size_of(sizes):
-                return Code(f"{self.atom(first.args[0])}.mean({_axes(axes)})")
+        axes = first.attrs["axes"] if node.op is ops.div and self.inlined(first, ops.sum_) else ()
+        if axes and _counted(second) == _factors([first.args[0].shape[axis] for axis in axes]):
+            return Code(f"{self.atom(first.args[0])}.mean({_axes(axes)})")
         left, right = self._operands(node.args)
         if node.op is ops.pow_:
             gap = " " * (not (left.text + right.text).replace(".", "").replace("_", "").isalnum())
@@ -96,13 +131,15 @@ class Expressions:
     def _contract(self, node: Node) -> Code:
         product = matrix_product(node)
         if product is None or product.labels != ops.split_spec(node.attrs["spec"])[2]:
-            return Code(f"torch.einsum({literal(node.attrs['spec'])}, {self._listed(node.args)})")
+            return Code(f"torch.einsum({literal(node.attrs['spec'])}, {self.listed(node.args)})")
         turn = (".T" if product.right.rank == 2 else ".mT") * product.turned
         right = self.code(product.right).within(ATOM if turn else UNARY)
         return Code(f"{self.code(product.left).within(PRODUCT)} @ {right}{turn}", PRODUCT)
 
     def _call(self, node: Node) -> str:
         attrs, args = node.attrs, node.args
+        if node.op in CALLS:
+            return CALLS[node.op](self, node)
         if node.op in _REDUCTIONS:
             return self._reduction(node)
         match node.op.name:
@@ -113,24 +150,18 @@ class Expressions:
                 x, limit = sorted(args, key=lambda arg: arg.op is ops.const)
                 return f"{self.atom(x)}.clamp({'min' if node.op is ops.maximum else 'max'}={self.code(limit).text})"
             case "bce_logits":
-                pair = f"torch.broadcast_tensors({self._listed(args)})"
+                pair = f"torch.broadcast_tensors({self.listed(args)})"
                 return f'F.binary_cross_entropy_with_logits(*{pair}, reduction="none")'
             case "detach":
                 return f"{self.atom(args[0])}.detach()"
             case "softmax" | "log_softmax":
-                return f"torch.{node.op.name}({self._listed(args)}, dim={_from_end(node)})"
-            case "normalize":
-                return self._normalize(node)
-            case "dropout":
-                return f"F.dropout({self._listed(args)}, {literal(attrs['rate'])}, self.training)"
+                return f"torch.{node.op.name}({self.listed(args)}, dim={_from_end(node)})"
             case "iota":
-                return f"torch.arange({literal(attrs['size'])}).to({self.like})"
-            case "uniform":
-                return f"torch.rand(({self._sizes(node.shape)})).to({self.like})"
+                return f"torch.arange({self.size(attrs['size'])}).to({self.frame.like})"
         function = _FUNCTIONS.get(node.op) or (node.op.torch and f"torch.{node.op.torch}")
         if function is None:
             return self.atom(node.op.expansion(*args, **attrs)) if node.op.expansion else self._layout(node)
-        return f"{function.replace('torch.nn.functional', 'F')}({self._listed(args)})"
+        return f"{function.replace('torch.nn.functional', 'F')}({self.listed(args)})"
 
     def _layout(self, node: Node) -> str:
         attrs, x = node.attrs, node.args[0]
@@ -139,10 +170,10 @@ class Expressions:
                 return self._reshape(node)
             case "broadcast" if x.op is ops.const:
                 if _number(x).text == "0" and node.shape:
-                    return f"{self.like}.new_zeros({self._sizes(node.shape).rstrip(',')})"
-                return f"{self.like}.new_full(({self._sizes(node.shape)}), {_number(x).text}{_dtype(x)})"
+                    return f"{self.frame.like}.new_zeros({self.sizes(node.shape).rstrip(',')})"
+                return f"{self.frame.like}.new_full(({self.sizes(node.shape)}), {_number(x).text}{_dtype(x)})"
             case "broadcast":
-                return f"{self.atom(x)}.expand({self._sizes(node.shape).rstrip(',') or '()'})"
+                return f"{self.atom(x)}.expand({self.sizes(node.shape).rstrip(',') or '()'})"
             case "transpose":
                 moved = [axis for axis, source in enumerate(attrs["order"]) if axis != source]
                 call = f"transpose{tuple(moved)}" if len(moved) == 2 else f"permute{literal(attrs['order'])}"
@@ -153,7 +184,7 @@ class Expressions:
                 stop = "" if attrs["stop"] == x.shape[attrs["axis"]] else literal(attrs["stop"])
                 return self.indexed(x, attrs["axis"], f"{literal(attrs['start']) if attrs['start'] else ''}:{stop}")
             case "concat":
-                return f"torch.cat([{self._listed(node.args)}], dim={_from_end(node)})"
+                return f"torch.cat([{self.listed(node.args)}], dim={_from_end(node)})"
         raise NotImplementedError(f"no Python for the op {node.op.name}")
 
     def indexed(self, x: Node, axis: int, index: str) -> str:
@@ -167,7 +198,15 @@ class Expressions:
             for axis in range(len(long)):
                 if _without_unit(long, axis) == short:
                     return f"{self.atom(x)}.{method}({axis})"
-        return f"{self.atom(x)}.reshape({', '.join('-1' if dim == N else str(dim) for dim in node.shape) or '()'})"
+        if (at := _split_axis(x.shape, node.shape)) is not None:
+            parts = node.shape[at : at + 1 + node.rank - x.rank]
+            return f"{self.atom(x)}.unflatten({-1 if at == x.rank - 1 else at}, ({self.sizes(parts)}))"
+        if (at := _split_axis(node.shape, x.shape)) is not None:
+            last = "" if at == node.rank - 1 else f", {at + x.rank - node.rank}"
+            return f"{self.atom(x)}.flatten({at}{last})"
+        return (
+            f"{self.atom(x)}.reshape({', '.join('-1' if dim == N else self.size(dim) for dim in node.shape) or '()'})"
+        )
 
     def _reduction(self, node: Node) -> str:
         x, axes = self.atom(node.args[0]), node.attrs["axes"]
@@ -177,20 +216,6 @@ class Expressions:
             return x + "".join(f".prod({literal(axis)})" for axis in reversed(axes))
         return f"{x}.{_REDUCTIONS[node.op]}({_axes(axes)})"
 
-    def _normalize(self, node: Node) -> str:
-        (x,), axis = node.args, _from_end(node)
-        options = f"({self._sizes([x.shape[axis]])}), eps={literal(node.attrs['eps'])}"
-        if axis == -1:
-            return f"F.layer_norm({self.tensor(x).text}, {options})"
-        return f"F.layer_norm({self.atom(x)}.movedim({axis}, -1), {options}).movedim(-1, {axis})"
-
-    def _listed(self, nodes: Sequence[Node]) -> str:
-        return ", ".join(self.tensor(node).text for node in nodes)
-
-    def _sizes(self, shape: Sequence[int | str]) -> str:
-        """The inside of a tuple."""
-        return ", ".join(f"len({self.like})" if dim == N else literal(dim) for dim in shape) + "," * (len(shape) == 1)
-
 
 def _number(node: Node) -> Code:
     value = float(node.attrs["value"])
@@ -199,6 +224,35 @@ def _number(node: Node) -> Code:
     is_whole = value.is_integer() and abs(value) < 1e9 and (value or math.copysign(1, value) > 0)
     text = literal(int(value) if is_whole else value)
     return Code(text, UNARY if text.startswith("-") else ATOM)
+
+
+def is_number(node: Node) -> bool:
+    """A constant, or a count of entries along symbolic axes. Python has either without a tensor."""
+    return node.op is ops.const or bool(_counted(node))
+
+
+def _counted(node: Node) -> list[Dim]:
+    """The factors of a whole number, if the node is one that `ops.count_of` gives."""
+    ones = node.args[0] if node.op is ops.sum_ and not node.shape else None
+    is_filled = ones is not None and ones.op is ops.broadcast
+    each = ops.value_of(ones.args[0] if ones and is_filled else node)
+    if each is None or not (each.is_integer() and each > 0):
+        return []
+    return _factors([int(each), *(ones.shape if ones else ())])
+
+
+def _factors(dims: Sequence[Dim]) -> list[Dim]:
+    free, fixed = sorted(dim for dim in dims if isinstance(dim, str)), math.prod(d for d in dims if isinstance(d, int))
+    return [*free, *([fixed] if fixed != 1 or not free else [])]
+
+
+def _split_axis(whole: Shape, split: Shape) -> int | None:
+    """The one axis that has become several, if the others are as they were."""
+    more = len(split) - len(whole)
+    for axis in reversed(range(len(whole)) if more > 0 else ()):
+        if (whole[:axis], whole[axis + 1 :]) == (split[:axis], split[axis + 1 + more :]) and is_fixed([whole[axis]]):
+            return axis
+    return None
 
 
 def _dtype(node: Node) -> str:

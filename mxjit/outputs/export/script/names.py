@@ -10,7 +10,10 @@ import numpy as np
 WIDTH = 120
 
 # What the code of a model refers to, and what an nn.Module has already.
-GLOBALS = frozenset("self torch nn F math len range reversed float gamma inverse".split())  # noqa: SIM905
+GLOBALS = frozenset(
+    """self torch nn F math len range reversed float ValueError
+    gamma inverse look_up add_up unfold fold among_top""".split()  # noqa: SIM905
+)
 MODULE_ATTRIBUTES = frozenset(
     """T_destination add_module apply bfloat16 buffers call_super_init children compile cpu cuda double dump_patches
     eval extra_repr float forward get_buffer get_extra_state get_parameter get_submodule half ipu load_state_dict

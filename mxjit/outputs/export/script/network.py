@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from mxjit.ir import ops, reserved
+from mxjit.ir import reserved
 from mxjit.ir.graph import Graph
 from mxjit.ir.naming import Names
 from mxjit.ir.node import Node
+from mxjit.ir.types import N
 from mxjit.model.program import Init
 from mxjit.outputs.export.model import ExportedModel
-from mxjit.outputs.export.products import with_plain_products
-from mxjit.outputs.export.script.expressions import dropout
-from mxjit.outputs.export.script.names import GLOBALS, MODULE_ATTRIBUTES, laid_out, literal
+from mxjit.outputs.export.script.expressions import TRAINING, Frame
+from mxjit.outputs.export.script.idioms import with_idioms
+from mxjit.outputs.export.script.names import GLOBALS, MODULE_ATTRIBUTES, WIDTH, laid_out, literal
 from mxjit.outputs.export.script.statements import function_body
+from mxjit.outputs.export.script.training_mode import IS_TRAINING, with_torchs_modes
 from mxjit.passes.graphs import forward_graph
 from mxjit.passes.objective import head_of, without_head
 from mxjit.reading.step_names import with_names_in_loops
@@ -24,9 +28,9 @@ _HEADS = {"sigmoid": "torch.sigmoid({})", "softmax": "torch.softmax({}, dim=-1)"
 
 
 def attribute_names(model: ExportedModel) -> dict[str, str]:
-    """What the module calls each parameter and constant."""
+    """What the module calls each parameter, constant and statistic."""
     names = Names(MODULE_ATTRIBUTES)
-    return {name: names.fresh(name) for name in model.program.graph.named_inputs("param", "constant")}
+    return {name: names.fresh(name) for name in model.program.graph.named_inputs("param", "constant", "statistic")}
 
 
 def argument_names(model: ExportedModel, names: Names | None = None) -> dict[str, str]:
@@ -40,45 +44,80 @@ def model_class(model: ExportedModel, extra: Sequence[str] = (), *, xavier: bool
     """`class Model`, with `extra` at the end of its constructor."""
     program, attributes, names = model.program, attribute_names(model), Names(GLOBALS)
     arguments = argument_names(model, names)
-    listed = ", ".join(arguments.values())
-    shapes = (f"{arguments[name]} is {_batch_shape(program.shapes('data')[name])}" for name in model.inputs)
-
-    made = [
-        f"self.{attributes[name]} = {_parameter(program.inits[name], shape, xavier)}"
-        for name, shape in program.shapes("param").items()
-    ]
-    for name in program.shapes("constant"):
-        opening = f"self.register_buffer({literal(attributes[name])}, torch.tensor("
-        made += laid_out(opening, np.asarray(model.constants[name], float), ", dtype=torch.float64), persistent=False)")
-
-    sample = _with_dropout(program.graph)
-    head = head_of(sample)
+    listed, frame = ", ".join(arguments.values()), _frame(model, arguments, names)
+    sample = with_torchs_modes(program.graph)
+    head = None if model.results or sample.updates else head_of(sample)
     inputs = {name: f"self.{each}" for name, each in attributes.items()} | arguments
     inputs |= dict.fromkeys([reserved.ROW_KEY, reserved.DRAW], "None")  # torch draws the random numbers
-    inputs[reserved.TRAINING] = f"{arguments[model.inputs[0]]}.new_tensor(float(self.training))"
+    inputs |= {reserved.TRAINING: f"{frame.like}.new_tensor(float({TRAINING}))", IS_TRAINING: TRAINING}
     batched = with_names_in_loops(_batched(without_head(sample) if head else sample), program.formula)
-    body = function_body(batched, inputs, arguments[model.inputs[0]], names)
-    methods = [_defined("__init__(self)", ["super().__init__()", *made, *extra])]
+    body = function_body(batched, inputs, frame, names, as_tuple=bool(model.results))
+    body = [*_lengths(model, arguments, frame, body), *body]
+    methods = [_defined("__init__(self)", ["super().__init__()", *_made(model, attributes, xavier), *extra])]
     if head:
         methods.append(_defined(f"logits(self, {listed})", body))
         body = [f"return {_HEADS[head].format(f'self.logits({listed})')}"]
     methods.append(_defined(f"forward(self, {listed})", body))
-    about = f'"""FORMULA for a batch: {", ".join(shapes)}, and the result is {_batch_shape(program.result_shape)}."""'
-    return "\n".join(
-        ["class Model(nn.Module):", *_indented([about, *(line for each in methods for line in ["", *each])])]
-    )
+    lines = [*_about(model, arguments, frame), *(line for each in methods for line in ["", *each])]
+    return "\n".join(["class Model(nn.Module):", *_indented(lines)])
 
 
 def function_of(name: str, about: str, sample: Graph, arguments: Sequence[str]) -> str:
     """A function of batches, from a graph of one sample whose inputs are all data."""
     names = Names(GLOBALS)
     inputs = dict(zip(sample.named_inputs(), map(names.fresh, arguments), strict=True))
-    body = function_body(_batched(sample), inputs, arguments[0], names)
+    body = function_body(_batched(sample), inputs, Frame(arguments[0], {N: f"len({arguments[0]})"}, {}), names)
     return "\n".join(_defined(f"{name}({', '.join(arguments)})", [f'"""{about}"""', *body]))
 
 
 def _batched(sample: Graph) -> Graph:
-    return with_plain_products(forward_graph(sample, "f64"))
+    return with_idioms(forward_graph(sample, "f64"))
+
+
+def _made(model: ExportedModel, attributes: Mapping[str, str], xavier: bool) -> Iterator[str]:
+    program = model.program
+    for name, shape in program.shapes("param").items():
+        yield f"self.{attributes[name]} = {_parameter(program.inits[name], shape, xavier)}"
+    for name, shape in program.shapes("statistic").items():
+        yield f"self.register_buffer({literal(attributes[name])}, {_filled(shape, program.inits[name].value)})"
+    for name in program.shapes("constant"):
+        opening = f"self.register_buffer({literal(attributes[name])}, torch.tensor("
+        yield from laid_out(
+            opening, np.asarray(model.constants[name], float), ", dtype=torch.float64), persistent=False)"
+        )
+
+
+def _frame(model: ExportedModel, arguments: Mapping[str, str], names: Names) -> Frame:
+    graph, first = model.program.graph, arguments[model.inputs[0]]
+    floats = [arguments[name] for name in model.inputs if graph.named_inputs()[name].dtype == "f64"]
+    floats += [f"self.{attribute_names(model)[name]}" for name in graph.named_inputs("param")]
+    like = floats[0] if floats else f"{first}.{'double' if model.dtype == 'f64' else 'float'}()"
+    return Frame(like, {N: f"len({first})"} | {size: names.fresh(size) for size in model.lengths}, model.longest)
+
+
+def _lengths(model: ExportedModel, arguments: Mapping[str, str], frame: Frame, body: Sequence[str]) -> Iterator[str]:
+    """Read the free lengths that the body needs off the inputs, and check them."""
+    for size, (symbol, axis) in model.lengths.items():
+        name, most = frame.sizes[size], frame.longest.get(size)
+        if most is not None or any(re.search(rf"(?<![.\w]){name}\b", line) for line in body):
+            yield f"{name} = {arguments[symbol]}.shape[{axis}]"
+        if most is not None:
+            yield f"if {name} > {literal(most)}:"
+            fault = f"{arguments[symbol]} may have a length of {literal(most)} at most, not {{{name}}}"
+            yield f'    raise ValueError(f"{fault}")'
+
+
+def _about(model: ExportedModel, arguments: Mapping[str, str], frame: Frame) -> list[str]:
+    def shape_of(node: Node) -> str:
+        sizes = [frame.sizes[dim] if isinstance(dim, str) else str(dim) for dim in node.shape]
+        return f"({', '.join(['batch', *sizes])}{',' * (not sizes)}){' of integers' * (node.dtype == 'i64')}"
+
+    nodes, results = model.program.graph.named_inputs(), map(shape_of, model.outputs.values())
+    given = ", ".join(f"{argument} is {shape_of(nodes[name])}" for name, argument in arguments.items())
+    names = map(Names(()).fresh, model.results)
+    listed = ", ".join(f"{name} {shape}" for name, shape in zip(names, results, strict=False))
+    returned = f"the results are {listed}" if listed else f"the result is {next(results)}"
+    return textwrap.wrap(f'"""FORMULA for a batch: {given}, and {returned}."""', WIDTH - 4)
 
 
 def _defined(signature: str, body: Sequence[str]) -> list[str]:
@@ -89,32 +128,19 @@ def _indented(lines: Sequence[str]) -> list[str]:
     return [line and f"    {line}" for line in lines]
 
 
-def _batch_shape(shape: Sequence[int]) -> str:
-    return f"({', '.join(['batch', *map(str, shape)])}{',' * (not shape)})"
+def _filled(shape: tuple[int, ...], value: float) -> str:
+    if value in (0, 1):
+        return f"torch.{'ones' if value else 'zeros'}({literal(shape[0] if len(shape) == 1 else shape)})"
+    return f"torch.full({literal(shape)}, {literal(float(value))})"
 
 
 def _parameter(init: Init, shape: tuple[int, ...], xavier: bool) -> str:
     if init.kind == "fill":
-        return f"nn.Parameter(torch.full({literal(shape)}, {literal(float(init.value))}))"
+        return f"nn.Parameter({_filled(shape, init.value)})"
     if init.kind == "normal":
         return f"nn.Parameter({literal(init.value)} * torch.randn({literal(shape)}))"
     if xavier and init.kind == "bias":
-        return f"nn.Parameter(torch.zeros({literal(shape)}))"
+        return f"nn.Parameter({_filled(shape, 0)})"
     if xavier:
         return f"xavier({literal(shape)}, fan_in={literal(init.fan_in)}, fan_out={literal(init.fan_out)})"
     return f"kaiming({literal(shape)}, fan_in={literal(init.fan_in)})"
-
-
-def _with_dropout(sample: Graph) -> Graph:
-    """Each `x * select(uniform < training * rate, 0, …)` as one op."""
-
-    def visit(node: Node, args: Sequence[Node]) -> Node | None:
-        if node.op is not ops.mul or node.args[1].op is not ops.select or node.args[0].shape != node.shape:
-            return None
-        dropped = node.args[1].args[0]
-        if dropped.op is not ops.lt or dropped.args[0].op is not ops.uniform or dropped.args[1].op is not ops.mul:
-            return None
-        rate = ops.value_of(dropped.args[1].args[1])
-        return None if rate is None else dropout(args[0], rate=rate)
-
-    return sample.rewrite(visit)

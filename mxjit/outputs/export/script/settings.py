@@ -51,7 +51,6 @@ def of_model(fit: FittedModel, arguments: Mapping[str, str]) -> dict[str, object
     identifier, order = request.sequence or (None, None)
     is_binary = fit.classes is not None and math.prod(shape) == len(preparation.target.columns)
     return {
-        "FORMULA": fit.formula,
         "TARGETS": list(preparation.target.columns),
         "TARGET_SHAPE": shape[:-1] if fit.classes and head_of(fit.program.graph) == "softmax" else shape,
         "CLASSES": fit.classes,

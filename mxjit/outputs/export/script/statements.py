@@ -9,8 +9,9 @@ from mxjit.ir import ops
 from mxjit.ir.graph import Graph, walk
 from mxjit.ir.naming import Names, parts_of
 from mxjit.ir.node import Node
+from mxjit.ir.types import N
 from mxjit.outputs.export.products import matrix_product
-from mxjit.outputs.export.script.expressions import ATOM, Expressions
+from mxjit.outputs.export.script.expressions import ATOM, Expressions, Frame, is_number
 
 LONGEST = 80
 # A bias or a gain stays on the line of what it applies to, up to this length.
@@ -32,12 +33,22 @@ _NOUNS = {
 }
 
 
-def function_body(graph: Graph, inputs: Mapping[str, str], like: str, names: Names) -> list[str]:
-    """Statements that return the graph's outputs. `inputs` has the Python for each input that is used."""
+def function_body(
+    graph: Graph, inputs: Mapping[str, str], frame: Frame, names: Names, *, as_tuple: bool = False
+) -> list[str]:
+    """Statements that update the statistics and return the results. `inputs` has the Python for each input in use."""
     variables = {node: inputs[name] for name, node in graph.named_inputs().items() if name in inputs}
-    block = _Block(graph, Expressions(variables, like), names)
+    block = _Block(graph, Expressions(variables, frame), names)
     block.write({})
-    return [*block.lines, f"return {', '.join(block.python.tensor(node).text for node in graph.outputs.values())}"]
+    results = [node for name, node in graph.outputs.items() if name not in graph.updates]
+    if graph.updates:
+        # Every value is computed before any statistic moves.
+        moves = [f"{inputs[name]} = {block.variable(node)}.detach()" for name, node in graph.updates.items()]
+        for node in results:
+            block.variable(node)
+        block.lines += moves
+    returned = block.python.listed(results)
+    return [*block.lines, f"return ({returned},)" if as_tuple and len(results) == 1 else f"return {returned}"]
 
 
 class _Block:
@@ -68,7 +79,7 @@ class _Block:
 
     def _shorten(self, node: Node) -> None:
         """Give variables to the longest operands, until the expression is short enough."""
-        inline = [arg for arg in dict.fromkeys(node.args) if arg not in self.variables and arg.op is not ops.const]
+        inline = [arg for arg in dict.fromkeys(node.args) if arg not in self.variables and not is_number(arg)]
         inline.sort(key=lambda arg: len(self.python.code(arg).text))
         longest = LONGEST_AFFINE if self._coefficient(node) else LONGEST
         while inline and len(self.python.code(node).text) > longest:
@@ -100,10 +111,14 @@ class _Block:
 
     def _loop(self, scan: Node) -> None:
         body, count = scan.attrs["body"], scan.attrs["carries"]
-        split, time = count + scan.attrs["sequences"], self.names.fresh("t")
+        stepped = ops.scan_groups(scan, scan.args)[1]
+        is_stack = any(each.attrs.get("role") == "param" for each in walk(stepped)) and all(
+            N not in each.shape for each in stepped
+        )
+        split, time = count + scan.attrs["sequences"], self.names.fresh("layer" if is_stack else "t")
         results = {user.attrs["index"]: user for user in self.graph.users[scan]}
         operands = [self._step(arg, time) for arg in scan.args[count:split]]
-        operands += [self._variable(arg) for arg in scan.args[split:]]
+        operands += [self.variable(arg) for arg in scan.args[split:]]
         held = [self.names.fresh(self._result_name(scan, results, index)) for index in range(len(body.outputs))]
         self.lines += [
             f"{name} = {self.python.tensor(arg).text}" for name, arg in zip(held[:count], scan.args, strict=False)
@@ -111,9 +126,9 @@ class _Block:
         self.lines += [f"{name} = []" for name in held[count:]]
 
         inputs = dict(zip(body.inputs, [*held[:count], *operands], strict=True))
-        inner = _Block(body, Expressions(inputs, self.python.like), self.names)
+        inner = _Block(body, Expressions(inputs, self.python.frame), self.names)
         inner._turn(held[:count], held[count:])
-        steps = f"range({int(scan.attrs['length'])})"
+        steps = f"range({self.python.size(scan.attrs['length'])})"
         self.lines.append(f"for {time} in {f'reversed({steps})' if scan.attrs['reverse'] else steps}:")
         self.lines += [f"    {line}" for line in inner.lines or ["pass"]]
         self.lines += [f"{name} = torch.stack({name}{'[::-1]' * scan.attrs['reverse']})" for name in held[count:]]
@@ -137,10 +152,10 @@ class _Block:
         axis = 0
         if self.python.inlined(sequence, ops.transpose) and list(rest := sequence.attrs["order"][1:]) == sorted(rest):
             sequence, axis = sequence.args[0], sequence.attrs["order"][0]
-        self._variable(sequence)
+        self.variable(sequence)
         return self.python.indexed(sequence, axis, time)
 
-    def _variable(self, node: Node) -> str:
+    def variable(self, node: Node) -> str:
         if node not in self.variables:
             self._assign(node)
         return self.python.code(node).within(ATOM)
@@ -148,4 +163,4 @@ class _Block:
 
 def _is_filler(node: Node) -> bool:
     """A number, or an array of one: clearer where it is used than under a name."""
-    return node.op is ops.const or (node.op is ops.broadcast and node.args[0].op is ops.const)
+    return is_number(node) or (node.op is ops.broadcast and node.args[0].op is ops.const)
