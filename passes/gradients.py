@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from mxjit.ir import ops, reserved
@@ -31,11 +31,12 @@ def differentiate(graph: Graph, output: str, names: Iterable[str] | None = None)
     return prune(graph.returning({**graph.outputs, **gradients}))
 
 
-def pull_back(graph: Graph, output: str, cotangent: Node, names: Iterable[str]) -> Graph:
-    """Add `grad.x`, the product of this cotangent with the Jacobian of `output`, for each input x that it reaches."""
+def pull_back(graph: Graph, cotangents: Mapping[str, Node], names: Iterable[str]) -> Graph:
+    """Add `grad.x`, the product of these outputs' cotangents with their Jacobian, for each input x that they reach."""
     graph = _with_residuals(graph)
     sources = {name: graph.named_inputs()[name] for name in names}
-    found = zip(sources, pullback([(graph.outputs[output], cotangent)], list(sources.values())), strict=True)
+    seeds = [(graph.outputs[name], cotangent) for name, cotangent in cotangents.items()]
+    found = zip(sources, pullback(seeds, list(sources.values())), strict=True)
     return prune(graph.returning({**graph.outputs, **{reserved.gradient(name): each for name, each in found if each}}))
 
 

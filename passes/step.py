@@ -15,6 +15,7 @@ from mxjit.ir.graph import Graph, substitute
 from mxjit.ir.node import Node
 from mxjit.ir.types import NUMPY_DTYPES, Array, concrete
 from mxjit.passes.modes import with_rows_present
+from mxjit.passes.tables import on_named_rows, scatters_in
 
 # As in torch.optim.Adam and torch.nn.utils.clip_grad_norm_.
 BETAS = (0.9, 0.999)
@@ -42,7 +43,10 @@ def weighted_loss(rows: Graph) -> Graph:
 
 
 def update_graph(gradients: Graph, optimizer: Optimizer) -> Graph:
-    """Adam. From the parameters, the sums `grad.…` and `batch.weight`, and its state, the next parameters and state."""
+    """Adam. From the parameters, the sums `grad.…` and `batch.weight`, and its state, the next parameters and state.
+
+    As in torch.optim.SparseAdam, a row of a table keeps its value and its moments for as long as it has no gradient.
+    """
     scalar = gradients.outputs[reserved.BATCH_LOSS].type
     params = gradients.named_inputs("param")
     sums = {name: ops.declare(reserved.gradient(name), "state", param.type) for name, param in params.items()}
@@ -71,13 +75,19 @@ def update_graph(gradients: Graph, optimizer: Optimizer) -> Graph:
         mean, square = averaged(f"adam.m.{name}", BETAS[0], grad), averaged(f"adam.v.{name}", BETAS[1], grad * grad)
         decayed = params[name] if kept is None else params[name] * kept
         outputs[name] = decayed - stride * mean / (ops.sqrt(square) + epsilon)
-    return Graph(tuple(params.values()), {}).returning(outputs)
+    update = Graph(tuple(params.values()), {}).returning(outputs)
+    for name in _tables(gradients, update):
+        is_idle = _is_zero_by_row(sums[name])
+        for each in (name, f"adam.m.{name}", f"adam.v.{name}"):
+            outputs[each] = ops.select(is_idle, update.named_inputs()[each], outputs[each])
+    return Graph(update.inputs, outputs)
 
 
 def fuse_step(gradients: Graph, update: Graph) -> Graph:
     """Gradients and update as one graph, whose every output is the next value of the input of that name."""
+    outputs = on_named_rows(update, gradients, _tables(gradients, update))
     fed = {node: gradients.outputs[name] for name, node in update.named_inputs().items() if name in gradients.outputs}
-    outputs = dict(zip(update.outputs, substitute(update.outputs.values(), fed), strict=True))
+    outputs = dict(zip(outputs, substitute(outputs.values(), fed), strict=True))
     return gradients.giving(outputs | _running_totals(gradients))
 
 
@@ -91,6 +101,17 @@ def initial_state(graph: Graph) -> dict[str, Array]:
     """Zeros for each `state` input."""
     inputs = graph.named_inputs("state").items()
     return {name: np.zeros(concrete(node.shape), NUMPY_DTYPES[node.dtype]) for name, node in inputs}
+
+
+def _tables(gradients: Graph, update: Graph) -> list[str]:
+    """The parameters that the loss only looks up. There are none under weight decay, which moves every row."""
+    names = [] if reserved.DECAY in update.named_inputs() else gradients.named_inputs("param")
+    return [name for name in names if scatters_in(gradients.outputs[reserved.gradient(name)])]
+
+
+def _is_zero_by_row(table: Node) -> Node:
+    axes = tuple(range(1, table.rank))
+    return ops.eq(ops.with_unit_axes(ops.max_(ops.abs_(table), axes=axes), axes) if axes else table, 0.0)
 
 
 def _running_totals(gradients: Graph) -> dict[str, Node]:

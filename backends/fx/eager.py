@@ -11,6 +11,7 @@ from torch import Tensor
 
 from mxjit.backends.failures import running_on
 from mxjit.backends.fx.emit import emit
+from mxjit.backends.fx.tables import write_tables_in_place
 from mxjit.backends.fx.writer import TORCH_DTYPES
 from mxjit.ir import reserved
 from mxjit.ir.graph import Graph
@@ -44,6 +45,14 @@ def to_tensor(array: Array, like: Node, device: torch.device) -> Tensor:
     return torch.from_numpy(usable if min(usable.strides, default=0) >= 0 else usable.copy()).to(device)
 
 
+def write_back(values: Mapping[str, Array], tensors: Mapping[str, Tensor]) -> None:
+    """Copy all before writing any, since one may be a view of another's old value. A table is there already."""
+    arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+    moved = {name: a.copy() for name, a in arrays.items() if a.__array_interface__ != values[name].__array_interface__}
+    for name, array in moved.items():
+        values[name][...] = array
+
+
 class EagerFunction:
     def __init__(self, graph: Graph, device: torch.device) -> None:
         self._graph, self._device = graph, device
@@ -61,6 +70,7 @@ class EagerLoop:
     def __init__(self, step: Graph, data: Mapping[str, Array], batch_size: int, device: torch.device) -> None:
         self._step, self._batch_size, self._device = step, batch_size, device
         self._module = emit(step, device, may_be_half=False)
+        write_tables_in_place(self._module)
         self._data = {name: data[name] for name in step.named_inputs("data") if name in data}
         batch_bytes = batch_size * sum(array[:1].nbytes for array in self._data.values())
         self._block = batch_size * max(1, GATHER_BYTES // max(1, batch_bytes))
@@ -86,11 +96,8 @@ class EagerLoop:
                         args[slot] = tensor
                     for slot, tensor in zip(updated, step(*args), strict=True):
                         args[slot] = tensor
-        # Copied before any is written, since one output may be a view of another's old value.
-        final = {name: args[slots[name]] for name in self._step.outputs}
-        arrays = {name: tensor.cpu().numpy().copy() for name, tensor in final.items() if tensor is not None}
-        for name, array in arrays.items():
-            values[name][...] = array
+        final = ((name, args[slots[name]]) for name in self._step.outputs)
+        write_back(values, {name: tensor for name, tensor in final if tensor is not None})
 
     def _batches(self, rows: Array) -> dict[str, tuple[Tensor, ...]]:
         inputs = self._step.named_inputs("data")

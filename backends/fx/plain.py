@@ -11,6 +11,7 @@ import torch
 from torch import fx
 
 from mxjit.backends.fx import indexing, runtime
+from mxjit.backends.fx.tables import ON_TABLES
 from mxjit.backends.fx.writer import TORCH_DTYPES, Emitter, Writer
 from mxjit.ir import ops
 from mxjit.ir.node import Node, Op
@@ -204,4 +205,5 @@ PLAIN: Final[dict[Op, Emitter]] = {
     ops.windows: _windows,
     ops.overlap: _overlap,
     ops.call: _call,
+    **ON_TABLES,
 }

@@ -12,7 +12,7 @@ import torch
 
 from mxjit.backends.failures import running_on
 from mxjit.backends.fx import TORCH_DTYPES, EagerBackend
-from mxjit.backends.fx.eager import to_tensor
+from mxjit.backends.fx.eager import to_tensor, write_back
 from mxjit.backends.inductor.precision import allowing_tf32
 from mxjit.backends.inductor.runners import compiled_runner
 from mxjit.backends.inductor.step import PackedStep
@@ -73,8 +73,8 @@ class InductorLoop:
                     sent[:count].copy_(staged[:count])
             with self._precision():
                 state = self._run(count, state, self._sent, fixed)
-        for name, value in zip(step.updated, step.unpacked(state.cpu()), strict=True):
-            values[name][...] = value.numpy()
+        tables = {name: value for name, value in zip(step.fixed, fixed, strict=True) if name in step.tables}
+        write_back(values, dict(zip(step.updated, step.unpacked(state.cpu()), strict=True)) | tables)
 
     def _stage(self, rows: Array) -> int:
         """Gather the rows and give the number of batches. The last is filled with weightless copies of a row."""

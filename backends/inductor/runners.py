@@ -94,6 +94,7 @@ class CudaGraphs:
         self._advance = _in_place(step)
         self._state, self._batches, self._fixed = step.blank_arguments()
         self._index = self._state.new_zeros((), dtype=torch.int64)
+        self._tables = [place for place, name in enumerate(step.fixed) if name in step.tables]
         self._in_use = threading.Lock()
         with torch.cuda.device(step.device):
             # torch's own stream for captures belongs to whichever device captured first.
@@ -115,6 +116,8 @@ class CudaGraphs:
                 replays, count = divmod(count, steps)
                 for _ in range(replays):
                     graph.replay()
+            for place in self._tables:
+                fixed[place].copy_(self._fixed[place])
             return self._state.clone()
 
     def _step(self) -> None:

@@ -9,12 +9,14 @@ import torch
 from torch import Tensor
 
 from mxjit.backends.fx import TORCH_DTYPES, emit
+from mxjit.backends.fx.tables import write_tables_in_place
 from mxjit.backends.inductor.precision import multiply_in_bf16
 from mxjit.backends.inductor.scans import roll_scans
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import NUMPY_DTYPES, concrete, size_of
 from mxjit.passes.decompose import spell_out_thin_products
 from mxjit.passes.merging import merge_products
+from mxjit.passes.tables import written_in_place
 
 # A block of staged batches stays within about this many bytes and batches.
 BLOCK_BYTES = 2**23
@@ -25,15 +27,16 @@ Advance: TypeAlias = Callable[[Tensor, Tensor, Sequence[Tensor], Sequence[Tensor
 
 
 class PackedStep:
-    """Parameters and the optimiser's state travel as one vector."""
+    """Parameters and the optimiser's state travel as one vector. Tables change in place, among the fixed values."""
 
     def __init__(self, graph: Graph, batch_size: int, device: torch.device, matmul_precision: str) -> None:
         self.graph, self.batch_size, self.device = graph, batch_size, device
         inputs = graph.named_inputs()
-        used = {name: node for name, node in inputs.items() if graph.users[node] and name not in graph.outputs}
+        self.tables = written_in_place(graph)
+        self.updated = {name: concrete(node.shape) for name, node in graph.outputs.items() if name not in self.tables}
+        used = {name: node for name, node in inputs.items() if graph.users[node] and name not in self.updated}
         self.data = {name: node for name, node in used.items() if node.attrs["role"] == "data"}
         self.fixed = {name: node for name, node in used.items() if name not in self.data}
-        self.updated = {name: concrete(node.shape) for name, node in graph.outputs.items()}
         self.sizes = [size_of(shape) for shape in self.updated.values()]
         (self.dtype,) = {node.dtype for node in graph.outputs.values()}
         self.matmul_precision = matmul_precision if self.dtype == "f32" else "float32"
@@ -47,14 +50,17 @@ class PackedStep:
         module = emit(merge_products(spell_out_thin_products(self.graph)), self.device, may_be_half=False)
         if self.matmul_precision == "bf16":
             multiply_in_bf16(module)
+        write_tables_in_place(module)
         if rolled:
             roll_scans(module)
         names, wanted = [*self.updated, *self.data, *self.fixed], list(self.graph.named_inputs())
+        outputs = list(self.graph.outputs)
 
         def advance(index: Tensor, state: Tensor, batches: Sequence[Tensor], fixed: Sequence[Tensor]) -> Tensor:
             batch = [each.index_select(0, index[None])[0] for each in batches]
             given = dict(zip(names, [*self.unpacked(state), *batch, *fixed], strict=True))
-            return torch.cat([value.reshape(-1) for value in module.forward(*[given.get(name) for name in wanted])])
+            results = zip(outputs, module.forward(*[given.get(name) for name in wanted]), strict=True)
+            return torch.cat([value.reshape(-1) for name, value in results if name in self.updated])
 
         return advance
 

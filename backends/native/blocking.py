@@ -6,6 +6,7 @@ The choice depends on the graph and the machine but never on the number of threa
 from __future__ import annotations
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 
 from mxjit.backends.native import sliding, sweeps
@@ -16,7 +17,7 @@ from mxjit.backends.native.views import round_up
 from mxjit.ir import ops
 from mxjit.ir.cost import runs
 from mxjit.ir.graph import Graph
-from mxjit.ir.node import Op
+from mxjit.ir.node import Node, Op
 from mxjit.ir.types import N, size_of
 
 MOST_SHARDS = 8
@@ -26,6 +27,8 @@ SHARD_WORK = 50_000
 EXCHANGE_COST = 24
 # Bytes of per-row values that a block may have and still be found in the second cache.
 BLOCK_BYTES = 256 * 1024
+# The share of a row's work that sweeps may repeat.
+MOST_REPEATED = 0.5
 # In instructions: a fused op that has yet to be expanded, which mostly means an exponential and a division.
 EXPANSION_COST = 26
 _LOOP_COSTS = {
@@ -70,7 +73,7 @@ def choose_blocking(graph: Graph, target: Target, batch_size: int | None) -> Blo
     if batch_size is None:
         return Blocking(most * lanes, None, cores)
     vectors = round_up(batch_size, lanes) // lanes
-    if not sweeps.can_split(graph):
+    if not sweeps.can_split(graph) or _repeated_work(graph) > MOST_REPEATED * load.per_row:
         return Blocking(vectors * lanes, 1, 1)
     worthwhile = int(load.per_row * vectors / (SHARD_WORK + EXCHANGE_COST * load.total_elements / lanes))
     shards = max(1, min(cores, vectors, worthwhile))
@@ -78,6 +81,12 @@ def choose_blocking(graph: Graph, target: Target, batch_size: int | None) -> Blo
     size = math.ceil(per_shard / math.ceil(per_shard / most))
     blocks = math.ceil(vectors / size)
     return Blocking(size * lanes, blocks, min(shards, blocks))
+
+
+def _repeated_work(graph: Graph) -> float:
+    """For a row. Each sweep computes again what it needs of those before, so every BatchNorm adds four passes."""
+    counts = Counter(node for phase in sweeps.phases(graph) for node in phase.per_block)
+    return sum((count - 1) * instructions(node) for node, count in counts.items() if count > 1)
 
 
 def longest_block(load: Load, itemsize: int, lanes: int) -> int:
@@ -92,16 +101,22 @@ def load_of(graph: Graph) -> Load:
     per_row = shared = 0
     for node, times in runs(graph):
         loops = node.op.cost(node).loops
-        instructions = times * size_of(loops, 1) * instructions_each(node.op)
+        work = times * size_of(loops, 1) * instructions_each(node.op)
         if N in loops:
-            per_row += instructions
+            per_row += work
         else:
-            shared += instructions
+            shared += work
     totals = [node for node in graph.nodes if sweeps.is_total(node)]
     stored = [node for node in graph.nodes if N in node.shape and node.op in (ops.contract, ops.get, ops.input_)]
     # Elementwise results between products are about as many again.
     row_elements = 2 * sum(size_of(node.shape, 1) for node in stored)
     return Load(per_row, shared, row_elements, sum(size_of(node.shape) for node in totals))
+
+
+def instructions(node: Node) -> int:
+    """For one row, and with a scan's body at every step."""
+    nodes = runs(node.attrs["body"], node.attrs["length"]) if node.op is ops.scan else [(node, 1)]
+    return sum(times * size_of(each.op.cost(each).loops, 1) * instructions_each(each.op) for each, times in nodes)
 
 
 def instructions_each(op: Op) -> int:

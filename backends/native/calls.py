@@ -40,34 +40,41 @@ class Call:
         threads = min(threads, schedule.blocking.shards)
         self._memory = allocate(schedule, threads)
         self._columns, self._rows = columns, rows
-        self._column_table = _table([(address(a), a.strides[0] // a.itemsize) for a in columns])
+        inputs, outputs = (
+            [name for name, port in ports.items() if port.view.buffer.column is None]
+            for ports in (schedule.ports.inputs, schedule.ports.outputs)
+        )
+        tables_to_come = [(0, 0)] * (len(schedule.ports.inputs) - len(inputs))
+        self._column_table = _table([*((address(a), a.strides[0] // a.itemsize) for a in columns), *tables_to_come])
         large = [a for a in columns[: len(schedule.ports.row_inputs)] if abs(len(a) * a.strides[0]) > LARGE_COLUMN]
         self._distant = _table(
             [*((address(a), a.strides[0], min(a[:1].nbytes, PREFETCHED_BYTES)) for a in large), (0, 0, 0)]
         )
-        inputs, outputs = schedule.ports.inputs, schedule.ports.outputs
         self._slots = {
             key: slot for slot, key in enumerate([*((n, False) for n in inputs), *((n, True) for n in outputs)])
         }
         self._copies = np.zeros((len(self._slots), 4), np.int64)
-        self._bound: dict[int, tuple[Array, Array]] = {}
+        self._bound: dict[tuple[str, bool], tuple[Array, ...]] = {}
         tables = (self._memory, self._column_table, self._distant, self._copies)
         self._call = _table([*map(address, tables), len(inputs), len(outputs), rows, batch_size, threads])
         self._address, self._base = address(self._call), address(self._memory)
 
     def read_from(self, name: str, array: Array) -> None:
-        self._bind(self._slots[name, False], self.kernel.schedule.ports.inputs[name], array, outward=False)
+        self._bind(name, self.kernel.schedule.ports.inputs[name], array, outward=False)
 
     def write_to(self, name: str, array: Array) -> None:
-        self._bind(self._slots[name, True], self.kernel.schedule.ports.outputs[name], array, outward=True)
+        self._bind(name, self.kernel.schedule.ports.outputs[name], array, outward=True)
 
-    def _bind(self, slot: int, port: Port, array: Array, outward: bool) -> None:
+    def _bind(self, name: str, port: Port, array: Array, outward: bool) -> None:
+        if (column := port.view.buffer.column) is not None:
+            self._column_table[column, 0], self._bound[name, outward] = address(array), (array,)
+            return
         size, way = array.itemsize, 1 if outward else -1
         ends = (address(array), self._base + self.kernel.schedule.memory.address(port.view).offset * size)
         strides = zip(array.shape, array.strides, port.view.strides, strict=True)
         axes = _table([(length, *(theirs // size, ours)[::way]) for length, theirs, ours in strides] or [(1, 0, 0)])
-        self._copies[slot] = (*ends[::way], address(axes), len(axes))
-        self._bound[slot] = (array, axes)
+        self._copies[self._slots[name, outward]] = (*ends[::way], address(axes), len(axes))
+        self._bound[name, outward] = (array, axes)
 
     def run(self, order: Array, count: int) -> None:
         """Every input and output must have been bound."""

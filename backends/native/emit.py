@@ -54,6 +54,7 @@ class _Emitter:
             "REAL_BYTES": schedule.layouts.itemsize,
             "LANES": schedule.layouts.lanes,
             "BLOCK_ROWS": schedule.blocking.rows,
+            "IS_WHOLE": int(schedule.blocking.is_whole),
             "ROWS_IN_LANES": int(schedule.blocking.rows_in_lanes),
             "SHARDS": schedule.blocking.shards,
             "SHARED_SIZE": schedule.memory.shared_size,
@@ -130,6 +131,8 @@ class _Emitter:
             case Nest() | Routine():
                 name, views = self._function(statement)
                 code.line(f"{name}({', '.join(map(self._pointer, views))});")
+            case Gather(result, None):
+                code.line(f"mark_live({self._pointer(result)}, block);")
             case Gather(result, column, is_weight):
                 name = "gather_weights" if is_weight else "gather"
                 code.line(f"{name}({self._pointer(result)}, block, {column}, {result.size // layouts.rows});")

@@ -23,10 +23,11 @@ def take(block: Block, node: Node, table: View, index: View) -> View:
 
 
 def scatter(block: Block, node: Node, rows: View, index: View) -> View:
-    return add_into(block, block.filled(block.new(node.shape), 0), rows, index, node.attrs["shared"])
+    return scatter_into(block, node, block.filled(block.new(node.shape), 0))
 
 
-def add_into(block: Block, table: View, rows: View, index: View, shared: int) -> View:
+def scatter_into(block: Block, node: Node, table: View) -> View:
+    (rows, index), shared = (block.views[arg] for arg in node.args), node.attrs["shared"]
     rows = _along_rows(block, rows, table, shared)
     block.statements.append(_on_rows("add_to_row", rows, table, index, shared))
     return table
@@ -51,6 +52,12 @@ def merge(block: Block, node: Node, rows: View, index: View) -> View:
     numbers = (node.attrs["size"], bits, *grid, *along.strides, *along.shape)
     block.statements.append(Routine("merge_rows", (outer, room), (first_index,), numbers))
     return result
+
+
+def collect(block: Block, node: Node, rows: View) -> View:
+    """Where one block holds the batch, only the layout changes."""
+    lane = block.layouts.lane_axis(node.shape)
+    return rows if lane is None else block.with_lane(rows, lane)
 
 
 def _along_rows(block: Block, rows: View, table: View, shared: int) -> View:

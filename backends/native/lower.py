@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from mxjit.backends.native import lookups, sliding
+from mxjit.backends.native import collecting, lookups, sliding
 from mxjit.backends.native.elements import Elements
 from mxjit.backends.native.statements import Loop, Move, Product, Reduce, Routine, Statement, elementwise
 from mxjit.backends.native.views import Buffer, Counter, Layouts, View
@@ -29,6 +29,7 @@ _LOWERED_APART: dict[Op, Callable[..., View]] = {
     ops.scatter: lookups.scatter,
     ops.merge: lookups.merge,
     ops.put: lookups.put,
+    collecting.collect: lookups.collect,
     ops.windows: sliding.windows,
     ops.overlap: sliding.overlap,
     sliding.pad: sliding.padded,
@@ -58,7 +59,8 @@ class Block:
         return block
 
     def lower(self, nodes: Iterable[Node]) -> None:
-        for node in nodes:
+        # A table is written in place, so whatever reads it goes first.
+        for node in sorted(nodes, key=lambda node: node.op is ops.put):
             if node.op is ops.scan:
                 self._scans[node] = self._scan(node)
             elif node.op is ops.get:

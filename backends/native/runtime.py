@@ -132,7 +132,8 @@ def _input(schedule: Schedule, values: Mapping[str, Array], name: str) -> Array:
     array = _checked(values, name, port.type, port.view.shape)
     if port.type.dtype not in FLOATS:
         return schedule.elements.encode(array, port.type.dtype)
-    return array if array.flags.aligned else array.copy()
+    is_usable = array.flags.aligned and (array.flags.c_contiguous or port.view.buffer.column is None)
+    return array if is_usable else array.copy()
 
 
 def _row_shape(type: Type) -> tuple[int, ...]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from mxjit.backends.native import sweeps
+from mxjit.backends.native import lookups, sweeps
 from mxjit.backends.native.arithmetic import KEPT_WHOLE, NEUTRAL
 from mxjit.backends.native.blocking import Blocking
+from mxjit.backends.native.collecting import collect, with_rows_collected
 from mxjit.backends.native.elements import Elements
 from mxjit.backends.native.fuse import fuse
 from mxjit.backends.native.lower import COMBINERS, Block
@@ -15,20 +17,21 @@ from mxjit.backends.native.memory import Memory, plan_memory
 from mxjit.backends.native.sliding import with_windows_inside
 from mxjit.backends.native.statements import Gather, Scatter, Statement, Sweep
 from mxjit.backends.native.target import Target
-from mxjit.backends.native.views import Counter, Layouts, View
+from mxjit.backends.native.views import BLOCK, Counter, Layouts, View
 from mxjit.ir import ops, reserved
 from mxjit.ir.cost import runs
 from mxjit.ir.errors import InvalidIR
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
-from mxjit.ir.types import N, Type
+from mxjit.ir.types import FLOATS, N, Type
 from mxjit.passes.decompose import decompose
 from mxjit.passes.pipeline import Pipeline
+from mxjit.passes.tables import is_only_looked_up, written_in_place
 
 
 @dataclass(frozen=True)
 class Port:
-    """An input or output without a batch axis, which the caller copies to or from the kernel's memory."""
+    """An input or output without a batch axis. The kernel copies it to or from its memory, unless it is a table."""
 
     type: Type
     view: View
@@ -38,7 +41,7 @@ class Port:
 class Ports:
     inputs: dict[str, Port] = field(default_factory=dict)
     outputs: dict[str, Port] = field(default_factory=dict)
-    # The arrays with a batch axis stay with the caller. The kernel numbers them in this order.
+    # The arrays with a batch axis stay with the caller. The kernel numbers them in this order, and then the tables.
     row_inputs: dict[str, Type] = field(default_factory=dict)
     row_outputs: dict[str, Type] = field(default_factory=dict)
 
@@ -85,12 +88,12 @@ def in_primitives(graph: Graph) -> Graph:
 
 def schedule(graph: Graph, target: Target, blocking: Blocking, is_step: bool) -> Schedule:
     """Plan a prepared graph. The outputs of a step overwrite the inputs of the same name."""
+    graph = with_rows_collected(graph, blocking.rows * (blocking.blocks or 1))
     elements = Elements.of(graph)
     itemsize = elements.real.itemsize
     layouts = Layouts(target.vector_bytes // itemsize, itemsize, blocking.rows)
     block = Block(layouts, elements)
-    ports = _input_ports(graph, block)
-    ports.row_outputs = {name: node.type for name, node in graph.outputs.items() if N in node.shape}
+    ports = _ports(graph, block, is_step)
     if blocking.is_whole:
         _lower_rows(block, graph.nodes, {name: graph.outputs[name] for name in ports.row_outputs}, ports)
     else:
@@ -104,21 +107,26 @@ def schedule(graph: Graph, target: Target, blocking: Blocking, is_step: bool) ->
     block.overwrite(
         [(port.view, block.views[graph.outputs[name]], port.type.shape) for name, port in ports.outputs.items()]
     )
-    lasting = [port.view.buffer for port in [*ports.inputs.values(), *ports.outputs.values()]]
+    buffers = (port.view.buffer for port in [*ports.inputs.values(), *ports.outputs.values()])
+    lasting = [buffer for buffer in buffers if buffer.column is None]
     headers = (["rows", "team"], ["entry", "shuffle"] if is_step else ["entry"])
     return Schedule(
         target, elements, layouts, blocking, headers, ports, *plan_memory(fuse(block.statements), lasting, layouts)
     )
 
 
-def _input_ports(graph: Graph, block: Block) -> Ports:
-    ports = Ports()
-    for name, node in graph.named_inputs().items():
-        if N in node.shape:
-            ports.row_inputs[name] = node.type
-        else:
-            block.views[node] = block.layouts.new(node.shape)
-            ports.inputs[name] = Port(node.type, block.views[node])
+def _ports(graph: Graph, block: Block, is_step: bool) -> Ports:
+    """All but the outputs without a batch axis."""
+    ports, inputs = Ports(), graph.named_inputs()
+    ports.row_inputs = {name: node.type for name, node in inputs.items() if N in node.shape}
+    ports.row_outputs = {name: node.type for name, node in graph.outputs.items() if N in node.shape}
+    columns = itertools.count(len(ports.row_inputs) + len(ports.row_outputs))
+    replaced = graph.outputs.keys() - written_in_place(graph) if is_step else set()
+    for name, node in inputs.items():
+        if N not in node.shape:
+            stays = node.dtype in FLOATS and name not in replaced and is_only_looked_up(graph, node)
+            view = block.layouts.dense(node.shape, next(columns)) if stays else block.layouts.new(node.shape)
+            block.views[node], ports.inputs[name] = view, Port(node.type, view)
     return ports
 
 
@@ -141,14 +149,21 @@ def _lower_rows(block: Block, nodes: Sequence[Node], outputs: Mapping[str, Node]
 def _lower_sweep(block: Block, phase: sweeps.Phase, graph: Graph, blocking: Blocking, ports: Ports) -> None:
     """Each shard keeps its own totals, and they are combined in a fixed order whichever thread ran them."""
     shard, setup, body = Counter("shard"), block.inner(), block.inner()
-    _lower_rows(body, phase.per_block, {name: graph.outputs[name] for name in phase.row_outputs}, ports)
+    nodes = [node for node in phase.per_block if node not in phase.scatters]
+    _lower_rows(body, nodes, {name: graph.outputs[name] for name in phase.row_outputs}, ports)
     layouts, updates, parts = block.layouts, [], {}
     for total in phase.totals:
-        op, value = COMBINERS.get(total.op, "add"), body.views[total]
+        if total.op is collect:
+            block.views[total] = _collected(block, body, total, blocking)
+            continue
         parts[total] = layouts.stacked(blocking.shards, layouts.new(total.shape))
         own = parts[total].at(shard)
+        if total in phase.scatters:
+            lookups.scatter_into(body, total, setup.filled(own, 0))
+            continue
+        op, value = COMBINERS.get(total.op, "add"), body.views[total]
         if blocking.blocks != blocking.shards:
-            setup.map("copy", [setup.constant(NEUTRAL[op], total.dtype)], own)
+            setup.filled(own, NEUTRAL[op])
             value = body.map(op, [own, value], body.fresh(layouts.new(total.shape)))
         updates.append((own, value, total.shape))
     body.overwrite(updates)
@@ -160,3 +175,13 @@ def _lower_sweep(block: Block, phase: sweeps.Phase, graph: Graph, blocking: Bloc
         for other in others:
             first = block.map(COMBINERS.get(total.op, "add"), [first, other], block.fresh(layouts.new(total.shape)))
         block.views[total] = first
+
+
+def _collected(block: Block, body: Block, total: Node, blocking: Blocking) -> View:
+    """Each block writes its own rows. On a short batch, some blocks may not run."""
+    whole = block.layouts.new(total.shape)
+    if blocking.blocks != blocking.shards:
+        block.filled(whole, 0)
+    own = whole.sliced(0, 0, blocking.rows)._replace(advances=((BLOCK, blocking.rows * whole.strides[0]),))
+    body.map("copy", [body.views[total]], own)
+    return whole

@@ -54,7 +54,8 @@ class Gather:
     """Fetch the current block's rows of one of the caller's arrays. Rows that fill up a block get no weight."""
 
     result: View
-    column: int
+    # Without one, the batch's own rows get the weight 1.
+    column: int | None
     is_weight: bool
 
 

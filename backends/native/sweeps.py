@@ -9,7 +9,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
+from mxjit.backends.native.collecting import collect
 from mxjit.ir import ops
 from mxjit.ir.graph import Graph, walk
 from mxjit.ir.node import Node
@@ -26,6 +28,12 @@ class Phase:
     row_outputs: Sequence[str]
     shared: Sequence[Node]
 
+    @cached_property
+    def scatters(self) -> set[Node]:
+        """The totals to which a block adds its rows directly, since its share of one would be a whole table."""
+        used = {arg for node in self.per_block for arg in node.args}
+        return {node for node in self.totals if node.op is ops.scatter and is_total(node) and node not in used}
+
 
 def has_rows(node: Node) -> bool:
     return N in node.shape or any(N in part.shape for part in node.type.parts)
@@ -33,7 +41,7 @@ def has_rows(node: Node) -> bool:
 
 def is_total(node: Node) -> bool:
     """Whether the node reduces over the batch."""
-    reduces = node.op in (ops.sum_, ops.max_, ops.prod, ops.contract, ops.scatter)
+    reduces = node.op in (ops.sum_, ops.max_, ops.prod, ops.contract, ops.scatter, ops.put, collect)
     return reduces and N not in node.shape and any(N in arg.shape for arg in node.args)
 
 

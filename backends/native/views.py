@@ -44,6 +44,10 @@ class Counter:
     name: str
 
 
+# Which block of its batch a sweep has reached.
+BLOCK = Counter("block->index")
+
+
 class View(NamedTuple):
     """Elements of a buffer. An axis of length one always has stride zero, so that equal views compare equal."""
 

@@ -18,6 +18,7 @@ from mxjit.ir.node import Node
 from mxjit.ir.types import FLOATS, DType, N, Type, concrete
 from mxjit.passes.decompose import decompose
 from mxjit.passes.pipeline import Pipeline
+from mxjit.passes.tables import written_in_place
 
 WARP = 32
 WARPS = (1, 2, 4, 8)
@@ -42,6 +43,8 @@ class KernelPlan:
 def plan_step(step: Graph, batch_size: int) -> KernelPlan:
     """Raises BackendError, with the reason, for a step that a kernel cannot hold."""
     _check_step(step, batch_size)
+    if written_in_place(step):
+        raise BackendError("a Triton kernel holds no table so large that only some rows of it are updated")
     step = _prepared(step)
     nodes = [node for node, _ in runs(step)]
     if unknown := next((node.op for node in nodes if not can_write(node.op)), None):

@@ -27,7 +27,7 @@ typedef struct {
     const Column *columns;
     const Distant *distant;
     const number *rows, *upcoming;
-    number live;
+    number index, live;
 } Block;
 
 INLINE long shards_in(const Batch *batch) { return SHARDS; }
@@ -41,7 +41,7 @@ OUTLINE const number *filled_up(number *rows, const Batch *batch, long first) {
 /* Scratch memory begins with room for a short block's row numbers. */
 INLINE void open_block(Block *block, const Batch *batch, long first, real *scratch) {
     block->columns = batch->columns, block->distant = batch->distant;
-    block->live = batch->count - first;
+    block->index = first / BLOCK_ROWS, block->live = batch->count - first;
     block->rows = block->live >= BLOCK_ROWS ? batch->order + first : filled_up((number *)scratch, batch, first);
     int looks_ahead = batch->distant->bytes && first + 2 * BLOCK_ROWS <= batch->known;
     block->upcoming = looks_ahead ? batch->order + first + BLOCK_ROWS : 0;

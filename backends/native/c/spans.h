@@ -106,6 +106,10 @@ OUTLINE void gather_weights(real *to, const Block *block, long index, long width
 #endif
 }
 
+INLINE void mark_live(real *to, const Block *block) {
+    for (long i = 0; i < BLOCK_ROWS; i++) to[i] = i < block->live;
+}
+
 typedef void Sweep(real *shared, real *scratch, const Batch *batch, long shard);
 
 /* Threads of the kernel's own would compete with those that torch keeps spinning between its ops. */

@@ -15,7 +15,7 @@ enum { DONE, UNSUITED, NOT_CONTIGUOUS };
 enum { NOTHING, ROWS, BLOCKS };
 
 typedef struct {
-    number dtype, reals_each, leading, rank;
+    number dtype, reals_each, leading, limit, rank;
     const number *sizes;
 } Expected;
 
@@ -35,7 +35,14 @@ typedef struct {
     number tensors, rows_per_shard, rows_worth_releasing;
 } Call;
 
-/* The first tensor sets the batch's count. An axis of length one may have any stride. */
+static int are_below(number limit, const number *start, long rows, long stride, long width, long step) {
+    int is_within = 1;
+    for (long i = 0; i < rows; i++)
+        for (long j = 0; j < width; j++) is_within &= (__UINT64_TYPE__)start[i * stride + j * step] < limit;
+    return is_within;
+}
+
+/* The first tensor with rows sets the batch's count. An axis of length one may have any stride. */
 static int bind(Column *column, const DLTensor *tensor, const Expected *expected, Batch *batch) {
     long skipped = expected->leading != NOTHING, span = 1, is_even = 1;
     if (!tensor->data || tensor->device != DLPACK_CPU || tensor->dtype != expected->dtype) return UNSUITED;
@@ -50,10 +57,13 @@ static int bind(Column *column, const DLTensor *tensor, const Expected *expected
         is_even &= tensor->strides[axis] == span * step;
     }
     if (expected->leading == BLOCKS && tensor->shape[0] > 1) is_even &= tensor->strides[0] == span;
+    if (!is_even) return NOT_CONTIGUOUS;
+    void *start = tensor->data + tensor->byte_offset;
+    number stride = skipped ? tensor->strides[0] : 0, rows = skipped ? batch->count : 1;
+    if (expected->limit && !are_below(expected->limit, start, rows, stride, span, step)) return UNSUITED;
     /* Of an integer that is wider than a real, the kernel needs only the low half. */
-    *column = (Column){(real *)(tensor->data + tensor->byte_offset), skipped ? tensor->strides[0] : 0, step};
-    column->stride *= expected->reals_each, column->step *= expected->reals_each;
-    return is_even ? DONE : NOT_CONTIGUOUS;
+    *column = (Column){start, stride * expected->reals_each, step * expected->reals_each};
+    return DONE;
 }
 
 OUTLINE void run(const Call *call, const Batch *batch) {
@@ -73,7 +83,7 @@ int mxjit_call(const Call *call, void *tensors, int threads) {
         int outcome = bind(columns + i, &tensor, call->expected + i, &batch);
         if (outcome != DONE) return outcome;
     }
-    if (!batch.count) return UNSUITED;
+    if (!batch.count || (IS_WHOLE && batch.count > BLOCK_ROWS)) return UNSUITED;
     long limits[] = {blocks_in(&batch), batch.count / call->rows_per_shard, host->pool.parallel ? threads : 1};
     batch.shards = SHARDS;
     for (long i = 0; i < sizeof limits / sizeof *limits; i++)

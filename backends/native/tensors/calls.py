@@ -63,22 +63,23 @@ class TensorKernel:
         schedule: Schedule,
         library: ctypes.CDLL,
         host: Array,
-        types: Sequence[Type],
+        tensors: Sequence[tuple[Type, int]],
         tape_size: int,
         rows_per_shard: int,
         rows_worth_releasing: int,
     ) -> None:
+        """Each of the `tensors` has a type and, unless that is zero, a limit below which its integers must be."""
         self.schedule, self._host = schedule, host
         self._entry = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object, ctypes.c_int)(
             ("mxjit_call", library)
         )
-        kinds = [(each, _Leading.ROWS if N in each.shape else _Leading.NOTHING) for each in types]
-        kinds += [(Type(schedule.elements.dtype, (N, tape_size)), _Leading.BLOCKS)] if tape_size else []
-        self._sizes = [np.array(concrete(each.shape[bool(leading) :]), np.int64) for each, leading in kinds]
+        kinds = [(each, _Leading.ROWS if N in each.shape else _Leading.NOTHING, limit) for each, limit in tensors]
+        kinds += [(Type(schedule.elements.dtype, (N, tape_size)), _Leading.BLOCKS, 0)] if tape_size else []
+        self._sizes = [np.array(concrete(each.shape[bool(leading) :]), np.int64) for each, leading, _ in kinds]
         self._expected = np.array(
             [
-                (*self._dtype(each), leading, len(sizes), sizes.ctypes.data)
-                for (each, leading), sizes in zip(kinds, self._sizes, strict=True)
+                (*self._dtype(each), leading, limit, len(sizes), sizes.ctypes.data)
+                for (each, leading, limit), sizes in zip(kinds, self._sizes, strict=True)
             ],
             np.int64,
         )

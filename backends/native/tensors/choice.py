@@ -1,4 +1,7 @@
-"""How to cut a batch into blocks. Every way serves any number of rows; counts in the graph say which is quickest."""
+"""How to cut a batch into blocks. Counts in the graph say which way is quickest.
+
+Every way serves any number of rows, unless they depend on each other: then one block has to hold them all.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +13,14 @@ from mxjit.backends.native.blocking import Blocking
 from mxjit.backends.native.cost import SECONDS_PER_INSTRUCTION
 from mxjit.backends.native.elements import Elements
 from mxjit.backends.native.target import Target, machine_cores
+from mxjit.backends.native.tensors.coupling import is_coupled
 from mxjit.backends.native.views import Layouts, round_up
 from mxjit.ir import ops
 from mxjit.ir.cost import runs
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
 from mxjit.ir.types import N, size_of
+from mxjit.passes.tables import is_only_looked_up
 
 MOST_SHARDS = 64
 # The rest are in vector instructions. What a shard must have to do before another of OpenMP's threads is worth waking:
@@ -39,9 +44,11 @@ class Costs:
     in_lanes: float
     along_row: float
     shared: float
-    # The most vectors in a block, and the vectors of parameters.
+    # The most vectors in a block, the vectors of parameters that each block reads, and those of tables.
     longest: int
     parameters: float
+    tables: float
+    is_coupled: bool
 
     @staticmethod
     def of(graph: Graph, target: Target) -> Costs:
@@ -50,7 +57,9 @@ class Costs:
         layouts = Layouts(lanes, itemsize, 1, rows_in_lanes=False)
         moved = sum(size_of(node.shape, 1) for node in (*graph.inputs, *graph.outputs.values()) if N in node.shape)
         along_row = sum(times * _along_row(node, layouts) for node, times in runs(graph))
-        parameters = sum(size_of(node.shape) for node in graph.named_inputs("param").values())
+        sizes = {node: size_of(node.shape) for node in graph.named_inputs("param").values()}
+        tables = sum(size for node, size in sizes.items() if is_only_looked_up(graph, node))
+        parameters = sum(sizes.values()) - tables
         return Costs(
             lanes,
             load.per_row + TURNING_COST * moved,
@@ -58,16 +67,26 @@ class Costs:
             load.shared / lanes,
             blocks.longest_block(blocks.Load(0, 0, load.row_elements, parameters), itemsize, lanes),
             parameters / lanes,
+            tables / lanes,
+            is_coupled(graph),
         )
 
     def best(self, rows: int) -> Blocking:
+        if self.is_coupled:
+            return Blocking(round_up(max(rows, 1), self.lanes), 1, 1)
         shards = min(machine_cores(), MOST_SHARDS)
+        if self.tables:
+            # Each shard has a whole gradient of its own, but one alone needs none beside the caller's.
+            worthwhile = max(1, rows // self.rows_per_shard(Blocking(self.lanes, None, shards)))
+            shards = min(shards, 1 << worthwhile.bit_length() - 1)
         lengths = [vectors * self.lanes for vectors in (8, 4, 2, 1) if vectors <= self.longest]
         ways = [*(Blocking(length, None, shards) for length in lengths), Blocking(1, None, shards, rows_in_lanes=False)]
         return min(ways, key=lambda way: self.seconds(way, rows))
 
     def seconds(self, blocking: Blocking, rows: int) -> float:
         count = math.ceil(rows / blocking.rows)
+        if blocking.is_whole and count > 1:
+            return math.inf
         shards = max(1, min(blocking.shards, count, rows // self.rows_per_shard(blocking)))
         instructions = math.ceil(count / shards) * (blocking.rows * self.per_row(blocking) + self.parameters)
         return (self.shared + instructions) * SECONDS_PER_INSTRUCTION
@@ -76,12 +95,12 @@ class Costs:
         return self.in_lanes / self.lanes if blocking.rows_in_lanes else self.along_row
 
     def rows_per_shard(self, blocking: Blocking) -> int:
-        return math.ceil((SHARD_WORK + blocks.EXCHANGE_COST * self.parameters) / self.per_row(blocking))
+        return math.ceil((SHARD_WORK + blocks.EXCHANGE_COST * (self.parameters + self.tables)) / self.per_row(blocking))
 
 
 def _along_row(node: Node, layouts: Layouts) -> float:
     kind, loops = node.op.cost(node)
-    if N not in loops:
+    if N not in loops or node.op is ops.windows:
         return 0
     shape = node.shape if size_of(node.shape, 1) > 1 else loops
     lane = layouts.lane_axis(shape)

@@ -7,10 +7,12 @@ import torch
 
 from mxjit.backends.fx import emit
 from mxjit.backends.native.blocking import Blocking
+from mxjit.backends.native.elements import Elements
 from mxjit.backends.native.emit import emit as c_of
 from mxjit.backends.native.schedule import in_primitives
 from mxjit.backends.native.target import host
 from mxjit.backends.native.tensors import Costs, build, pullback
+from mxjit.backends.native.tensors.calls import Outcome
 from mxjit.backends.native.tensors.schedule import Tape, schedule_on_tensors
 from mxjit.ir import reserved
 from mxjit.ir.graph import Graph
@@ -18,8 +20,10 @@ from mxjit.ir.interpreter import evaluate
 from mxjit.ir.types import N
 from mxjit.model.family import Loss
 from mxjit.module import native
+from mxjit.passes.analysis.lookups import index_limits
 from mxjit.passes.graphs import forward_graph, gradient_graph, step_graph
 from mxjit.passes.step import Optimizer, initial_state
+from tests.backends.models import inputs_of
 from tests.random_graphs import random_graph, random_inputs
 
 TOLERANCE = {"f32": 3e-4, "f64": 1e-10}
@@ -30,11 +34,11 @@ def assert_close(found, expected, tolerance):
     for name, value in expected.items():
         assert (found[name].shape, found[name].dtype) == (value.shape, value.dtype), name
         scale = max(1.0, np.abs(value[np.isfinite(value)]).max(initial=0))
-        np.testing.assert_allclose(found[name], value, rtol=tolerance, atol=tolerance * scale, err_msg=name)
+        np.testing.assert_allclose(found[name], value, rtol=tolerance, atol=tolerance * scale, err_msg=str(name))
 
 
 def inputs_for(graph, seed, rows):
-    inputs = random_inputs(graph, seed, rows)
+    inputs = inputs_of(graph, rows, seed) if index_limits(graph) else random_inputs(graph, seed, rows)
     if reserved.WEIGHT in inputs:
         inputs[reserved.WEIGHT] = np.abs(inputs[reserved.WEIGHT])
     return inputs
@@ -123,3 +127,27 @@ def _with_gradients(code, inputs):
     cotangent = torch.arange(result.numel(), dtype=result.dtype).cos().reshape(result.shape)
     gradients = torch.autograd.grad(result, list(inputs.values()), cotangent, materialize_grads=True)
     return {name: value.detach().numpy() for name, value in zip(["result", *inputs], [result, *gradients], strict=True)}
+
+
+def kernels_of(graph, blocking):
+    """For every gradient. They share out even the smallest batch, and save all that they can."""
+    wanted = [name for name, node in graph.named_inputs("param", "data").items() if node.dtype != "i64"]
+    with mock.patch.object(Costs, "rows_per_shard", return_value=1), mock.patch.object(pullback, "SAVING_COST", 0):
+        return build(graph, wanted, blocking, host(), native.host())
+
+
+def check_kernels(graph, kernels, rows, seeded=None):
+    """All outputs, and the gradients from the cotangents of some, against torch's own differentiation."""
+    args = [torch.tensor(value, requires_grad=value.dtype.kind == "f") for value in inputs_of(graph, rows).values()]
+    expected = emit(graph).forward(*args)
+    outputs = [each.new_full(each.shape, torch.nan) for each in expected]
+    tape = [outputs[0].new_empty(-(-rows // kernels.block_rows), kernels.tape_size)] if kernels.tape_size else []
+    assert kernels.forward.run((*args, *outputs, *tape), 2) == Outcome.DONE
+    backward, sources = kernels.backward_from(seeded) if seeded else (kernels.backward, kernels.differentiated)
+    results = [expected[index] for index in seeded or kernels.seeded]
+    cotangents = [torch.arange(each.numel(), dtype=each.dtype).cos().reshape(each.shape) for each in results]
+    gradients = [torch.full_like(args[index], torch.nan) for index in sources]
+    assert backward.run((*args, *cotangents, *gradients, *([] if seeded else tape)), 2) == Outcome.DONE
+    expected += torch.autograd.grad(results, [args[index] for index in sources], cotangents)
+    found, wanted = (dict(enumerate(t.detach().numpy() for t in each)) for each in ([*outputs, *gradients], expected))
+    assert_close(found, wanted, TOLERANCE[Elements.of(graph).dtype])

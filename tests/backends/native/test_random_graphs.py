@@ -107,6 +107,7 @@ def test_neon_source_compiles(dtype):
 
 SANITIZED = """
 from tests.backends.native.graphs import *
+from tests.backends import models
 from tests.samples import gated_cell, layout, matrices
 from mxjit.backends.native import NativeBackend
 
@@ -119,6 +120,17 @@ check_loop(backend, step_graph(gated_cell(), Loss("squared"), Optimizer(), "f64"
 for vectors in (0, 1):
     check_on_tensors(random_forward(9, "f32"), vectors)
     check_on_tensors(forward_graph(gated_cell(), "f64"), vectors, saves=True)
+check_loop(backend, step_graph(models.vision(), Loss("squared"), Optimizer(), "f64"), 3, 1e-6)
+for model in (models.recommender, models.reader):
+    step = step_graph(model(), Loss("squared"), Optimizer(), "f32")
+    data, values = training_inputs(step, 0, 50)
+    for array in data.values():
+        if array.dtype == np.int64:
+            array.flat = [-1, 2**31, 2**31 - 1, 700, 300, 200, 18, -(2**63), 2**40 + 1000]
+    backend.loop(step, data, 17).run(values, np.arange(50))
+    assert np.isfinite(values[reserved.TOTAL_LOSS])
+graph = forward_graph(models.reader(), "f32")
+check_kernels(graph, kernels_of(graph, Blocking(1, None, 1, False)), 5)
 """
 
 

@@ -41,7 +41,7 @@ def layers(*widths):
 
 
 def test_only_long_products_are_saved():
-    passes = split_passes(forward_graph(layers(3, 256, 7, 5), "f32"), ["W0", "W1", "W2"])
+    passes = split_passes(forward_graph(layers(3, 256, 7, 5), "f32"), ["result"], ["W0", "W1", "W2"])
     assert [node.shape[1] for name, node in passes.forward.outputs.items() if name != "result"] == [7]
     assert sum(node.op is ops.contract for node in passes.backward.nodes) == 2 + 5
 
