@@ -142,10 +142,17 @@ class _Finder:
         momenta = {self.momenta.get(each) for each in statistics}
         if len(momenta) > 1 or None in momenta or ops.value_of(eps) is None or self.present is None:
             return None
-        if kept[0].shape != (x.shape[-1 - after],):
+        if kept[0].shape != (x.shape[-1 - after],) or not _is_plain_mean(moments[0].args[1], x):
             return None
         self.updated |= {each.attrs["name"] for each in statistics}
         return _row_of_batch_norm(self.present, x, *kept, after=after, eps=ops.value_of(eps), momentum=momenta.pop())
+
+
+def _is_plain_mean(mean: Node, x: Node) -> bool:
+    """Whether it takes all the entries of a batch, as it does not where padding is masked."""
+    totals = _parts(mean.args[0], ops.over_rows) if mean.op is ops.div else ()
+    terms = [term for total in totals for term in _parts(total, ops.mul)]
+    return any(term is x or _parts(term, ops.sum_) == (x,) for term in terms)
 
 
 def _axes_after_channels(vector: Node) -> int:
