@@ -72,6 +72,10 @@ class ShapeError(Error):
     kind = "shape error"
 
 
+class FixedLengthError(ShapeError):
+    """The formula cannot keep a length free, though it may well work for any one number."""
+
+
 class DataError(Error):
     """A file, column or cell cannot be used."""
 

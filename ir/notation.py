@@ -42,8 +42,8 @@ magnitude = _notation("magnitude")
 # (x, function, axis, keep): sum, mean, var, prod, max, min, logsumexp or norm, over an axis or by default. A var
 # also has NumPy's `correction`.
 collapse = _notation("collapse")
-# (x, [index], function, axis, eps): softmax, log_softmax, normalize or cumsum, along an axis or an index. With
-# `if_scalar`, the index applies only where x has no axis.
+# (x, [index], function, axis, eps): softmax, log_softmax, normalize, cumsum or top (with `k`), along an axis or an
+# index. With `if_scalar`, the index applies only where x has no axis.
 along = _notation("along")
 # (function): the identity matrix, or a vector of ones, of whatever size fits.
 filled = _notation("filled")
@@ -51,6 +51,10 @@ filled = _notation("filled")
 sliced = _notation("sliced")
 # (*items, separator, [axis]): a concatenation, or the rows of a matrix.
 joined = _notation("joined")
+# (*parts, axis): one entry of each part in turn.
+interleaved = _notation("interleaved")
+# (table, position, [mask]): the row for each of the position's numbers, counted from 0. A `mask` has an axis or two.
+lookup = _notation("lookup")
 
 # (name, hidden): a named size, as a number. A layer's own is `hidden`: it is never taken from the target.
 size = _notation("size")
@@ -69,7 +73,8 @@ index = _notation("index")
 count = _notation("count")
 # (x, *positions, [firsts, padded]): entries along the leading axes. A position is linear in indices and sizes. With
 # `firsts`, each axis starts at that position, and only a `padded` read may fall outside it. Without, the reads decide
-# where an axis starts and how long it is, and a negative number counts from the end.
+# where an axis starts and how long it is, and a negative number counts from the end. A read of `first_rows` lets its
+# array be longer than it reaches.
 element = _notation("element")
 # (body, *indices, function): sum, prod, max or min.
 reduce = _notation("reduce")
@@ -88,14 +93,33 @@ history = _notation("history")
 linear = _notation("linear")
 # (x): a sequence, in which a vector is as many steps of one feature.
 steps = _notation("steps")
-# (x, kernel, bias, dims, size, stride, padding): dims is 1 for (steps, channels), 2 for (channels, height, width), and
-# 0 to go by the rank of x.
+# (x, kernel, [bias], dims, size, stride, padding, dilation, groups, transposed, output_padding): dims is 1 for (steps,
+# channels), 2 for (channels, height, width), and 0 to go by the rank of x. Without a size, the kernel gives it. A
+# number in place of the bias only says how many channels the result has.
 convolve = _notation("convolve")
-# (x, heads): (steps, features) to (heads, steps, features of a head).
+# (x, function, dims, size, stride, padding): max or mean. Without a size, over all positions.
+pool = _notation("pool")
+# (x, mean, variance, [scale, shift], eps, momentum)
+batch_norm = _notation("batch_norm")
+# (x, [scale, shift], groups, eps): without groups, each channel is one.
+group_norm = _notation("group_norm")
+# (x, heads, groups): (steps, features) to (heads, steps, features of a head), or to (heads of a group, groups, …).
 split_heads = _notation("split_heads")
-# (x): the parts along the first axis, side by side along the last.
+# (x): the parts along the leading axes, side by side along the last.
 merge_heads = _notation("merge_heads")
 # (scores): -inf where a step would see a later one.
 causal = _notation("causal")
+# (x, heads, base, halves): each pair of a head's features, turned by an angle that grows with the step.
+rotary = _notation("rotary")
+
 # (x, rate, stream)
 dropout = _notation("dropout")
+# (*sizes, function, stream): a standard normal or uniform draw.
+noise = _notation("noise")
+# (): 1 in training, else 0.
+training = _notation("training")
+# (*operands, function, [rank]): the user's own function. A hint under its name has its shape, else the first operand.
+call = _notation("call")
+
+# The options of a plain convolution.
+CONVOLUTION = {"stride": 1, "padding": 0, "dilation": 1, "groups": 1, "transposed": False, "output_padding": 0}

@@ -40,6 +40,10 @@ def result(number: int) -> str:
     return f"{RESULT}.{number}" if number > 1 else RESULT
 
 
+def is_result(output: str) -> bool:
+    return output.partition(".")[0] == RESULT
+
+
 def gradient(name: str) -> str:
     return f"grad.{name}"
 

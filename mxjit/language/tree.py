@@ -14,7 +14,8 @@ from mxjit.ir.errors import Span
 
 Sign = Literal["+", "-"]
 # " " is juxtaposition. "·" is also \cdot and R's %*% is "@"; "⊙" is also ∘ and .*
-Operator = Literal[" ", "·", "*", "×", "@", "⊙", "⊗", "/"]
+# Only lowering tells "∗" from "*".
+Operator = Literal[" ", "·", "*", "∗", "×", "@", "⊙", "⊗", "/"]
 Relation = Literal["<", "<=", ">", ">=", "==", "!="]
 
 
@@ -155,7 +156,7 @@ class Reduction(Node):
     bare `\\sum x_i` no range. Ranges that only a condition gave are `implied`: each binds its index only if
     nothing outside does."""
 
-    operator: Literal["sum", "prod", "max", "min", "mean", "concat"]  # only lowering makes the last
+    operator: Literal["sum", "prod", "max", "min", "mean", "concat", "array"]  # only lowering makes the last two
     ranges: tuple[Range, ...]
     body: Expr
     condition: Expr | None = None
@@ -233,6 +234,8 @@ class Formula(Node):
     text: str = field(default="", compare=False, repr=False)
     # Symbols that are given a distribution or a set such as ℝ₊, each with the span of that remark.
     described: tuple[Symbol, ...] = field(default=(), compare=False, repr=False)
+    # The names after a closing `return π, v`.
+    results: tuple[str, ...] = field(default=(), repr=False)
 
 
 Expr = (

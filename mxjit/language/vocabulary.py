@@ -121,6 +121,12 @@ FUNCTIONS: dict[str, Function] = {
     "entry": Function(2, 2),  # entry(x, position), counted as in Python
     "len": Function(1, 2),  # len(x, axis); also x.shape[-1]
     "concat": Function(1, MANY, "concatenate cat hstack"),
+    "top_k": Function(2, 2, "keeptopk"),
+    "one_hot": Function(2, 2),  # one_hot(label, classes)
+    "membership": Function(),  # an entry of the matrix that stands for a set such as N(i)
+    # What `z ∼ N(μ, σ²)` and the like become.
+    **{f"draw_{family}": Function(2, 2) for family in ("normal", "uniform", "gumbel")},
+    "draw_bernoulli": Function(),
 }
 
 # Sizes may follow the inputs by position, so lowering checks the number of arguments.
@@ -138,6 +144,16 @@ LAYERS: dict[str, Function] = {
     "Conv": Function(1, MANY),
     "Conv1d": Function(1, MANY),
     "Conv2d": Function(1, MANY),
+    "ConvTranspose": Function(1, MANY, "deconv transposedconv upconv"),
+    **{f"ConvTranspose{dims}d": Function(1, MANY) for dims in (1, 2)},
+    **{f"{name}{dims}": Function(1, MANY) for name in ("MaxPool", "AvgPool") for dims in ("", "1d", "2d")},
+    "GlobalAvgPool": Function(1, MANY, "globalaveragepool globalaveragepooling globalmeanpool"),  # also GAP
+    "GlobalMaxPool": Function(1, MANY, "globalmaxpooling"),
+    "BatchNorm": Function(1, MANY, "batchnorm1d batchnorm2d batchnormalization"),  # also BN
+    "GroupNorm": Function(1, MANY),
+    "InstanceNorm": Function(1, MANY, "instancenorm1d instancenorm2d"),
+    "Embedding": Function(1, MANY),
+    "RoPE": Function(1, MANY, "rotary"),
     "LayerNorm": Function(1, MANY),  # also LN
     "RMSNorm": Function(1, MANY),
     "Dropout": Function(1, MANY),
@@ -146,9 +162,7 @@ LAYERS: dict[str, Function] = {
 CALLABLES = FUNCTIONS | LAYERS
 
 _ABSENT = {
-    "bn batchnorm batchnormalization": "a formula sees one sample, so it has no batch statistics; use LayerNorm",
-    "pool avgpool meanpool maxpool gap": "write mean(x, axis=0) or max(x, axis=0) to pool over all steps",
-    "embedding": "encode the categories as columns, and multiply them by a matrix",
+    "pool meanpool adaptiveavgpool2d": "write MaxPool(x, 2), AvgPool(x, 2), or GlobalAvgPool(x) for all positions",
     "sequential": "call the layers on each other, as in Linear(relu(Linear(x, 32)))",
     "piecewise": "write a choice as: a if x > 0 else b",
 }
@@ -199,7 +213,7 @@ _BY_SPELLING = {
     fold(spelling): name for name, function in CALLABLES.items() for spelling in (name, *function.spellings.split())
 }
 del _BY_SPELLING["gamma"]  # the word is the Greek letter
-_CASE_MATTERS = {"LN": "LayerNorm", "IF": "where", "FC": "Linear"}
+_CASE_MATTERS = {"LN": "LayerNorm", "IF": "where", "FC": "Linear", "BN": "BatchNorm", "GAP": "GlobalAvgPool"}
 
 SPELLINGS = tuple(_BY_SPELLING)
 

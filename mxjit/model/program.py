@@ -13,7 +13,7 @@ from mxjit.ir import reserved
 from mxjit.ir.errors import OptionError
 from mxjit.ir.graph import Graph, Role
 from mxjit.ir.interpreter import evaluate
-from mxjit.ir.types import concrete
+from mxjit.ir.types import Type, concrete
 
 
 @dataclass(frozen=True)
@@ -59,16 +59,22 @@ class Program:
     explicit: Deferred | str | None = field(default=None, compare=False)
     # A loss that was read with the formula: its inputs and perhaps `row.target`, to one number `loss` and the updates.
     objective: Graph | None = None
+    # The most that a free length may be, where the formula reads so many rows of a table.
+    longest: Mapping[str, int] = field(default_factory=dict)
 
     def explicit_text(self) -> str:
         if self.explicit is None:
             raise OptionError("this model was saved without its explicit text", help="compile its formula to get one")
         return str(self.explicit)
 
-    def shapes(self, role: Role) -> dict[str, tuple[int, ...]]:
-        """The per-sample shape of each of the formula's own symbols with this role."""
+    def types(self, role: Role) -> dict[str, Type]:
+        """The per-sample type of each of the formula's own symbols with this role."""
         inputs = self.graph.named_inputs(role).items()
-        return {name: concrete(node.shape) for name, node in inputs if name not in (reserved.ROW_KEY, reserved.PRESENT)}
+        return {name: node.type for name, node in inputs if name not in (reserved.ROW_KEY, reserved.PRESENT)}
+
+    def shapes(self, role: Role) -> dict[str, tuple[int, ...]]:
+        """Their shapes, where no length is free."""
+        return {name: concrete(each.shape) for name, each in self.types(role).items()}
 
     @property
     def result_shape(self) -> tuple[int, ...]:

@@ -8,20 +8,26 @@ from mxjit.ir import notation, ops, reserved
 from mxjit.ir.errors import printable
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
+from mxjit.ir.types import Dim
 from mxjit.passes.shapes.spelling import spell
 from mxjit.reading.rules import Guess
 
 # A longer expression that is used twice gets a line of its own.
 REPEAT_LENGTH = 60
 MAX_GUESSES = 40
-_ROLES = {"data": "input", "param": "parameter", "constant": "constant"}
+_ROLES = {"data": "input", "param": "parameter", "constant": "constant", "statistic": "statistic"}
 
 
 def explain(
-    graph: Graph, result: str, guesses: Sequence[Guess], shapes: Mapping[str, tuple[int, ...]], notes: Mapping[str, str]
+    graph: Graph,
+    results: Sequence[str],
+    guesses: Sequence[Guess],
+    shapes: Mapping[str, Sequence[Dim | None]],
+    notes: Mapping[str, str],
 ) -> str:
     """`notes` say more about some names, or about those that the graph lacks: columns, constants and sizes."""
-    roles = {name: _ROLES[node.attrs["role"]] for name, node in graph.named_inputs().items()} | {result: "result"}
+    roles = {name: _ROLES[node.attrs["role"]] for name, node in graph.named_inputs().items()}
+    roles |= {name: "result" for name, key in zip(results, graph.outputs, strict=True) if reserved.is_result(key)}
     rows = [(name, roles.get(name, ""), _shape(shapes.get(name)), notes.get(name, "")) for name in {**roles, **notes}]
     widths = [max(len(row[column]) for row in rows) for column in range(4)]
     table = [
@@ -30,17 +36,19 @@ def explain(
     doubts = list(dict.fromkeys(f"guess: {guess.chosen}; {guess.otherwise}" for guess in guesses))
     if doubts[MAX_GUESSES:]:
         doubts[MAX_GUESSES:] = [f"and {len(doubts) - MAX_GUESSES} more guesses"]
-    sections = [list(_equations(graph, result)), table, doubts]
+    sections = [list(_equations(graph, results)), table, doubts]
     return "\n\n".join("\n".join(map(printable, section)) for section in sections if section)
 
 
-def _shape(shape: tuple[int, ...] | None) -> str:
-    return "" if shape is None else " × ".join(map(str, shape)) or "scalar"
+def _shape(shape: Sequence[Dim | None] | None) -> str:
+    return "" if shape is None else " × ".join(str(size or "?") for size in shape) or "scalar"
 
 
-def _equations(graph: Graph, result: str) -> Iterator[str]:
-    output = graph.outputs[reserved.RESULT]
-    names = dict(graph.names) | ({} if output.op in (ops.input_, notation.history) else {output: result})
+def _equations(graph: Graph, results: Sequence[str]) -> Iterator[str]:
+    outputs = dict(reversed(list(zip(graph.outputs.values(), results, strict=True))))
+    names = dict(graph.names) | {
+        node: name for node, name in outputs.items() if node.op not in (ops.input_, notation.history)
+    }
     texts: dict[Node, str] = {}
     for node in graph.nodes:
         operands = [texts[arg] for arg in node.args]
@@ -51,7 +59,6 @@ def _equations(graph: Graph, result: str) -> Iterator[str]:
             indices = ", ".join(operands[1:])
             yield f"{names[node]}[{indices}] = {text}" if node.op is notation.tabulate else f"{names[node]} = {text}"
         texts[node] = names.get(node, text)
-        for arg in (arg for arg in node.args if len(graph.users[arg]) == 1):
+        for arg in (arg for arg in node.args if len(graph.users[arg]) == 1 and arg not in outputs):
             del texts[arg]  # or a long sum would keep every one of its beginnings
-    if texts[output] != result:
-        yield f"{result} = {texts[output]}"
+    yield from (f"{name} = {texts[node]}" for node, name in reversed(outputs.items()) if texts[node] != name)

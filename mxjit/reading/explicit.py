@@ -9,12 +9,15 @@ from typing import TypeVar
 from mxjit.ir import notation, reserved
 from mxjit.ir.errors import FormulaError, OptionError, ShapeError, Span, doubt, suggestion
 from mxjit.ir.graph import Graph
+from mxjit.ir.types import concrete
 from mxjit.language import core
 from mxjit.language.core.lowering import default_init
+from mxjit.language.core.statements import Definition, Loop
 from mxjit.model.program import Init, Transform
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.shapes import Hint, Inference, SizeConstraints, typed
 from mxjit.reading.algebra import Task
+from mxjit.reading.options import OpenShape, kept_value
 from mxjit.reading.reading import Input, Reading, Shapes
 from mxjit.reading.syntax import canonical_name
 
@@ -24,11 +27,20 @@ T = TypeVar("T")
 class ExplicitReading(Reading):
     def _read(self) -> None:
         model = core.parse(self.formula)
-        self._lowered = lowered = core.lower(model)
+        defined = {node.symbol.name: node.symbol for node in model.statements if not isinstance(node, Loop)}
+        asked = list(_by_symbol("results", dict.fromkeys(self._options.results), list(defined)))
+        results = [defined[name] for name in asked] or model.results
+        outputs = {reserved.result(number): each for number, each in enumerate(results, 1)}
+        values = {node.symbol.name for node in model.statements if isinstance(node, Definition)}
+        outputs |= {
+            kept_value(name): defined[name] for name in sorted(values & self._options.wanted - {results[0].name})
+        }
+        self._lowered = lowered = core.lower(model, outputs)
+        self.results = tuple(each.name for each in results) if asked or results[1:] else ()
         self.parsed, self.graph = model.as_formula(self.formula), lowered.graph
-        self.result = self.left_side = model.result.name
+        self.result = self.left_side = results[0].name
         self.transform = None
-        if model.target and lowered.transform:
+        if model.target and lowered.transform and results[0] == model.results[0]:
             self.result = model.target.symbol.name
             self.left_side = self.formula[model.target.forward.span.start : model.target.forward.span.end]
             self.transform = Transform(self.left_side, *map(_of_one_number, lowered.transform))
@@ -36,26 +48,37 @@ class ExplicitReading(Reading):
         self._options = options = replace(
             given,
             shapes=_by_symbol("shapes", given.shapes, list(symbols())),
-            constants=_by_symbol("constants", given.constants, list(symbols("constant", "param"))),
+            constants=_by_symbol("constants", given.constants, [*symbols("constant", "param"), *given.wanted]),
             columns=_by_symbol("columns", given.columns, [*symbols("data"), self.result]),
         )
-        self.constants = lowered.constants | dict(options.constants)
+        self.constants = lowered.constants | {
+            name: value for name, value in options.constants.items() if name in symbols()
+        }
         self._fix_constants()
         order = _by_symbol("inputs", dict.fromkeys(given.inputs or ()), list(symbols("data"))) or symbols("data")
         if len(order) < len(symbols("data")):
             raise OptionError(f"the text declares the inputs {', '.join(symbols('data'))}", help="leave inputs out")
+        for name in (name for name in self.functions if name not in given.functions.values()):
+            raise OptionError(f"the text calls your own function {name}", help=f"pass functions={{'{name}': …}}")
         self.target = options.target or self._column(self.result)
         self.inputs = self._inputs(list(order))
 
     def warn_of_unused(self) -> None:
-        for name in (name for name, places in self._lowered.places.items() if len(places) == 1):
+        for name in (
+            name
+            for name, places in self._lowered.places.items()
+            if len(places) == 1 and name not in self._options.wanted
+        ):
             if name in self.graph.named_inputs() or self._is_defined(name):
                 doubt(f"{name} is never used; check its spelling")
 
-    def known_shapes(self) -> dict[str, tuple[int, ...]]:
-        hints = self._hints(self._options.all_shapes)
-        sizes = {name: hints[name].sizes for name in self.input_names}
-        return {name: tuple(filter(None, shape)) for name, shape in sizes.items() if None not in shape}
+    def known_shapes(self) -> dict[str, OpenShape]:
+        hints, stated = self._hints(self._options.all_shapes), self._options.shapes
+        sizes = {
+            name: tuple(size if isinstance(size, int) else None for size in hints[name].sizes)
+            for name in self.input_names
+        }
+        return {name: shape for name, shape in sizes.items() if None not in shape or name in stated}
 
     def _fix_constants(self) -> None:
         """`constants=` gives a declared constant its value, or holds a parameter at one."""
@@ -81,10 +104,12 @@ class ExplicitReading(Reading):
         hints = dict(self._lowered.hints)
         for name, shape in {**shapes, **{name: value.shape for name, value in self.constants.items()}}.items():
             declared = hints[name].sizes
-            if len(shape) != len(declared) or any(b not in (None, a) for a, b in zip(shape, declared, strict=True)):
+            if len(shape) != len(declared) or any(
+                isinstance(a, int) and b not in (None, a) for a, b in zip(shape, declared, strict=True)
+            ):
                 place = self._lowered.places[name][0]
                 raise ShapeError(f"{name} has the shape {shape}, but is declared otherwise", at=place)
-            hints[name] = Hint(shape)
+            hints[name] = Hint(tuple(b or a for a, b in zip(shape, declared, strict=True)))
         return hints
 
     def _infer(self, shapes: Shapes, task: Task, pipeline: Pipeline) -> tuple[Inference, Mapping[str, Init]]:
@@ -92,13 +117,14 @@ class ExplicitReading(Reading):
             pipeline.record("lower", self.graph, typed=False)
         inference = typed(SizeConstraints(self.graph, self._hints(shapes)))
         task.check(inference.typed.outputs[reserved.RESULT].shape, self.graph.outputs[reserved.RESULT].span)
-        learnt = self.graph.named_inputs("param").items()
+        learnt = self.graph.named_inputs("param", "statistic").items()
         return inference, {
-            name: self._lowered.inits.get(name) or default_init(inference.found.shape(node)) for name, node in learnt
+            name: self._lowered.inits.get(name) or default_init(concrete(inference.found.shape(node)))
+            for name, node in learnt
         }
 
     def _explicit(self, inference: Inference, inits: Mapping[str, Init]) -> str:
-        is_whole = not self._options.constants and not self._options.columns
+        is_whole = not (self._options.constants or self._options.columns or self._options.results)
         return self.formula if is_whole else super()._explicit(inference, inits)
 
     def _places(self) -> Mapping[str, Sequence[Span]]:

@@ -28,3 +28,6 @@ WIDTHS = word_set("n N d D d_k d_model")
 EPSILONS = word_set("epsilon eps")
 NOISE = EPSILONS | {"e", "u"}
 OTHER_NOISE = word_set("eta nu xi zeta omega mu v w n")
+
+# The options of layers that take data, and not a size or a word.
+DATA_OPTIONS = word_set("mask attn_mask attention_mask lengths")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,11 +13,14 @@ from mxjit.ir.errors import OptionError
 from mxjit.ir.types import Array
 from mxjit.reading.syntax import canonical_name
 
+# None is a length that is free from call to call, or in a parameter's shape a size that is left to be inferred.
+OpenShape: TypeAlias = tuple[int | None, ...]
+
 
 @dataclass(frozen=True)
 class Options:
     inputs: tuple[str, ...] | None = None
-    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    shapes: Mapping[str, OpenShape] = field(default_factory=dict)
     constants: Mapping[str, Array] = field(default_factory=dict)
     # Symbol -> header: those that the caller mapped, and every header under the name that a symbol would have.
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -28,10 +31,19 @@ class Options:
     # A left side such as `logit(p)` is solved for its symbol, and does not transform the target.
     through_link: bool = False
     strict: bool = False
+    results: tuple[str, ...] = ()
+    # The caller's own functions: the name that a formula's call has, and the caller's.
+    functions: Mapping[str, str] = field(default_factory=dict)
+    # The text of a loss, and the names that it may be using.
+    loss: str | None = None
+    wanted: frozenset[str] = frozenset()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"functions": {}} | state)  # which release 0.1.0 did not pickle
 
     @property
-    def all_shapes(self) -> dict[str, tuple[int, ...]]:
-        return {name: value.shape for name, value in self.constants.items() if value.ndim} | dict(self.shapes)
+    def all_shapes(self) -> dict[str, OpenShape]:
+        return {**{name: value.shape for name, value in self.constants.items() if value.ndim}, **self.shapes}
 
     @property
     def named(self) -> set[str]:
@@ -57,10 +69,7 @@ class Options:
 def checked_options(
     inputs: Any, shapes: Any, constants: Any, columns: Any, headers: Mapping[str, str], target: Any
 ) -> Options:
-    if isinstance(inputs, Iterable):
-        inputs = [inputs] if isinstance(inputs, str) else list(inputs)
-    if inputs is not None and not (isinstance(inputs, list) and all(isinstance(name, str) for name in inputs)):
-        raise OptionError(f"inputs must be a list of names, not {inputs!r}")
+    inputs = checked_names("inputs", inputs)
     shapes, constants, columns = (
         _mapping("shapes", shapes),
         _mapping("constants", constants),
@@ -72,7 +81,7 @@ def checked_options(
     written = [name for name in headers if isinstance(name, str)]
     options = Options(
         names,
-        {canonical_name(name): checked_shape(name, shape) for name, shape in shapes.items()},
+        {canonical_name(name): open_shape(name, shape) for name, shape in shapes.items()},
         {canonical_name(name): _constant(name, value) for name, value in constants.items()},
         {canonical_name(name): header for name, header in columns.items()},
         {canonical_name(name): headers[name] for name in written}
@@ -83,6 +92,26 @@ def checked_options(
     for name in options.constants.keys() & {*(names or ()), *options.columns}:
         raise OptionError(f"{name} is given both as an input and as a constant")
     return options
+
+
+def kept_value(name: str) -> str:
+    """The output for a definition that a loss uses."""
+    return f"value.{name}"
+
+
+def checked_names(option: str, names: Any) -> list[str] | None:
+    if isinstance(names, Iterable):
+        names = [names] if isinstance(names, str) else list(names)
+    if names is None or (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        return names
+    raise OptionError(f"{option} must be a list of names, not {names!r}")
+
+
+def open_shape(name: str, shape: Any) -> OpenShape:
+    if not isinstance(shape, tuple | list) or None not in shape:
+        return checked_shape(name, shape)
+    sizes = iter(checked_shape(name, [size for size in shape if size is not None]))
+    return tuple(size and next(sizes) for size in shape)
 
 
 def checked_shape(name: str, shape: Any) -> tuple[int, ...]:

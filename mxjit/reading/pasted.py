@@ -22,7 +22,9 @@ from mxjit.reading.meaning.remarks import quote_unread
 from mxjit.reading.meaning.rows import LAST_STEP, longest_lag, refuse_group_effects
 from mxjit.reading.meaning.targets import left_side, transform_of
 from mxjit.reading.names import FEATURES, INDEX_LETTERS
-from mxjit.reading.reading import Input, Reading, Shapes, reporting
+from mxjit.reading.options import OpenShape
+from mxjit.reading.reading import Input, Reading, Shapes
+from mxjit.reading.reporting import reporting
 from mxjit.reading.rules import STRUCTURE, guess, keep, recording, rule
 
 
@@ -30,7 +32,9 @@ class PastedReading(Reading):
     def _read(self) -> None:
         options = self._options
         with recording() as guesses:
-            self.parsed = syntax.parse(self.formula, names=options.spellings)
+            self.parsed = syntax.parse(
+                self.formula, names=(*options.spellings, *options.results), functions=options.functions
+            )
             self._plan = plan_formula(self.parsed, options)
         # Each index of `y_{it}` may number the rows. In a table they all do; elsewhere, those that have no axis.
         self._within: list[Lowered] = []
@@ -51,7 +55,7 @@ class PastedReading(Reading):
         self.inputs = tuple(map(self._input, plan.inputs))
         self.constants = {name: options.constants[name] for name in self.graph.named_inputs("constant")}
         self.result, self.left_side, self.target = plan.result.name, left_side(plan), plan.target
-        self.open_head = layers.takes_head(plan.result.right)
+        self.open_head, self.results = layers.takes_head(plan.result.right), tuple(plan.results)
 
     @property
     def link(self) -> Literal["probability", "mean"] | None:
@@ -64,7 +68,7 @@ class PastedReading(Reading):
     def through_link(self) -> Reading:
         return PastedReading(self.formula, replace(self._options, through_link=True))
 
-    def known_shapes(self) -> dict[str, tuple[int, ...]]:
+    def known_shapes(self) -> dict[str, OpenShape]:
         shapes = self._options.all_shapes
         given = {name: shapes[name] for name in self.input_names if name in shapes}
         if len(given) < len(self.inputs) and (shapes or self._plan.declared):

@@ -13,10 +13,13 @@ from mxjit.language import core, tree
 from mxjit.language.vocabulary import function_named
 from mxjit.reading import syntax
 from mxjit.reading.explicit import ExplicitReading
-from mxjit.reading.options import checked_options
+from mxjit.reading.losses import names_in_loss
+from mxjit.reading.options import checked_names, checked_options
 from mxjit.reading.pasted import PastedReading
-from mxjit.reading.reading import Reading, announce
+from mxjit.reading.reading import Reading
+from mxjit.reading.reporting import announce
 from mxjit.reading.rules import recording
+from mxjit.reading.syntax import canonical_name
 
 
 def read(
@@ -30,11 +33,14 @@ def read(
     aliases: Mapping[str, str] | None = None,
     target: str | None = None,
     strict: bool = False,
+    results: Sequence[str] | None = None,
+    functions: Iterable[str] | None = None,
+    loss: str | None = None,
 ) -> Reading:
     """Read a formula. `headers` are the data's columns, the target's included; `columns` maps symbols to them.
 
     `aliases` are other names for headers, which count as if the columns were called so, unless they name a function.
-    With `strict`, any guess is an error.
+    With `strict`, any guess is an error. `functions` names the caller's own. A `loss` may use the formula's symbols.
     """
     if not isinstance(formula, str):
         raise OptionError(f"the formula must be text, not {type(formula).__name__}")
@@ -42,7 +48,17 @@ def read(
         raise OptionError(f"strict must be True or False, not {strict!r}")
     known = {name: header for name, header in (aliases or {}).items() if function_named(name) is None}
     known |= {header: header for header in headers}
-    options = replace(checked_options(inputs, shapes, constants, columns, known, target), strict=strict)
+    options = checked_options(inputs, shapes, constants, columns, known, target)
+    options = replace(
+        options,
+        strict=strict,
+        results=tuple(map(canonical_name, checked_names("results", results) or ())),
+        functions={
+            function_named(name) or canonical_name(name): name for name in checked_names("functions", functions) or ()
+        },
+        loss=loss,
+        wanted=frozenset(names_in_loss(loss, options.spellings) if loss else ()),
+    )
     if core.is_explicit(formula):
         explicit = ExplicitReading(formula, options)
         explicit.warn_of_unused()

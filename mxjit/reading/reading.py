@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from mxjit.ir import reserved
-from mxjit.ir.errors import FormulaError, OptionError, ShapeError, Span, doubt, pointing_into
-from mxjit.ir.graph import Graph
-from mxjit.ir.types import Array, concrete
+from mxjit.ir import notation, ops, reserved
+from mxjit.ir.errors import FormulaError, OptionError, ShapeError, Span, pointing_into
+from mxjit.ir.graph import Graph, walk
+from mxjit.ir.types import Array, Dim, free_length
 from mxjit.language import core, tree
 from mxjit.language.printers.printing import dump
 from mxjit.model.program import Deferred, Init, Program, Transform
 from mxjit.passes.objective import Head, head_of
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.shapes import Inference
-from mxjit.reading.algebra import Task
+from mxjit.passes.shapes.lookups import lookups_by_input, symbol_behind
+from mxjit.reading.algebra import Probe, Task, check_calls
 from mxjit.reading.explanation import explain
-from mxjit.reading.options import Options, checked_shape, checked_sizes
-from mxjit.reading.rules import Guess, keep, ranked, recording
+from mxjit.reading.losses import Objective
+from mxjit.reading.options import OpenShape, Options, checked_sizes, kept_value, open_shape
+from mxjit.reading.reporting import announce, reporting
+from mxjit.reading.rules import Guess, ranked, recording
 
-Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
+Shapes: TypeAlias = Mapping[str, tuple[Dim | None, ...]]
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,9 @@ class Input:
     is_past: bool = False
     # The most steps that the formula looks back into that past, or None if it does not fix them.
     longest_lag: int | None = None
+    # The learnt tables that it is looked up in, and whether it is looked up in any but a fixed one, as a mask is.
+    tables: tuple[str, ...] = ()
+    numbers_rows: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,7 @@ class Reading(ABC):
     """Names and roles. It pickles and copies by being read again, without repeating its warnings."""
 
     parsed: tree.Formula
-    # Untyped, with the single output `result`.
+    # Untyped, with an output for each result, and for each definition that the loss uses.
     graph: Graph
     inputs: tuple[Input, ...]
     # The values of the graph's inputs with the role "constant". Scalar constants are folded in.
@@ -72,12 +78,19 @@ class Reading(ABC):
     target: str | None
     # As `Program.open_head`.
     open_head = False
+    # The names of the results, if they are to be given as a tuple.
+    results: tuple[str, ...] = ()
 
     def __init__(self, formula: str, options: Options) -> None:
         self.formula = formula
         self._options = options
         with reporting(formula), recording() as guesses:
             self._read()
+            self._check_functions()
+        self.inputs = tuple(map(self._with_tables, self.inputs))
+        self._objective = (
+            None if options.loss is None else Objective.read(options.loss, self.graph, self.result, options)
+        )
         self.guesses = self._allowed(guesses)
         self._announced = set(self.guesses)
 
@@ -99,7 +112,7 @@ class Reading(ABC):
     def _is_defined(self, name: str) -> bool: ...
 
     @abstractmethod
-    def known_shapes(self) -> dict[str, tuple[int, ...]]:
+    def known_shapes(self) -> dict[str, OpenShape]:
         """The per-sample shapes of those inputs that `shapes`, declarations and what follows from them settle."""
 
     def states_shape_of(self, name: str) -> bool:
@@ -123,6 +136,18 @@ class Reading(ABC):
     def parameters(self) -> tuple[str, ...]:
         return tuple(self.graph.named_inputs("param"))
 
+    @cached_property
+    def statistics(self) -> tuple[str, ...]:
+        return tuple(self.graph.named_inputs("statistic"))
+
+    @cached_property
+    def functions(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(node.attrs["function"] for node in self.graph.nodes if node.op is notation.call))
+
+    @property
+    def needs_target(self) -> bool:
+        return self._objective is None or self._objective.target is not None
+
     @property
     def tree(self) -> str:
         """The syntax tree as text, for dumps."""
@@ -138,28 +163,35 @@ class Reading(ABC):
     @cached_property
     def explanation(self) -> str:
         """The text of `explain()` while sizes are open."""
-        return explain(self.graph, self.left_side, self.guesses, self._options.all_shapes, self._notes())
+        return explain(self.graph, self._outputs, self.guesses, self._options.all_shapes, self._notes())
 
     def settled(self) -> bool:
         """Whether `specialize({})` needs no shape from data."""
         return len(self.known_shapes()) == len(self.inputs)
 
-    def head(self, shapes: Mapping[str, Sequence[int]], hidden: int | Sequence[int] = 64) -> Head | None:
+    def head(
+        self,
+        shapes: Mapping[str, Sequence[int | None]],
+        hidden: int | Sequence[int] = 64,
+        levels: Mapping[str, int] | None = None,
+    ) -> Head | None:
         """The activation that the result ends in, whatever is later asked of its size. No guess is kept or refused."""
         widths = checked_sizes("hidden", hidden)
-        task = Task(widths, outputs_if_free=max(2, widths[0]))  # a softmax of one entry would not show
+        task = Task(widths, outputs_if_free=max(2, widths[0]), levels=levels or {})  # a softmax of one would not show
         with reporting(self.formula), recording():
-            inference, _ = self._infer(self._options.all_shapes | self._input_shapes(shapes), task, Pipeline())
+            inference, _ = self._infer(self._all_shapes(shapes), task, Pipeline())
         return head_of(inference.typed)
 
     def specialize(
         self,
-        shapes: Mapping[str, Sequence[int]],
+        shapes: Mapping[str, Sequence[int | None]],
         *,
         hidden: int | Sequence[int] = 64,
         outputs: int | None = None,
         result_shape: Sequence[int] | None = None,
         head: Head | None = None,
+        levels: Mapping[str, int] | None = None,
+        probe: Probe | None = None,
         pipeline: Pipeline | None = None,
     ) -> Program:
         """The Program for inputs of these per-sample shapes.
@@ -167,29 +199,55 @@ class Reading(ABC):
         `outputs` is the size of a free last axis of the result: the classes under softmax, or else 1 for one number.
         A free result of one number has the shape (). `result_shape=()` insists on one number, as a target column
         does: coefficients of vectors become vectors, and a ShapeError says so if that is not enough. With a `head`, the
-        result is taken for its logits.
+        result is taken for its logits. `levels` are the rows of the tables that an input is looked up in, and `probe`
+        tries the caller's own functions.
         """
         classes = None if outputs is None else checked_sizes("outputs", outputs)[0]
         wanted = None if result_shape is None else tuple(result_shape)
-        task = Task(checked_sizes("hidden", hidden), classes, wanted, head)
-        given, pipeline = self._options.all_shapes | self._input_shapes(shapes), pipeline or Pipeline()
+        task = Task(checked_sizes("hidden", hidden), classes, wanted, head, levels=levels or {}, probe=probe)
+        given, pipeline = self._all_shapes(shapes), pipeline or Pipeline()
         with reporting(self.formula), recording() as recorded:
             inference, inits = self._infer(given, task, pipeline)
-            typed = pipeline.record("shapes", inference.typed)
+            if probe:
+                check_calls(inference, probe)
+            results = {name: node for name, node in inference.typed.outputs.items() if reserved.is_result(name)}
+            typed = pipeline.record("shapes", inference.typed.giving(results))
         guesses = self._allowed(recorded)
         announce(each for each in guesses if each not in self._announced)
         self._announced.update(guesses)
-        named = {**typed.named_inputs(), self.left_side: typed.outputs[reserved.RESULT]}
+        named = {**typed.named_inputs(), **dict(zip(self._outputs, results.values(), strict=False))}
         sizes = {name: f"size, {size}" for name, size in inference.named_sizes.items() if name in self._places()}
-        solved = {name: concrete(node.shape) for name, node in named.items()}
-        explanation = explain(inference.core, self.left_side, guesses, solved, self._notes() | sizes)
+        solved = {name: node.shape for name, node in named.items()}
+        explanation = explain(inference.core, self._outputs, guesses, solved, self._notes() | sizes)
         explicit = Deferred(lambda: self._explicit(inference, inits))
-        return Program(self.formula, typed, inits, explanation, self.open_head and not head, explicit)
+        objective, open_head = (
+            self._objective.typed(inference) if self._objective else None,
+            self.open_head and not head,
+        )
+        return Program(self.formula, typed, inits, explanation, open_head, explicit, objective, inference.found.longest)
+
+    @property
+    def _outputs(self) -> list[str]:
+        """What the formula calls each output of its graph."""
+        kept = (name.removeprefix(kept_value("")) for name in self.graph.outputs if not reserved.is_result(name))
+        return [self.left_side, *self.results[1:], *kept]
+
+    def _check_functions(self) -> None:
+        for name in (name for name in self._options.functions.values() if name not in self.functions):
+            raise OptionError(f"functions names {name}, which the formula does not call")
+        for name in (name for name in self.functions if name in core.FUNCTIONS or name in self.graph.named_inputs()):
+            raise OptionError(f"functions names {name}, which already has a meaning", help="call it something else")
+
+    def _with_tables(self, symbol: Input) -> Input:
+        looked_up = (node.args[0] for node in lookups_by_input(self.graph).get(symbol.name, ()))
+        tables = [table for table in looked_up if any(node.op is ops.input_ for node in walk([table]))]
+        learnt = (each.attrs["name"] for each in map(symbol_behind, tables) if each and each.attrs["role"] == "param")
+        return replace(symbol, tables=tuple(dict.fromkeys(learnt)), numbers_rows=bool(tables))
 
     def _explicit(self, inference: Inference, inits: Mapping[str, Init]) -> str:
         columns = {each.name: each.column for each in self.inputs if each.column}
         transform = (self.result, self.transform.forward, self.transform.inverse) if self.transform else None
-        return core.explicit_text(inference, self.left_side, inits, self.constants, columns, transform)
+        return core.explicit_text(inference, self._outputs, inits, self.constants, columns, transform)
 
     def _allowed(self, guesses: Iterable[Guess]) -> tuple[Guess, ...]:
         found = ranked(guesses)
@@ -199,16 +257,20 @@ class Reading(ABC):
                 raise FormulaError(f"strict forbids the guess that {each.chosen}", at=each.span, help=help)
         return found
 
-    def _input_shapes(self, shapes: Mapping[str, Sequence[int]]) -> dict[str, tuple[int, ...]]:
-        given = {name: checked_shape(name, shape) for name, shape in shapes.items()}
+    def _all_shapes(self, shapes: Mapping[str, Sequence[int | None]]) -> Shapes:
+        """The options' and the inputs', with a name for each free length."""
+        given = {name: open_shape(name, shape) for name, shape in shapes.items()}
         for name, stated in self._options.shapes.items():
-            if given.get(name, stated) != stated:
-                raise ShapeError(f"{name} has the shape {given[name]} per sample, but shapes gives it {stated}")
+            shape = given.get(name, stated)
+            if len(shape) != len(stated) or any(b not in (None, a) for a, b in zip(shape, stated, strict=True)):
+                raise ShapeError(f"{name} has the shape {shape} per sample, but shapes gives it {stated}")
         if any(name not in given for name in self.input_names):
             given = self.known_shapes() | given
         if missing := [name for name in self.input_names if name not in given]:
             raise OptionError(f"the shape of {missing[0]} is not known", help=f"pass shapes={{'{missing[0]}': (…)}}")
-        return given
+        lengths = map(free_length, itertools.count(1))
+        named = {name: tuple(size or next(lengths) for size in given[name]) for name in self.input_names}
+        return {**self._options.all_shapes, **given, **named}
 
     def _notes(self) -> dict[str, str]:
         constants = self._options.constants.items()
@@ -217,20 +279,3 @@ class Reading(ABC):
             if each.all_features or each.column:
                 notes[each.name] = "all feature columns" if each.all_features else f"the column {each.column}"
         return notes
-
-
-def announce(guesses: Iterable[Guess]) -> None:
-    found = list(guesses)
-    keep(*found)
-    for text in dict.fromkeys(str(each) for each in found if each.warn):
-        doubt(text)
-
-
-@contextmanager
-def reporting(formula: str) -> Iterator[None]:
-    """Errors raised inside show the formula."""
-    with pointing_into(formula):
-        try:
-            yield
-        except RecursionError:
-            raise FormulaError("the formula's functions and brackets are nested too deeply") from None

@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from mxjit.ir import notation, ops
 from mxjit.ir.errors import Label, ShapeError
 from mxjit.ir.node import Node
+from mxjit.passes.shapes.layers import LAYERS
 from mxjit.passes.shapes.spelling import brief
 
-_NUMBERS = (ops.const, notation.size, notation.index, notation.count, notation.recurrence)
+_NUMBERS = (ops.const, notation.size, notation.index, notation.count, notation.recurrence, notation.training)
 
 
 def refusal(operand: Node, rank: int, names: Mapping[Node, str], problem: str, help: str | None = None) -> ShapeError:
@@ -25,10 +26,6 @@ def counted_axes(count: int) -> str:
     return f"{count} {'axis' if count == 1 else 'axes'}"
 
 
-def convolution_dims(node: Node, rank: int) -> int:
-    return int(node.attrs["dims"] or (2 if rank > 2 else 1))
-
-
 def rank_of(node: Node, ranks: Sequence[int], names: Mapping[Node, str]) -> int:
     """The rank of a node whose operands have these ranks."""
     if node.op.elementwise:
@@ -37,6 +34,10 @@ def rank_of(node: Node, ranks: Sequence[int], names: Mapping[Node, str]) -> int:
         return 0
     if node.op is notation.filled:
         return 2 if node.attrs["function"] == "identity" else 1
+    if node.op is notation.noise:
+        return len(ranks)
+    if node.op is notation.call:
+        return int(node.attrs.get("rank", ranks[0]))
     rank, extra, attrs = ranks[0], len(ranks) - 1, node.attrs
 
     def require(holds: bool, problem: str, place: int = 0) -> None:
@@ -47,6 +48,8 @@ def rank_of(node: Node, ranks: Sequence[int], names: Mapping[Node, str]) -> int:
     def require_axis(axes: int) -> None:
         require(-axes <= attrs["axis"] < axes, f"so it has no axis {attrs['axis']}")
 
+    if node.op in LAYERS:
+        return LAYERS[node.op](node).rank(ranks, require)
     match node.op:
         case notation.matmul:
             require(min(ranks) > 0, "but @ takes vectors and matrices", ranks.index(min(ranks)))
@@ -97,16 +100,11 @@ def rank_of(node: Node, ranks: Sequence[int], names: Mapping[Node, str]) -> int:
         case notation.steps:
             require(rank in (1, 2), "but a sequence has the shape (steps) or (steps, features)")
             return 2
-        case notation.convolve:
-            dims = convolution_dims(node, rank)
-            wanted = "(steps, channels)" if dims == 1 else "(channels, height, width)"
-            require(rank in (dims, dims + 1), f"but this convolution takes {wanted}")
-            require(ranks[2] == 1, "but a convolution's bias is a vector", 2)
-            return dims + 1
-        case notation.split_heads | notation.causal:
-            require(rank == 2 or (rank > 2 and node.op is notation.causal), "but attention takes sequences")
-            return rank + (node.op is notation.split_heads)
-        case notation.merge_heads:
-            require(0 < rank < 4, "so its parts cannot be joined")
-            return max(1, rank - 1)
+        case notation.interleaved:
+            for place, each in enumerate(ranks):
+                require(each == rank, "so it does not match the other parts", place)
+            require_axis(rank)
+        case notation.lookup:
+            require(rank > 0, "so it has no rows to look up")
+            return rank - 1 + ranks[1]
     return rank

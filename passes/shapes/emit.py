@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from mxjit.ir import notation, ops
 from mxjit.ir.errors import Error, FormulaError, Label, ShapeError
 from mxjit.ir.node import Node, at
-from mxjit.ir.types import Type
-from mxjit.passes.shapes.arrays import Randomness, along, array_op, filled, reduced, sliced
-from mxjit.passes.shapes.indices import linear_form
-from mxjit.passes.shapes.linear import Size
+from mxjit.ir.types import Dim, Shape, Type, is_fixed
+from mxjit.passes.shapes.arrays import along, array_op, filled, reduced
+from mxjit.passes.shapes.entries import Entries, as_number, linear, read_at
+from mxjit.passes.shapes.layers import LAYERS
+from mxjit.passes.shapes.linear import Linear
+from mxjit.passes.shapes.lookups import lookups_by_input, symbol_behind
 from mxjit.passes.shapes.sizes import SizeConstraints
-from mxjit.passes.shapes.spelling import brief
-from mxjit.passes.shapes.values import Stride, Value, aligned, joint_extents, read_axis, spread, sum_of_product
+from mxjit.passes.shapes.training import Training
+from mxjit.passes.shapes.values import Value, counter, elementwise, joint_extents, spread, sum_of_product
 
 MAX_AXES = 12
 
@@ -25,21 +28,23 @@ class OpenLoop:
 
     node: Node
     # Indices from outside, which every state carries as leading axes.
-    outer: dict[Node, int]
+    outer: dict[Node, Dim]
     earlier: dict[tuple[str, int], Value] = field(default_factory=dict)
     steps: dict[Node, Node] = field(default_factory=dict)
     stepped: dict[Node, Value] = field(default_factory=dict)
+    # What each step sees of a statistic: its read, the value, and the momentum.
+    observed: list[tuple[Node, Value, float]] = field(default_factory=list)
 
 
-class Emitter:
+class Emitter(Entries):
     def __init__(self, sizes: SizeConstraints) -> None:
-        self.sizes = sizes
-        self.graph = sizes.graph
+        super().__init__(sizes)
         self.values: dict[Node, Value] = {}
-        # The reads that fall partly outside their arrays, where they give zero.
-        self.padded: list[Node] = []
         self._free = _free_indices(self.graph.nodes)
-        self._randomness = Randomness()
+        self.training = Training()
+        self._integers = lookups_by_input(self.graph)
+        self._streams = itertools.count()
+        self.inputs: dict[Node, Node] = {}
         self.loops: dict[Node, OpenLoop] = {}
         # The nodes that need an earlier step of a state, with the time index of their loop.
         self.inside: dict[Node, Node] = {}
@@ -52,27 +57,6 @@ class Emitter:
                 except Error as error:
                     error.at = error.at if error.at.span else Label(node.span)
                     raise
-
-    def shape(self, node: Node) -> tuple[int, ...]:
-        shape = tuple(map(self.solved, self.sizes.shapes[node]))
-        if min(shape, default=1) < 1:
-            raise ShapeError(f"{self._name(node)} would have no entries")
-        return shape
-
-    def count(self, index: Node) -> int:
-        count = self.solved(self.sizes.ranges.of[index].count)
-        if count < 1:
-            raise ShapeError(f"the index {index.attrs['name']} has no values: its range is empty")
-        return count
-
-    def _name(self, node: Node) -> str:
-        return brief(node, self.graph.names)
-
-    def solved(self, size: Size) -> int:
-        value = self.sizes.solver.value(size)
-        if value is None:
-            raise ShapeError("nothing settles a size here", help="pass shapes=…, or declare it, as in W ∈ ℝ^{4×5}")
-        return value
 
     def _emit(self, node: Node) -> None:
         if node.op is notation.recurrence:
@@ -106,14 +90,18 @@ class Emitter:
     def _value(self, node: Node) -> Value:
         match node.op:
             case ops.input_:
-                return Value(ops.declare(node.attrs["name"], node.attrs["role"], Type("f64", self.shape(node))))
+                return self._input(node)
+            case notation.training:
+                return Value(self.training.flag)
+            case notation.noise:
+                return Value(self.training.noise(node.attrs["function"], self.shape(node), node.attrs["stream"]))
             case ops.const:
                 return Value(node)
             case notation.size | notation.length | notation.count:
-                return Value(ops.number(self.solved(self.sizes.number(node))))
+                return Value(as_number(self.form(self.sizes.number(node))))
             case notation.index:
-                counter, first = ops.iota(size=self.count(node), dtype="f64"), self.sizes.ranges.of[node].first
-                return Value(counter + first if first else counter, (node,))
+                places, first = counter(self.count(node)), self.sizes.ranges.of[node].first
+                return Value(places + first if first else places, (node,))
             case notation.filled:
                 return Value(filled(self.shape(node)))
             case notation.previous:
@@ -126,7 +114,7 @@ class Emitter:
                 return self._reduce(node)
         args = [self._operand(arg, node) for arg in node.args]
         if node.op.elementwise:
-            return _elementwise(node, args)
+            return elementwise(node.op, args)
         if node.op is notation.tabulate:
             body = self._over(args[0], node.args[1:])
             return Value(body.node, body.indices[: body.lead - len(node.args) + 1])
@@ -134,16 +122,43 @@ class Emitter:
             body = self._over(args[0], node.args[1:])
             return body.holding(along(node, body.node, body.lead - 1))
         if node.op is notation.sliced:
-            axis, start = node.attrs["axis"], self.solved(self.sizes.bounds(node)[0])
-            return sliced(args[0], axis, start, self.shape(node)[axis])
+            return self.sliced(node, args[0])
         if node.op is notation.dropout:
-            return args[0].holding(self._randomness.dropout(args[0].node, node.attrs["rate"], node.attrs["stream"]))
-        return array_op(node, args, self.shape(node))
+            return self._dropout(node, args[0])
+        if node.op is notation.call:
+            return _call(node, args, self.shape(node), next(self._streams))
+        return self._layer(node, args) if node.op in LAYERS else array_op(node, args, self.shape(node))
 
-    def _over(self, value: Value, indices: Sequence[Node]) -> Value:
-        """The value with these as its last indices."""
-        others = {index: extent for index, extent in value.extents.items() if index not in indices}
-        return spread(value, others | {index: self.count(index) for index in indices})
+    def _input(self, node: Node) -> Value:
+        name, role, shape = node.attrs["name"], node.attrs["role"], self.shape(node)
+        if role != "data" and not is_fixed(shape):
+            help = f"give {name} a shape for the longest sequence, and read its rows, as in {name}_t"
+            raise ShapeError(f"{name} would need an entry for each step, but their number is free", help=help)
+        self.inputs[node] = symbol = ops.declare(name, role, Type("i64" if name in self._integers else "f64", shape))
+        return Value(ops.cast(symbol, dtype="f64") if name in self._integers else symbol)
+
+    def _dropout(self, node: Node, x: Value) -> Value:
+        """Each step of a loop has draws of its own."""
+        time, stream = self.inside.get(node), node.attrs["stream"]
+        draws = self.training.uniform((self.count(time), *x.node.shape) if time else x.node.shape, stream)
+        draws = self._current(Value(draws, (time,)), time).node if time else draws
+        return x.holding(self.training.dropout(x.node, draws, node.attrs["rate"]))
+
+    def _layer(self, node: Node, args: Sequence[Value]) -> Value:
+        value, time = LAYERS[node.op](node).build(args, self.shape(node), self.training), self.inside.get(node)
+        for read, seen in self.training.observed:
+            if time:
+                self.loops[time].observed.append((read, seen, node.attrs["momentum"]))
+            else:
+                self._update(read, seen, node.attrs["momentum"])
+        self.training.observed.clear()
+        return value
+
+    def _update(self, read: Node, seen: Value, momentum: float) -> None:
+        symbol = symbol_behind(read)
+        if symbol is None or symbol.attrs["role"] != "statistic":
+            raise FormulaError(f"{self.name(read)} is no statistic, so batch_norm cannot update it", at=read.span)
+        self.training.update(read, self.inputs[symbol], seen, momentum)
 
     def _element(self, node: Node) -> Value:
         array = node.args[0]
@@ -151,40 +166,21 @@ class Emitter:
         for axis in range(len(node.args) - 1):
             start, strides = self.position(node, axis)
             if any(stride.index is self.inside.get(array) for stride in strides):
-                raise FormulaError(f"within its recurrence, {self._name(node)} takes its step twice")
-            length = self.shape(array)[axis]
+                raise FormulaError(f"within its recurrence, {self.name(node)} takes its step twice")
             if axis == 0 and array.op is notation.history and not strides and self._is_final(array, start):
                 value = self._finals[array.args[0], array.attrs["state"]]
-                continue
-            moves = [stride.step * (stride.count - 1) for stride in strides]
-            lowest, highest = (start + sum(bound(move, 0) for move in moves) for bound in (min, max))
-            if highest < 0 or lowest >= length:
-                raise ShapeError(f"{self._name(node)} does not exist: {self._name(array)} has {length} entries")
-            if lowest < 0 or highest >= length:
-                if not node.attrs.get("padded", True):
-                    message = f"{self._name(node)} reaches outside the {length} entries of {self._name(array)}"
-                    raise ShapeError(message, help="narrow the index's range, or write padded(…)[…] to read zero there")
-                self.padded.append(node)
-            value = read_axis(value, start, strides)
+            else:
+                value = self.read(node, axis, value)
         return value
 
-    def position(self, read: Node, axis: int) -> tuple[int, list[Stride]]:
-        """The offset at the first value of every index, and how each index moves it."""
-        array, form, firsts = read.args[0], linear_form(read.args[axis + 1]), read.attrs.get("firsts")
-        if not form.terms and form.constant < 0 and not firsts:
-            return self.shape(array)[axis] + form.constant, []  # from the end, as in Python
-        start, strides = form.constant - (firsts[axis] if firsts else self.sizes.firsts[array, axis]), []
-        for atom, factor in form.terms.items():
-            if atom.op is notation.index:
-                start += factor * self.sizes.ranges.of[atom].first
-                strides.append(Stride(atom, factor, self.count(atom)))
-            else:
-                start += factor * self.solved(self.sizes.number(atom))
-        return start, strides
-
-    def _is_final(self, history: Node, offset: int) -> bool:
+    def _is_final(self, history: Node, offset: Linear[str]) -> bool:
         loop = history.args[0]
-        return bool(offset == (0 if loop.attrs["reverse"] else self.count(loop.args[0]) - 1))
+        return offset == (Linear(0) if loop.attrs["reverse"] else linear(self.count(loop.args[0])) - 1)
+
+    def _over(self, value: Value, indices: Sequence[Node]) -> Value:
+        """The value with these as its last indices."""
+        others = {index: extent for index, extent in value.extents.items() if index not in indices}
+        return spread(value, others | {index: self.count(index) for index in indices})
 
     def _reduce(self, node: Node) -> Value:
         body, *indices = node.args
@@ -198,7 +194,7 @@ class Emitter:
                 total = sum_of_product(inside, indices)
                 for factor in factors:
                     if not any(factor is each for each in inside):
-                        total = _elementwise(body, [factor, total])
+                        total = elementwise(body.op, [factor, total])
                 return total
         value = self._over(self._operand(body, node), indices)
         kept = value.lead - len(indices)
@@ -232,13 +228,16 @@ class Emitter:
                 carries.append(ops.Carry(current, spread(self.values[next(starts)], loop.outer, shape).node, following))
                 following = current
         length, outer = self.count(time), tuple(loop.outer)
-        finals, stacked = ops.Loop(carries, loop.steps, list(kept.values()), length, node.attrs["reverse"]).closed()
-        for state, history in zip(kept, stacked, strict=True):
+        each_step = [*kept.values(), *(seen.node for _, seen, _ in loop.observed)]
+        finals, stacked = ops.Loop(carries, loop.steps, each_step, length, node.attrs["reverse"]).closed()
+        for (read, seen, momentum), history in zip(loop.observed, stacked[len(kept) :], strict=True):
+            self._update(read, Value(history, (time, *seen.indices)), momentum)
+        for state, history in zip(kept, stacked, strict=False):
             self._histories[node, state] = Value(ops.move_axis(history, 0, len(outer)), outer)
         for state, lags in zip(states, node.attrs["lags"], strict=True):
-            end = 0 if node.attrs["reverse"] else length - 1
-            final = finals[newest[state]] if lags else ops.element(self._histories[node, state].node, len(outer), end)
-            self._finals[node, state] = Value(final, outer)
+            end = Linear(0) if node.attrs["reverse"] else linear(length) - 1
+            final = Value(finals[newest[state]], outer) if lags else read_at(self._histories[node, state], end, [])
+            self._finals[node, state] = final
 
     def _needs_every_step(self, loop: Node, state: str) -> bool:
         for history in (user for user in self.graph.users[loop] if user.attrs["state"] == state):
@@ -253,11 +252,11 @@ class Emitter:
         return False
 
 
-def _elementwise(node: Node, args: Sequence[Value]) -> Value:
-    if not any(arg.indices for arg in args):
-        return Value(node.op(*(arg.node for arg in args)))
-    indices, rank = tuple(joint_extents(args)), max(len(arg.shape) for arg in args)
-    return Value(node.op(*(aligned(arg, indices, rank) for arg in args)), indices)
+def _call(node: Node, args: Sequence[Value], shape: Shape, stream: int) -> Value:
+    extents = joint_extents(args)
+    operands = (spread(arg, extents).node for arg in args)
+    attrs = {"function": node.attrs["function"], "shape": (*extents.values(), *shape), "lead": len(extents)}
+    return Value(ops.call(*operands, **attrs, stream=stream), tuple(extents))
 
 
 def _factors(product: Node, limit: int = 32) -> list[Node]:
@@ -278,7 +277,8 @@ def _free_indices(nodes: Sequence[Node]) -> dict[Node, tuple[Node, ...]]:
     for node in nodes:
         bound = node.args[1:] if node.op in (notation.reduce, notation.tabulate) else ()
         bound = node.args[:1] if node.op is notation.recurrence else bound
-        used = () if node.op in (notation.length, notation.count) else (each for arg in node.args for each in free[arg])
+        is_size = node.op in (notation.length, notation.count, notation.noise)
+        used = () if is_size else (each for arg in node.args for each in free[arg])
         free[node] = (
             (node,) if node.op is notation.index else tuple(each for each in dict.fromkeys(used) if each not in bound)
         )

@@ -62,6 +62,8 @@ class Reach:
     lowest: int | None
     highest: Size
     read: Node
+    # The step of an open index that skips entries.
+    stride: int = 1
 
 
 class Ranges:
@@ -111,6 +113,8 @@ class Ranges:
         lowest = self.solver.value(self._extreme(form, highest=False)) if len(indices) == len(form.terms) == 1 else None
         lowest = lowest if indices else 1  # the β_{p+1} after a sum up to p
         highest = self._extreme(form, highest=True)
+        if (strided := _strided_index(form, read)) is not None:
+            return Reach(self.solver.value(self._extreme(form, highest=False)), highest, read, form.terms[strided])
         # A left side's index covers the whole of any array but a parameter, and reads zero before its start.
         for index in indices if read.args[0].attrs.get("role") != "param" else ():
             if index.attrs["kind"] != "sum" and form.terms[index] == 1:
@@ -136,6 +140,7 @@ class Ranges:
 def _counted_from_zero(nodes: Sequence[Node]) -> set[Node]:
     """The open indices that share an axis with a sum from 0, as the k of `z_k / Σ_{j=0}^{K-1} z_j` does."""
     found = {node for node in nodes if node.op is notation.index and node.args and ops.value_of(node.args[0]) == 0}
+    found |= _strides_from_zero(nodes)
     axes: dict[tuple[Node, int], set[Node]] = {}
     for node in nodes if found else ():
         if node.op in (notation.element, notation.tabulate):
@@ -146,6 +151,26 @@ def _counted_from_zero(nodes: Sequence[Node]) -> set[Node]:
     while more := {index for shared in axes.values() if not found.isdisjoint(shared) for index in shared} - found:
         found |= more
     return found
+
+
+def _strided_index(form: Linear[Node], read: Node) -> Node | None:
+    """The i of `x_{2i+a}`, if it is open and the array is no parameter."""
+    found = (atom for atom, factor in form.terms.items() if atom.op is notation.index and not atom.args and factor > 1)
+    return None if read.args[0].attrs.get("role") == "param" else next(found, None)
+
+
+def _strides_from_zero(nodes: Sequence[Node]) -> set[Node]:
+    """Beside `x_{2i+1}` or `x_{2i+a}`, the strides along that axis start at 0, or they would skip its first entries."""
+    strides: dict[tuple[Node, int], dict[Node, bool]] = {}
+    for node in (node for node in nodes if node.op is notation.element):
+        for axis, form in enumerate(map(linear_form, node.args[1:])):
+            if (index := _strided_index(form, node)) is not None:
+                firsts = (ops.value_of(each.args[0]) if each.args else 1 for each in form.terms if each is not index)
+                shifts = [int(first or 0) for first in firsts]
+                is_ahead = form.constant + sum(shifts) >= (not shifts)
+                offsets = strides.setdefault((node.args[0], axis), {})
+                offsets[index] = offsets.get(index, False) or is_ahead
+    return {index for along in strides.values() if any(along.values()) for index in along}
 
 
 def first_position(reaches: Sequence[Reach], *, exact: bool) -> int:

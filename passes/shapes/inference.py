@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
-from mxjit.ir import reserved
 from mxjit.ir.errors import ShapeError
 from mxjit.ir.graph import Graph
-from mxjit.ir.types import concrete
+from mxjit.ir.types import rough_size
 from mxjit.passes.shapes.emit import Emitter
 from mxjit.passes.shapes.sizes import SizeConstraints
 
@@ -30,20 +28,22 @@ class Inference:
 
 
 def typed(sizes: SizeConstraints) -> Inference:
-    """Type a graph with the one output `result`, all of whose sizes are settled."""
+    """Type a graph all of whose sizes are settled."""
     core, found = sizes.graph, Emitter(sizes)
     names = {found.values[node].node: name for node, name in core.names.items() if node in found.values}
-    inputs = tuple(found.values[node].node for node in core.inputs)
-    graph = Graph(inputs, {}, names).returning({reserved.RESULT: found.values[core.outputs[reserved.RESULT]].node})
+    results = {name: found.values[node].node for name, node in core.outputs.items()}
+    graph = Graph(tuple(map(found.inputs.__getitem__, core.inputs)), {}, names).returning(
+        results | found.training.updates
+    )
     _check_memory(graph)
     return Inference(graph, core, found)
 
 
 def _check_memory(graph: Graph) -> None:
-    parameters = sum(math.prod(concrete(node.shape)) for node in graph.named_inputs("param").values())
+    parameters = sum(rough_size(node.shape) for node in graph.named_inputs("param").values())
     for node in graph.nodes:
-        for shape in (concrete(part.shape) for part in node.type.parts or [node.type]):
-            if math.prod(shape) > MAX_ENTRIES:
+        for shape in (part.shape for part in node.type.parts or [node.type]):
+            if rough_size(shape) > MAX_ENTRIES:
                 name = node.attrs.get("name") or graph.names.get(node, "a value")
                 message = f"{name} has the shape {shape}, which is too large to hold in memory"
                 raise ShapeError(message, at=node.span, help=f"the limit is {MAX_ENTRIES:,} entries")

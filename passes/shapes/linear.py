@@ -31,6 +31,7 @@ class Linear(Generic[K]):
 
 # Linear in numbered unknowns.
 Size: TypeAlias = Linear[int]
+Sizes: TypeAlias = tuple[Size, ...]
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Solver:
         self._count = 0
         self._solved: dict[int, Size] = {}
         self._waiting: list[_Derived] = []
+        # The unknowns that are to stay open, by name. Being the oldest, they are the last to be eliminated.
+        self.lengths: dict[str, Size] = {}
 
     def fresh(self) -> Size:
         self._count += 1
@@ -107,6 +110,12 @@ class Solver:
     def is_free(self, size: Size) -> bool:
         """Whether nothing decides this size, now or later."""
         unknowns = self.simplified(size).terms.keys()
-        return bool(unknowns) and not any(
-            unknowns & self.simplified(each.result).terms.keys() for each in self._waiting
-        )
+        decided = (*(each.result for each in self._waiting), *self.lengths.values())
+        return bool(unknowns) and not any(unknowns & self.simplified(each).terms.keys() for each in decided)
+
+    def in_lengths(self, size: Size) -> Linear[str] | None:
+        """The size as a number plus multiples of the free lengths, if it is one."""
+        size, names = self.simplified(size), {key: name for name, each in self.lengths.items() for key in each.terms}
+        if size.terms.keys() - names.keys():
+            return None
+        return Linear(size.constant, {names[key]: factor for key, factor in size.terms.items()})

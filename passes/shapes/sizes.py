@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -14,7 +12,7 @@ from mxjit.ir import notation, ops
 from mxjit.ir.errors import FormulaError, Label, ShapeError
 from mxjit.ir.graph import Graph, walk
 from mxjit.ir.node import Node
-from mxjit.passes.shapes.axes import convolution_dims
+from mxjit.ir.types import Dim
 from mxjit.passes.shapes.indices import (
     Ranges,
     Reach,
@@ -25,19 +23,18 @@ from mxjit.passes.shapes.indices import (
     linear_form,
     whole_number,
 )
-from mxjit.passes.shapes.linear import Linear, Size, Solver
+from mxjit.passes.shapes.layers import LAYERS
+from mxjit.passes.shapes.linear import Linear, Size, Sizes, Solver
 from mxjit.passes.shapes.spelling import brief
-
-Sizes: TypeAlias = tuple[Size, ...]
 
 ONE: Size = Linear(1)
 
 
 @dataclass(frozen=True)
 class Hint:
-    """What is known of a symbol's shape: a size or None for each axis, and why, to be shown where sizes clash."""
+    """What is known of a shape: a size, a free length or None for each axis, and why, for where sizes clash."""
 
-    sizes: tuple[int | None, ...]
+    sizes: tuple[Dim | None, ...]
     reason: str = ""
 
 
@@ -48,6 +45,8 @@ class SizeConstraints:
         self.graph = graph
         self.hints = hints
         self.solver = Solver()
+        free = (size for hint in hints.values() for size in hint.sizes if isinstance(size, str))
+        self.solver.lengths = {name: self.solver.fresh() for name in sorted(set(free))}
         self.shapes: dict[Node, Sizes] = {}
         self.named: dict[str, Size] = {}
         self.states: dict[str, Sizes] = {}
@@ -70,9 +69,16 @@ class SizeConstraints:
         for node in walk(graph.outputs.values(), stop=self.shapes):
             self.shapes[node] = self._shape(node, [self.shapes[arg] for arg in node.args])
 
-    def known_shape(self, node: Node) -> tuple[int, ...] | None:
-        sizes = [self.solver.value(size) for size in self.shapes[node]]
+    def known_shape(self, node: Node) -> tuple[Dim, ...] | None:
+        sizes = list(map(self.dim, self.shapes[node]))
         return None if None in sizes else tuple(size for size in sizes if size is not None)
+
+    def dim(self, size: Size) -> Dim | None:
+        """A number, or the name of the free length that this size is."""
+        form = self.solver.in_lengths(size)
+        if form is None or not form.terms:
+            return None if form is None else form.constant
+        return next(iter(form.terms)) if (form.constant, *form.terms.values()) == (0, 1) else None
 
     def number(self, node: Node) -> Size:
         """The value of a node that counts something."""
@@ -94,7 +100,7 @@ class SizeConstraints:
         return start, stop
 
     def describe(self, node: Node) -> str:
-        sizes = [str(self.solver.value(size) or "?") for size in self.shapes[node]]
+        sizes = [str(self.dim(size) or "?") for size in self.shapes[node]]
         return f"length {sizes[0]}" if len(sizes) == 1 else f"shape ({', '.join(sizes)})"
 
     def _name(self, node: Node) -> str:
@@ -122,9 +128,9 @@ class SizeConstraints:
                     values[step] = step.op.reference(*(values[arg] for arg in step.args), **step.attrs)
             return whole_number(node, float(values[node]))
 
-        return self._derive(node, [self._atom(each) for each in counts], compute)
+        return self.derive(node, [self._atom(each) for each in counts], compute)
 
-    def _derive(self, node: Node, operands: Sequence[Size], compute: Callable[..., int]) -> Size:
+    def derive(self, node: Node, operands: Sequence[Size], compute: Callable[..., int]) -> Size:
         def clash(value: int) -> ShapeError:
             return ShapeError(f"{self._name(node)} gives a size of {value}, which does not fit its use", at=node.span)
 
@@ -135,7 +141,7 @@ class SizeConstraints:
         labels = [Label(node.span, f"has {self.describe(node)}{self._reason(node)}") for node in (a, b)]
         return ShapeError(f"cannot {verb} {first}, and {second}", at=labels[1], also=labels[:1], help=help)
 
-    def _same(self, left: Sequence[Size], right: Sequence[Size], verb: str, a: Node, b: Node) -> None:
+    def same(self, left: Sequence[Size], right: Sequence[Size], verb: str, a: Node, b: Node) -> None:
         if len(left) != len(right) or not all(map(self.solver.equate, left, right)):
             raise self._clash(verb, a, b)
 
@@ -147,11 +153,14 @@ class SizeConstraints:
         if node.op.elementwise:
             return self._broadcast(node.args)
         match node.op:
-            case ops.input_:
-                known = self.hints[node.attrs["name"]].sizes
-                return tuple(self.solver.fresh() if size is None else Linear(size) for size in known)
-            case ops.const | notation.size | notation.length | notation.count:
+            case notation.call if node.attrs["function"] not in self.hints:
+                return shapes[0]
+            case ops.input_ | notation.call:
+                return tuple(map(self._hinted, self.hints[node.attrs.get("function") or node.attrs["name"]].sizes))
+            case ops.const | notation.size | notation.length | notation.count | notation.training:
                 return ()
+            case notation.noise:
+                return tuple(map(self.number, node.args))
             case notation.filled:
                 return (self.solver.fresh(),) * (2 if node.attrs["function"] == "identity" else 1)
             case notation.index:
@@ -170,9 +179,19 @@ class SizeConstraints:
                 return shapes[0] + shapes[1]
             case notation.joined:
                 return self._joined(node, shapes)
-            case notation.convolve:
-                return self._convolve(node, *shapes)
-        return self._unary(node, shapes[0])
+            case notation.interleaved:
+                for part, shape in zip(node.args, shapes, strict=True):
+                    self.same(shapes[0], shape, "interleave", node.args[0], part)
+                axis = node.attrs["axis"] % len(shapes[0])
+                return (*shapes[0][:axis], shapes[0][axis] * len(shapes), *shapes[0][axis + 1 :])
+            case notation.lookup:
+                return shapes[1] + shapes[0][1:]
+        return LAYERS[node.op](node).sizes(shapes, self) if node.op in LAYERS else self._unary(node, shapes[0])
+
+    def _hinted(self, size: Dim | None) -> Size:
+        if size is None:
+            return self.solver.fresh()
+        return self.solver.lengths[size] if isinstance(size, str) else Linear(size)
 
     def _unary(self, node: Node, x: Sizes) -> Sizes:
         match node.op:
@@ -204,10 +223,6 @@ class SizeConstraints:
                 return (*x[:axis], stop - start, *x[axis + 1 :])
             case notation.steps:
                 return x if len(x) == 2 else (*x, ONE)
-            case notation.split_heads:
-                return self._heads(node, x)
-            case notation.merge_heads:
-                return self._merged(node, x)
         return x
 
     def _broadcast(self, operands: Sequence[Node], trim: int = 0) -> Sizes:
@@ -236,14 +251,14 @@ class SizeConstraints:
             sizes = " and ".join(str(self.solver.value(size) or "?") for size in (left[-1], inner))
             raise self._clash("multiply", a, b, f"the inner sizes must be equal, but they are {sizes}")
         self.inner.append(inner)
-        if len(left) > 2 and len(right) > 2:
-            self._same(left[:-2], right[:-2], "multiply", a, b)
-        return (*(left[:-2] or right[:-2]), *left[-2:-1], *(right[-1:] if len(right) > 1 else ()))
+        shorter, stack = sorted((left[:-2], right[:-2]), key=len)
+        self.same(shorter, stack[len(stack) - len(shorter) :], "multiply", a, b)
+        return (*stack, *left[-2:-1], *(right[-1:] if len(right) > 1 else ()))
 
     def _matrix(self, node: Node, x: Sizes) -> Sizes:
         function = node.attrs["function"]
         if function == "flatten":
-            return x if len(x) == 1 else (self._derive(node, x, lambda *sizes: math.prod(sizes)),)
+            return x if len(x) == 1 else (self.derive(node, x, lambda *sizes: math.prod(sizes)),)
         if not self.solver.equate(x[0], x[-1]):
             operand = node.args[0]
             message = f"{function} takes a square matrix, but {self._name(operand)} has {self.describe(operand)}"
@@ -257,7 +272,7 @@ class SizeConstraints:
         axis = 0 if node.attrs["separator"] == ";" else len(shapes[0]) - 1
         rests = [(*shape[:axis], *shape[axis + 1 :]) for shape in shapes]
         for item, rest in zip(node.args, rests, strict=True):
-            self._same(rests[0], rest, "join", node.args[0], item)
+            self.same(rests[0], rest, "join", node.args[0], item)
         return (*rests[0][:axis], sum((shape[axis] for shape in shapes), Linear()), *rests[0][axis:])
 
     def _declared(self, node: Node, x: Sizes) -> None:
@@ -267,36 +282,6 @@ class SizeConstraints:
                 wanted = text if text == str(value) else f"{text} = {value}"
                 message = f"{self._name(node.args[0])} has {self.describe(node.args[0])}, but is declared with {wanted}"
                 raise ShapeError(message, at=written.span)
-
-    def _heads(self, node: Node, x: Sizes) -> Sizes:
-        heads = node.attrs["heads"]
-
-        def share(features: int) -> int:
-            if features % heads:
-                message = f"{features} features cannot be shared among {heads} heads"
-                raise ShapeError(message, at=node.span, help="choose heads=… so that it divides the size")
-            return int(features // heads)
-
-        return (*x[:-2], Linear(heads), x[-2], self._derive(node, x[-1:], share))
-
-    def _merged(self, node: Node, x: Sizes) -> Sizes:
-        heads = self.solver.value(x[0])
-        if len(x) == 1:
-            return x
-        return (*x[1:-1], x[-1] * heads if heads else self._derive(node, (x[0], x[-1]), operator.mul))
-
-    def _convolve(self, node: Node, x: Sizes, kernel: Sizes, bias: Sizes) -> Sizes:
-        dims, width = convolution_dims(node, len(x)), node.attrs["size"]
-        channels = ONE if len(x) == dims else x[-1 if dims == 1 else 0]
-        self._same(kernel, (*bias, channels, *[Linear(width)] * dims), "convolve", node.args[0], node.args[1])
-
-        def positions(length: int) -> int:
-            if length + 2 * node.attrs["padding"] < width:
-                raise ShapeError(f"a kernel of {width} does not fit in a length of {length}", at=node.span)
-            return int((length + 2 * node.attrs["padding"] - width) // node.attrs["stride"] + 1)
-
-        lengths = [self._derive(node, [length], positions) for length in (x[:1] if dims == 1 else x[-2:])]
-        return (*lengths, *bias) if dims == 1 else (*bias, *lengths)
 
     def _recurrence(self, node: Node) -> Sizes:
         states = node.attrs["states"]
@@ -322,15 +307,19 @@ class SizeConstraints:
                 if (number := ops.value_of(position)) is not None and number >= 0:
                     fixed.setdefault((node.args[0], axis), []).append(Reach(int(number), Linear(int(number)), node))
                 reaches.setdefault((node.args[0], axis), []).extend([reach] if reach else [])
-        for (array, axis), found in reaches.items():
+        # A table of which only the first rows are read waits for the other arrays to say how many.
+        for (array, axis), found in sorted(reaches.items(), key=lambda item: any(map(_of_first_rows, item[1]))):
             source = array.args[0] if array.op is notation.shaped else array
             exact = array.attrs.get("role") == "param" and (array, 1) not in reaches
             singles = fixed.get((array, axis), [])
             if exact and found and not any(reach.highest.terms for reach in found):
                 found += singles  # the c_4 beside a sum of c_i up to 3
             first = first_position(found or singles, exact=exact and bool(found))
-            if source.op is notation.tabulate and axis + 1 < len(source.args):
-                index = source.args[axis + 1]
+            table, place = (
+                (source.args[0], axis + len(source.args)) if source.op is notation.element else (source, axis + 1)
+            )
+            if table.op is notation.tabulate and place < len(table.args):
+                index = table.args[place]
                 own = self.ranges.of[index].first
                 first = own if index.args or not own else first
             elif source.op is notation.history and axis == 0:
@@ -349,9 +338,18 @@ class SizeConstraints:
                     self.solver.equate(*lasts)
 
     def _cover(self, array: Node, axis: int, reach: Reach, needed: Size) -> None:
+        length, open_part = self.solver.value(self.shapes[array][axis]), self.solver.simplified(needed)
+        if length and _of_first_rows(reach) and not self.solver.is_free(needed) and open_part.constant <= length:
+            return
+        if length and reach.stride > 1:  # as in pooling, what fills no window is left over
+            needed += (length - open_part.constant) % reach.stride
         if not self.solver.equate(self.shapes[array][axis], needed):
             name, position = self._name(array), self._name(reach.read.args[axis + 1])
             size, wanted = (self.solver.value(each) or "?" for each in (self.shapes[array][axis], needed))
             message = f"{name} has {size} entries along {position}, but {position} runs over {wanted}"
             label = Label(reach.read.span, f"{name} has {self.describe(array)}")
             raise ShapeError(message, at=label, help="arrays that share an index must have the same length along it")
+
+
+def _of_first_rows(reach: Reach) -> bool:
+    return bool(reach.read.attrs.get("first_rows"))

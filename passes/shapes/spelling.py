@@ -68,6 +68,8 @@ def spell(node: Node, texts: Sequence[str], names: Mapping[Node, str]) -> str:
             return f"|{texts[0]}|" + "^2" * bool(attrs["squared"])
         case notation.previous:
             return f"{attrs['state']}[{texts[0]} {'-+'[attrs['lag'] < 0]} {abs(attrs['lag'])}]"
+        case notation.lookup:
+            return f"{operands[0]}[{texts[1]}]"
         case notation.history:
             return str(attrs["state"])
         case notation.recurrence:
@@ -76,10 +78,10 @@ def spell(node: Node, texts: Sequence[str], names: Mapping[Node, str]) -> str:
             return f"{attrs['function']}[{', '.join(_range(index, names) for index in node.args[1:])}]({texts[0]})"
     name = attrs.get("function") or _SPELLINGS.get(node.op, node.op.name.removeprefix("notation."))
     name = "sum" if name == "norm" else name
-    if node.op is notation.along and attrs["axis"] == -1:
-        return f"{name}({', '.join(texts)})"
-    shown = {key: value for key, value in attrs.items() if key in ("axis", "heads", "rate", "stride", "padding")}
-    options = [f"{key}={value}" for key, value in shown.items() if value is not None]
+    name = f"{name}_pool" if node.op is notation.pool else name
+    usual = {"axis": -1 if node.op is notation.along else None, "dilation": 1, "groups": 1, "transposed": False}
+    shown = (key for key in ("heads", "rate", "k", "stride", "padding", *usual) if attrs.get(key) is not None)
+    options = [f"{key}={attrs[key]}" for key in shown if attrs[key] != usual.get(key)]
     return f"{name}({', '.join([*texts, *options])})"
 
 

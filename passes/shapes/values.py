@@ -9,11 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from mxjit.ir import ops
-from mxjit.ir.errors import FormulaError
-from mxjit.ir.node import Node
-from mxjit.ir.types import concrete
-
-MAX_UNROLLED = 4096
+from mxjit.ir.node import Node, Op
+from mxjit.ir.types import Dim, Shape, rough_size
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,22 +24,22 @@ class Value:
         return len(self.indices)
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         """The value's own shape, after the indices."""
-        return concrete(self.node.shape[self.lead :])
+        return self.node.shape[self.lead :]
 
     @property
-    def extents(self) -> dict[Hashable, int]:
-        return dict(zip(self.indices, concrete(self.node.shape), strict=False))
+    def extents(self) -> dict[Hashable, Dim]:
+        return dict(zip(self.indices, self.node.shape, strict=False))
 
     def holding(self, node: Node) -> Value:
         return Value(node, self.indices)
 
-    def reshaped(self, shape: Sequence[int]) -> Value:
+    def reshaped(self, shape: Sequence[Dim]) -> Value:
         return self.holding(ops.reshaped(self.node, (*self.node.shape[: self.lead], *shape)))
 
 
-def joint_extents(values: Iterable[Value]) -> dict[Hashable, int]:
+def joint_extents(values: Iterable[Value]) -> dict[Hashable, Dim]:
     """Every index of the values, in the order of the one that has most, so that it need not be transposed."""
     ordered = sorted(values, key=lambda value: -value.lead)
     return {index: extent for value in ordered for index, extent in value.extents.items()}
@@ -59,11 +56,26 @@ def aligned(value: Value, indices: Sequence[Hashable], rank: int) -> Node:
     return ops.reshaped(node, [*(value.extents.get(index, 1) for index in needed), *padding, *value.shape])
 
 
-def spread(value: Value, extents: Mapping[Any, int], shape: Sequence[int] | None = None) -> Value:
+def spread(value: Value, extents: Mapping[Any, Dim], shape: Sequence[Dim] | None = None) -> Value:
     """The value with exactly these indices, repeated along those that it lacks."""
     shape = value.shape if shape is None else shape
     node = ops.broadcast_to(aligned(value, list(extents), len(shape)), (*extents.values(), *shape))
     return Value(node, tuple(extents))
+
+
+def elementwise(op: Op, args: Sequence[Value]) -> Value:
+    if not any(arg.indices for arg in args):
+        return Value(op(*(arg.node for arg in args)))
+    indices, rank = tuple(joint_extents(args)), max(len(arg.shape) for arg in args)
+    return Value(op(*(aligned(arg, indices, rank) for arg in args)), indices)
+
+
+def counter(size: Dim) -> Node:
+    return ops.iota(size=size, dtype="f64")
+
+
+def column(size: Dim) -> Node:
+    return ops.reshaped(counter(size), (size, 1))
 
 
 def contracted(
@@ -85,9 +97,11 @@ def _untransposed(value: Value, labels: Sequence[Hashable]) -> tuple[Value, Sequ
 
 
 def matmul(a: Value, b: Value) -> Value:
-    left, right = (list(range(len(each.shape) - 2)) for each in (a, b))
+    left, right = (list(range(2 - len(each.shape), 0)) for each in (a, b))
     rows, columns = ["row"] * (len(a.shape) > 1), ["column"] * (len(b.shape) > 1)
-    return contracted(a, [*left, *rows, "inner"], b, [*right, "inner", *columns], [*(left or right), *rows, *columns])
+    return contracted(
+        a, [*left, *rows, "inner"], b, [*right, "inner", *columns], [*max(left, right, key=len), *rows, *columns]
+    )
 
 
 def sum_of_product(factors: Sequence[Value], summed: Sequence[Hashable]) -> Value:
@@ -105,7 +119,7 @@ def sum_of_product(factors: Sequence[Value], summed: Sequence[Hashable]) -> Valu
 
     while len(pending) > 1:
         pairs = itertools.combinations(pending, 2) if len(pending) < 8 else [(pending[0], pending[1])]
-        a, b = min(pairs, key=lambda pair: math.prod(extents[index] for index in survivors(pair)))
+        a, b = min(pairs, key=lambda pair: rough_size([extents[index] for index in survivors(pair)]))
         kept = survivors((a, b))
         product = _contract_pair(_summed(a, [*kept, *b.indices]), _summed(b, [*kept, *a.indices]), kept)
         pending = [product, *(other for other in pending if other is not a and other is not b)]
@@ -126,51 +140,6 @@ def _contract_pair(a: Value, b: Value, kept: Sequence[Hashable]) -> Value:
 
 def diagonal(node: Node, first: int, second: int) -> Node:
     """The entries where two axes agree, along the first of them."""
-    counter = ops.iota(size=ops.extent(node, first), dtype="f64")
-    down, across = (ops.reshaped(counter, (*counter.shape, *[1] * (node.rank - axis - 1))) for axis in (first, second))
+    places = counter(node.shape[first])
+    down, across = (ops.reshaped(places, (*places.shape, *[1] * (node.rank - axis - 1))) for axis in (first, second))
     return ops.total(ops.select(ops.eq(down, across), node, 0.0), [second])
-
-
-@dataclass(frozen=True)
-class Stride:
-    """How an index moves a position: by `step` for each of its `count` values."""
-
-    index: Hashable
-    step: int
-    count: int
-
-
-def read_axis(value: Value, start: int, strides: Sequence[Stride]) -> Value:
-    """Replace the first of the value's own axes by indices. Positions outside the axis read zero."""
-    strides = sorted(strides, key=lambda stride: (abs(stride.step) == 1, stride.count))
-    if math.prod(stride.count for stride in strides[:-1]) > MAX_UNROLLED:
-        raise FormulaError(f"this shifted index needs more than {MAX_UNROLLED} copies of its array")
-    result = Value(_strided(value.node, value.lead, start, strides), (*value.indices, *(s.index for s in strides)))
-    for index in value.indices:
-        if result.indices.count(index) > 1:
-            first, second = (axis for axis, each in enumerate(result.indices) if each == index)
-            result = Value(diagonal(result.node, first, second), result.indices[:second] + result.indices[second + 1 :])
-    return result
-
-
-def _strided(node: Node, axis: int, start: int, strides: Sequence[Stride]) -> Node:
-    if not strides:
-        return ops.reshaped(window(node, axis, start, 1), node.shape[:axis] + node.shape[axis + 1 :])
-    stride, *rest = strides
-    if rest:
-        return ops.stack([_strided(node, axis, start + k * stride.step, rest) for k in range(stride.count)], axis)
-    if stride.step > 0:
-        return window(node, axis, start, stride.count, stride.step)
-    return ops.flip(window(node, axis, start + stride.step * (stride.count - 1), stride.count, -stride.step), axis=axis)
-
-
-def window(node: Node, axis: int, start: int, count: int, step: int = 1) -> Node:
-    """`count` entries from `start` on, with zeros for those outside the axis."""
-    length, stop = ops.extent(node, axis), start + count * step
-    before, after = node.shape[:axis], node.shape[axis + 1 :]
-    low, high = max(start, 0), min(stop, length)
-    if low >= high:
-        return ops.full(0, (*before, count, *after), node.dtype)
-    inside = node if high - low == length else ops.slice_(node, axis=axis, start=low, stop=high)
-    run = ops.padded(inside, axis, low - start, stop - high)
-    return run if step == 1 else ops.element(ops.reshaped(run, (*before, count, step, *after)), axis + 1, 0)

@@ -51,6 +51,8 @@ class Expressions(ABC):
     def __init__(self) -> None:
         self.names: dict[Node, str] = {}
         self.ranks: dict[Node, int] = {}
+        # The sizes of the result of each of the user's own functions.
+        self.functions: dict[str, Sequence[Node]] = {}
 
     @abstractmethod
     def read(self, symbol: tree.Symbol, positions: Sequence[Node], *, padded: bool) -> Node: ...
@@ -144,6 +146,9 @@ class Expressions(ABC):
 
     def _call(self, call: tree.Call, indices: Indices) -> Node:
         name, function = call.function, FUNCTIONS.get(call.function)
+        if name in self.functions and call.arguments and not call.keywords:
+            sizes, arguments = self.functions[name], (self.value(each, indices) for each in call.arguments)
+            return notation.shaped(notation.call(*arguments, function=name, rank=len(sizes)), *sizes)
         if function is None:
             help = suggestion(name, FUNCTIONS, "functions of an explicit text")
             raise FormulaError(f"unknown function {name}", at=call.span, help=help)
@@ -153,8 +158,10 @@ class Expressions(ABC):
         operands = [*conditions, *(self.value(each, indices) for each in call.arguments[len(conditions) :])]
         keywords = list(call.keywords)
         match keywords:
-            case [tree.Keyword("over", tree.Symbol(index))] if function.op is notation.along and index in indices:
-                operands, keywords = [*operands, indices[index]], []
+            case [tree.Keyword("over", tree.Symbol(index)), *rest] if (
+                function.op is notation.along and index in indices
+            ):
+                operands, keywords = [*operands, indices[index]], [each for each in rest if each.name != "axis"]
         attrs = {**function.fixed, **_options(call, function, keywords)}
         if function.op is notation.filled:
             filled = notation.filled(**attrs)
@@ -162,6 +169,8 @@ class Expressions(ABC):
         if function.op is notation.transposed and (rank := self.rank(operands[0])) < 2:
             help = "a @ b is the inner product of two vectors, and outer(a, b) their outer product"
             raise refusal(operands[0], rank, self.names, "so it has no transpose", help)
+        if function.op is notation.convolve and not self.rank(operands[-1]):
+            raise refusal(operands[-1], 0, self.names, "but a convolution takes a kernel and a vector for its bias")
         return function.op(*operands, **attrs)
 
 

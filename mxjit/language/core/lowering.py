@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,13 +17,13 @@ from mxjit.ir.types import Array
 from mxjit.language import tree
 from mxjit.language.core.expressions import Expressions, Indices, first_of, literal
 from mxjit.language.core.statements import Declaration, Definition, Loop, Model, Target
-from mxjit.language.core.words import ROLES
+from mxjit.language.core.words import FUNCTIONS, ROLES
 from mxjit.model.program import Init
 from mxjit.passes.shapes import Hint
 from mxjit.passes.shapes.indices import linear_form
 
 MAX_LAG = 512
-_CLAUSES = {"input": "from", "parameter": "starting", "constant": "equal"}
+_CLAUSES = {"input": "from", "parameter": "starting", "statistic": "starting", "constant": "equal"}
 
 
 @dataclass
@@ -46,8 +46,8 @@ def default_init(shape: Sequence[int]) -> Init:
     return Init("weight", shape[-1], math.prod(shape[:-1])) if shape[1:] else Init("weight")
 
 
-def lower(model: Model) -> Lowered:
-    return _Statements().run(model)
+def lower(model: Model, outputs: Mapping[str, tree.Symbol]) -> Lowered:
+    return _Statements().run(model, outputs)
 
 
 @dataclass
@@ -74,7 +74,7 @@ class _Statements(Expressions):
         self.starts: dict[str, list[Definition]] = {}
         self.running: _Running | None = None
 
-    def run(self, model: Model) -> Lowered:
+    def run(self, model: Model, outputs: Mapping[str, tree.Symbol]) -> Lowered:
         for statement in model.statements:
             with at(statement.span):
                 if isinstance(statement, Declaration):
@@ -90,8 +90,9 @@ class _Statements(Expressions):
                     self._bind(statement.symbol.name, value)
         for name in self.states:
             raise FormulaError(f"no loop defines the state {name}", at=self.lowered.places[name][0])
-        self.lowered.graph = Graph(tuple(self.symbols), {reserved.RESULT: self.value(model.result, {})}, self.names)
-        self.lowered.transform = _transform(model.target, model.result) if model.target else None
+        values = {name: self.value(symbol, {}) for name, symbol in outputs.items()}
+        self.lowered.graph = Graph(tuple(self.symbols), values, self.names)
+        self.lowered.transform = _transform(model.target, model.results[0]) if model.target else None
         return self.lowered
 
     def check_unused(self, name: str, place: Span) -> None:
@@ -109,6 +110,8 @@ class _Statements(Expressions):
         if self.running and name in self.running.earlier:
             step = self._step(self.running, symbol, positions)
             return self.entries(step, positions[1:], self.firsts[name][1:], padded=padded)
+        if name in self.functions:
+            raise FormulaError(f"{name} is a function", at=symbol.span, help=f"call it, as in {name}(x)")
         if name not in self.values:
             help = f"declare it as a state above its loop, and read it below: state {name} ∈ ℝ^{{…}}"
             raise FormulaError(f"{name} is known only inside its loop", at=symbol.span, help=help)
@@ -138,7 +141,13 @@ class _Statements(Expressions):
         if role == "state":
             self.states[name], self.starts[name] = sizes, []
             return
-        if reserved.is_taken(name) or ("." in name and role != "input"):
+        if role == "function" and name not in FUNCTIONS:
+            self.functions[name], self.lowered.hints[name] = sizes, Hint(tuple(map(_fixed_size, sizes)))
+            return
+        is_kept = role == "function" or (
+            role == "statistic" and name in (reserved.RESULT, reserved.LOGITS, reserved.LOSS)
+        )
+        if is_kept or reserved.is_taken(name) or ("." in name and role != "input"):
             raise FormulaError(f"mxjit keeps the name {name} for itself", at=declaration.symbol.span)
         symbol = notation.symbol(name, ROLES[role])
         self.symbols.append(symbol)

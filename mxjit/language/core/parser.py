@@ -83,8 +83,8 @@ class _Builder(Transformer[Token, Model]):
     """One method for each rule of the grammar."""
 
     def start(self, *parts: Any) -> Model:
-        *statements, (result, target) = parts
-        return Model(tuple(statements), result, target, span=_span(*statements, result))
+        *statements, (results, target) = parts
+        return Model(tuple(statements), results, target, span=_span(*statements, *results))
 
     def declaration(self, role: Token, symbol: Symbol, sizes: tuple[Expr, ...], *clauses: tree.Keyword) -> Declaration:
         return Declaration(str(role), symbol, sizes, clauses, span=_span(role, symbol, *sizes, *clauses))
@@ -122,8 +122,11 @@ class _Builder(Transformer[Token, Model]):
     def falling(self, index: Symbol, last: Expr, first: Expr) -> list[Range]:
         return [Range(index.name, first, last, span=_span(index, first))]
 
-    def result(self, symbol: Symbol, *target: Any) -> tuple[Symbol, Target | None]:
-        return symbol, Target(*target, span=_span(*target)) if target else None
+    def result(self, *parts: Any) -> tuple[tuple[Symbol, ...], Target | None]:
+        return (parts[:-1], parts[-1]) if isinstance(parts[-1], Target) else (parts, None)
+
+    def target(self, forward: Expr, symbol: Symbol, inverse: Expr) -> Target:
+        return Target(forward, symbol, inverse, span=_span(forward, inverse))
 
     def test(self, *operands: Expr) -> Expr:
         return tree.Logic("or", operands, span=_span(*operands))

@@ -13,13 +13,15 @@ import numpy as np
 from mxjit.ir import notation, ops, reserved
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
-from mxjit.ir.types import Array
+from mxjit.ir.types import Array, Dim, Shape, concrete
 from mxjit.language.core.lowering import default_init
-from mxjit.language.core.pointwise import ATOM, Text, around, called, function_text, number, pointwise
+from mxjit.language.core.pointwise import ATOM, SUM, Text, around, called, function_text, number, pointwise
 from mxjit.language.core.words import FUNCTIONS, REDUCTIONS, ROLES, named, spelt
 from mxjit.model.program import Init
 from mxjit.passes.shapes import Inference
-from mxjit.passes.shapes.axes import convolution_dims
+from mxjit.passes.shapes.entries import linear
+from mxjit.passes.shapes.layers import spatial_dims
+from mxjit.passes.shapes.linear import Linear
 
 # A value gets an equation of its own where its text is used twice and longer than this, or is nested deeper.
 REPEAT_LENGTH, MAX_DEPTH = 40, 30
@@ -48,35 +50,36 @@ class _Array:
 
 def explicit_text(
     inference: Inference,
-    result: str,
+    results: Sequence[str],
     inits: Mapping[str, Init],
     constants: Mapping[str, Array],
     columns: Mapping[str, str],
     transform: tuple[str, Graph, Graph] | None = None,
 ) -> str:
-    """`transform` is the name of the target, and the functions from it to the result and back."""
+    """`results` names each output. `transform` is the target's name, and the functions to the result and back."""
+    printer = _Printer(inference, results, transform[:1] if transform else ())
     declarations = []
     for name, node in inference.core.named_inputs().items():
         shape = inference.found.shape(node)
         role = next(word for word, role in ROLES.items() if role == node.attrs["role"])
-        declarations.append(f"{role} {spelt(name)} ∈ {_space(shape)}")
-        if name in inits and inits[name] != default_init(shape):
+        declarations.append(f"{role} {spelt(name)} ∈ {printer.space(shape)}")
+        if name in inits and inits[name] != default_init(concrete(shape)):
             declarations[-1] += f", starting {_start(inits[name])}"
         elif name in constants and constants[name].size <= MAX_WRITTEN:
             declarations[-1] += f", equal to {_listed(constants[name])}"
         elif columns.get(name, name) != name and "`" not in columns[name] and columns[name].isprintable():
             declarations[-1] += f", from `{columns[name]}`"
-    printer = _Printer(inference, result, transform[:1] if transform else ())
-    equations, ending = printer.equations(), f"return {spelt(printer.result)}"
+    calls = {node.attrs["function"]: node for node in inference.core.nodes if node.op is notation.call}
+    declarations += [f"function {spelt(name)} ∈ {printer.space(inference.found.shape(calls[name]))}" for name in calls]
+    returned = [
+        name for name, key in zip(printer.results, inference.core.outputs, strict=True) if reserved.is_result(key)
+    ]
+    equations, ending = printer.equations(), f"return {', '.join(map(spelt, returned))}"
     if transform:
         target, forward, inverse = transform
         ending += f", which is {function_text(forward, target)}"
-        ending += f", so {spelt(target)} = {function_text(inverse, printer.result)}"
+        ending += f", so {spelt(target)} = {function_text(inverse, next(iter(printer.results)))}"
     return "\n".join([*declarations, "", *equations, ending]) + "\n"
-
-
-def _space(shape: Sequence[int]) -> str:
-    return f"ℝ^{{{' × '.join(map(str, shape))}}}" if shape else "ℝ"
 
 
 def _start(init: Init) -> str:
@@ -90,15 +93,17 @@ def _listed(values: Array) -> str:
 
 
 class _Printer:
-    def __init__(self, inference: Inference, result: str, taken: Iterable[str]) -> None:
+    def __init__(self, inference: Inference, results: Sequence[str], taken: Iterable[str]) -> None:
         self.graph, self.found = inference.core, inference.found
-        self.output = self._source(self.graph.outputs[reserved.RESULT])
-        self.uses = Counter([self.output])
+        outputs = list(map(self._source, self.graph.outputs.values()))
+        self.uses = Counter(outputs)
         for node in reversed(self.graph.nodes):
             self.uses.update(self._operands(node) if node in self.uses else ())
         self.taken = {*self.graph.named_inputs(), *taken}
-        self.result = self._new_name(result)
-        self.names = self._names(result)
+        self.taken |= {node.attrs["function"] for node in self.uses if node.op is notation.call}
+        self.results = dict(zip(map(self._new_name, results), outputs, strict=True))
+        self.lengths = {name: spelt(self._new_name(name)) for name in self.found.sizes.solver.lengths}
+        self.names = self._names(results)
         self.letters = self._letters()
         self.texts: dict[Node, Text] = {}
         self.arrays: dict[Node, _Array] = {}
@@ -117,9 +122,17 @@ class _Printer:
                 self._close(node)
             else:
                 self._write(node)
-        if self.texts[self.output].text != spelt(self.result):
-            self.lines.append(f"{spelt(self.result)} = {self.texts[self.output].text}")
-        return self.lines
+        ends = ((spelt(name), self.texts[node].text) for name, node in self.results.items())
+        return [*self.lines, *(f"{name} = {text}" for name, text in ends if text != name)]
+
+    def space(self, shape: Shape) -> str:
+        return f"ℝ^{{{' × '.join(map(self._size, shape))}}}" if shape else "ℝ"
+
+    def _size(self, size: Dim | Linear[str], terms: Sequence[tuple[int, str]] = ()) -> str:
+        """It may be linear in the free lengths, and follow other terms."""
+        form = size if isinstance(size, Linear) else linear(size)
+        terms = [*terms, *((factor, self.lengths[name]) for name, factor in form.terms.items())]
+        return _linear([*terms, *([(form.constant, "")] if form.constant or not terms else [])])
 
     def _source(self, node: Node) -> Node:
         """The value behind ops that change nothing once shapes are known."""
@@ -132,7 +145,7 @@ class _Printer:
         return node
 
     def _operands(self, node: Node) -> list[Node]:
-        if node.op in (*_COUNTS, notation.index, notation.previous):
+        if node.op in (*_COUNTS, notation.index, notation.previous, notation.noise):
             return []
         node = node.args[0] if node.op is ops.not_ else node
         args = node.args[:1] if node.op in _OF_ONE_VALUE else node.args
@@ -145,18 +158,24 @@ class _Printer:
         self.taken.add(name := next(each for each in candidates if each not in self.taken))
         return name
 
-    def _names(self, result: str) -> dict[Node | str, str]:
-        """Of the states and the values that the formula names. The result's name goes to the last value."""
+    def _names(self, results: Sequence[str]) -> dict[Node | str, str]:
+        """Of the states and the values that the formula names. A result's name goes to the last value."""
         states = (state for loop in self.found.loops.values() for state in loop.node.attrs["states"])
-        names: dict[Node | str, str] = {}
-        if self.output.op is notation.history:
-            names[self.output.attrs["state"]] = self.result
+        outputs = {node: name for name, node in reversed(self.results.items())}
+        names: dict[Node | str, str] = {
+            node.attrs["state"]: outputs[node] for node in outputs if node.op is notation.history
+        }
         names |= {state: self._new_name(state) for state in states if state not in names}
         for node, name in self.graph.names.items():
             source, name = self._source(node), re.sub(r"\[\D+\]$", "", name)
-            if source in self.uses and source.op not in (ops.input_, notation.history) and name not in (result, *names):
+            if (
+                source in self.uses
+                and source.op not in (ops.input_, notation.history)
+                and name not in (*results, *names)
+            ):
                 names[source] = names.get(source) or self._new_name(name)
-        return names | {self.output: self.result}
+        names.update(outputs.items())
+        return names
 
     def _indices(self, node: Node) -> list[Node]:
         """Those that a value depends on, its loop's step first."""
@@ -186,8 +205,8 @@ class _Printer:
     def _first(self, index: Node) -> int:
         return self.found.sizes.ranges.of[index].first
 
-    def _last(self, index: Node) -> int:
-        return self._first(index) + self.found.count(index) - 1
+    def _last(self, index: Node, beyond: int = 0) -> str:
+        return self._size(linear(self.found.count(index)) + self._first(index) - 1 + beyond)
 
     def _ranges(self, indices: Iterable[Node]) -> str:
         return ", ".join(f"{self.letters[index]} = {self._first(index)}..{self._last(index)}" for index in indices)
@@ -226,7 +245,8 @@ class _Printer:
         # A sum contracts the factors that it sees, and a name would hide them.
         most = REPEAT_LENGTH * (10 if node.op is ops.mul and self.found.values[node].indices else 1)
         is_long = text.depth > MAX_DEPTH or (self.uses[node] > 1 and len(text.text) > most)
-        return node in self.names or node in self.state_of or (is_long and node.op not in _CONDITIONS)
+        is_named = node in self.names or node in self.state_of or (node.op is notation.call and self.uses[node] > 1)
+        return is_named or (is_long and node.op not in _CONDITIONS)
 
     def _define(self, node: Node, value: Text, own: Sequence[Node] = ()) -> None:
         name = spelt(self.names.get(self.state_of.get(node, node)) or self._new_name("u"))
@@ -244,9 +264,9 @@ class _Printer:
         first, last, starts = self._first(time), self._last(time), iter(operands[len(loop.attrs["states"]) :])
         for state, value, lags in zip(loop.attrs["states"], operands, loop.attrs["lags"], strict=False):
             name, shape = self.states[state].name, tuple(map(self.found.solved, self.found.sizes.states[state]))
-            self.lines.append(f"state {name} ∈ {_space((*map(self.found.count, outer), *shape))}")
+            self.lines.append(f"state {name} ∈ {self.space((*map(self.found.count, outer), *shape))}")
             for lag in range(1, lags + 1):
-                step, start = str(last + lag if backwards else first - lag), next(starts)
+                step, start = self._last(time, lag) if backwards else str(first - lag), next(starts)
                 self.lines.append(
                     self._equation(name, [step], outer if self._indices(start) else (), self.texts[start])
                 )
@@ -270,7 +290,8 @@ class _Printer:
         if node.op.elementwise or node.op in (ops.const, notation.matmul):
             return pointwise(node, operands)
         if node.op in _COUNTS:
-            return number(found.solved(found.sizes.number(node)))
+            form = found.form(found.sizes.number(node))
+            return Text(self._size(form), SUM) if form.terms else number(form.constant)
         shape = found.shape(node)
         match node.op:
             case notation.index:
@@ -285,18 +306,23 @@ class _Printer:
             case notation.joined if not attrs["stack"]:
                 return around(f"[{(attrs['separator'] + ' ').join(each.text for each in operands)}]", operands)
             case notation.reshaped | notation.steps:
-                return called("reshape", operands, *map(str, shape))
+                return called("reshape", operands, *map(self._size, shape))
+            case notation.call:
+                return called(spelt(attrs["function"]), operands)
+            case notation.noise:
+                operands = [Text(self._size(size)) for size in shape]
             case notation.filled:
-                operands = [number(shape[0])]
+                operands = [Text(self._size(shape[0]))]
             case notation.sliced:
-                start = found.solved(found.sizes.bounds(node)[0])
-                operands = [*operands, number(start), number(start + shape[attrs["axis"]])]
+                operands = [*operands, *(Text(self._size(found.form(each))) for each in found.sizes.bounds(node))]
             case notation.along if node.args[1:]:
-                return called(attrs["function"], operands, f"over={self.letters[node.args[1]]}")
+                kept = [f"k={attrs['k']}"] if "k" in attrs else []
+                return called(attrs["function"], operands, f"over={self.letters[node.args[1]]}", *kept)
             case notation.collapse if attrs["function"] == "norm":
                 attrs["function"] = "sum"
-            case notation.convolve:
-                attrs["dims"] = convolution_dims(node, len(found.shape(node.args[0])))
+            case notation.convolve | notation.pool:
+                operands = operands if found.shape(node.args[-1]) else operands[:-1]
+                attrs["dims"] = spatial_dims(node, len(found.shape(node.args[0])))
         name, function = next(
             pair for pair in FUNCTIONS.items() if pair[1].op is node.op and pair[1].fixed.items() <= attrs.items()
         )
@@ -308,10 +334,9 @@ class _Printer:
         firsts, positions = array.firsts, []
         for axis in range(len(node.args) - 1):
             offset, strides = self.found.position(node, axis)
-            moved = {stride.index: stride.step for stride in strides if isinstance(stride.index, Node)}
-            offset += (firsts[axis] if axis < len(firsts) else 1) - sum(k * self._first(i) for i, k in moved.items())
-            terms = [(step, self.letters[index]) for index, step in moved.items()]
-            positions.append(_linear([*terms, *([(offset, "")] if offset or not terms else [])]))
+            offset += firsts[axis] if axis < len(firsts) else 1
+            offset -= sum(each.step * self._first(each.index) for each in strides)
+            positions.append(self._size(offset, [(each.step, self.letters[each.index]) for each in strides]))
         name = f"padded({array.name})" if node in self.found.padded else array.name
         return around(_Array(name, (*array.indices, *positions)).text().text, [whole])
 

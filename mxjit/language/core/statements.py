@@ -51,7 +51,7 @@ class Target(Node):
 @dataclass(frozen=True, slots=True)
 class Model(Node):
     statements: tuple[Declaration | Definition | Loop, ...]
-    result: Symbol
+    results: tuple[Symbol, ...]
     target: Target | None
 
     def as_formula(self, text: str) -> tree.Formula:

@@ -13,12 +13,12 @@ from mxjit.ir.graph import Role
 from mxjit.ir.node import OPS, Op
 from mxjit.language.vocabulary import GREEK, word_set
 
-ROLES: dict[str, Role] = {"input": "data", "parameter": "param", "constant": "constant"}
+ROLES: dict[str, Role] = {"input": "data", "parameter": "param", "constant": "constant", "statistic": "statistic"}
 REDUCTIONS = {"sum": "Σ", "prod": "Π", "max": "max", "min": "min"}
 # An option without a default.
 REQUIRED = object()
 
-_KEYWORDS = word_set("input parameter constant state in for end down to return and or NaN")
+_KEYWORDS = word_set("input parameter constant statistic function state which in for end down to return and or NaN")
 _PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _LETTER_NAMES = {letter: name for name, letter in GREEK.items()}
 
@@ -39,18 +39,21 @@ class Function:
     """An op with some of its attributes `fixed`. The others are its `options`, given here with their defaults."""
 
     op: Op
-    # In the manual's words. A last one with dots may come any number of times.
+    # In the manual's words. A last one with dots may come any number of times, and those in
+    # brackets may be left out together.
     operands: str = "x"
     fixed: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def takes(self, count: int) -> bool:
-        least = len(self.operands.split(", "))
-        return count >= least - 1 if self.operands.endswith("…") else count == least
+        least, most = (
+            len(re.findall(r"[^ ,\[\]]+", text)) for text in (self.operands.partition("[")[0], self.operands)
+        )
+        return count >= least - 1 if self.operands.endswith("…") else count in (least, most)
 
     def usage(self, name: str) -> str:
-        options = (f"{key}={'…' if value in (REQUIRED, None) else int(value)}" for key, value in self.options.items())
-        return f"{name}({', '.join([self.operands, *options])})"
+        options = (f"{key}={'…' if value in (REQUIRED, None) else f'{value:g}'}" for key, value in self.options.items())
+        return f"{name}({', '.join(filter(None, [self.operands, *options]))})"
 
 
 def _family(op: Op, names: str, **options: Any) -> dict[str, Function]:
@@ -61,6 +64,8 @@ _OF_ONE = (
     "exp expm1 log log1p sqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc gamma lgamma "
     "sigmoid relu softplus silu gelu abs sign floor ceil round"
 )
+_POOLING = {"dims": REQUIRED, "size": None, "stride": 1, "padding": 0}
+_DRAWS = ("normal", "uniform")
 FUNCTIONS: dict[str, Function] = {
     **{name: Function(OPS[name]) for name in _OF_ONE.split()},
     **{name: Function(OPS[name], "a, b") for name in ("maximum", "minimum", "atan2", "hypot", "logaddexp")},
@@ -68,33 +73,43 @@ FUNCTIONS: dict[str, Function] = {
     **_family(notation.collapse, "sum mean prod max min logsumexp", axis=None, keep=False),
     **_family(notation.along, "softmax log_softmax cumsum", axis=-1),
     **_family(notation.along, "normalize", axis=-1, eps=REQUIRED),
+    **_family(notation.along, "top", axis=-1, k=REQUIRED),
     **_family(notation.matrix, "inverse det trace diag flatten"),
     "transpose": Function(notation.transposed),
     "outer": Function(notation.outer, "a, b"),
     "stack": Function(notation.joined, "a, …", {"separator": ";", "stack": True}),
+    "interleave": Function(notation.interleaved, "a, …", options={"axis": -1}),
+    "lookup": Function(notation.lookup, "table, position"),
     "reshape": Function(notation.reshaped, "x, size…"),
     "slice": Function(notation.sliced, "x, start, stop", options={"axis": 0}),
     "size": Function(notation.length, options={"axis": REQUIRED}),
     **{name: Function(notation.filled, "size", {"function": name}) for name in ("identity", "ones")},
-    "split_heads": Function(notation.split_heads, options={"heads": REQUIRED}),
+    "split_heads": Function(notation.split_heads, options={"heads": REQUIRED, "groups": None}),
     "merge_heads": Function(notation.merge_heads),
     "causal": Function(notation.causal),
+    "rotary": Function(notation.rotary, options={"heads": 1, "base": 10000.0, "halves": False}),
     "convolve": Function(
-        notation.convolve, "x, W, b", options={"dims": REQUIRED, "size": REQUIRED, "stride": 1, "padding": 0}
+        notation.convolve, "x, W, [b]", options={"dims": REQUIRED, "size": None} | notation.CONVOLUTION
     ),
+    **{f"{name}_pool": Function(notation.pool, "x", {"function": name}, _POOLING) for name in ("max", "mean")},
+    "batch_norm": Function(notation.batch_norm, "x, mean, variance, [γ, β]", options={"eps": 1e-5, "momentum": 0.1}),
+    "group_norm": Function(notation.group_norm, "x, [γ, β]", options={"groups": None, "eps": 1e-5}),
+    **{name: Function(notation.noise, "size…", {"function": name}, {"stream": REQUIRED}) for name in _DRAWS},
+    "training": Function(notation.training, ""),
     "dropout": Function(notation.dropout, options={"rate": REQUIRED, "stream": REQUIRED}),
 }
 
 # The type of each option, and its least and greatest value.
 OPTIONS: dict[str, tuple[type, float, float]] = {
     "axis": (int, -12, 11),
-    "keep": (bool, 0, 1),
+    **dict.fromkeys(("keep", "halves", "transposed"), (bool, 0, 1)),
     "eps": (float, 0, math.inf),
     "heads": (int, 1, 1024),
     "dims": (int, 1, 2),
-    "size": (int, 1, 64),
-    "stride": (int, 1, 64),
-    "padding": (int, 0, 64),
+    **dict.fromkeys(("size", "stride", "dilation", "groups", "k"), (int, 1, 2**16)),
+    **dict.fromkeys(("padding", "output_padding"), (int, 0, 2**16)),
+    "momentum": (float, 0, 1),
+    "base": (float, 1, 1e15),
     "rate": (float, 0, 0.999),
     "stream": (int, 0, 2**31),
 }

@@ -4,7 +4,8 @@ It turns a graph whose products are still open into the core's, in which every o
 """
 
 from mxjit.reading.algebra.defaults import Task
+from mxjit.reading.algebra.foreign import Probe, check_calls
 from mxjit.reading.algebra.settling import infer_shapes, known_shapes, least_ranks
 from mxjit.reading.algebra.starts import choose_inits
 
-__all__ = ["Task", "choose_inits", "infer_shapes", "known_shapes", "least_ranks"]
+__all__ = ["Probe", "Task", "check_calls", "choose_inits", "infer_shapes", "known_shapes", "least_ranks"]

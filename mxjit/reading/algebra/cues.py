@@ -127,6 +127,27 @@ def is_table(node: Node, rank: int) -> bool:
     return rank == 2 and node.op is ops.input_ and parameter_stem(node) in _TABLES
 
 
+def has_vector_rows(lookup: Node) -> bool:
+    """Whether a table is called as embeddings are."""
+    stem = parameter_stem(lookup.args[0]) or ""
+    return stem in ("E", "W") or stem.lower().startswith("emb")
+
+
+def is_noise(node: Node) -> bool:
+    return (node.args[0] if node.op is notation.element else node).op is notation.noise
+
+
+def with_noise_scaled(graph: Graph) -> Graph:
+    """Unless it stands beside a capital, as in `L ε`, noise multiplies entry by entry."""
+
+    def visit(node: Node, args: Sequence[Node]) -> Node | None:
+        is_scaled = node.attrs.get("sign") in (" ", "·") and any(map(is_noise, args))
+        is_mapped = any(is_capital(parameter_stem(arg)) or arg.op is notation.transposed for arg in args)
+        return node.rebuilt(args, sign="*") if is_scaled and not is_mapped else None
+
+    return graph.rewrite(visit) if any(node.op is notation.noise for node in graph.nodes) else graph
+
+
 def spare_axes(declared: Node) -> int:
     """How many axes of a declaration the value may do without: the 1 of a column, `d × 1`, and a leading batch."""
     sizes = declared.args[1:]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from mxjit.ir import notation, ops
 from mxjit.ir.errors import OptionError, ShapeError, Span
@@ -12,9 +12,11 @@ from mxjit.ir.node import Node
 from mxjit.ir.types import Shape
 from mxjit.passes.objective import Head
 from mxjit.passes.shapes.linear import Linear, Size
+from mxjit.passes.shapes.lookups import lookups_by_input, symbol_behind
 from mxjit.passes.shapes.sizes import SizeConstraints
 from mxjit.passes.shapes.spelling import brief
 from mxjit.reading.algebra.cues import ACTIVATIONS
+from mxjit.reading.algebra.foreign import Probe
 from mxjit.reading.algebra.forms import parameter_stem
 from mxjit.reading.rules import STRUCTURE, guess, rule
 
@@ -32,6 +34,9 @@ class Task:
     head: Head | None = None
     # Like `outputs`, but a result whose size the formula fixes may have any other.
     outputs_if_free: int | None = None
+    # The rows of the tables that each input is looked up in.
+    levels: Mapping[str, int] = field(default_factory=dict)
+    probe: Probe | None = None
 
     def check(self, shape: Shape, place: Span | None) -> None:
         gives, wanted = f"the formula gives {_amount(shape)}", self.result_shape
@@ -44,6 +49,28 @@ class Task:
 
 def _amount(shape: Shape) -> str:
     return f"a result of {' × '.join(map(str, shape))} numbers per sample" if shape else "one number per sample"
+
+
+def choose_tables(sizes: SizeConstraints, task: Task) -> None:
+    """The tables that one input is looked up in have as many rows as each other, unless they are given their own."""
+    solver = sizes.solver
+    for name, lookups in lookups_by_input(sizes.graph).items():
+        rows = [sizes.shapes[node.args[0]][0] for node in lookups]
+        known = task.levels.get(name) or next(filter(None, map(solver.value, rows)), None)
+        for node, size in zip(lookups, rows, strict=True):
+            is_learnt = (table := symbol_behind(node.args[0])) is not None and table.attrs["role"] == "param"
+            if not solver.is_free(size):
+                continue
+            if not (count := known or (None if is_learnt else task.outputs or task.outputs_if_free)):
+                table_name = brief(node.args[0], sizes.graph.names)
+                help = (
+                    f"give it a shape, as in shapes={{'{table_name}': (1000, 32)}}" if is_learnt else "pass outputs=…"
+                )
+                raise ShapeError(
+                    f"nothing says how many rows of {table_name} there are for {name} to pick", at=node.span, help=help
+                )
+            solver.equate(size, Linear(count))
+            solver.catch_up()
 
 
 def choose_result(sizes: SizeConstraints, result: Node, task: Task) -> bool:
@@ -135,7 +162,7 @@ def _candidates(sizes: SizeConstraints) -> Iterator[tuple[Node, Size]]:
         nodes, (node for node in nodes if node.op is notation.previous or node.attrs.get("role") == "data")
     )
     for node in nodes:
-        if node.op in (notation.matmul, notation.convolve) and node in data:
+        if node.op in (notation.matmul, notation.convolve, notation.lookup) and node in data:
             yield from ((node, size) for size in sizes.shapes[node])
         elif node.op is notation.reduce:
             yield from ((index, sizes.ranges.of[index].count) for index in node.args[1:])

@@ -13,11 +13,13 @@ from mxjit.ir.graph import Graph, walk
 from mxjit.ir.node import Node
 from mxjit.passes.shapes.axes import rank_of, refusal
 from mxjit.passes.shapes.spelling import brief
+from mxjit.reading.rules import STRUCTURE, guess, rule
 
 CAPITAL_GREEK = ("Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Upsilon", "Phi", "Psi", "Omega")
 # Weights and biases as code names them: Wxh, Uz, Wout, bh.
 _RUN_TOGETHER = re.compile(r"([WU])(?:[a-z]{1,2}|[QKVO]|enc|dec|out|gate|down)|(b)(?:[a-z]{1,2}|enc|dec|out|ias|iases)")
 _AS_MATRIX = (notation.transposed, notation.shaped, notation.matrix)
+NORMS = (notation.batch_norm, notation.group_norm)
 _GREEK_STEMS = ("beta", "gamma", "theta")
 
 
@@ -35,6 +37,8 @@ class Form(NamedTuple):
     entrywise: bool = False
     # It has an entry for each pair of steps, as `softmax(q kᵀ)` has.
     scores: bool = False
+    # It comes from a convolution, and its first axis is the channels.
+    channels_first: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,8 @@ class Leaning:
     # Weights act on each row of a matrix of data, and are not in a matrix product with it.
     on_rows: bool = True
     matrix_powers: bool = True
+    # The x of `W ∗ x` is (channels, steps), as in PyTorch, and not (steps, channels).
+    channels_first: bool = True
 
 
 @dataclass
@@ -63,12 +69,25 @@ class Resolved:
     _keys: dict[Node, int] = field(default_factory=dict)
     _interned: dict[Any, int] = field(default_factory=dict)
 
-    def add(self, node: Node, rank: int, *, row: bool = False, learnt: bool = False, stack: bool = False) -> Node:
-        data = node.op is notation.previous or node.attrs.get("role") == "data"
+    def add(
+        self,
+        node: Node,
+        rank: int,
+        *,
+        row: bool = False,
+        learnt: bool = False,
+        stack: bool = False,
+        channels_first: bool = False,
+    ) -> Node:
+        data = node.op in (notation.previous, notation.noise) or node.attrs.get("role") == "data"
+        channels_first |= rank == 3 and node.op in (notation.convolve, notation.pool, *NORMS)
         for form in map(self.forms.__getitem__, node.args):
             data, stack = data or form.data, stack or (form.stack and node.op not in _AS_MATRIX)
+            channels_first |= form.channels_first and (node.op.elementwise or node.op is notation.dropout)
         row, learnt, stack = row and rank == 1, learnt and rank > 0, stack and rank > 1
-        self.forms[node] = Form(rank, data, row, learnt, stack, node.op.elementwise, self._are_scores(node))
+        self.forms[node] = Form(
+            rank, data, row, learnt, stack, node.op.elementwise, self._are_scores(node), channels_first
+        )
         return node
 
     def _are_scores(self, node: Node) -> bool:
@@ -77,10 +96,27 @@ class Resolved:
         return any(self.forms[arg].scores for arg in node.args)
 
     def elementwise(self, node: Node) -> Node:
+        if images := [self.forms[arg] for arg in node.args if self.forms[arg].channels_first]:
+            node = node.rebuilt(
+                [self._for_each_channel(arg, images[0].rank) if self.forms[arg].rank == 1 else arg for arg in node.args]
+            )
         rank, row, learnt = 0, False, False
         for form in map(self.forms.__getitem__, node.args):
             rank, row, learnt = max(rank, form.rank), row or form.row, learnt or form.learnt
         return self.add(node, rank, row=row, learnt=learnt)
+
+    @rule(
+        STRUCTURE,
+        "y = Conv(x, 2) + b",
+        "u = Conv(x, 2); y_{cij} = u_{cij} + b_c",
+        leaves="y = x + b",
+        data={"x": (2, 4, 4)},
+    )
+    def _for_each_channel(self, vector: Node, rank: int) -> Node:
+        """A vector beside an image that a convolution, a pooling or a norm gave has an entry for each channel."""
+        guess(f"{self.name(vector)} has an entry for each channel", "write indices for another axis", vector.span)
+        sizes = [notation.length(vector, axis=0), *(ops.number(1) for _ in range(rank - 1))]
+        return self.add(notation.reshaped(vector, *(self.add(size, 0) for size in sizes)), rank)
 
     def call(self, node: Node, name: str) -> None:
         """Under a lower-case name, a matrix of data is a vector for each step, as an input of that name would be."""

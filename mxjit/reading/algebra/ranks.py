@@ -15,7 +15,7 @@ from mxjit.ir import notation, ops
 from mxjit.ir.errors import ShapeError
 from mxjit.ir.graph import Graph, dependents, walk
 from mxjit.ir.node import Node, at
-from mxjit.passes.shapes.axes import convolution_dims
+from mxjit.passes.shapes.layers import spatial_dims
 from mxjit.passes.shapes.spelling import brief
 from mxjit.reading.algebra import cues
 from mxjit.reading.algebra.cues import ACTIVATIONS, ADDITIVE
@@ -30,6 +30,7 @@ from mxjit.reading.algebra.forms import (
     parameter_stem,
     weight_matrices,
 )
+from mxjit.reading.algebra.images import may_be_kernel
 from mxjit.reading.algebra.resolve import Resolver
 from mxjit.reading.algebra.rows import number_for_each_row
 from mxjit.reading.algebra.statistics import sum_within_each_row
@@ -39,9 +40,10 @@ from mxjit.reading.rules import STRUCTURE, guess, keep, recording, rule
 Wants: TypeAlias = Iterator[tuple[Node, int]]
 
 MAX_STATE_RANK = 4
+_VARYING = (notation.previous, notation.noise)
 _WAITING = (
     notation.product, notation.power, notation.magnitude, notation.element, notation.tabulate, notation.reduce,
-    notation.dropout,
+    notation.dropout, notation.lookup,
 )  # fmt: skip
 
 
@@ -58,8 +60,8 @@ class Ranked:
 
 def infer_ranks(graph: Graph, given: Mapping[str, int], leaning: Leaning) -> Ranked:
     """The graph with its products resolved."""
-    graph = graph if leaning.coefficient_rank else cues.with_gains(graph)
-    if max(given.values(), default=0) < 2:
+    graph = cues.with_noise_scaled(graph if leaning.coefficient_rank else cues.with_gains(graph))
+    if max(given.values(), default=0) < 2 and not any(node.op is notation.lookup for node in graph.nodes):
         return _Reader(graph, given, leaning).run()
     # A first reading, even one that fails, shows which values have a row for each step.
     while True:
@@ -98,7 +100,7 @@ class _Reader:
         self.uses = cues.uses(graph)
         # What each state is taken to be where it is read.
         self.states: dict[str, Form] = {}
-        leaves = [node for node in graph.nodes if node.op is notation.previous or node.attrs.get("role") == "data"]
+        leaves = [node for node in graph.nodes if node.op in _VARYING or node.attrs.get("role") == "data"]
         self.data = dependents(graph.nodes, leaves)
         self.weighted = dependents(graph.nodes, (node for node in graph.inputs if parameter_stem(node) == "W"))
         self.matrices: dict[Node, bool] = {}
@@ -135,9 +137,21 @@ class _Reader:
         self.new: dict[Node, Node] = {}
         self.defaulted: set[str] = set()
         for node in self.old.nodes:
+            if node.op is notation.previous and node.attrs["state"] not in self.states:
+                self._begin(node)
             self._visit(node)
         for node in (*self.old.outputs.values(), *self.old.inputs):
             self._settle(node, None)
+
+    def _begin(self, earlier: Node) -> None:
+        """A state has at least the axes of its start."""
+        loop = next(user for user in self.old.users[earlier.args[0]] if user.op is notation.recurrence)
+        place = loop.attrs["states"].index(earlier.attrs["state"])
+        start = loop.args[1 + len(loop.attrs["states"]) + sum(loop.attrs["lags"][:place])]
+        for node in walk([start], stop=self.new):
+            self._visit(node)
+        if (form := self._form(start)) and form.rank > 1:
+            self.states[earlier.attrs["state"]] = form
 
     def _state_forms(self) -> dict[str, Form]:
         """Of each state's value or of a start, whichever has more axes."""
@@ -168,7 +182,7 @@ class _Reader:
     def _visit(self, node: Node) -> None:
         if node in self.new:
             return
-        if node.op is ops.input_ or node.op is notation.previous:
+        if node.op is ops.input_ or node.op in _VARYING:
             state = self.states.get(node.attrs.get("state", ""))
             known = state.rank if state else self.given.get(node.attrs.get("name", ""))
             if known is not None:
@@ -177,7 +191,11 @@ class _Reader:
         if any(arg not in self.new for arg in node.args):
             for arg, rank in self._wants(node):
                 self._settle(arg, rank)
-            if not any((form := self._form(arg)) and form.rank for arg in node.args) and _may_wait(node):
+            if (
+                node not in self.new
+                and not any((form := self._form(arg)) and form.rank for arg in node.args)
+                and _may_wait(node)
+            ):
                 return
         self._settle(node, None)
 
@@ -205,7 +223,10 @@ class _Reader:
         if node.op is notation.previous:
             form = self.states.setdefault(node.attrs["state"], Form(rank or 0))
             earlier = node.rebuilt([self.new[node.args[0]]], rank=form.rank)
-            return self.graph.add(earlier, form.rank, stack=form.stack and form.rank > 1)
+            return self.graph.add(earlier, form.rank, stack=form.stack, channels_first=form.channels_first)
+        if node.op is notation.noise:
+            sizes = (notation.size(name=f"noise {node.attrs['stream']} axis {axis}") for axis in range(rank or 0))
+            return self.graph.add(node.rebuilt([self.graph.add(size, 0) for size in sizes]), rank or 0)
         if node.op is not ops.input_:
             return None
         if rank is None:
@@ -218,6 +239,9 @@ class _Reader:
         open_args = [arg for arg in node.args if arg not in self.new]
         if node.op is notation.element:
             yield node.args[0], rank + len(node.args) - 1
+        elif node.op is notation.lookup:
+            positions = self._form(node.args[1]) or Form(0)
+            yield node.args[0], max(rank - positions.rank, cues.has_vector_rows(node)) + 1
         elif _is_column_of_biases(node):
             yield node.args[0], 1 if rank == 1 else 2
         elif not rank or not open_args:
@@ -253,8 +277,13 @@ class _Reader:
         """The ranks that a reader gives a node's open operands, from the node and its other operands."""
         first = node.args[0]
         match node.op:
+            case notation.product if node.attrs.get("star") and (kernel := self._kernel_of(node)):
+                yield kernel, 4
             case notation.product:
                 yield from self._factors(node)
+            case notation.lookup:
+                yield node.args[1], int("mask" in node.attrs)
+                yield from [(node, 0)] if cues.has_vector_rows(node) and first not in self.data else []
             case ops.add | ops.sub:
                 yield from self._terms(node)
             case notation.shaped if not _is_column_of_biases(node):
@@ -287,12 +316,24 @@ class _Reader:
                 yield first, 1
             case notation.length | notation.sliced:
                 yield first, max(node.attrs["axis"] + 1, -node.attrs["axis"])
-            case notation.split_heads | notation.causal:
+            case notation.split_heads | notation.causal | notation.rotary:
                 yield first, 2
             case notation.convolve:
                 yield first, node.attrs["dims"] or 1
-                yield node.args[1], 2 + convolution_dims(node, self.graph.forms[self.new[first]].rank)
-                yield node.args[2], 1
+                yield node.args[1], 2 + spatial_dims(node, self.graph.forms[self.new[first]].rank)
+                yield from ((bias, 1) for bias in node.args[2:])
+            case notation.pool:
+                yield first, node.attrs["dims"] or 1
+            case notation.batch_norm | notation.group_norm:
+                yield from ((arg, 1) for arg in node.args)
+
+    def _kernel_of(self, product: Node) -> Node | None:
+        """The open factor that a `∗` joins to an image."""
+        pairs = (product.args, product.args[::-1]) if len(product.args) == 2 else ()
+        images = (
+            (kernel, self._form(image)) for kernel, image in pairs if kernel not in self.new and may_be_kernel(kernel)
+        )
+        return next((kernel for kernel, form in images if form and form.data and form.rank == 3), None)
 
     def _is_of_numbers(self, node: Node) -> bool:
         """Whether an open value only waits for its parameters, and has scalars for its data, as `x - c` may."""
@@ -364,7 +405,9 @@ class _Reader:
     def _first_anchor(self, node: Node) -> Wants:
         """Signs of linear algebra in a product of which no factor is known to be a vector."""
         factors = [factor for factor in node.args if factor not in self.new]
-        if node.attrs["sign"] == "@":
+        if node.attrs["sign"] in "·@" and len(factors) == 2 and all(each.op is notation.lookup for each in factors):
+            yield from ((factor, 1) for factor in factors)
+        elif node.attrs["sign"] == "@":
             carriers = [factor for factor in factors if factor in self.data] or factors
             yield carriers[-1], 2 if self.matrices[carriers[-1]] else 1
         elif node.attrs["sign"] != "⊙" and any(parameter_stem(factor) == "W" for factor in factors):
@@ -380,7 +423,11 @@ class _Reader:
     def _suits_weights(self, node: Node) -> bool:
         if node.op in ACTIVATIONS:
             return self._has_weights(node)
-        return node in self.data and bare(node) is not None and input_stem(node) != "t"
+        return (
+            node in self.data
+            and (bare(node) is not None or node.op in (notation.lookup, notation.noise))
+            and input_stem(node) != "t"
+        )
 
     def _has_weights(self, node: Node) -> bool:
         """Whether a `W` of still open rank lies behind the node. Only paths that lead to some `W` are followed."""
@@ -402,6 +449,8 @@ class _Reader:
                 if sign == "*" and right.rank > 1 and parameter_stem(factor) != "W"
                 else self._capital_is_matrix(factor)
             )
+        if cues.is_noise(factor):
+            return right.rank if right.data else 1
         if factor in self.data:
             return 1 if not right.data and not enclosed else 0
         if right.row and not right.data:
@@ -412,6 +461,8 @@ class _Reader:
         """The same on the right."""
         if self.matrices[factor]:
             return self._capital_is_matrix(factor)
+        if cues.is_noise(factor):
+            return left.rank if left.data else 1
         if factor not in self.data and factor.op in (notation.power, ops.div, ops.sqrt):
             return 0
         if left.row or (left.rank > 1 and (sign != "*" or not left.data)):

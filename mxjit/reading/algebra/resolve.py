@@ -11,11 +11,20 @@ from mxjit.passes.shapes.axes import counted_axes
 from mxjit.reading.algebra import statistics
 from mxjit.reading.algebra.cues import Use
 from mxjit.reading.algebra.forms import Resolved
+from mxjit.reading.algebra.images import convolved
 from mxjit.reading.algebra.powers import power
 from mxjit.reading.algebra.products import Products
 from mxjit.reading.rules import STRUCTURE, guess, rule
 
-_SOURCES = (ops.const, notation.size, notation.index, notation.count, notation.recurrence, notation.filled)
+_SOURCES = (
+    ops.const,
+    notation.size,
+    notation.index,
+    notation.count,
+    notation.recurrence,
+    notation.filled,
+    notation.training,
+)
 _VECTOR, _ROWS = {"data": {"x": (3,)}}, {"data": {"x": (5, 3), "X": (5, 3)}}
 
 
@@ -30,7 +39,17 @@ class Resolver:
         graph = self.graph
         match old.op:
             case notation.product:
-                return Products(graph).product(args, old.attrs["sign"], self.uses.get(old))
+                return convolved(graph, old, args) or Products(graph).product(
+                    args, old.attrs["sign"], self.uses.get(old)
+                )
+            case notation.lookup:
+                node = old.rebuilt(args)
+                return graph.add(
+                    node, graph.rank_of(node), learnt=not graph.forms[args[0]].data, stack=graph.forms[args[1]].rank > 0
+                )
+            case notation.call:
+                rank = graph.given.get(old.attrs["function"], graph.forms[args[0]].rank)
+                return graph.add(old.rebuilt(args, rank=rank), rank, learnt=True)
             case notation.power:
                 in_product = any(user.attrs.get("sign") in (" ", "·", "@", "×") for user in self.users[old])
                 return power(graph, *args, in_product=in_product and self._meets_array(old))

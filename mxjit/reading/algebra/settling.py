@@ -5,29 +5,38 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import product, repeat
+from itertools import count, product, repeat
 
 from mxjit.ir import notation, ops, reserved
-from mxjit.ir.errors import ShapeError
+from mxjit.ir.errors import FixedLengthError, ShapeError
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node, at
+from mxjit.ir.types import Dim, Shape, free_length, rough_size
 from mxjit.passes.shapes import Hint, Inference, SizeConstraints, typed
 from mxjit.passes.shapes.axes import kind_of
 from mxjit.passes.shapes.spelling import brief
 from mxjit.reading.algebra import cues
-from mxjit.reading.algebra.defaults import Task, choose_hidden, choose_result
+from mxjit.reading.algebra.defaults import Task, choose_hidden, choose_result, choose_tables
+from mxjit.reading.algebra.foreign import function_shapes
 from mxjit.reading.algebra.forms import Leaning, input_stem, parameter_stem
 from mxjit.reading.algebra.ranks import Ranked, infer_ranks, is_all_scalar
 from mxjit.reading.rules import ROLE, STRUCTURE, guess, keep, recording, rule
 
-Shapes = Mapping[str, Sequence[int]]
+Shapes = Mapping[str, Sequence[Dim | None]]
 
 
 def infer_shapes(graph: Graph, given: Shapes, task: Task) -> Inference:
-    """Type a graph with the one output `result`, given the shapes of its data and of any other symbols.
+    """Type a graph given the shapes of its data and of any other symbols.
 
     The first leaning whose sizes fit is taken. Coefficients become vectors or matrices only if the task needs that.
     """
+    if task.probe and any(node.op is notation.call for node in graph.nodes):
+        with recording():
+            inner = Task(task.hidden[:1], levels=task.levels)
+            given = {
+                **given,
+                **function_shapes(graph, lambda part, found: infer_shapes(part, {**given, **found}, inner), task.probe),
+            }
     errors = []
     outputs = task.outputs if task.result_shape is None else math.prod(task.result_shape)
     for coefficient_rank in (0, 1 if outputs == 1 else 2):
@@ -35,6 +44,8 @@ def infer_shapes(graph: Graph, given: Shapes, task: Task) -> Inference:
         for leaning in leanings:
             try:
                 inference = _attempt(graph, given, task, leaning)
+            except FixedLengthError:
+                raise  # this reading fits any one length, and so is the right one
             except ShapeError as error:
                 errors.append(error)
             else:
@@ -67,14 +78,17 @@ def least_ranks(graph: Graph, given: Shapes) -> dict[str, int]:
     return dict.fromkeys(data, 0)
 
 
-def known_shapes(graph: Graph, given: Shapes) -> dict[str, tuple[int, ...]]:
+def known_shapes(graph: Graph, given: Shapes) -> dict[str, tuple[int | None, ...]]:
     """The shapes of the data, with their fewest axes, that follow from the formula and the given shapes alone."""
-    for leaning in _leanings(graph, given, 0):
+    data, lengths = graph.named_inputs("data"), map(free_length, count(1))
+    given = {name: [size or (next(lengths) if name in data else None) for size in given[name]] for name in given}
+    for leaning in () if any(node.op is notation.call for node in graph.nodes) else _leanings(graph, given, 0):
         with suppress(ShapeError), recording():
             ranked = infer_ranks(graph, {name: len(shape) for name, shape in given.items()}, leaning)
             sizes = _constraints(ranked, given)
-            found = {name: sizes.known_shape(node) for name, node in graph.named_inputs("data").items()}
-            return {name: shape for name, shape in found.items() if shape is not None and name not in ranked.defaulted}
+            found = {name: sizes.known_shape(node) for name, node in data.items() if name not in ranked.defaulted}
+            known = {name: shape for name, shape in found.items() if shape is not None}
+            return {name: tuple(size if isinstance(size, int) else None for size in known[name]) for name in known}
     return {}
 
 
@@ -84,9 +98,9 @@ def _leanings(graph: Graph, given: Shapes, coefficient_rank: int) -> list[Leanin
     columns = any(len(shape) == 2 and shape[1] == 1 for shape in map(given.get, graph.named_inputs("data"), repeat(())))
     rows = (False, True) if columns or cues.declares_columns(graph) else (True, False)
     has_power = has_matrix and any(node.op is notation.power for node in graph.nodes)
-    return [
-        Leaning(coefficient_rank, *each) for each in product(rows[: 1 + has_matrix], (True, False)[: 1 + has_power])
-    ]
+    has_star = any(node.attrs.get("star") for node in graph.nodes)
+    choices = product(rows[: 1 + has_matrix], (True, False)[: 1 + has_power], (True, False)[: 1 + has_star])
+    return [Leaning(coefficient_rank, *each) for each in choices]
 
 
 def _constraints(ranked: Ranked, given: Shapes) -> SizeConstraints:
@@ -94,7 +108,9 @@ def _constraints(ranked: Ranked, given: Shapes) -> SizeConstraints:
         return Hint(tuple(given[name])) if name in given else Hint((None,) * rank, f"taken for {kind_of(rank)}")
 
     symbols = ranked.graph.named_inputs().items()
-    return SizeConstraints(ranked.graph, {name: hint(name, ranked.rank(node)) for name, node in symbols})
+    called = {node.attrs["function"] for node in ranked.graph.nodes if node.op is notation.call}
+    hints = {name: hint(name, ranked.rank(node)) for name, node in symbols}
+    return SizeConstraints(ranked.graph, hints | {name: Hint(tuple(given[name])) for name in called & given.keys()})
 
 
 def _attempt(graph: Graph, given: Shapes, task: Task, leaning: Leaning) -> Inference:
@@ -102,16 +118,21 @@ def _attempt(graph: Graph, given: Shapes, task: Task, leaning: Leaning) -> Infer
         ranks = {name: len(shape) for name, shape in given.items()}
         ranked = infer_ranks(graph, ranks, leaning)
         core, sizes = ranked.graph, _constraints(ranked, given)
-        result = core.outputs[reserved.RESULT]
-        one_number = choose_result(sizes, result, task)
+        others = Task(task.hidden)
+        tasks = {name: task if name == reserved.RESULT else others for name in core.outputs if reserved.is_result(name)}
+        choose_tables(sizes, task)
+        one_number = {name: choose_result(sizes, core.outputs[name], tasks[name]) for name in tasks}
         choose_hidden(sizes, task.hidden)
-        if (shape := sizes.known_shape(result)) is not None:
-            with at(result.span):
-                fitted = _fitted(result, shape, task, one_number=one_number)
-            if fitted is not result:
-                sizes.follow_with(Graph(core.inputs, {reserved.RESULT: fitted}, core.names))
+        outputs = dict(core.outputs)
+        for name in tasks:
+            if (shape := sizes.known_shape(outputs[name])) is not None:
+                with at(outputs[name].span):
+                    outputs[name] = _fitted(outputs[name], shape, tasks[name], one_number=one_number[name])
+        if outputs != core.outputs:
+            sizes.follow_with(Graph(core.inputs, outputs, core.names))
         inference = typed(sizes)
-        task.check(inference.typed.outputs[reserved.RESULT].shape, result.span)
+        for name in tasks:
+            tasks[name].check(inference.typed.outputs[name].shape, core.outputs[name].span)
         _zero_outside_an_array(inference)
         _square_data_under_weights(ranked, inference)
         _width_is_learnt(inference, given)
@@ -119,23 +140,22 @@ def _attempt(graph: Graph, given: Shapes, task: Task, leaning: Leaning) -> Infer
     return inference
 
 
-def _fitted(result: Node, shape: tuple[int, ...], task: Task, *, one_number: bool) -> Node:
+def _fitted(result: Node, shape: Shape, task: Task, *, one_number: bool) -> Node:
     value, wanted = result, task.result_shape
     if shape == (1,):
         value, shape = notation.element(value, ops.number(-1)), ()
     elif one_number:
-        value, shape = _reshaped(value, shape[:-1]), shape[:-1]
+        value, shape = (
+            notation.reshaped(value, *[notation.length(value, axis=axis) for axis in range(len(shape) - 1)]),
+            shape[:-1],
+        )
     if wanted is not None and len(shape) == len(wanted) + 1 and _runs_over_time(result):
         value, shape = _last_step(value), shape[1:]
-    if wanted is not None and shape != wanted and math.prod(shape) == math.prod(wanted) == 1:
-        value = _reshaped(value, wanted)
+    if wanted is not None and shape != wanted and rough_size(shape) == rough_size(wanted) == 1:
+        value = notation.reshaped(value, *map(ops.number, wanted))
     if task.head == "softmax":
         return notation.along(value, function="softmax", axis=-1)
     return ops.sigmoid(value) if task.head else value
-
-
-def _reshaped(value: Node, shape: Sequence[int]) -> Node:
-    return notation.reshaped(value, *map(ops.number, shape))
 
 
 @rule(

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 from mxjit.ir import notation, ops
 from mxjit.ir.node import Node
+from mxjit.ir.types import rough_size
 from mxjit.model.program import Init
 from mxjit.passes.shapes import Inference
 from mxjit.reading.algebra.forms import parameter_stem
 
-_SAME_VALUE = (notation.element, notation.shaped, notation.transposed, ops.neg)
+_SAME_VALUE = (notation.element, notation.shaped, notation.transposed, notation.reshaped, ops.neg)
+# The starts of a norm's mean, variance, scale and shift.
+_NORMS = {notation.batch_norm: (0.0, 1.0, 1.0, 0.0), notation.group_norm: (1.0, 0.0)}
+# Products of rows start near zero, as recommenders and tied embeddings need.
+TABLE_DEVIATION = 0.1
 _POSITIVE = (ops.log, ops.sqrt, ops.gamma, ops.lgamma, ops.pow_)
 
 
 def choose_inits(inference: Inference) -> dict[str, Init]:
     chooser = _Chooser(inference)
-    return {name: chooser.init(node) for name, node in inference.core.named_inputs("param").items()}
+    return {name: chooser.init(node) for name, node in inference.core.named_inputs("param", "statistic").items()}
 
 
 class _Chooser:
@@ -45,7 +49,15 @@ class _Chooser:
 
     def init(self, parameter: Node) -> Init:
         uses = list(self._uses(parameter))
-        size = math.prod(self.found.shape(parameter))
+        size = rough_size(self.found.shape(parameter))
+        for value, user in uses:
+            if user.op in _NORMS and value is not user.args[0]:
+                return Init("fill", value=_NORMS[user.op][user.args.index(value) - 1])
+            if (
+                notation.lookup in (user.op, *(arg.op for arg in user.args if user.op is ops.add))
+                and len(self.found.shape(parameter)) > 1
+            ):
+                return Init("normal", value=TABLE_DEVIATION)
         for value, user in uses:
             if fan_in := self._fan_in_of(value, user):
                 return Init("weight", fan_in, max(1, size // fan_in))
@@ -62,7 +74,11 @@ class _Chooser:
             user.op is ops.add and self._is_scaled(user) for _, user in uses
         ):
             return Init("fill", value=0.0)
-        return Init("weight")
+        is_offset = all(
+            user.op is notation.lookup and {each.op for each in self.users[user]} <= {ops.add, ops.sub}
+            for _, user in uses
+        )
+        return Init("fill", value=0.0) if uses and is_offset else Init("weight")
 
     def _uses(self, parameter: Node) -> Iterator[tuple[Node, Node]]:
         pending = [parameter]
@@ -77,11 +93,11 @@ class _Chooser:
     def _fan_in(self, node: Node) -> int:
         """How many products a node adds up."""
         if node.op is notation.matmul:
-            return self.found.shape(node.args[0])[-1]
+            return rough_size(self.found.shape(node.args[0])[-1:])
         if node.op is notation.convolve:
-            return math.prod(self.found.shape(node.args[1])[1:])
+            return rough_size(self.found.shape(node.args[1])[1:])
         if node.op is notation.reduce and node.attrs["function"] == "sum":
-            return math.prod(self.found.count(index) for index in node.args[1:])
+            return rough_size([self.found.count(index) for index in node.args[1:]])
         return 0
 
     def _fan_in_of(self, value: Node, user: Node) -> int:

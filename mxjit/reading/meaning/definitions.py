@@ -29,6 +29,7 @@ class Resolved:
     declared: dict[str, tuple[tree.Node, ...]]
     # The n of a remark `i = 1, …, n`.
     lasts: dict[str, tree.Node]
+    from_zero: set[str]
     sizes: set[str]
 
 
@@ -40,7 +41,22 @@ def resolve_formula(formula: tree.Formula, options: Options) -> Resolved:
     bound = index_or_label(surveys, known, domains.keys(), data)
     on_left = {letter for indices in bound for letter in indices}
     summed = {letter for each in surveys if each.reductions for letter in each.summed or each.script_letters} - on_left
-    ends = {letter: each.upper for letter, each in domains.items() if letter in on_left and each.lower == ONE}
+    # The equations of a recurrence say themselves where it starts.
+    stepped = {
+        letter
+        for each in surveys
+        for script in (*each.left_scripts, *(pair[1] for pair in each.scripts))
+        for letter, shift in script.steps
+        if shift
+    }
+    from_zero = {
+        letter for letter in on_left - stepped if letter in domains and domains[letter].lower == tree.Number(0)
+    }
+    ends = {
+        letter: each.upper
+        for letter, each in domains.items()
+        if letter in from_zero or (letter in on_left and each.lower == ONE)
+    }
     resolver = _resolver(
         formula, surveys, bound, options, [domains[each] for each in domains if each in {*ends, *summed}]
     )
@@ -62,7 +78,7 @@ def resolve_formula(formula: tree.Formula, options: Options) -> Resolved:
         keep(*first)
     _refuse_twins(definitions)
     lasts = {letter: resolver.resolve(last, {}) for letter, last in ends.items()}
-    return Resolved(definitions, _declarations(formula, resolver), lasts, resolver.sizes)
+    return Resolved(definitions, _declarations(formula, resolver), lasts, from_zero, resolver.sizes)
 
 
 def _with_terms_counted(equation: tree.Equation, known: Set[str]) -> tree.Equation:

@@ -46,7 +46,8 @@ class Shared:
     # The name of the layer at each call, and how many have been written out.
     instances: dict[tuple[str, Span], str] = field(default_factory=dict)
     layers: int = 0
-    # Every dropout draws from a stream of its own.
+    open_sizes: int = 0
+    # Every dropout and every noise draws from a stream of its own.
     streams: int = 0
     states: set[str] = field(default_factory=set)
     copy: Copy = field(default_factory=Copy)
@@ -65,12 +66,12 @@ class Shared:
         yield
         self.copy = outer
 
-    def parameter(self, written: str) -> Node:
+    def parameter(self, written: str, role: Role = "param") -> Node:
         functions, labels, positions = self.copy
         name, owner = "_".join([written, *labels]), (written, *functions)
         if self.owners.setdefault(name, owner) != owner:
             name = "_".join([name, *(functions or ["plain"])])
-        symbol = self.symbol(name, "param")
+        symbol = self.symbol(name, role)
         return notation.element(symbol, *positions, copy=True) if positions else symbol
 
     def new_state(self, name: str) -> str:
@@ -97,7 +98,11 @@ class Equations(Expressions):
         self.span = span
         self.values: dict[str, Node] = dict(given or {})
         self._symbols: dict[tuple[str, Copy], Node] = {}
-        outside = (each for name, each in plan.definitions.items() if plan.functions and name not in plan.functions)
+        outside = (
+            each
+            for name, each in plan.definitions.items()
+            if plan.functions and not (name in plan.functions or each.within)
+        )
         shared.owners |= {read.name: (read.name,) for each in outside for read in each.references}
         # For `σ² = …`: the left side, and its value.
         self._written: dict[tree.Node, Node] = {}
@@ -109,13 +114,30 @@ class Equations(Expressions):
         self._loop: tuple[Recurrence, Node] | None = None
 
     def result(self) -> Node:
+        self._run((), Scope())
+        return self._result_is_last_layer(self.plan.result)
+
+    def _run(self, function: tuple[str, ...], scope: Scope) -> None:
+        """Lower the equations of one call of a function, or those that stand outside all functions."""
+        outer = self._loop
         for group in self.plan.groups:
             definitions = [self.plan.definitions[name] for name in group]
+            if not (set(function) & set(definitions[0].within) if function else not definitions[0].within):
+                continue
+            self._symbols = (
+                {key: value for key, value in self._symbols.items() if key[0] not in group}
+                if function
+                else self._symbols
+            )
             if group[1:] or group[0] in self.plan.needs[group[0]]:
-                self._recurrence(definitions)
+                self._recurrence(definitions, scope)
             elif group[0] not in self.plan.functions:
-                self._define(definitions[0])
-        return self._result_is_last_layer(self.plan.result)
+                self._define(definitions[0], scope)
+        self._loop = outer
+
+    def new_stream(self) -> int:
+        self.shared.streams += 1
+        return self.shared.streams
 
     @rule(STRUCTURE, "h_l = a h_{l-1} + x, l = 1, …, 2", "y = a x + x", leaves="h_t = a h_{t-1} + x_t")
     def _result_is_last_layer(self, result: Definition) -> Node:
@@ -140,6 +162,9 @@ class Equations(Expressions):
         if not node.defined:
             return self.shared.layer(self, node, scope)
         function = self.plan.definitions.get(node.function)
+        if function is None and node.function in self.shared.options.functions and node.arguments and not node.keywords:
+            operands = (self.lower(each, scope) for each in node.arguments)
+            return notation.call(*operands, function=self.shared.options.functions[node.function])
         if function is None:
             raise FormulaError(f"{node.function} is not defined as a function", at=self.place(node))
         names = (*function.arguments, *function.coefficients)
@@ -157,6 +182,7 @@ class Equations(Expressions):
             indices[letter], copy = copy.positions[0], Copy()
         own = self._indices(function, without=[*indices, *([letter] if copy.positions else [])])
         with self.shared.within(copy if copy.labels or copy.positions else Copy()):
+            self._run((function.name,), Scope(indices, arguments))
             value = self.lower(function.right, Scope(indices | own, arguments))
         return _tabulated(value, own)
 
@@ -236,7 +262,9 @@ class Equations(Expressions):
             value = notation.shaped(value, *sizes)
         is_derived = name in self.plan.definitions or self.shared.copy.labels
         if is_derived and not self.prefix and name in self.shared.options.shapes:
-            value = notation.shaped(value, *map(ops.number, self.shared.options.shapes[name]))
+            stated = enumerate(self.shared.options.shapes[name])
+            sizes = [ops.number(size) if size else notation.size(name=f"{name} axis {axis}") for axis, size in stated]
+            value = notation.shaped(value, *sizes)
         return value
 
     def _indices(self, definition: Definition, without: Container[str] = ()) -> dict[str, Node]:
@@ -263,11 +291,13 @@ class Equations(Expressions):
         if count is None:
             return notation.index(name=letter, kind=kind, first=first)
         last = self.lower(count, Scope())
+        if letter in self.plan.from_zero:
+            return notation.index(ops.number(0), last, name=letter, kind=kind)
         return notation.index(ops.number(first), last if first else last - 1.0, name=letter, kind=kind)
 
-    def _value(self, definition: Definition, indices: Mapping[str, Node]) -> Node:
+    def _value(self, definition: Definition, indices: Mapping[str, Node], scope: Scope) -> Node:
         """One entry of a definition, or its whole value if it has no indices."""
-        value = self.lower(definition.right, Scope(indices))
+        value = self.lower(definition.right, Scope({**scope.indices, **indices}, scope.arguments))
         left = definition.function_of
         if left is not None and (definition is not self.plan.result or self._loop):
             if not definition.indices:
@@ -278,10 +308,10 @@ class Equations(Expressions):
                 value = ops.select(ops.eq(indices[definition.indices[0]], number), given, value)
         return value
 
-    def _define(self, definition: Definition) -> None:
+    def _define(self, definition: Definition, scope: Scope) -> None:
         with at(self.place(definition.right)):
             indices = self._indices(definition)
-            self._bind(definition, _tabulated(self._value(definition, indices), indices))
+            self._bind(definition, _tabulated(self._value(definition, indices, scope), indices))
         if definition.entry:
             array, number = definition.entry
             if array not in self.plan.definitions or not self.plan.definitions[array].indices:
@@ -294,7 +324,7 @@ class Equations(Expressions):
         if value.op is not ops.input_:
             self.shared.names.setdefault(value, self.prefix + definition.name)
 
-    def _recurrence(self, group: Sequence[Definition]) -> None:
+    def _recurrence(self, group: Sequence[Definition], scope: Scope) -> None:
         states = {each.name: self.shared.new_state(self.prefix + each.name) for each in group}
         loop = Recurrence(self.plan, group, states, self.shared.options.constants)
         with at(self.place(group[0])):
@@ -303,7 +333,7 @@ class Equations(Expressions):
         for definition in loop.order:
             with at(self.place(definition.right)):
                 others = self._indices(definition, without=[loop.letter])
-                value = _tabulated(self._value(definition, {loop.letter: time, **others}), others)
+                value = _tabulated(self._value(definition, {loop.letter: time, **others}, scope), others)
             loop.current[definition.name] = value
             if value.op not in (ops.input_, notation.previous):
                 self.shared.names.setdefault(value, f"{states[definition.name]}[{loop.letter}]")

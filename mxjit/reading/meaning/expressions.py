@@ -45,6 +45,10 @@ class Expressions(ABC):
     def call(self, node: tree.Call, scope: Scope) -> Node:
         """A layer, or a function that the formula defines."""
 
+    @abstractmethod
+    def new_stream(self) -> int:
+        """A number that no other random draw has."""
+
     def lower(self, node: Any, scope: Scope) -> Node:
         with at(self.place(node)):
             return self._lower(node, scope)
@@ -98,6 +102,9 @@ class Expressions(ABC):
             written = node.factors[done : done + len(list(run))]
             factors, done = [self.lower(factor, scope) for factor in written], done + len(written)
             with at(self.place(node.factors[0]) | self.place(written[-1])):
+                if sign == "∗":
+                    total = notation.product(total, *factors, sign="*", star=True)
+                    continue
                 kind = _circled_times(self.place(node)) if sign == "⊗" else sign
                 total = reduce(ops.div, factors, total) if sign == "/" else notation.product(total, *factors, sign=kind)
         return total
@@ -140,11 +147,13 @@ class Expressions(ABC):
         indices = []
         masks: list[Node] = []
         for each in node.ranges:
-            index = self._index(each, scope, masks)
+            index = self._index(each, scope, masks, "free" if node.operator == "array" else "sum")
             scope = replace(scope, indices={**scope.indices, each.index: index})
             indices.append(index)
         masks += [self._condition(node.condition, scope)] if node.condition else []
         mask = reduce(ops.and_, masks) if masks else None
+        if node.operator == "array":
+            return notation.tabulate(self.lower(node.body, scope), *indices)
         if node.operator not in _NEUTRAL:
             return notation.merge_heads(notation.tabulate(self.lower(node.body, scope), *indices))  # [a_1, …, a_n]
         if mask is None:
@@ -157,7 +166,7 @@ class Expressions(ABC):
             return reduce(ops.div, counts, notation.reduce(body, *indices, function="sum"))
         return notation.reduce(body, *indices, function=node.operator)
 
-    def _index(self, written: tree.Range, scope: Scope, masks: list[Node]) -> Node:
+    def _index(self, written: tree.Range, scope: Scope, masks: list[Node], kind: str) -> Node:
         limits = [self.lower(each, scope) for each in (written.lower, written.upper) if each is not None]
         if any(math.isinf(ops.value_of(limit) or 0) for limit in limits):
             help = "stop it at a number, such as 10"
@@ -165,9 +174,9 @@ class Expressions(ABC):
         if written.lower is None and limits:
             limits.insert(0, ops.number(1))
         with at(self.place(written)):
-            index = notation.index(*(limits if written.upper else ()), name=written.index, kind="sum")
+            index = notation.index(*(limits if written.upper else ()), name=written.index, kind=kind)
             if written.upper is None and written.lower and (first := whole_number(written.lower)) is not None:
-                return notation.index(name=written.index, kind="sum", first=first)
+                return notation.index(name=written.index, kind=kind, first=first)
             if written.upper is None and limits:
                 masks.append(ops.le(limits.pop(), index))
             if limits and ops.value_of(limits[0]) is None:
@@ -182,12 +191,16 @@ class Expressions(ABC):
             condition = self._condition(node.arguments[0], scope)
             values = [self.lower(each, scope) for each in node.arguments[1:]]
             return ops.select(condition, *values) if values else functions.truth(condition)
+        if name in ("normal_noise", "uniform_noise"):
+            return notation.noise(function=name.removesuffix("_noise"), stream=self.new_stream())
         arguments = [self.lower(each, scope) for each in node.arguments]
         axis = self._keywords(node, arguments, scope)
         if name in ("var", "std") and len(arguments) == 1:
             arguments.append(_divisor_of_variance(node, place))
         if node.label is not None and (not is_softmax(node) or node.label not in scope.indices):
             raise FormulaError(f"the subscript {node.label} on {name} is not an index here", at=place)
+        if name.startswith("draw_"):
+            raise FormulaError("a draw needs an equation of its own", at=place, help="write z ∼ N(μ, σ²)")
         if is_softmax(node) and axis is None:
             index = scope.indices[node.label] if node.label else _axis_of_softmax(node, scope)
             if index is not None:

@@ -113,6 +113,12 @@ def _fixed(position: Node) -> int:
     return form.constant
 
 
+def _count(number: Node) -> int:
+    if (count := _fixed(number)) < 1:
+        raise FormulaError("this must be a whole number from 1 up", at=number.span)
+    return count
+
+
 def _slice(x: Node, start: Node, stop: Node, axis: Axis | None = None) -> Node:
     number = axis.number if axis else 0
     stop = notation.length(x, axis=number) if ops.value_of(stop) == math.inf else stop
@@ -149,6 +155,8 @@ OVER_AXES: dict[str, Callable[..., Node]] = {
     "concat": _concat,
     "slice": _slice,
     "entry": _entry,
+    "top_k": lambda x, k, axis=None: along("top", x, axis).rebuilt([x], k=_count(k)),
+    "interleave": lambda *parts, axis: notation.interleaved(*parts, axis=axis.number),
 }
 
 BUILT_IN: dict[str, Callable[..., Node]] = {
@@ -200,7 +208,11 @@ BUILT_IN: dict[str, Callable[..., Node]] = {
     "len": lambda x, axis=None: notation.length(x, axis=0 if axis is None else _fixed(axis)),
     "outer": notation.outer,
     "transpose": notation.transposed,
-    # What `|Σ|`, `I`, `1ᵀ` and `d_k` become; no formula can call these.
+    "one_hot": lambda label, n: notation.lookup(notation.shaped(notation.filled(function="identity"), n, n), label),
+    "membership": lambda entry: entry,
+    # What `E[x]`, `|Σ|`, `I`, `1ᵀ` and `d_k` become; no formula can call these.
+    "lookup": notation.lookup,
+    "training": notation.training,
     "magnitude": partial(notation.magnitude, squared=False),
     "squared_magnitude": partial(notation.magnitude, squared=True),
     "identity": partial(notation.filled, function="identity"),
@@ -215,5 +227,7 @@ KEYWORDS = {
     "elu": ("alpha",),
     "log": ("base",),
     "norm": ("p", "ord"),
+    "top_k": ("k",),
+    "one_hot": ("num_classes", "classes"),
     **dict.fromkeys(("var", "std"), ("ddof", "correction", "unbiased")),
 }

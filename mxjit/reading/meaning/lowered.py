@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 
 from mxjit.ir import notation, ops, reserved
@@ -12,7 +12,7 @@ from mxjit.reading.algebra import least_ranks
 from mxjit.reading.meaning import layers
 from mxjit.reading.meaning.equations import Equations, Shared
 from mxjit.reading.meaning.plan import Plan
-from mxjit.reading.options import Options
+from mxjit.reading.options import Options, kept_value
 from mxjit.reading.rules import Guess, recording
 
 
@@ -24,10 +24,10 @@ class Lowered:
     least_ranks: Mapping[str, int]
     sequences: frozenset[str]
 
-    def accepts(self, shapes: Mapping[str, tuple[int, ...]]) -> bool:
+    def accepts(self, shapes: Mapping[str, Sized]) -> bool:
         return all(len(shapes[name]) >= rank for name, rank in self.least_ranks.items())
 
-    def graph_for(self, shapes: Mapping[str, tuple[int, ...]]) -> Graph:
+    def graph_for(self, shapes: Mapping[str, Sized]) -> Graph:
         """The graph in which a sequence of plain numbers has steps of one feature, where `W x_t` wants vectors."""
         inputs = self.graph.named_inputs()
         narrow = [inputs[name] for name in self.sequences if (len(shapes[name]), self.least_ranks[name]) == (1, 2)]
@@ -41,7 +41,11 @@ def lower(plan: Plan, options: Options, earlier: Sequence[Guess]) -> Lowered:
     """`earlier` are the guesses that led to the plan."""
     with recording() as guesses:
         graph = _graph(plan, options)
-    steppers = [node for node in graph.nodes if node.op is notation.steps or node.attrs.get("dims") in (0, 1)]
+    steppers = [
+        node
+        for node in graph.nodes
+        if node.op is notation.steps or (node.op is notation.convolve and node.attrs["dims"] < 2)
+    ]
     stepped = set(walk(node.args[0] for node in steppers))
     sequences = frozenset(
         name for name in plan.inputs if name in plan.sequences or graph.named_inputs()[name] in stepped
@@ -59,7 +63,9 @@ def _graph(plan: Plan, options: Options) -> Graph:
     if layers.takes_head(plan.result.right):
         with at(plan.result.right.span):
             result = layers.with_head(equations, result)
-    nodes = walk([result])
+    outputs = {reserved.result(number): equations.values[name] for number, name in enumerate(plan.results, 1)}
+    outputs |= {reserved.RESULT: result} | {kept_value(name): equations.values[name] for name in plan.kept}
+    nodes = walk(outputs.values())
     used = {node.attrs["name"] for node in nodes if node.op is ops.input_}.union(plan.inputs)
     names = [name for name in dict.fromkeys([*plan.inputs, *plan.uses, *shared.symbols]) if name in used]
-    return Graph(tuple(shared.symbols[name] for name in names), {reserved.RESULT: result}, shared.names)
+    return Graph(tuple(shared.symbols[name] for name in names), outputs, shared.names)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 
 from mxjit.ir.errors import FormulaError, Label
 from mxjit.language import tree
-from mxjit.reading.meaning.references import Definition, Reference, references, ungrouped
+from mxjit.reading.meaning.references import Definition, Reference, references
 from mxjit.reading.rules import STRUCTURE, guess, rule
 
 # Syntax nodes, after every call of the user's own functions has been written out.
@@ -34,24 +34,6 @@ def dependencies(
         used += [read.name for size in stated for read in references(size)]
         needs[name] = [other for other in dict.fromkeys([*used, *entries.get(name, ())]) if other in definitions]
     return needs
-
-
-def check_arguments_stay_inside(
-    definitions: Mapping[str, Definition], needs: Mapping[str, Sequence[str]], functions: Set[str]
-) -> None:
-    """In `g(z) = u²; u = z + 1`, u is computed once, so it cannot follow the z of each call."""
-    rebound: dict[str, set[str]] = {}
-    for call in (call for each in definitions.values() for call in each.calls if call.function in definitions):
-        given = zip(definitions[call.function].arguments, call.arguments, strict=False)
-        others = (name for name, value in given if ungrouped(value) != Reference(name))
-        rebound.setdefault(call.function, set()).update(others)
-    for function, names in rebound.items():
-        shadowed = (name for name in names if name in needs.get(name, ()) and not definitions[name].indices)
-        for value in map(definitions.__getitem__, [*sorted(needed_by(function, needs) - functions), *shadowed]):
-            if read := next((each for each in value.references if each.name in names), None):
-                message = f"{value.name} is computed outside {function}, so it cannot use the argument {read.name}"
-                help = f"write it into the equation of {function}, or as a function"
-                raise FormulaError(message, at=read.span, help=help)
 
 
 def entry_name(reference: Reference, definitions: Mapping[str, Definition]) -> str | None:
@@ -107,6 +89,8 @@ def choose_result(
     needs: Mapping[str, Sequence[str]],
     groups: Sequence[Sequence[str]],
     likely: Set[str],
+    asked: Sequence[str],
+    kept: Set[str],
 ) -> Definition:
     """The result is what no other equation uses: among several, y or the target, and in a recurrence h or the last."""
     group_of = {name: place for place, group in enumerate(groups) for name in group}
@@ -116,16 +100,20 @@ def choose_result(
         for place, group in enumerate(groups)
         if place not in used
     ]
+    ends = [each for each in ends if each.name in likely or each.name not in kept] or ends
     computed = [each for each in ends if not isinstance(each.right, tree.Number)] or ends
     chosen = [each for each in computed if each.name in likely] if computed[1:] else computed
+    if asked:  # a function may return it under a name of its own
+        chosen = [next((each for each in ends if each.right == Reference(asked[0])), definitions[asked[0]])]
+        ends = [each for each in ends if each.name not in asked]
     if len(chosen) != 1:
         message = f"the formula has several results: {', '.join(each.name for each in computed[:6])}"
-        help = "the result is the one value that no other equation uses: check the spelling, or add y = …"
+        help = "the result is the value that no other equation uses: check the spelling, add y = …, or return a, b"
         raise FormulaError(message, at=computed[0].span, also=[Label(each.span) for each in computed[1:6]], help=help)
     result = chosen[0]
     for unused in (each for each in ends if each is not result and (each in computed or " " not in each.name)):
         guess(f"{unused.name} is defined but never used", "check its spelling", unused.span, warn=True)
-    if groups[group_of[result.name]][1:] and result.name not in likely:
+    if groups[group_of[result.name]][1:] and result.name not in (*likely, *asked):
         guess(f"of the recurrence's values, {result.name} is the result", "add y = … for another", result.span)
     return result
 
@@ -137,6 +125,9 @@ def check_unrolled_size(
     for name in (name for group in groups for name in group):
         calls = definitions[name].calls
         sizes[name] = len(definitions[name].nodes) + sum(sizes.get(call.function, 0) for call in calls)
+        sizes[name] += sum(
+            sizes.get(each.name, 0) for each in definitions.values() if name in functions and name in each.within
+        )
     if sum(size for name, size in sizes.items() if name not in functions) > MAX_UNROLLED:
         message = f"with its functions written out, the formula has more than {MAX_UNROLLED:,} parts"
         raise FormulaError(message, help="use a sum over an index or a recurrence in place of repeated terms")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from mxjit.ir.errors import Span
 from mxjit.language import tree
-from mxjit.reading.meaning import columns, conventions, doubts, order, roles
+from mxjit.reading.meaning import blocks, columns, conventions, doubts, order, roles
 from mxjit.reading.meaning.conventions.statistics import mean_of_parameter
 from mxjit.reading.meaning.conventions.steps import given_starts
 from mxjit.reading.meaning.definitions import Resolved, resolve_formula
@@ -37,8 +37,12 @@ class Plan:
     sequences: Set[str]
     sizes: Set[str]
     declared: Mapping[str, tuple[tree.Node, ...]]
-    # The last value of each index that a remark such as `i = 1, …, n` bounds.
+    # The last value of each index that a remark such as `i = 1, …, n` bounds, and those that it starts at 0.
     lasts: Mapping[str, tree.Node]
+    from_zero: Set[str]
+    # The names of several results, and of the other definitions whose values are wanted.
+    results: Sequence[str]
+    kept: Sequence[str]
 
 
 def plan_formula(formula: tree.Formula, options: Options) -> Plan:
@@ -50,11 +54,16 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     functions = order.called_functions(definitions.values())
     lasts = {letter: (last,) for letter, last in resolved.lasts.items()}
     needs = order.dependencies(definitions, lasts | resolved.declared)
-    order.check_arguments_stay_inside(definitions, needs, functions)
+    definitions = blocks.with_steps_inside(definitions, needs, functions)
+    needs = order.dependencies(definitions, lasts | resolved.declared)
     groups = order.components(needs)
     likely = {"y", "y_hat", "Y", *(name for name, header in options.headers.items() if header == options.target)}
-    result = order.choose_result(definitions, needs, groups, likely)
-    needed = order.needed_by(result.name, needs)
+    values = {name for name, each in definitions.items() if name not in functions and not each.within}
+    results, kept = options.results or formula.results, sorted(options.wanted & values)
+    roles.check_results(results, values)
+    result = order.choose_result(definitions, needs, groups, likely, results, set(kept))
+    kept = [name for name in kept if name != result.name]
+    needed = set().union(*(order.needed_by(name, needs) for name in (result.name, *results, *kept)))
     definitions = {name: each for name, each in definitions.items() if name in needed}
     groups = [group for group in groups if group[0] in needed]
     order.check_unrolled_size(definitions, groups, functions)
@@ -63,13 +72,17 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     sizes = resolved.sizes - definitions.keys() - options.constants.keys() - set(options.inputs or ())
     settled = definitions.keys() | sizes | options.constants.keys()
     free = {name: spans[0] for name, spans in uses.items() if name not in settled}
-    _check_options(options, {*free, *result.arguments}, {*uses, *resolved.sizes}, definitions.keys(), result)
+    _check_options(
+        options, {*free, *result.arguments}, {*uses, *resolved.sizes, *options.wanted}, definitions.keys(), result
+    )
     target = options.target or columns.target_of(result, options)
     further = columns.further_columns(free.keys(), result, options, target)
     options = replace(options, headers={**options.headers, **further})
     sequences = _sequences(definitions, groups, needs)
     symbols = roles.Symbols(formula, free, definitions.values(), result, sequences)
     inputs = roles.choose_inputs(symbols, options, target)
+    weights = uses.keys() - {*inputs}
+    definitions = blocks.with_weights_inside(definitions, needs, functions, weights) if functions else definitions
     mentioned = {*inputs, *options.shapes, *resolved.declared}
     unmentioned = {name: span for name, span in free.items() if name not in mentioned}
     definitions = mean_of_parameter(definitions, unmentioned.keys())
@@ -91,6 +104,9 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
         sizes=sizes,
         declared=resolved.declared,
         lasts=resolved.lasts,
+        from_zero=resolved.from_zero,
+        results=results,
+        kept=kept,
     )
 
 

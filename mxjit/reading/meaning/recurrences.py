@@ -83,7 +83,8 @@ class Recurrence:
         if self.reverse and any(starts.values()):
             raise FormulaError("a recurrence that runs backwards starts at zero", at=self.order[0].span)
         others = (name for name in self.plan.definitions if name not in self.states)
-        needed = {self.plan.result.name, *(used for name in others for used in self.plan.needs[name])}
+        needed = {self.plan.result.name, *self.plan.results, *self.plan.kept}
+        needed |= {*(used for name in others for used in self.plan.needs[name])}
         lags = {name: max(map(abs, found), default=0) for name, found in self._earlier.items()}
         lags = {name: lag for name, lag in lags.items() if lag or name in needed}
         begins = [self._start_at_zero(name, starts[name].get(back + 1)) for name in lags for back in range(lags[name])]

@@ -56,6 +56,8 @@ class Definition:
     implies_indices: bool = False
     # The right side as it was written, where the equation has been solved for a symbol on its left.
     stated: tree.Node | None = None
+    # The functions whose every call computes it anew. It then has their `arguments`.
+    within: tuple[str, ...] = ()
 
     @property
     def locals(self) -> set[str]:
@@ -89,8 +91,8 @@ class Definition:
         return [node for node in self.nodes if isinstance(node, tree.Call) and node.defined]
 
     def reads(self, functions: Container[str]) -> list[Reference]:
-        """Its references, but for its own arguments if it is one of these functions."""
-        local = self.locals if self.name in functions else ()
+        """Its references, but for its own arguments if it is one of these functions or a step of one."""
+        local = self.locals if self.name in functions or self.within else ()
         return [each for each in self.references if each.name not in local]
 
 

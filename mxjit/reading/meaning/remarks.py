@@ -31,12 +31,12 @@ def _remark_on_parameter(formula: tree.Formula, parameters: Set[str], inputs: It
 
 @rule(ROLE, "y = a x, x > 0", "y = a x", leaves="y = Σ_k a_k x^k, k = 0, …, 2")
 def _remark_on_domain(formula: tree.Formula, plan: Plan) -> None:
-    """A condition on an input computes nothing, and a range counts only for a sum or where it starts at 1."""
+    """A condition on an input computes nothing, and a range counts only for a sum or where it starts at 0 or 1."""
     definitions = plan.definitions.values()
     for remark in formula.conditions:
         domain, said = domain_of(remark), _quoted(remark, formula)
         own = [each for each in definitions if domain and domain.index in each.indices]
-        if domain and own and domain.lower != tree.Number(1):
+        if domain and own and domain.lower != tree.Number(1) and domain.index not in plan.from_zero:
             # Under a shift or among given entries, the equations themselves say where the index starts.
             is_told = any(each.shift or each.entry for each in definitions) and not isinstance(
                 domain.upper, tree.Number

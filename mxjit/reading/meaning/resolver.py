@@ -22,7 +22,7 @@ from mxjit.reading.meaning.references import (
 )
 from mxjit.reading.meaning.rows import PER_GROUP
 from mxjit.reading.meaning.scripts import Script, letters, of_label, split
-from mxjit.reading.names import FEATURES, INDEX_LETTERS, LAST_LETTERS, LAYER_WEIGHTS, SLOPES
+from mxjit.reading.names import DATA_OPTIONS, FEATURES, INDEX_LETTERS, LAST_LETTERS, LAYER_WEIGHTS, SLOPES
 from mxjit.reading.rules import STRUCTURE, guess, rule
 
 _LAST_WORDS = ("last", "final", "end")
@@ -73,7 +73,10 @@ class Resolver:
                 self.free[letter] = None
             case tree.Call() if has_weights(node):
                 return self._call(tree.map_children(node, lambda child: self.resolve(child, bound)), bound)
-            case tree.Keyword(_, tree.Symbol(word)) if word not in self.known and word not in self.sizes:
+            case tree.Keyword(option, tree.Symbol(word)) if option not in DATA_OPTIONS and word not in (
+                *self.known,
+                *self.sizes,
+            ):
                 return node
             case tree.Subscript() | tree.Power():
                 return self._scripted(node, bound, followed=False)

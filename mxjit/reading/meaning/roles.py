@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from mxjit.ir import reserved
-from mxjit.ir.errors import FormulaError, OptionError, Span, nearest
+from mxjit.ir.errors import FormulaError, OptionError, Span, nearest, suggestion
 from mxjit.ir.graph import Graph
 from mxjit.language import tree
 from mxjit.reading.meaning import evidence
 from mxjit.reading.meaning.columns import coefficient_or_column, unknown_input
 from mxjit.reading.meaning.desugaring.one_layer import NEXT
 from mxjit.reading.meaning.evidence import is_word
-from mxjit.reading.meaning.references import Definition, stem
-from mxjit.reading.names import COEFFICIENTS, FEATURES, LAYER_WEIGHTS, MATRICES, SLOPES
+from mxjit.reading.meaning.references import Definition, Reference, stem
+from mxjit.reading.names import COEFFICIENTS, DATA_OPTIONS, FEATURES, LAYER_WEIGHTS, MATRICES, SLOPES
 from mxjit.reading.options import Options
 from mxjit.reading.rules import ROLE, guess, rule
 
@@ -37,6 +37,22 @@ class Symbols:
         return {*states, *(f"{name}_0" for name in states)}
 
     @cached_property
+    def pickers(self) -> dict[str, bool]:
+        """Those that are a mask, a set or the position of a look-up, and so are data. True for the last kind."""
+        found: dict[str, bool] = {}
+        for node in (node for each in self.definitions for node in each.nodes):
+            match node:
+                case tree.Call("lookup", (_, position)) | tree.Call(
+                    "one_hot" | "Embedding", (position, *_), defined=False
+                ):
+                    found |= {position.name: True} if isinstance(position, Reference) else {}
+                case tree.Call("membership", (Reference(name),)):
+                    found.setdefault(name, False)
+                case tree.Keyword(option, Reference(name)) if option in DATA_OPTIONS:
+                    found.setdefault(name, False)
+        return {name: has_rows for name, has_rows in found.items() if name in self.free}
+
+    @cached_property
     def concentrations(self) -> set[str]:
         """Those written as `[S]`."""
         return {node.name for node in tree.walk(self.formula) if isinstance(node, tree.Symbol) and node.bracketed}
@@ -44,16 +60,21 @@ class Symbols:
 
 def choose_inputs(symbols: Symbols, options: Options, target: str | None) -> list[str]:
     """What the caller, the columns or the left side name, and a plain x; then what looks like data."""
+    free, result, pickers = symbols.free, symbols.result, symbols.pickers
     if options.inputs is not None:
+        for name in (name for name in pickers if name not in options.inputs):
+            raise OptionError(f"{name} picks entries, so it is data", at=free[name], help="add it to inputs")
         return list(options.inputs)
-    free, result = symbols.free, symbols.result
     arguments = _weights_among_arguments(symbols)
     columns = coefficient_or_column(free, result, options, target)
     features = [name for name in FEATURES if name in free and name not in result.coefficients]
     if options.headers and (columns or features):
         arguments = _argument_without_column(arguments, {*columns, *features}, free)
     named = list(dict.fromkeys([*arguments, *columns, *(features if columns or not arguments else ())]))
-    return _inputs_by_look(named, bool(arguments), symbols, options, target)
+    rest = replace(symbols, free={name: span for name, span in free.items() if name not in pickers.keys() - named})
+    has_rows = any(pickers.values())
+    found = named if has_rows and not named else _inputs_by_look(named, bool(arguments), rest, options, target)
+    return list(dict.fromkeys([*found, *pickers]))
 
 
 @rule(ROLE, "y(x, w) = w^T x", "y(x; w) = w^T x", leaves="y(x, z) = z^T x")
@@ -154,6 +175,12 @@ def check_names(option: str, names: Sequence[str] | Set[str], allowed: Set[str],
         close = nearest(name, allowed)
         hint = f"did you mean {close}?" if close else f"its symbols are {', '.join(sorted(allowed)[:20]) or 'none'}"
         raise OptionError(f"{option} names {name}, which is not in the formula", help=hint)
+
+
+def check_results(results: Sequence[str], defined: Set[str]) -> None:
+    for name in (name for name in results if name not in defined):
+        hint = suggestion(name, sorted(defined), "values that it defines")
+        raise OptionError(f"{name} is to be a result, but no equation defines it", help=hint)
 
 
 def check_dots(graph: Graph, uses: Mapping[str, Sequence[Span]], options: Options) -> None:

@@ -14,11 +14,12 @@ from mxjit.reading.syntax.parsing.equations import equation, merge_branches
 from mxjit.reading.syntax.parsing.grammar import match_statement
 from mxjit.reading.syntax.parsing.tokens import terminals
 from mxjit.reading.syntax.pieces import MAX_DEPTH, MAX_LENGTH, Piece, Source, too_deep
-from mxjit.reading.syntax.programs.blocks import as_equations
+from mxjit.reading.syntax.programs.blocks import as_equations, first_of_results
 from mxjit.reading.syntax.programs.python import without_python
 from mxjit.reading.syntax.sentences.statements import Statement, split_statements
 from mxjit.reading.syntax.structure.brackets import nest
 from mxjit.reading.syntax.structure.markup import Markup
+from mxjit.reading.syntax.structure.sets import settle_sets
 from mxjit.reading.syntax.structure.sums import settle_limits
 from mxjit.reading.syntax.symbols import settle_symbols
 from mxjit.reading.syntax.text.scanner import refusal, scan
@@ -30,7 +31,7 @@ _REGULAR = re.compile(rf"[A-Za-z]+(_[0-9]+)?|([A-Za-z]|{'|'.join(GREEK)})_[A-Za-
 _HEADER = re.compile(r"[\w. ]*\w(\.*| [(\[].+[)\]])")
 
 
-def parse(text: str, names: Iterable[str] = ()) -> Formula:
+def parse(text: str, names: Iterable[str] = (), functions: Iterable[str] = ()) -> Formula:
     """Reads all of `text`, or raises FormulaError. Letters that spell one of `names` are not split."""
     if len(text) > MAX_LENGTH:
         raise FormulaError(
@@ -38,11 +39,12 @@ def parse(text: str, names: Iterable[str] = ()) -> Formula:
             help="write repeated terms as a sum over an index",
         )
     with pointing_into(text), recording() as guesses:
-        source = Source(text, {canonical_name(name) for name in names}, parse)
+        own = frozenset(functions)
+        source = Source(text, {*map(canonical_name, names), *own}, parse, own)
         try:
             pieces = scan(source, filter(_is_irregular, source.names))
             pieces = _structured(pieces, source)
-            pieces = as_equations(without_python(pieces, source), source)
+            pieces = as_equations(without_python(first_of_results(pieces, source), source), source)
             statements = split_statements(pieces, source)
         finally:  # what cannot be read is the likely cause of any other error
             _refuse_unreadable(source)
@@ -55,6 +57,7 @@ def parse(text: str, names: Iterable[str] = ()) -> Formula:
 
 def _structured(pieces: list[Piece], source: Source) -> list[Piece]:
     nested = Markup(source).read(nest(pieces, source))
+    settle_sets(nested)
     settle_limits(nested, source)
     return nested
 
@@ -113,4 +116,5 @@ def _formula(statements: list[Statement], source: Source) -> Formula:
     equations, conditions = merge_branches(guarded)
     span = Span(0, len(source.text))
     described = tuple(Symbol(name, span=place) for name, place in source.described)
-    return Formula(tuple(equations), tuple(declarations), (*conditions, *remarks), source.text, described, span=span)
+    parts = tuple(equations), tuple(declarations), (*conditions, *remarks)
+    return Formula(*parts, source.text, described, tuple(map(canonical_name, source.results)), span=span)

@@ -125,6 +125,8 @@ class Source:
     text: str
     names: set[str]  # canonical: given by the caller or defined in the text
     parse: Callable[[str], Formula]  # for the definitions in library.formula, which are formulas themselves
+    functions: frozenset[str] = frozenset()  # the caller's own
+    results: list[str] = field(default_factory=list)  # those of `return π, v`
     latex: bool = False
     program: bool = False  # in a programming language
     code: bool = False  # a program, or plain text that multiplies with *

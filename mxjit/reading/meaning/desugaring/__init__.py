@@ -7,7 +7,18 @@ from dataclasses import replace
 from typing import Any
 
 from mxjit.language import tree
-from mxjit.reading.meaning.desugaring import assignments, bars, cells, ellipses, one_layer, superscripts
+from mxjit.reading.meaning.desugaring import (
+    assignments,
+    bars,
+    cells,
+    draws,
+    ellipses,
+    interleaving,
+    lookups,
+    one_layer,
+    stars,
+    superscripts,
+)
 from mxjit.reading.meaning.references import is_softmax, rewritten
 from mxjit.reading.meaning.scripts import scripts_in
 from mxjit.reading.options import Options
@@ -19,6 +30,9 @@ def desugared(formula: tree.Formula, options: Options) -> tree.Formula:
     kinds = set(map(type, nodes))
     calls = [node for node in nodes if isinstance(node, tree.Call)]
 
+    formula = replace(formula, equations=tuple(map(draws.reparameterised, formula.equations)))
+    if tree.Subscript in kinds:
+        formula = lookups.with_lookups(interleaving.with_parts_interleaved(formula), options)
     formula = assignments.with_expressions_defined(formula)
     formula = assignments.equal_parts(formula)
     formula = assignments.with_sizes_apart(formula)
@@ -33,7 +47,9 @@ def desugared(formula: tree.Formula, options: Options) -> tree.Formula:
         formula = _with_rights(formula, _along_index)
     if options.headers and kinds & {tree.Reduction, tree.Dots}:
         formula = _with_rights(formula, lambda node: ellipses.over_columns(node, options.headers.keys()))
-    return bars.with_magnitudes(formula) if any(call.bars for call in calls) else formula
+    formula = bars.with_magnitudes(formula) if any(call.bars for call in calls) else formula
+    has_stars = stars.STAR.search(formula.text)
+    return _with_rights(formula, lambda node: stars.with_stars(node, formula.text)) if has_stars else formula
 
 
 def _with_rights(formula: tree.Formula, change: Callable[[Any], Any]) -> tree.Formula:

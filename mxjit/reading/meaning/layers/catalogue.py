@@ -14,6 +14,7 @@ from mxjit.reading.meaning import functions
 from mxjit.reading.meaning.desugaring.cells import SUMMARIES, every_step, says_which_steps
 from mxjit.reading.meaning.equations import Copy, Equations
 from mxjit.reading.meaning.expressions import Scope
+from mxjit.reading.meaning.layers import attention, vision
 from mxjit.reading.meaning.layers.instance import Instance, instantiate
 from mxjit.reading.meaning.references import Reference, ungrouped
 
@@ -31,7 +32,7 @@ def takes_head(right: tree.Node) -> bool:
     call = ungrouped(right)
     if not isinstance(call, tree.Call) or call.defined:
         return False
-    sized = call.function == "Linear" and (call.arguments[1:] or call.keywords)
+    sized = call.function == "Linear" and (call.arguments[1:] or any(each.name != "bias" for each in call.keywords))
     return call.function in (*SUMMARIES, "MLP", "Linear") and not sized
 
 
@@ -80,7 +81,10 @@ def _as_sequence(node: Any) -> Any:
 
 
 def _affine(layer: Instance, x: Node, suffix: str = "", size: Node | None = None) -> Node:
-    weights, bias = layer.parameter(f"W{suffix}"), layer.parameter(f"b{suffix}")
+    weights = layer.parameter(f"W{suffix}")
+    if not layer.flag("bias", True):
+        return notation.linear(x, weights if size is None else notation.shaped(weights, size, layer.open_size()))
+    bias = layer.parameter(f"b{suffix}")
     return notation.linear(x, weights) + (bias if size is None else notation.shaped(bias, size))
 
 
@@ -97,7 +101,7 @@ def _mlp(layer: Instance) -> Node:
     listed = given.args if isinstance(given, Node) and given.op is notation.joined else None
     sizes = listed or [
         layer.size() if given else replace(layer, name=f"{layer.name}_{k + 1}").size()
-        for k in range(layer.count("layers", 1))
+        for k in range(layer.count("layers", 1, most=64))
     ]
     value = layer.operands[0]
     for depth, size in enumerate(sizes, 1):
@@ -111,7 +115,7 @@ def _feed_forward(layer: Instance) -> Node:
 
 
 def _recurrent(layer: Instance) -> Node:
-    value, size, depth = notation.steps(layer.operands[0]), layer.size(), layer.count("layers", 1)
+    value, size, depth = notation.steps(layer.operands[0]), layer.size(), layer.count("layers", 1, most=64)
     for level in range(1, depth + 1):
         value = layer.formula(layer.layer.lower(), _part(level), x=value, d=size)
     if layer.flag("sequence"):
@@ -129,36 +133,9 @@ def _transformer(layer: Instance) -> Node:
     heads, causal = layer.count("heads", 4, most=1024), layer.flag("causal")
     given = {"m": ops.number(heads), "c": ops.number(causal), "p": ops.number(layer.number("dropout", 0, 0, 0.999))}
     inner = layer.size("feedforward") if "feedforward" in layer.options else 2.0 * size
-    for level in range(1, layer.count("layers", 1) + 1):
+    for level in range(1, layer.count("layers", 1, most=64) + 1):
         value = layer.formula("encoder", _part(level), x=value, f=inner, **given)
     return value if layer.flag("sequence") else functions.collapse("mean", value, functions.Axis(0))
-
-
-def _attention(layer: Instance) -> Node:
-    """With queries, keys and values it has no parameters; with fewer operands, or by its full name, it learns them."""
-    multiple = layer.layer == "MultiHeadAttention"
-    heads = layer.count("heads", 4 if multiple else 1, most=1024)
-    causal = layer.flag("causal", layer.layer == "CausalAttention")
-    q, k, v = [*layer.operands, layer.operands[-1], layer.operands[-1]][:3]
-    if multiple or len(layer.operands) < 3:
-        q, k, v = map(notation.steps, (q, k, v))
-        size = layer.size() if "size" in layer.options else notation.length(q, axis=-1)
-        return layer.formula("attention", q=q, k=k, v=v, d=size, m=ops.number(heads), c=ops.number(causal))
-    k, v = notation.steps(k), notation.steps(v)
-    if heads > 1:
-        q, k, v = (notation.split_heads(each, heads=heads) for each in (q, k, v))
-    scores = notation.product(q, notation.transposed(k), sign="@") / ops.sqrt(notation.length(k, axis=-1))
-    mixed = notation.product(functions.along("softmax", notation.causal(scores) if causal else scores), v, sign="@")
-    return notation.merge_heads(mixed) if heads > 1 else mixed
-
-
-def _convolution(layer: Instance) -> Node:
-    width = layer.count("kernel", 3, most=64)
-    word = layer.options.get("padding")
-    padding = 0 if word == "valid" else width // 2 if word == "same" and width % 2 else layer.count("padding", 0, 0)
-    bias = notation.shaped(layer.parameter("b"), layer.size())
-    x, kernel, dims = layer.operands[0], layer.parameter("W"), {"Conv": 0, "Conv1d": 1, "Conv2d": 2}[layer.layer]
-    return notation.convolve(x, kernel, bias, dims=dims, size=width, stride=layer.count("stride", 1), padding=padding)
 
 
 def _per_feature(layer: Instance, name: str) -> Node:
@@ -167,13 +144,21 @@ def _per_feature(layer: Instance, name: str) -> Node:
 
 def _layer_norm(layer: Instance) -> Node:
     normal = notation.along(layer.operands[0], function="normalize", axis=-1, eps=layer.number("eps", 1e-5, 0, 1))
-    return normal * _per_feature(layer, "gamma") + _per_feature(layer, "beta")
+    if not layer.flag("affine", True):
+        return normal
+    scaled = normal * _per_feature(layer, "gamma")
+    return scaled + _per_feature(layer, "beta") if layer.flag("bias", True) else scaled
 
 
 def _rms_norm(layer: Instance) -> Node:
     x = layer.operands[0]
     mean_square = functions.collapse("mean", x**2.0, functions.Axis(-1, keep=True))
     return x / ops.sqrt(mean_square + layer.number("eps", 1e-5, 0, 1)) * _per_feature(layer, "gamma")
+
+
+def _embedding(layer: Instance) -> Node:
+    rows = layer.size("rows") if "rows" in layer.options else layer.open_size()
+    return notation.lookup(notation.shaped(layer.parameter("E"), rows, layer.size()), layer.operands[0])
 
 
 def _dropped(layer: Instance, x: Node, option: str, default: float) -> Node:
@@ -189,15 +174,30 @@ class _Layer:
     options: str
 
 
+def _by_dims(name: str, layer: _Layer) -> dict[str, _Layer]:
+    return dict.fromkeys((name, f"{name}1d", f"{name}2d"), layer)
+
+
 _LAYERS = {
-    "Linear": _Layer(_linear, "size"),
-    "MLP": _Layer(_mlp, "size layers activation dropout outputs"),
-    "FFN": _Layer(_feed_forward, "size layers activation dropout"),
+    "Linear": _Layer(_linear, "size bias"),
+    "MLP": _Layer(_mlp, "size layers activation dropout outputs bias"),
+    "FFN": _Layer(_feed_forward, "size layers activation dropout bias"),
     **dict.fromkeys(("RNN", "GRU", "LSTM"), _Layer(_recurrent, "size layers sequence")),
     "Transformer": _Layer(_transformer, "size heads layers feedforward dropout causal sequence"),
-    **dict.fromkeys(_ATTENTIONS, _Layer(_attention, "heads size causal")),
-    **dict.fromkeys(("Conv", "Conv1d", "Conv2d"), _Layer(_convolution, "size kernel stride padding")),
-    "LayerNorm": _Layer(_layer_norm, "eps"),
+    **dict.fromkeys(_ATTENTIONS, _Layer(attention.attention, "heads size causal mask lengths kv_heads scale bias")),
+    "RoPE": _Layer(attention.rotary, "heads base interleaved"),
+    **_by_dims("Conv", _Layer(vision.convolution, "size kernel stride padding dilation groups bias")),
+    **_by_dims(
+        "ConvTranspose", _Layer(vision.convolution, "size kernel stride padding output_padding groups bias dilation")
+    ),
+    **_by_dims("MaxPool", _Layer(vision.pooling, "kernel stride padding")),
+    **_by_dims("AvgPool", _Layer(vision.pooling, "kernel stride padding")),
+    **dict.fromkeys(("GlobalAvgPool", "GlobalMaxPool"), _Layer(vision.pooling, "")),
+    "BatchNorm": _Layer(vision.batch_norm, "eps momentum affine"),
+    "GroupNorm": _Layer(vision.group_norm, "groups eps affine"),
+    "InstanceNorm": _Layer(vision.group_norm, "eps affine"),
+    "Embedding": _Layer(_embedding, "rows size"),
+    "LayerNorm": _Layer(_layer_norm, "eps affine bias"),
     "RMSNorm": _Layer(_rms_norm, "eps"),
     "Dropout": _Layer(lambda layer: _dropped(layer, layer.operands[0], "rate", 0.1), "rate"),
 }

@@ -22,7 +22,8 @@ from mxjit.reading.rules import recording
 MAX_LAYERS = 500
 
 _SYNONYMS = {
-    "size": "hidden hidden_size units d d_model dim embed_dim features out out_features channels out_channels filters",
+    "size": "hidden hidden_size units d d_model dim embed_dim features out out_features channels out_channels filters "
+    "embedding_dim",
     "layers": "num_layers n_layers depth",
     "heads": "num_heads n_heads nhead h",
     "feedforward": "ff d_ff dim_feedforward",
@@ -31,6 +32,12 @@ _SYNONYMS = {
     "causal": "is_causal",
     "rate": "p",
     "eps": "epsilon",
+    "kv_heads": "num_kv_heads n_kv_heads num_key_value_heads",
+    "mask": "attn_mask attention_mask",
+    "groups": "num_groups",
+    "rows": "num_embeddings vocab vocab_size",
+    "base": "theta",
+    "affine": "elementwise_affine",
 }
 _OPTION_NAMED = {word: option for option, words in _SYNONYMS.items() for word in words.split()}
 
@@ -49,12 +56,26 @@ class Instance:
     def parameter(self, name: str) -> Node:
         return self.shared.parameter(f"{self.name}_{name}")
 
+    def statistic(self, name: str) -> Node:
+        return self.shared.parameter(f"{self.name}_{name}", "statistic")
+
+    def data(self, option: str) -> Node | None:
+        given = self.options.get(option)
+        if isinstance(given, str):
+            raise self.refuse(option, "an input")
+        return given
+
     def size(self, option: str = "size") -> Node:
         """The option, or else a size that `hidden` fills in."""
         given = self.options.get(option)
         if isinstance(given, str):
             raise self.refuse(option, "a whole number")
         return given or notation.size(name=f"{self.name}_{option}", hidden=True)
+
+    def open_size(self) -> Node:
+        """One that only the other shapes decide."""
+        self.shared.open_sizes += 1
+        return notation.size(name=f"{self.name} axis {self.shared.open_sizes}")
 
     def number(self, option: str, default: float, least: float, most: float) -> float:
         given = self.options.get(option)
@@ -63,7 +84,7 @@ class Instance:
             raise self.refuse(option, f"a number from {least:g} to {most:g}")
         return value
 
-    def count(self, option: str, default: int, least: int = 1, most: int = 64) -> int:
+    def count(self, option: str, default: int, least: int = 1, most: int = 1024) -> int:
         value = self.number(option, default, least, most)
         if value != int(value):
             raise self.refuse(option, "a whole number")
@@ -119,6 +140,8 @@ def instantiate(
 
 
 def _usage(call: tree.Call, accepted: Sequence[str]) -> str:
+    if not accepted:
+        return f"write {call.function}(x)"
     return f"its options are {', '.join(accepted)}, as in {call.function}(x, {accepted[0]}=…)"
 
 
@@ -138,5 +161,5 @@ def _name(caller: Equations, call: tree.Call) -> str:
 
 
 def _kind(call: tree.Call) -> str:
-    kind = call.function.lower()
-    return "attention" if kind.endswith("attention") else "conv" if kind.startswith("conv") else kind
+    kind = call.function.lower().removesuffix("1d").removesuffix("2d")
+    return "attention" if kind.endswith("attention") else kind

@@ -9,6 +9,7 @@ from itertools import pairwise, takewhile
 
 from mxjit.ir.errors import FormulaError
 from mxjit.reading.rules import SPELLING, rule
+from mxjit.reading.syntax.labels import label_of
 from mxjit.reading.syntax.pieces import (
     RELATIONS,
     Piece,
@@ -20,6 +21,7 @@ from mxjit.reading.syntax.pieces import (
     is_symbol,
     levels,
     on_lines,
+    solid,
     split,
     within,
 )
@@ -35,6 +37,20 @@ _SIGNS_OF_PROGRAMS = frozenset(("def", "function", "lambda", "return", "if", "@"
 class _Block:
     equations: list[list[Piece]]
     value: list[Piece] | None = None  # what it returns
+
+
+def first_of_results(pieces: list[Piece], source: Source) -> list[Piece]:
+    """Notes the names of a closing `return π, v`. A function goes on to return the first."""
+    start = max(
+        (place for place, piece in enumerate(pieces) if piece.is_letters and piece.text == "return"), default=None
+    )
+    listed = [] if start is None else solid(pieces[start + 1 :])
+    names = split(listed[0].items if len(listed) == 1 and listed[0].is_group("(") else listed, ",")
+    words = [[piece for piece in name if not piece.is_op(".")] for name in names]
+    if start is None or len(names) < 2 or not all(map(is_symbol, words)):
+        return pieces
+    source.results = ["_".join([name[0].text, *(label_of(each.items) or "" for each in name[1:])]) for name in words]
+    return [*pieces[: start + 1], *names[0]] if any(piece.text == "def" for piece in pieces) else pieces[:start]
 
 
 def as_equations(pieces: list[Piece], source: Source) -> list[Piece]:

@@ -13,6 +13,7 @@ from mxjit.reading.syntax.labels import label_of
 from mxjit.reading.syntax.omissions import describe
 from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, is_symbol, split, within
 from mxjit.reading.syntax.sentences.chunks import Chunk
+from mxjit.reading.syntax.sentences.draws import as_draw
 from mxjit.reading.syntax.sentences.r_models import as_equation, model_in_call
 
 _MAX_OTHERS = 200
@@ -74,6 +75,8 @@ def _read_distribution(pieces: list[Piece], others: list[list[Piece]], source: S
     left, right, *more = split(pieces, "~")
     if more or not is_symbol(left):
         return None
+    if drawn := as_draw(left, pieces[len(left)], right, others):
+        return drawn
     letter = left[0].text
     is_model = letter in ("e", "u") and not any(piece.kind == "group" for piece in right)
     ends = [each for each in others if [piece.text for piece in each[-len(left) - 1 :][:2]] == ["+", letter]]

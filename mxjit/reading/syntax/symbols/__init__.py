@@ -44,6 +44,6 @@ _STEPS = (
 
 
 def settle_symbols(statements: list[Statement], source: Source) -> None:
-    text = Passage(statements, source, given=frozenset(source.names))
+    text = Passage(statements, source, given=frozenset(source.names), functions=set(source.functions))
     for step in _STEPS:
         step(text)

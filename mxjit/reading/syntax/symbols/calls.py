@@ -79,6 +79,10 @@ class _Calls:
         is_built_in = piece.kind == "function" and stem not in LAYERS
         if not script.is_script or bracket.kind != "group" or name == stem or is_built_in:
             return False
+        if stem not in self.definitions:
+            raise FormulaError(
+                f"your own function {stem} has one set of weights, so it takes no subscript", at=script.span
+            )
         arguments, *body = self.definitions[stem]
         local = arguments.texts
         reads = [each for level in levels(body) for each in level if each.kind in ("name", "function", "defined")]

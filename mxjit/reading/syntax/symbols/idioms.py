@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from mxjit.ir.errors import FormulaError
@@ -38,8 +39,11 @@ def rewrite_idioms(text: Passage) -> None:
     brackets = (left_bracket(each) for each in text.equations() if key_at(each, 0) == "E")
     lone = next((key_at(each.items, 0) for each in brackets if each and is_symbol(each.items)), None)
     expects = bool(lone) and sum(key_at(level, index) == lone for level, index, _ in text.places("name")) == 1
+    uses = Counter(
+        piece.text for level, index, piece in text.places("name") if at(level, index + 1).kind not in ("group", "sub")
+    )
     for statement in text.statements:
-        statement.pieces = _Idioms(statement.pieces, text.source, expects).rewritten()
+        statement.pieces = _Idioms(statement.pieces, text.source, expects, uses).rewritten()
     text.find_levels()
 
 
@@ -50,6 +54,7 @@ class _Idioms:
     pieces: list[Piece]
     source: Source
     expects: bool
+    uses: Counter[str]  # of each name as a whole value
     index: int = 0
     done: list[Piece] = field(default_factory=list)
 
@@ -65,7 +70,7 @@ class _Idioms:
         return operators.remainder_of_one_term(self.done, self.source)
 
     def _inside(self, piece: Piece) -> list[Piece]:
-        return _Idioms(piece.items, self.source, self.expects).rewritten()
+        return _Idioms(piece.items, self.source, self.expects, self.uses).rewritten()
 
     def _put(self, *pieces: Piece, back: int = 0, ahead: int = 0) -> bool:
         """Replaces the piece, along with so many of those before and after it."""
@@ -134,10 +139,13 @@ class _Idioms:
     def _expectation(self, letter: Piece, bracket: Piece) -> bool:
         """`E[…]` is a mean. So is `E(…)` if E is upright, or if the left side has such a term."""
         fits = bracket.is_group("[", "(") if letter.upright else bracket.is_group("[") and not bracket.spaced
-        fits = fits and "E" not in self.source.names and at(bracket.items, 0).kind != "number"
+        is_table = "E" in self.source.names or (self.uses["E"] > 0 and self._picks_row(bracket))
+        fits = fits and not is_table and at(bracket.items, 0).kind != "number"
         if not fits and not (self.expects and bracket.is_group("(") and not bracket.spaced):
             return False
-        self.source.guess(letter.span | bracket.span, "a mean", "put · before the bracket for a product")
+        is_alone = is_symbol(bracket.items) and self.uses[bracket.items[0].text] == 1 and not letter.upright
+        advice = "give E a shape to look up its rows, or put · before the bracket for a product"
+        self.source.guess(letter.span | bracket.span, "a mean", advice, warn=is_alone and not self.expects)
         return self._put(replace(letter, kind="function", text="mean"))
 
     @rule(SPELLING, "y = exp^{-k x}", "y = exp(-k x)", leaves="y = exp^2(k x)")
@@ -182,11 +190,23 @@ class _Idioms:
             entries.first_axis_is_batch(group, self.done, self.source)
         elif is_square and has_op(group.items, ":") and before.kind in ("name", "sub"):
             entries.take_slice(group, self.done)
-        elif is_square and not group.spaced and is_array and entries.are_indices(group.items):
+        elif (
+            is_square and not group.spaced and is_array and (entries.are_indices(group.items) or self._picks_row(group))
+        ):
             entries.take_index(group, self.done)
         else:
             return is_square and self._square_brackets(before, group)
         return True
+
+    def _picks_row(self, group: Piece) -> bool:
+        """Whether square brackets hold data or other values by name, as in `E[x]` and `p[t, y_t]`."""
+        if at(self.pieces, self.index + 1).is_op("="):
+            return False
+        parts = [part for part in split(group.items, ",") if not entries.are_indices(part)]
+        named = {"x", "y", *self.source.names}
+        return bool(parts) and all(
+            is_symbol(part) and part[0].text in named and (part[0].text[1:] or part[0].text.islower()) for part in parts
+        )
 
     @rule(STRUCTURE, "y = W (x ⊕ z)", "y = W ([x, z])", leaves="y = W (x + z)", inputs=["x", "z"])
     def _circled_plus_joins(self, group: Piece) -> bool:

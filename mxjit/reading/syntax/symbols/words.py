@@ -174,7 +174,8 @@ class _Splitter:
         if len(word) == 1 or word in GREEK:
             return whole
         self._check_numbered_call(pieces, index)
-        if after.is_op("=") and not GLUED_LOG.fullmatch(word):
+        has_two_words = after.kind == "sub" and at(pieces, index + 2).is_op("=") and at(pieces, index - 1).is_op(",")
+        if (after.is_op("=") or has_two_words) and not GLUED_LOG.fullmatch(word):
             return whole  # a left side, or the name of an option
         if at(pieces, index - 1).is_op("=") and function_named(word) and (after.is_op(",") or after is NOTHING):
             return whole  # the value of an option

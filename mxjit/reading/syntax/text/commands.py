@@ -32,6 +32,7 @@ _OPERATORS = {
     ">=": r">= \ge \geq \geqslant \geqq",
     "!=": r"!= <> ~= \not= \ne \neq",
     "∈": r"∈ \in",
+    "∪": r"∪ \cup",
     "'": r"' \prime",
     "ᵀ": r"ᵀ ⊤ ⊺ \top \intercal",
     "!": "!",

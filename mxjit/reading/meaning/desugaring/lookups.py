@@ -1,0 +1,114 @@
+"""A subscript that is data picks a row: `E[x]`, `E_{x_t}`, `p_u`."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mxjit.language import tree
+from mxjit.reading.meaning.references import call_of, word_of
+from mxjit.reading.meaning.scripts import label_names
+from mxjit.reading.names import COUNTERS
+from mxjit.reading.options import Options
+from mxjit.reading.rules import STRUCTURE, guess, rule
+
+_LABELS = ("y", "target", "label")
+
+
+def with_lookups(formula: tree.Formula, options: Options) -> tree.Formula:
+    reader = _Lookups(formula, options)
+    subscripts = (node for each in formula.equations for node in tree.walk(each.right) if type(node) is tree.Subscript)
+    for node in subscripts:
+        for part in reader.picking_parts(node):
+            reader.pickers[tree.name_of(node.base)].add(_stem(part))
+    if not reader.pickers:
+        return formula
+    return replace(formula, equations=tuple(replace(each, right=reader.read(each.right)) for each in formula.equations))
+
+
+@dataclass
+class _Lookups:
+    formula: tree.Formula
+    options: Options
+
+    def __post_init__(self) -> None:
+        equations, options = self.formula.equations, self.options
+        self.data = {*(options.inputs or ()), *options.columns}
+        self.defined = {tree.name_of(each.left) for each in equations if each.left}
+        self.arrays = {_stem(each.left) for each in equations if each.left}
+        self.declared = {name for each in self.formula.declarations for name in map(tree.name_of, each.symbols)}
+        self.bound = {node.index for node in tree.walk(self.formula) if isinstance(node, tree.Range)}
+        self.values = set().union(*(label_names(each.right) for each in equations))
+        # What picks the rows of each table.
+        self.pickers: dict[str | None, set[str | None]] = defaultdict(set)
+
+    def picking_parts(self, node: tree.Subscript) -> list[tree.Expr]:
+        name = tree.name_of(node)
+        if not node.bracketed and name and name in {*self.options.known, *self.defined, *self.declared}:
+            return []
+        parts = [part for part in node.indices if self._is_data(part, node)]
+        are_apart = (
+            node.commas or node.bracketed or all(part in parts or word_of(part) in COUNTERS for part in node.indices)
+        )
+        return parts if are_apart else []
+
+    def _is_data(self, part: tree.Expr, node: tree.Subscript) -> bool:
+        stem = _stem(part)
+        if node.bracketed and not stem:  # as in E[x + 1]
+            return not label_names(part).isdisjoint(self.data | {"x"} | self.options.headers.keys())
+        if not stem or stem in self.bound:
+            return False
+        if node.bracketed:
+            return stem in self.data or stem not in COUNTERS
+        is_only_here = stem not in self.values and tree.name_of(part) not in self.values
+        if isinstance(part, tree.Subscript):
+            has_index = any(word_of(each) in COUNTERS for each in part.indices) or part.label is None
+            return has_index and is_only_here and stem not in self.arrays
+        picks_from_value = tree.name_of(node.base) in self.defined - self.values and stem in _LABELS
+        return is_only_here and (stem in self.data or picks_from_value)
+
+    def read(self, node: Any) -> Any:
+        parts = self.picking_parts(node) if isinstance(node, tree.Subscript) else []
+        if not parts:
+            return tree.map_children(node, self.read)
+        value = self.read(self._subscript_is_data(node, parts[0]))
+        waiting: list[tree.Expr] = []
+        for part in node.indices:
+            if part in parts:
+                value, waiting = call_of("lookup", _at(value, waiting, node), self.read(part), span=node.span), []
+            else:
+                waiting.append(part)
+        return _at(value, waiting, node)
+
+    @rule(
+        STRUCTURE,
+        "y = b_u + b_i",
+        "y = `b_u`[u] + `b_i`[i]",
+        leaves="y = b_u u + i",
+        inputs=["u", "i"],
+        task={"levels": {"u": 3, "i": 4}},
+    )
+    def _subscript_is_data(self, node: tree.Subscript, part: tree.Expr) -> tree.Expr:
+        """A subscript that is an input, and is used as nothing else, picks a row. `b_u` and `b_i` are two tables."""
+        table, picker = tree.name_of(node.base), _stem(part)
+        if node.bracketed:
+            return node.base
+        is_whole = table in {*self.options.known, *self.declared, *self.arrays, *self.values}
+        if table and not is_whole and len(self.pickers[table]) > 1:
+            guess(f"{table}_{picker} is a table of its own", f"write {table}[{picker}] to share one", node.span)
+            return tree.Symbol(f"{table}_{picker}", span=node.base.span)
+        guess(f"{picker} picks a row of {table or 'its value'}, counted from 0", "spell a label otherwise", node.span)
+        return node.base
+
+
+def _stem(node: tree.Node) -> str | None:
+    while isinstance(node, tree.Subscript) and not (node.label or "").isdecimal():
+        node = node.base
+    return tree.name_of(node)
+
+
+def _at(array: tree.Expr, positions: list[tree.Expr], like: tree.Subscript) -> tree.Expr:
+    words = list(map(word_of, positions))
+    label = "".join(filter(None, words)) if all(words) else None
+    return replace(like, base=array, label=label, indices=tuple(positions), commas=True) if positions else array
