@@ -110,8 +110,8 @@ def _tables(gradients: Graph, update: Graph) -> list[str]:
 
 
 def _is_zero_by_row(table: Node) -> Node:
-    axes = tuple(range(1, table.rank))
-    return ops.eq(ops.with_unit_axes(ops.max_(ops.abs_(table), axes=axes), axes) if axes else table, 0.0)
+    axes = range(1, table.rank)
+    return ops.eq(ops.with_unit_axes(ops.total(ops.abs_(table), axes), axes), 0.0)
 
 
 def _running_totals(gradients: Graph) -> dict[str, Node]:

@@ -2,9 +2,10 @@
 
 blocking  how the batch is cut into blocks and shards
 sweeps    which nodes a block computes alone, and which the batch shares
-lower     nodes -> statements over strided views
+lower     nodes -> statements over strided views, with `lookups`, `sliding` and `collecting` for their ops
 fuse      statements -> loop nests
 memory    buffers -> addresses
+spreading large nests outside a sweep -> parts for threads
 tiling    nests -> loops and register tiles
 emit      -> C, with `nests` for the loops and c/ as its support library
 cache     C -> a loaded library, through `toolchain`

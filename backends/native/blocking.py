@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from mxjit.backends.native import sliding, sweeps
 from mxjit.backends.native.arithmetic import SPELLINGS
 from mxjit.backends.native.elements import Elements
+from mxjit.backends.native.spreading import PART_WORK
 from mxjit.backends.native.target import Target, machine_cores
 from mxjit.backends.native.views import round_up
 from mxjit.ir import ops
@@ -74,13 +75,20 @@ def choose_blocking(graph: Graph, target: Target, batch_size: int | None) -> Blo
         return Blocking(most * lanes, None, cores)
     vectors = round_up(batch_size, lanes) // lanes
     if not sweeps.can_split(graph) or _repeated_work(graph) > MOST_REPEATED * load.per_row:
-        return Blocking(vectors * lanes, 1, 1)
+        return whole(graph, vectors * lanes, lanes)
     worthwhile = int(load.per_row * vectors / (SHARD_WORK + EXCHANGE_COST * load.total_elements / lanes))
     shards = max(1, min(cores, vectors, worthwhile))
     per_shard = math.ceil(vectors / shards)
     size = math.ceil(per_shard / math.ceil(per_shard / most))
     blocks = math.ceil(vectors / size)
-    return Blocking(size * lanes, blocks, min(shards, blocks))
+    return Blocking(size * lanes, blocks, min(shards, blocks)) if blocks > 1 else whole(graph, size * lanes, lanes)
+
+
+def whole(graph: Graph, rows: int, lanes: int) -> Blocking:
+    """One block, with as many shards as its largest product can keep busy."""
+    costs = (node.op.cost(node) for node, _ in runs(graph) if node.op is ops.contract)
+    largest = max((size_of(cost.loops, rows) for cost in costs), default=0)
+    return Blocking(rows, 1, max(1, min(machine_cores(), MOST_SHARDS, largest // lanes // PART_WORK)))
 
 
 def _repeated_work(graph: Graph) -> float:

@@ -11,6 +11,7 @@ from typing import TypeAlias
 from mxjit.backends.native.code import Code, affine, counting
 from mxjit.backends.native.nests import write_nest, write_routine
 from mxjit.backends.native.schedule import Schedule
+from mxjit.backends.native.spreading import PART, spread
 from mxjit.backends.native.statements import Gather, Keep, Loop, Nest, Routine, Scatter, Statement, Sweep, leaves
 from mxjit.backends.native.tiling import tile
 from mxjit.backends.native.views import View
@@ -126,8 +127,10 @@ class _Emitter:
         return {stops[len(stops) * i // count]: range(rows * i // count, rows * (i + 1) // count) for i in range(count)}
 
     def _statement(self, statement: Statement, code: Code, scope: Scope) -> None:
-        layouts = self.schedule.layouts
+        layouts, shards = self.schedule.layouts, self.schedule.blocking.shards
         match statement:
+            case Nest() if "team" in scope and (parts := spread(statement, shards, layouts.lanes))[1] > 1:
+                code.line(self._spread(*parts))
             case Nest() | Routine():
                 name, views = self._function(statement)
                 code.line(f"{name}({', '.join(map(self._pointer, views))});")
@@ -161,6 +164,20 @@ class _Emitter:
             pointers = {f"p{index}": "real *" for index in range(len(function.arguments))}
             self._define(comment + linkage, name, pointers, function.body)
         return self.names[function.body], function.arguments
+
+    def _spread(self, part: Nest, count: int) -> str:
+        """The call. The enclosing loops' variables are out of the threads' reach, so they are given pointers."""
+        name, views = self._function(part)
+        steps = [dict(view.advances).get(PART, 0) for view in views]
+        own = (affine(f"batch->operands[{index}]", [("part", step)]) for index, step in enumerate(steps))
+        code = Code()
+        with code.block(f"for (long part = shard; part < {count}; part += shards_in(batch))"):
+            code.line(f"{name}({', '.join(own)});")
+        self._define("static", spreading := f"spread_{len(self.definitions)}", SWEEP, code.text)
+        firsts = (
+            view._replace(advances=tuple(each for each in view.advances if each[0] is not PART)) for view in views
+        )
+        return f"SPREAD(team, {spreading}, batch, {', '.join(map(self._pointer, firsts))});"
 
     def _sweep(self, sweep: Sweep) -> str:
         code, blocking = Code(), self.schedule.blocking

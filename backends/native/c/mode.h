@@ -1,4 +1,11 @@
-/* The floating-point mode in which each thread works. */
+/* How threads work: on the parts of a nest, and in which floating-point mode. */
+
+#define SPREAD(team, parts, batch, ...)                \
+    do {                                               \
+        Batch given = *batch;                          \
+        given.operands = (real *const[]){__VA_ARGS__}; \
+        share(team, parts, &given);                    \
+    } while (0)
 
 /* Denormal numbers are slow, and decaying moments reach them. They count as zero, but only inside the kernel. */
 #if defined(__x86_64__)

@@ -20,6 +20,7 @@ typedef struct {
     const Distant *distant;
     const number *order;
     number count, known;
+    real *const *operands;
 } Batch;
 
 /* BLOCK_ROWS row numbers, of which the first `live` belong to the batch. */

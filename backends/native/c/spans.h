@@ -11,6 +11,7 @@ typedef struct {
 typedef struct {
     const Column *columns;
     number count, shards;
+    real *const *operands;
 } Batch;
 
 /* BLOCK_ROWS rows, of which the first `live` belong to the batch. */

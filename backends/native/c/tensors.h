@@ -86,7 +86,8 @@ int mxjit_call(const Call *call, void *tensors, int threads) {
     if (!batch.count || (IS_WHOLE && batch.count > BLOCK_ROWS)) return UNSUITED;
     long limits[] = {blocks_in(&batch), batch.count / call->rows_per_shard, host->pool.parallel ? threads : 1};
     batch.shards = SHARDS;
-    for (long i = 0; i < sizeof limits / sizeof *limits; i++)
+    /* One whole block is shared nest by nest, so only the threads limit that. */
+    for (long i = IS_WHOLE ? 2 : 0; i < sizeof limits / sizeof *limits; i++)
         if (limits[i] < batch.shards) batch.shards = limits[i] > 1 ? limits[i] : 1;
 
     void *released = batch.count >= call->rows_worth_releasing ? host->release_gil() : 0;

@@ -48,7 +48,8 @@ class Costs:
     longest: int
     parameters: float
     tables: float
-    is_coupled: bool
+    # The graph, if its rows depend on each other.
+    coupled: Graph | None
 
     @staticmethod
     def of(graph: Graph, target: Target) -> Costs:
@@ -68,12 +69,12 @@ class Costs:
             blocks.longest_block(blocks.Load(0, 0, load.row_elements, parameters), itemsize, lanes),
             parameters / lanes,
             tables / lanes,
-            is_coupled(graph),
+            graph if is_coupled(graph) else None,
         )
 
     def best(self, rows: int) -> Blocking:
-        if self.is_coupled:
-            return Blocking(round_up(max(rows, 1), self.lanes), 1, 1)
+        if self.coupled:
+            return blocks.whole(self.coupled, round_up(max(rows, 1), self.lanes), self.lanes)
         shards = min(machine_cores(), MOST_SHARDS)
         if self.tables:
             # Each shard has a whole gradient of its own, but one alone needs none beside the caller's.
@@ -85,8 +86,9 @@ class Costs:
 
     def seconds(self, blocking: Blocking, rows: int) -> float:
         count = math.ceil(rows / blocking.rows)
-        if blocking.is_whole and count > 1:
-            return math.inf
+        if blocking.is_whole:
+            instructions = self.shared + blocking.rows * self.per_row(blocking) / blocking.shards
+            return instructions * SECONDS_PER_INSTRUCTION if count <= 1 else math.inf
         shards = max(1, min(blocking.shards, count, rows // self.rows_per_shard(blocking)))
         instructions = math.ceil(count / shards) * (blocking.rows * self.per_row(blocking) + self.parameters)
         return (self.shared + instructions) * SECONDS_PER_INSTRUCTION

@@ -1,12 +1,13 @@
 """Look-ups, windows and sums over the batch, in a fit's kernel and in kernels on tensors."""
 
+from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 
-from mxjit.backends.native import NativeBackend, blocking, source
+from mxjit.backends.native import NativeBackend, blocking, source, spreading
 from mxjit.backends.native.backend import plan
 from mxjit.backends.native.blocking import Blocking
 from mxjit.backends.native.target import AVX2, host
@@ -24,6 +25,13 @@ from tests.samples import data, graph_of, param
 
 ALONG_ROWS = Blocking(1, None, 1, rows_in_lanes=False)
 IN_LANES = Blocking(16, None, 3)
+
+
+@contextmanager
+def sharing_everything():
+    cheap = {"SHARD_WORK": 1, "EXCHANGE_COST": 0, "PART_WORK": 1}
+    with mock.patch.multiple(blocking, **cheap, machine_cores=lambda: 3), mock.patch.object(spreading, "PART_WORK", 1):
+        yield
 
 
 def step_of(sample, dtype="f64", **options):
@@ -45,10 +53,10 @@ def test_a_table_under_weight_decay_is_summed_over_blocks():
     check_loop(NativeBackend(threads=2), step_of(models.recommender(), weight_decay=True), 300, 1e-7)
 
 
-@pytest.mark.parametrize("model", [models.reader])
+@pytest.mark.parametrize("model", [models.reader, models.residual])
 def test_threads_change_no_bit(model):
     step, results = step_of(model(), "f32"), []
-    with mock.patch.multiple(blocking, SHARD_WORK=1, EXCHANGE_COST=0, machine_cores=lambda: 3):
+    with sharing_everything():
         assert plan(step, host(), 101, is_step=True).blocking.shards == 3
         check_loop(NativeBackend(threads=2), step_of(model()), 101, 1e-7)
         for threads in (1, 2, 3):
@@ -94,7 +102,9 @@ def test_kernels_on_tensors(model, dtype, way):
 def test_rows_that_fill_up_a_block_are_in_no_statistic(model):
     graph = forward_graph(model(), "f64")
     costs = Costs.of(graph, host())
-    kernels = kernels_of(graph, way := costs.best(21))
+    with sharing_everything():
+        kernels = kernels_of(graph, way := costs.best(21))
+    assert way.shards == 3
     for rows in (2, 21):
         check_kernels(graph, kernels, rows)
     args = [torch.tensor(value) for value in models.inputs_of(graph, way.rows + 1).values()]
