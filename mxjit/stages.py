@@ -16,7 +16,7 @@ from mxjit.ir.errors import BackendError, OptionError, Span, did_you_mean, point
 from mxjit.ir.graph import Graph
 from mxjit.ir.text import Line as PrintedLine
 from mxjit.ir.text import print_lines
-from mxjit.ir.types import DType
+from mxjit.ir.types import DType, Shape, Type
 from mxjit.model.family import Loss, natural_loss
 from mxjit.model.program import Program
 from mxjit.passes import graphs
@@ -82,11 +82,15 @@ def reading_stages(reading: Reading, program: Program | None = None) -> list[Sta
 
 
 def shape_stages(
-    reading: Reading, shapes: Mapping[str, Sequence[int]], hidden: int | Sequence[int] = 64, outputs: int | None = None
+    reading: Reading,
+    shapes: Mapping[str, Sequence[int | None]],
+    hidden: int | Sequence[int] = 64,
+    outputs: int | None = None,
+    probe: Callable[[str, Sequence[Type]], Shape] | None = None,
 ) -> tuple[list[Stage], Program]:
     """The stages from the text to the typed graph of one sample, and the program that holds it."""
     pipeline = Pipeline(log=[])
-    program = reading.specialize(shapes, hidden=hidden, outputs=outputs, pipeline=pipeline)
+    program = reading.specialize(shapes, hidden=hidden, outputs=outputs, probe=probe, pipeline=pipeline)
     typed = [stage for stage in _logged(pipeline) if stage.name != "lower"] or [_ir_stage("shapes", program.graph)]
     return [*reading_stages(reading, program), *typed], program
 

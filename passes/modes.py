@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from mxjit.ir import ops, reserved
-from mxjit.ir.graph import Graph
+from mxjit.ir.graph import Graph, walk
 from mxjit.ir.node import Node
-from mxjit.ir.types import Type, sized, with_sizes
+from mxjit.ir.types import Shape, Type, sized, with_sizes
 
 
 def has_modes(sample: Graph) -> bool:
@@ -31,6 +31,17 @@ def in_mode(sample: Graph, *, training: bool) -> Graph:
 
     kept = {name: node for name, node in sample.outputs.items() if training or name not in sample.updates}
     return rewritten(sample.returning(kept))
+
+
+def pooled_axes(sample: Graph) -> list[Shape]:
+    """For each statistic of a batch, the sizes of what it pools within one row."""
+    present = sample.named_inputs().get(reserved.PRESENT)
+    rows = {node for node in sample.nodes if node.op is ops.over_rows and node.args[0] is present}
+    counts = [node.args[1] for node in sample.nodes if node.op is ops.mul and node.args[0] in rows]
+    return [
+        tuple(dim for each in walk([count]) for dim in (each.shape or [int(ops.value_of(each) or 1)]))
+        for count in counts
+    ]
 
 
 def with_rows_present(batched: Graph, present: Callable[[Node], Node]) -> Graph:

@@ -2,6 +2,6 @@
 
 from mxjit.backends.fx.eager import EagerBackend
 from mxjit.backends.fx.emit import emit
-from mxjit.backends.fx.writer import TORCH_DTYPES
+from mxjit.backends.fx.writer import TORCH_DTYPES, functions_of
 
-__all__ = ["TORCH_DTYPES", "EagerBackend", "emit"]
+__all__ = ["TORCH_DTYPES", "EagerBackend", "emit", "functions_of"]

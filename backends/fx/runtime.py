@@ -133,25 +133,30 @@ def _has_nan_on_cpu(query: Tensor, key: Tensor) -> bool:
     return query.is_cpu and math.isnan(query.detach().sum().item() + key.detach()[..., 0, :].sum().item())
 
 
-def gradients(result: Tensor, inputs: Sequence[Any], wanted: Sequence[bool], cotangent: Tensor) -> list[Tensor | None]:
+def gradients(
+    results: Sequence[Tensor], inputs: Sequence[Any], wanted: Sequence[bool], cotangents: Sequence[Tensor | None]
+) -> list[Tensor | None]:
     """The wanted gradients, from inside a backward pass. They are differentiable if that pass is."""
-    if not result.requires_grad:
+    used = [(y, seed) for y, seed in zip(results, cotangents, strict=True) if y.requires_grad and seed is not None]
+    if not (used and (sources := list(itertools.compress(inputs, wanted)))):
         return [None] * len(inputs)
-    sources = list(itertools.compress(inputs, wanted))
-    again = torch.is_grad_enabled()
-    found = iter(torch.autograd.grad(result, sources, cotangent, create_graph=again, allow_unused=True))
+    (ends, seeds), again = zip(*used, strict=True), torch.is_grad_enabled()
+    found = iter(torch.autograd.grad(ends, sources, seeds, create_graph=again, allow_unused=True))
     return [next(found) if want else None for want in wanted]
 
 
 def gradients_by(
-    function: Callable[..., Tensor], inputs: Sequence[Any], wanted: Sequence[bool], cotangent: Tensor
+    function: Callable[..., Sequence[Tensor]],
+    inputs: Sequence[Any],
+    wanted: Sequence[bool],
+    cotangents: Sequence[Tensor | None],
 ) -> list[Tensor | None]:
-    """`gradients`, of a result that is computed anew."""
+    """`gradients`, of results that are computed anew."""
     with torch.enable_grad():
         # A view of its own for each input, in case one is passed twice or computed from another.
         inputs = [each.view_as(each) if want else each for each, want in zip(inputs, wanted, strict=True)]
-        result = function(*inputs)
-    return gradients(result, inputs, wanted, cotangent)
+        results = function(*inputs)
+    return gradients(results, inputs, wanted, cotangents)
 
 
 class _SecondOrder(torch.autograd.Function):
@@ -167,5 +172,9 @@ class _SecondOrder(torch.autograd.Function):
     def backward(ctx: Any, *cotangents: Tensor) -> tuple[Tensor | None, ...]:
         wanted = ctx.needs_input_grad[2:]
         if torch.is_grad_enabled():
-            return None, None, *gradients_by(ctx.spelt_out, ctx.saved_tensors, wanted, cotangents[0])
+            return (
+                None,
+                None,
+                *gradients_by(lambda *args: [ctx.spelt_out(*args)], ctx.saved_tensors, wanted, cotangents),
+            )
         return None, cotangents[0], *[None] * len(wanted)

@@ -45,6 +45,10 @@ def initial_values(program: Program, seed: int, init: InitOption = None) -> dict
     return values
 
 
+def initial_statistics(program: Program) -> dict[str, Array]:
+    return {name: np.full(shape, program.inits[name].value) for name, shape in program.shapes("statistic").items()}
+
+
 def _draw(init: Init, shape: tuple[int, ...], xavier: bool, rng: np.random.Generator) -> Array:
     if init.kind == "fill":
         return np.full(shape, init.value, np.float64)

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from mxjit.ir.errors import DataError, OptionError, ShapeError, suggestion
-from mxjit.module.sources import Sizes
+from mxjit.ir.types import Shape
+from mxjit.module.sources import Sample, Sizes
 from mxjit.reading.syntax import canonical_name
 
 
@@ -61,18 +62,47 @@ def as_tensor(name: str, value: Any) -> Tensor:
     )
 
 
-def sample_shapes(names: Sequence[str], tensors: Sequence[Tensor], ranks: Sizes) -> tuple[Sizes, ...]:
+def sample_shapes(
+    names: Sequence[str], tensors: Sequence[Tensor], ranks: Sizes, free: Sequence[Sizes]
+) -> tuple[Sample, ...]:
     shapes = []
-    for name, tensor, rank in zip(names, tensors, ranks, strict=True):
+    for name, tensor, rank, axes in zip(names, tensors, ranks, free, strict=True):
         if tensor.ndim < rank:
             raise ShapeError(f"{name} has shape {tuple(tensor.shape)}, but one sample of it alone has {rank} axes")
-        shapes.append(last_axes(tensor, rank))
+        shapes.append(last_axes(tensor, rank, axes))
     return tuple(shapes)
 
 
-def last_axes(tensor: Tensor, count: int) -> Sizes:
-    """Their sizes as plain numbers. Under a tracer, `index` fixes a symbolic size where `int` would not."""
-    return tuple([operator.index(size) for size in tensor.shape[tensor.ndim - count :]])
+def last_axes(tensor: Tensor, count: int, free: Sizes = ()) -> Sample:
+    """Their sizes as plain numbers, or None for the `free` ones, which count from the end.
+
+    Under a tracer, `index` fixes a symbolic size where `int` would not.
+    """
+    return tuple([None if axis in free else operator.index(tensor.shape[axis]) for axis in range(-count, 0)])
+
+
+def free_axes(shape: Sequence[object]) -> Sizes:
+    return tuple([axis - len(shape) for axis, size in enumerate(shape) if not isinstance(size, int)])
+
+
+def free_lengths(shapes: Mapping[str, Shape], tensors: Sequence[Tensor], longest: Mapping[str, int]) -> dict[str, int]:
+    """The size in this call of each free length, on which the tensors must agree."""
+    lengths: dict[str, int] = {}
+    first: dict[str, str] = {}
+    for (name, shape), tensor in zip(shapes.items(), tensors, strict=True):
+        for axis in free_axes(shape):
+            dim, size = str(shape[axis]), tensor.shape[axis]
+            if dim not in lengths:
+                lengths[dim], first[dim] = size, name
+            elif size != lengths[dim]:
+                raise ShapeError(f"{name} has the length {size}, which must be that of {first[dim]}, {lengths[dim]}")
+            if size == 0:
+                raise ShapeError(f"{name} has the shape {tuple(tensor.shape)}, but a free length must be at least 1")
+            if dim in longest and size > longest[dim]:
+                raise ShapeError(
+                    f"{name} has the length {size}, but the formula has a table for only {longest[dim]} positions"
+                )
+    return lengths
 
 
 def batch_axes(names: Sequence[str], tensors: Sequence[Tensor], ranks: Sizes) -> Sizes:
@@ -91,11 +121,11 @@ def batch_axes(names: Sequence[str], tensors: Sequence[Tensor], ranks: Sizes) ->
     return found
 
 
-def as_rows(tensor: Tensor, count: int, shape: Sizes) -> Tensor:
-    """The tensor as `count` samples of this shape."""
-    if tensor.ndim == len(shape):
-        return tensor.expand(count, *shape)
-    return tensor if tensor.ndim == len(shape) + 1 else tensor.reshape(count, *shape)
+def as_rows(tensor: Tensor, count: int, rank: int) -> Tensor:
+    """The tensor as `count` samples with so many axes."""
+    if tensor.ndim == rank:
+        return tensor.expand(count, *tensor.shape)
+    return tensor if tensor.ndim == rank + 1 else tensor.reshape(count, *tensor.shape[tensor.ndim - rank :])
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -13,6 +13,7 @@ from torch import Tensor, fx
 
 from mxjit.backends import torch_private
 from mxjit.backends.fx import loops, runtime
+from mxjit.ir.graph import Graph, walk
 
 # Inductor chooses threads and tiles by the first batch that it sees, so batches past this get code of their own.
 LARGE_BATCH = 1024
@@ -30,40 +31,51 @@ def is_plain(args: Sequence[Tensor]) -> bool:
     return PLAIN_TYPES.issuperset(map(type, args)) and not (torch_private.is_traced() or torch_private.is_transformed())
 
 
+def can_read(tensor: Tensor) -> bool:
+    """Whether looking at the values costs no synchronisation, and breaks no graph."""
+    if torch.compiler.is_compiling() or type(tensor) is not Tensor or not tensor.is_cpu:
+        return False
+    return torch_private.is_at_rest() or not (
+        torch_private.is_transformed() or torch_private.is_traced() or torch_private.has_observers()
+    )
+
+
 def autocast_of(like: Tensor) -> torch.dtype | None:
     kind = like.device.type
     return torch.get_autocast_dtype(kind) if kind != "meta" and torch.is_autocast_enabled(kind) else None
 
 
 class Compiled:
-    """One mode of calling one graph, for any batch size."""
+    """One mode of calling one graph, for any batch size and free lengths."""
 
-    def __init__(self, emit: Callable[[], fx.GraphModule], eager: Code, batched: Sequence[bool]) -> None:
-        self.eager = eager
-        self._emit, self._batched = emit, batched
+    def __init__(self, emit: Callable[[], fx.GraphModule], eager: Code, graph: Graph) -> None:
+        self.eager, self._emit = eager, emit
+        self._shapes = [node.shape for node in graph.inputs]
+        # For each output, whether it depends on each input.
+        self.reaches = [list(map(set(walk([each])).__contains__, graph.inputs)) for each in graph.outputs.values()]
         self._code = _compile(emit())
         self._is_new = True
 
     def __call__(self, *args: Tensor) -> tuple[Tensor, ...]:
         if torch.is_grad_enabled() and any(arg.requires_grad for arg in args):
-            return (_Differentiable.apply(self, *args),)  # type: ignore[no-untyped-call]
-        return (self.run([arg.detach().contiguous() for arg in args]),)
+            return _Differentiable.apply(self, *args)  # type: ignore[no-untyped-call,no-any-return]
+        return self.run([arg.detach().contiguous() for arg in args])
 
-    def run(self, args: Sequence[Tensor]) -> Tensor:
+    def run(self, args: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """`args` must not be the caller's own tensors, since the marks would stay on them."""
         if self._is_new:
-            for arg, batched in zip(args, self._batched, strict=True):
-                if batched:
-                    torch_private.mark_dynamic(arg, 0)
+            for arg, shape in zip(args, self._shapes, strict=True):
+                for axis in (axis for axis, dim in enumerate(shape) if isinstance(dim, str)):
+                    torch_private.mark_dynamic(arg, axis)
         try:
-            result: Tensor = self._code(*args)[0]
+            results: tuple[Tensor, ...] = self._code(*args)
         except torch_private.recompile_limit_error():  # the limit is per function, so a new one starts afresh
             if self._is_new:
                 raise
             self._code, self._is_new = _compile(self._emit()), True
             return self.run(args)
         self._is_new = False
-        return result
+        return results
 
 
 def _compile(module: fx.GraphModule) -> Callable[..., Any]:
@@ -138,26 +150,32 @@ class _Differentiable(torch.autograd.Function):
     """A compiled backward pass can run once, and cannot be differentiated. Any other goes through the eager code."""
 
     @staticmethod
-    def forward(ctx: Any, compiled: Compiled, *args: Tensor) -> Tensor:
+    def forward(ctx: Any, compiled: Compiled, *args: Tensor) -> tuple[Tensor, ...]:
         wanted = ctx.needs_input_grad[1:]
         leaves = [arg.detach().contiguous().requires_grad_(want) for arg, want in zip(args, wanted, strict=True)]
         with torch.enable_grad():
-            result = compiled.run(leaves)
-        ctx.eager, ctx.autocast, ctx.pending = compiled.eager, autocast_of(result), (result, leaves)
+            results = compiled.run(leaves)
+        ctx.compiled, ctx.autocast, ctx.pending = compiled, autocast_of(args[0]), (results, leaves)
         ctx.save_for_backward(*args)
-        return result.detach()
+        ctx.set_materialize_grads(False)
+        detached = tuple(result.detach() for result in results)
+        ctx.mark_non_differentiable(*(new for new, old in zip(detached, results, strict=True) if not old.requires_grad))
+        return detached
 
     @staticmethod
-    def backward(ctx: Any, *cotangents: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
         pending, ctx.pending = ctx.pending, None
-        wanted, (cotangent,) = ctx.needs_input_grad[1:], cotangents
+        wanted = ctx.needs_input_grad[1:]
+        if len(cotangents) > 1:  # what only an unused result depends on gets no gradient, rather than zeros
+            used = [reach for reach, each in zip(ctx.compiled.reaches, cotangents, strict=True) if each is not None]
+            wanted = [want and any(reach[place] for reach in used) for place, want in enumerate(wanted)]
         if pending is not None and not torch.is_grad_enabled():
-            result, leaves = pending
-            return None, *runtime.gradients(result, leaves, wanted, cotangent)
+            results, leaves = pending
+            return None, *runtime.gradients(results, leaves, wanted, cotangents)
 
-        def again(*args: Tensor) -> Tensor:
-            with torch.autocast(cotangent.device.type, ctx.autocast, enabled=ctx.autocast is not None):
-                result: Tensor = ctx.eager(*args)[0]
-            return result
+        def again(*args: Tensor) -> Sequence[Tensor]:
+            with torch.autocast(args[0].device.type, ctx.autocast, enabled=ctx.autocast is not None):
+                results: Sequence[Tensor] = ctx.compiled.eager(*args)
+            return results
 
-        return None, *runtime.gradients_by(again, ctx.saved_tensors, wanted, cotangent)
+        return None, *runtime.gradients_by(again, ctx.saved_tensors, wanted, cotangents)

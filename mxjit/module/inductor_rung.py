@@ -29,6 +29,11 @@ COMPILE = 3.0
 COMPILE_PER_OP = 0.05
 
 
+def eager_seconds(work: Work, rows: int) -> float:
+    """For the work of one row."""
+    return (1 + work.passes) * PER_OP + rows * (work.elements * PER_ELEMENT + work.multiply_adds * PER_MULTIPLY_ADD)
+
+
 class InductorRung:
     verdict, adverb = "compiled", "compiled"
     # Facts about this process rather than about one graph.
@@ -52,9 +57,8 @@ class InductorRung:
         """Compiling fuses the passes over memory, and does nothing for products."""
         work = self._work
         fusable = work.passes * PER_OP + rows * work.elements * PER_ELEMENT
-        total = PER_OP + fusable + rows * work.multiply_adds * PER_MULTIPLY_ADD
         saved = fusable * (1 - 1 / max(work.passes, 1)) / 2 - COMPILED_CALL
-        return 0 if InductorRung.has_no_compiler else seconds * saved / total
+        return 0 if InductorRung.has_no_compiler else seconds * saved / eager_seconds(work, rows)
 
     def build_seconds(self, mode: Mode) -> float:
         if self._key(mode) in self._built:
@@ -67,7 +71,7 @@ class InductorRung:
             return self._built[self._key(mode)]
         # Autocast would not narrow a product that is spelt out.
         graph = self._graph if mode.autocast else spell_out_thin_products(self._graph, _follows_activation)
-        compiled = Compiled(lambda: self._emit(graph), self._eager, [N in node.shape for node in graph.inputs])
+        compiled = Compiled(lambda: self._emit(graph), self._eager, graph)
         try:
             exercise(compiled, args)  # the backward pass is compiled on first use, and may fail too
         except torch_private.compile_error() as error:

@@ -32,17 +32,16 @@ def exercise(code: Code, args: Sequence[Tensor]) -> None:
     """A call and its backward pass, which leave the caller's gradients, hooks and checkpoints alone."""
     copies = [arg.detach().requires_grad_(arg.requires_grad and torch.is_grad_enabled()) for arg in args]
     with saved_tensors_hooks(Tensor.detach, lambda tensor: tensor):
-        (result,) = code(*copies)
-        if result.requires_grad:
+        if results := [result for result in code(*copies) if result.requires_grad]:
             wanted = [copy for copy in copies if copy.requires_grad]
-            torch.autograd.grad(result, wanted, torch.ones_like(result), allow_unused=True)
-    if result.is_cuda:
-        torch.cuda.synchronize(result.device)
+            torch.autograd.grad(results, wanted, list(map(torch.ones_like, results)), allow_unused=True)
+    if args[0].is_cuda:
+        torch.cuda.synchronize(args[0].device)
 
 
 def unsaved(code: Code, args: Sequence[Tensor], places: Sequence[int]) -> frozenset[int]:
     """Those of these arguments that the code does not keep for its backward pass."""
-    copies = [(arg[:1].clone() if place in places else arg).detach() for place, arg in enumerate(args)]
+    copies = [(arg[:2].clone() if place in places else arg).detach() for place, arg in enumerate(args)]
     saved: list[Tensor] = []
     with torch_private.unobserved(), torch.enable_grad(), saved_tensors_hooks(saved.append, lambda _: args[0]):
         code(*[copy.requires_grad_(arg.requires_grad) for copy, arg in zip(copies, args, strict=True)])

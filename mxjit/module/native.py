@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from mxjit.backends import torch_private
-from mxjit.backends.fx import runtime
+from mxjit.backends.fx import TORCH_DTYPES, runtime
+from mxjit.backends.native.elements import Elements
 from mxjit.backends.native.tensors import Kernels
 from mxjit.backends.native.tensors.calls import Outcome, TensorKernel, host_table
 from mxjit.ir.graph import Graph
-from mxjit.ir.types import Array, concrete
+from mxjit.ir.types import Array, N, concrete
 from mxjit.module.compiled import Code, is_plain
 
-_is_negated, _threads = Tensor.is_neg, torch.get_num_threads
+_is_negated, _threads, _are_tensors = Tensor.is_neg, torch.get_num_threads, frozenset({Tensor}).issuperset
 
 
 @functools.cache
@@ -28,26 +29,33 @@ def host() -> Array:
 class Native:
     """One mode of calling one graph, for any batch size. Every line of a call shows in its time.
 
-    The kernels check each tensor's shape, dtype and device. `call` gives nothing for tensors that they decline.
+    The kernels check each tensor's shape, dtype and device, and each index. `call` gives nothing where they decline.
     """
 
     def __init__(self, graph: Graph, kernels: Kernels, eager: Code) -> None:
-        (result,) = graph.outputs.values()
-        self.kernels, self.eager, self.sample = kernels, eager, concrete(result.shape[1:])
+        self.kernels, self.eager = kernels, eager
+        # The results have the batch first. The statistics, which follow them, have none.
+        shapes = [concrete(node.shape[N in node.shape :]) for node in graph.outputs.values()]
+        samples, wholes = shapes[: len(kernels.seeded)], shapes[len(kernels.seeded) :]
+        empty = self.empty = torch.empty(0, dtype=TORCH_DTYPES[Elements.of(graph).dtype], device="cpu").new_empty
+        self.outputs: Callable[[int], tuple[Tensor, ...]] = (
+            (lambda rows: (*[empty((rows, *shape)) for shape in samples], *map(empty, wholes)))
+            if len(shapes) > 1
+            else (lambda rows, shape=shapes[0]: (empty(rows, *shape),))  # type: ignore[misc]
+        )
         self.call = self._with_gradients if kernels.backward else self._without_gradients
 
     def _without_gradients(self, *args: Tensor) -> tuple[Tensor, ...]:
         if any(map(_is_negated, args)):
             return ()
-        kernel, first = self.kernels.forward, args[0]
-        tensors = (*args, result := first.new_empty(first.shape[0], *self.sample))
-        if (outcome := kernel.run(tensors, _threads())) and not _ran_on_copies(kernel, tensors, outcome):
+        kernel, results = self.kernels.forward, self.outputs(args[0].shape[0])
+        if (outcome := kernel.run(args + results, _threads())) and not _ran_on_copies(kernel, args + results, outcome):
             return ()
-        return (result,)
+        return results
 
     def _with_gradients(self, *args: Tensor) -> tuple[Tensor, ...]:
         try:
-            return () if any(map(_is_negated, args)) else (_apply(self, *args),)
+            return () if any(map(_is_negated, args)) else _apply(self, *args)
         except _Unsuited:
             return ()
 
@@ -65,37 +73,44 @@ class _Unsuited(Exception):
 
 class _Kernels(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, native: Native, *args: Tensor) -> Tensor:
-        kernels, first = native.kernels, args[0]
-        rows = first.shape[0]
-        result = first.new_empty(rows, *native.sample)
-        tape = (first.new_empty(-(-rows // kernels.block_rows), kernels.tape_size),) if kernels.tape_size else ()
-        kernel, tensors = kernels.forward, (*args, result, *tape)
+    def forward(ctx: Any, native: Native, *args: Tensor) -> tuple[Tensor, ...]:
+        kernels, rows = native.kernels, args[0].shape[0]
+        results = native.outputs(rows)
+        tape = (native.empty(-(-rows // kernels.block_rows), kernels.tape_size),) if kernels.tape_size else ()
+        kernel, tensors = kernels.forward, args + results + tape
         if (outcome := kernel.run(tensors, _threads())) and not _ran_on_copies(kernel, tensors, outcome):
             raise _Unsuited
         ctx.native = native
         ctx.save_for_backward(*args, *tape)
-        return result
+        if len(results) > 1:
+            ctx.set_materialize_grads(False)
+            ctx.mark_non_differentiable(*results[len(kernels.seeded) :])
+        return results
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Tensor) -> tuple[Tensor | None, ...]:
-        native, saved, (cotangent,) = ctx.native, ctx.saved_tensors, cotangents
+        native, saved = ctx.native, ctx.saved_tensors
         kernels, count = native.kernels, len(saved) - bool(native.kernels.tape_size)
-        args = saved[:count]
-        is_usual = type(cotangent) is Tensor and torch_private.is_at_rest()
-        is_usual = is_usual or (is_plain(cotangents) and not torch_private.has_observers())
-        if is_usual and not (torch.is_grad_enabled() or cotangent.is_neg()):
+        args, tape, kernel, differentiated = saved[:count], saved[count:], kernels.backward, kernels.differentiated
+        seeds = cotangents if len(cotangents) == 1 else tuple([each for each in cotangents if each is not None])
+        is_usual = _are_tensors(map(type, seeds)) and torch_private.is_at_rest()
+        is_usual = is_usual or (is_plain(seeds) and not torch_private.has_observers())
+        if is_usual and seeds and not (torch.is_grad_enabled() or any(map(_is_negated, seeds))):
+            if len(seeds) < len(kernels.seeded):
+                used = tuple(place for place, each in enumerate(cotangents) if each is not None)
+                (kernel, differentiated), tape = kernels.backward_from(used), ()
             gradients: list[Tensor | None] = [None] * count
             filled = []
-            for index in kernels.differentiated:
+            for index in differentiated:
                 gradients[index] = gradient = torch.empty_like(args[index], memory_format=torch.contiguous_format)
                 filled.append(gradient)
-            kernel, tensors = kernels.backward, (*args, cotangent, *filled, *saved[count:])
-            if not (outcome := kernel.run(tensors, _threads())) or _ran_on_copies(kernel, tensors, outcome):
+            tensors = (*args, *seeds, *filled, *tape)
+            if not (filled and (outcome := kernel.run(tensors, _threads()))) or _ran_on_copies(
+                kernel, tensors, outcome
+            ):
                 return None, *gradients
         with torch.autocast("cpu", enabled=False):
-            wanted = ctx.needs_input_grad[1:]
-            return None, *runtime.gradients_by(lambda *args: native.eager(*args)[0], args, wanted, cotangent)
+            return None, *runtime.gradients_by(native.eager, args, ctx.needs_input_grad[1:], cotangents)
 
 
 _apply = torch_private.quick_apply(_Kernels)

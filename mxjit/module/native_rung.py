@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -12,16 +12,17 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from mxjit.backends.native import sweeps
 from mxjit.backends.native.blocking import Blocking
 from mxjit.backends.native.cache import note_of
 from mxjit.backends.native.cost import build_seconds
 from mxjit.backends.native.target import host as host_target
-from mxjit.backends.native.tensors import Costs, build
+from mxjit.backends.native.tensors import Costs, build, obstacle
 from mxjit.ir.graph import Graph
+from mxjit.ir.types import TYPICAL_LENGTH, N
 from mxjit.module.compiled import Code
 from mxjit.module.mode import Mode
 from mxjit.module.native import Native, host
+from mxjit.passes.modes import with_lengths
 
 # However long a kernel is expected to take to build, nobody waits longer than this for it to be tried.
 LONGEST_WAIT = 1.5
@@ -29,26 +30,29 @@ LONGEST_WAIT = 1.5
 DOUBT = 4
 # A backward pass has about three times the code of its forward pass.
 BUILD_WITH_BACKWARD = 4
+# Where nothing has been counted: the share of a call that a kernel saves, and the seconds that it takes to build.
+LIKELY_SAVING = 0.5
+LIKELY_BUILD = 0.5
 
 
 class NativeRung:
     verdict, adverb = "went native", "natively"
 
     def __init__(self, graph: Graph, eager: Code, dtype: torch.dtype, device: torch.device) -> None:
-        self._graph, self._eager, self._dtype, self._device = graph, eager, dtype, device
+        self._general, self._eager, self._dtype, self._device = graph, eager, dtype, device
         self._built: dict[tuple[tuple[bool, ...], Blocking], Native] = {}
         # The seconds that calls have lost by running in blocks that were chosen for another size.
         self._lost: Counter[tuple[tuple[bool, ...], Blocking]] = Counter()
         self._blockings: dict[int, Blocking] = {}
         self._notes: dict[Hashable, Path | None] = {}
 
-    @property
+    @cached_property
     def obstacle(self) -> str | None:
         if self._device.type != "cpu":
             return f"native kernels for modules run on the CPU, not on {self._device.type}"
         if self._dtype not in (torch.float32, torch.float64):
             return f"native kernels compute in float32 or float64, not in {str(self._dtype).removeprefix('torch.')}"
-        return "the rows of a batch depend on each other" if sweeps.has_totals(self._graph) else None
+        return obstacle(self._graph)
 
     def may_pay(self, rows: int) -> bool:
         return not self.obstacle
@@ -104,6 +108,12 @@ class NativeRung:
                 note.unlink()
 
     @cached_property
+    def _graph(self) -> Graph:
+        """With some number for each free length, since those change nothing of what kernels can take."""
+        free = {dim for node in self._general.inputs for dim in node.shape if isinstance(dim, str)} - {N}
+        return with_lengths(self._general, dict.fromkeys(free, TYPICAL_LENGTH))
+
+    @cached_property
     def _costs(self) -> Costs:
         return Costs.of(self._graph, host_target())
 
@@ -122,3 +132,32 @@ class NativeRung:
         if key not in self._notes:
             self._notes[key] = note_of(repr((str(self._graph), *key, host_target())))
         return self._notes[key]
+
+
+class LengthRung(NativeRung):
+    """Kernels for one choice of the free lengths. Most may come only once, so nothing is worked out before a build."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        eager: Code,
+        dtype: torch.dtype,
+        device: torch.device,
+        lengths: Mapping[str, int],
+        is_first: bool,
+    ) -> None:
+        super().__init__(graph, eager, dtype, device)
+        self._lengths, self.is_first = lengths, is_first
+
+    def size_class(self, rows: int) -> Hashable:
+        return *self._lengths.items(), rows.bit_length() // 2
+
+    def saving(self, rows: int, seconds: float) -> float:
+        return seconds * LIKELY_SAVING
+
+    def build_seconds(self, mode: Mode) -> float:
+        return 0 if any(wanted == mode.wanted for wanted, _ in self._built) else LIKELY_BUILD
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return with_lengths(self._general, self._lengths)

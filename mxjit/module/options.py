@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,6 +48,19 @@ def checked_device(device: torch.device | str | None) -> torch.device | None:
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:  # torch raises all of these
         reason = str(error).partition("\n")[0].partition(". ")[0]
         raise OptionError(f"the device {device!r} cannot be used: {reason}", help='try device="cpu"') from None
+
+
+def checked_functions(functions: Any) -> dict[str, Callable[..., Any]]:
+    if not isinstance(functions, Mapping | None):
+        raise OptionError("functions must be a dict of modules or callables by name", help='as in {"Encoder": module}')
+    for name, function in (functions or {}).items():
+        if not isinstance(name, str):
+            raise OptionError(f"the name of a function must be text, not {name!r}")
+        if isinstance(function, type):
+            raise OptionError(f"functions gives {name} a class", help=f"make one, as in {function.__name__}(...)")
+        if not callable(function):
+            raise OptionError(f"functions gives {name} a {type(function).__name__}, which cannot be called")
+    return dict(functions or {})
 
 
 def check_init(init: InitOption, parameters: Sequence[str]) -> InitOption:

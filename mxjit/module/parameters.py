@@ -1,4 +1,4 @@
-"""Parameters that exist before their shapes do, under any names at all."""
+"""Parameters and statistics that exist before their shapes do, under any names at all."""
 
 from __future__ import annotations
 
@@ -14,11 +14,17 @@ from mxjit.ir.types import Array
 
 
 class LazyParameters(torch.nn.Module):
-    """Each parameter is registered at once and filled in place, so an optimiser made before then still sees it."""
+    """Each parameter is registered at once and filled in place, so an optimiser made before then still sees it.
 
-    def __init__(self, names: Sequence[str], dtype: torch.dtype, device: torch.device | None) -> None:
+    A statistic is a buffer, which is None until then.
+    """
+
+    def __init__(
+        self, names: Sequence[str], statistics: Sequence[str], dtype: torch.dtype, device: torch.device | None
+    ) -> None:
         super().__init__()
-        self._names = tuple(names)
+        self._names = (*names, *statistics)
+        self._buffers.update(dict.fromkeys(statistics))
         # Holds the dtype and device while no parameter can: a lazy one forgets them when pickled.
         self._like = torch.empty(0, dtype=dtype, device=device)
         self._is_placed = device is not None or not self._like.is_cpu
@@ -46,31 +52,34 @@ class LazyParameters(torch.nn.Module):
 
     def _values(self) -> list[Tensor]:
         """In the order of the names. Pruning and parametrisations replace a parameter with an attribute."""
-        held: Mapping[str, Any] = self._parameters
+        held: Mapping[str, Any] = self._parameters | self._buffers if self._buffers else self._parameters
         return [held[name] if name in held else getattr(self, name) for name in self._names]
 
     def _placement(self) -> tuple[torch.dtype, torch.device]:
-        like = next((value for value in self._values() if not is_lazy(value)), self._like)
+        like = next((value for value in self._values() if not is_blank(value)), self._like)
         return like.dtype, like.device
 
     def _follow(self, device: torch.device) -> None:
         """Join a call's inputs on their device, if no device was chosen and no value is held."""
-        if not self._is_placed and all(map(is_lazy, self._values())):
+        if not self._is_placed and all(map(is_blank, self._values())):
             self._like = torch.empty(0, dtype=self._like.dtype, device=device)
 
     def _materialize(self, values: Mapping[str, Array | Tensor]) -> None:
-        """Give these values to the parameters that have none."""
+        """Give these values to the parameters and statistics that have none."""
         dtype, device = self._placement()
         with torch.inference_mode(False), torch.no_grad():
-            for name, parameter in self._parameters.items():
-                if isinstance(parameter, UninitializedParameter) and name in values:
-                    value = values[name]
-                    tensor = value if isinstance(value, Tensor) else torch.tensor(value.copy(), device="cpu")
-                    if _can_become(parameter, self._like):
-                        parameter.materialize(tensor.shape, device, dtype)
-                        parameter.copy_(tensor)
-                    else:
-                        self._parameters[name] = Parameter(tensor.to(device, dtype, copy=True), parameter.requires_grad)
+            for name, held in (self._parameters | self._buffers).items():
+                if not (is_blank(held) and name in values):
+                    continue
+                value = values[name]
+                tensor = value if isinstance(value, Tensor) else torch.tensor(value.copy(), device="cpu")
+                if not isinstance(held, UninitializedParameter):
+                    self._buffers[name] = tensor.to(device, dtype, copy=True)
+                elif _can_become(held, self._like):
+                    held.materialize(tensor.shape, device, dtype)
+                    held.copy_(tensor)
+                else:
+                    self._parameters[name] = Parameter(tensor.to(device, dtype, copy=True), held.requires_grad)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         before, self._like = self._like, fn(self._like)
@@ -97,14 +106,18 @@ class LazyParameters(torch.nn.Module):
     ) -> None:
         saved = {name: state_dict.get(prefix + name) for name in self._names}
         tensors = {name: value for name, value in saved.items() if isinstance(value, Tensor)}
-        is_blank = all(map(is_lazy, self._values()))
-        if is_blank and self._like.dtype == torch.float32 and any(t.dtype == torch.float64 for t in tensors.values()):
+        was_blank = all(map(is_blank, self._values()))
+        if was_blank and self._like.dtype == torch.float32 and any(t.dtype == torch.float64 for t in tensors.values()):
             self.double()  # rather than round what was saved
         self._materialize(tensors)
         absent: list[str] = []
         super()._load_from_state_dict(state_dict, prefix, metadata, strict, absent, *rest)
-        if tensors or not is_blank:  # else one module without values was saved, and is loaded into another
-            missing_keys += absent
+        if tensors or not was_blank:  # else one module without values was saved, and is loaded into another
+            missing_keys += [*absent, *(prefix + name for name, value in self._buffers.items() if value is None)]
+
+
+def is_blank(value: Tensor | None) -> bool:
+    return value is None or is_lazy(value)
 
 
 def _can_become(parameter: Tensor, like: Tensor) -> bool:

@@ -6,21 +6,26 @@ import math
 import operator
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import torch
 from torch import Tensor, fx
 
 from mxjit.backends import torch_private
+from mxjit.backends.fx import functions_of
+from mxjit.ir.cost import Work, runs
 from mxjit.ir.errors import BackendError, doubt
 from mxjit.ir.graph import Graph
-from mxjit.ir.types import N
+from mxjit.ir.node import Node
+from mxjit.ir.types import N, rough_size
 from mxjit.module.compiled import PLAIN_TYPES, Code, autocast_of, is_plain
-from mxjit.module.inductor_rung import InductorRung
+from mxjit.module.inductor_rung import InductorRung, eager_seconds
 from mxjit.module.mode import Mode, exercise, unsaved
-from mxjit.module.native_rung import NativeRung
+from mxjit.module.native_rung import LengthRung, NativeRung
+from mxjit.passes.patterns import library, with_library_ops
 
 # A backward pass takes about twice as long as its forward pass.
 WITH_BACKWARD = 3
@@ -31,6 +36,9 @@ CLEAR_LEAD = 2
 TRIAL_SECONDS = 1.5
 # A closer result than this is left to eager code.
 MARGIN = 1.1
+# A weight with more entries does not fit a core's cache. Past this share of time on such weights, nothing is tried.
+LARGE_WEIGHT = 2**18
+LIBRARY_SHARE = 0.8
 
 Rung: TypeAlias = NativeRung | InductorRung
 
@@ -66,7 +74,11 @@ class Tiers:
         note: Callable[[str], None],
     ) -> None:
         self.eager, self._backend, self._note = eager, backend, note
+        self._graph, self._placement = graph, (dtype, device)
         self._native, self._inductor = NativeRung(graph, eager, dtype, device), InductorRung(graph, eager, emit)
+        self._by_lengths: dict[Hashable, NativeRung] = {}
+        # Trials and second derivatives call code again, which a user's function might notice.
+        self._obstacle = "the formula calls a function of yours" if functions_of(graph) else None
         self._codes: dict[object, Code] = {}
         # The native code that calls have settled on, by `kernel_key`. It needs no guard, and declines what is unsuited.
         self.kernels: dict[object, Code] = {}
@@ -74,26 +86,49 @@ class Tiers:
         self._unsaved: dict[tuple[bool, ...], frozenset[int]] = {(): frozenset()}
         self._lock = threading.RLock()
 
-    def code_for(self, rows: int) -> Code:
+    def code_for(self, rows: int, lengths: Mapping[str, int]) -> Code:
         """What to call for batches of this size. Where moving up could never pay, it keeps no accounts."""
         if self._backend == "eager" or rows == 0 or not (rungs := self._rungs(rows)):
             return self.eager
+        if not lengths or rungs[0] is not self._native:
+            return self._code(rungs, rows, self.eager)
+        # One compilation serves all lengths, so they share its account. A kernel serves one.
+        key = tuple(lengths.items())
+        if key not in self._by_lengths:
+            is_first = self._backend == "native" and not self._by_lengths
+            self._by_lengths[key] = LengthRung(self._graph, self.eager, *self._placement, lengths, is_first)
+        return self._code([self._by_lengths[key]], rows, self._code(rungs[1:], rows, self.eager))
+
+    def _code(self, rungs: Sequence[Rung], rows: int, below: Code) -> Code:
+        if not rungs:
+            return below
         kind = tuple(rung.size_class(rows) for rung in rungs)
-        return self._codes.get(kind) or self._codes.setdefault(kind, self._dispatcher(rungs))
+        return self._codes.get(kind) or self._codes.setdefault(kind, self._dispatcher(rungs, below))
 
     def _rungs(self, rows: int) -> list[Rung]:
-        if self._backend == "inductor":
-            return [self._inductor]
         if self._backend == "auto":
+            if self._obstacle or (self._placement[1].type == "cpu" and self._is_bound_by_products(rows)):
+                return []
             return [rung for rung in (self._native, self._inductor) if rung.may_pay(rows)]
-        if not self._native.obstacle:
-            return [self._native]
+        if not (obstacle := self._obstacle or (self._backend == "native" and self._native.obstacle)):
+            return [self._native if self._backend == "native" else self._inductor]
         if not self._codes:
             self._codes[None] = self.eager
-            self._note(f"stayed eager: {self._native.obstacle}")
+            self._note(f"stayed eager: {obstacle}")
         return []
 
-    def _dispatcher(self, rungs: Sequence[Rung]) -> Code:
+    def _is_bound_by_products(self, rows: int) -> bool:
+        """Whether nearly all the time goes to products with large weights, which no tier does better than torch."""
+        large, whole = self._works
+        return eager_seconds(large, rows) > LIBRARY_SHARE * eager_seconds(whole, rows)
+
+    @cached_property
+    def _works(self) -> tuple[Work, Work]:
+        nodes = [(node, times) for node, times in runs(with_library_ops(self._graph)) if N in node.shape]
+        large = [(node, times) for node, times in nodes if node.op is library.attention or _has_large_weight(node)]
+        return Work.of(large if any(_has_large_weight(node) for node, _ in large) else [], 1), Work.of(nodes, 1)
+
+    def _dispatcher(self, rungs: Sequence[Rung], below: Code) -> Code:
         """For batches of about one size. It is a closure because this is the path of every call."""
         eager = self.eager
         chosen: dict[object, Code] = {}
@@ -111,16 +146,16 @@ class Tiers:
             mode = Mode.of(args)
             with self._lock:
                 account = accounts.setdefault(key, _Account([rung for rung in rungs if rung.serves(mode)]))
-                is_native = account.rungs[:1] == [self._native]
+                is_native = any(isinstance(rung, NativeRung) for rung in account.rungs[:1])
                 code = chosen.get(key) or self._moved_up(account, mode, args)
                 # A checkpoint runs a call again later, and expects the same code.
                 if not account.rungs or (mode.wanted and _has_hooks()):
-                    chosen[key] = code or eager
+                    chosen[key] = code or below
                     if code and is_native and (exact := kernel_key(args)):
                         self.kernels[exact] = code
                     if account.rungs and not code:
                         self._note(f"stayed eager {mode}: a checkpoint needs the same code each time")
-            return (code(*args) or eager(*args)) if code else self._on_account(account, mode, args)
+            return (code(*args) or eager(*args)) if code else self._on_account(account, mode, args, below)
 
         return run
 
@@ -130,6 +165,8 @@ class Tiers:
             return None
         rung = account.rungs[0]
         if self._backend != "auto":
+            if isinstance(rung, LengthRung) and not rung.is_first and account.forgone < rung.build_seconds(mode):
+                return None
             code, is_final = rung.as_asked(mode, args, self._note)
             account.rungs = [] if is_final else account.rungs
             return _forgiving(code, self._spared(mode, args))
@@ -163,9 +200,9 @@ class Tiers:
             self._unsaved[mode.wanted] = unsaved(self.eager, args, self._batched)
         return self._unsaved[mode.wanted]
 
-    def _on_account(self, account: _Account, mode: Mode, args: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    def _on_account(self, account: _Account, mode: Mode, args: Sequence[Tensor], code: Code) -> tuple[Tensor, ...]:
         start = time.perf_counter()
-        results = self.eager(*args)
+        results = code(*args)
         seconds = (time.perf_counter() - start) * (WITH_BACKWARD if results[0].requires_grad else 1)
         account.forgone += sum(rung.saving(mode.rows, seconds) for rung in account.rungs[:1])
         return results
@@ -176,6 +213,11 @@ def kernel_key(args: Sequence[Tensor]) -> object:
     if not (_is_at_rest() and _are_plain(map(type, args))):
         return None
     return len(args), args[0].shape, _is_grad_enabled() and (_has_hooks(), *map(_requires_grad, args))
+
+
+def _has_large_weight(node: Node) -> bool:
+    weights = [arg for arg in node.args if N not in arg.shape] if node.op.cost(node).kind == "product" else []
+    return any(rough_size(weight.shape) > LARGE_WEIGHT for weight in weights)
 
 
 def _forgiving(code: Code, spared: frozenset[int]) -> Code:

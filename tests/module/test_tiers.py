@@ -8,7 +8,6 @@ import torch
 
 import mxjit
 from mxjit.backends.fx import emit
-from mxjit.ir.types import N
 from mxjit.module import inductor_rung, native_rung, tiers
 from mxjit.module.compiled import Compiled
 from tests.backends.fx.graphs import calls, examples, graph_of
@@ -103,7 +102,7 @@ def test_a_narrow_head_fuses_with_its_activation_unless_that_would_undo_autocast
 
 def test_past_the_recompile_limit_it_starts_afresh(compiles):
     graph = graph_of(*examples()["exp"])
-    compiled = Compiled(lambda: emit(graph), emit(graph).forward, [N in node.shape for node in graph.inputs])
+    compiled = Compiled(lambda: emit(graph), emit(graph).forward, graph)
     with torch._dynamo.config.patch(recompile_limit=1):
         for x in (torch.ones(2, 3), torch.ones(2, 3).double()):
             torch.testing.assert_close(compiled(x)[0], x.exp())
