@@ -62,6 +62,9 @@ class Program:
     # The most that a free length may be, where the formula reads so many rows of a table.
     longest: Mapping[str, int] = field(default_factory=dict)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"longest": {}} | state)  # which release 0.1.0 did not pickle
+
     def explicit_text(self) -> str:
         if self.explicit is None:
             raise OptionError("this model was saved without its explicit text", help="compile its formula to get one")

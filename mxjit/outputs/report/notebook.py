@@ -44,10 +44,12 @@ def fit_html(fit: FittedModel) -> str:
     )
 
 
-def module_html(formula: str, inputs: Shapes, params: Shapes, explanation: str) -> str:
+def module_html(
+    formula: str, inputs: Mapping[str, Sequence[int | None] | None], params: Shapes, explanation: str
+) -> str:
     """A shape is None until the first call settles it."""
     symbols = [
-        (name, role, shape) for role, own in (("input", inputs), ("parameter", params)) for name, shape in own.items()
+        (name, "input" if name in inputs else "parameter", shape) for name, shape in {**inputs, **params}.items()
     ]
     rows = [
         [name, role, "?" if shape is None else " × ".join(map(str, shape)) or "scalar"] for name, role, shape in symbols
