@@ -73,13 +73,15 @@ class Fit(FittedModel):
 
     @cached_property
     def module(self) -> torch.nn.Module:
-        """The model as a torch module. It takes the encoded features, in the order of `features`."""
+        """The model as a torch module. It takes the encoded features, in the order of `features`, and row numbers."""
         from mxjit.backends.fx import TORCH_DTYPES
         from mxjit.module import from_program
 
         self._refuse_groups("a module")
         dtype = TORCH_DTYPES[self.dtype]
-        return from_program(self.program, self.params, constants=self.constants, dtype=dtype, loss=self.loss).eval()
+        program, values = self.plain or self.program, {**self.params, **self.statistics}
+        loss = None if program.objective or self.preparation.request.stepwise else self.loss
+        return from_program(program, values, constants=self.constants, dtype=dtype, loss=loss).eval()
 
     def bands(self, data: Source, level: float = 0.95, *, read: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """For each row, the prediction, where the true curve lies, and where a new observation would."""

@@ -17,8 +17,9 @@ from mxjit.ir.errors import BackendError
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import NUMPY_DTYPES, Array, DType, concrete, size_of
 from mxjit.model.family import natural_loss
-from mxjit.model.initial import initial_values
+from mxjit.model.initial import initial_statistics, initial_values
 from mxjit.model.program import Program
+from mxjit.passes.analysis.lookups import index_limits
 from mxjit.passes.graphs import step_graph
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.step import Optimizer, initial_state
@@ -86,10 +87,10 @@ def epochs_of(
     program: Program, step: Graph, backend: Backend, data: dict[str, Array], batch_size: int
 ) -> Callable[[], float]:
     """A function that shuffles, trains for one more epoch as `fit` would, and gives the mean loss."""
-    starts = initial_values(program, seed=0) | initial_state(step) | SETTINGS
+    starts = initial_values(program, seed=0) | initial_statistics(program) | initial_state(step) | SETTINGS
     values = {
         name: np.array(starts.get(name, np.ones(concrete(node.shape))), NUMPY_DTYPES[node.dtype])
-        for name, node in step.named_inputs("param", "state", "hyper", "constant").items()
+        for name, node in step.named_inputs("param", "statistic", "state", "hyper", "constant").items()
     }
     loop, rows, done = backend.loop(step, data, batch_size), np.arange(len(data[reserved.TARGET])), 0
 
@@ -105,10 +106,12 @@ def epochs_of(
 
 def _made_up(step: Graph, rows: int) -> dict[str, Array]:
     """Positive inputs suit logs and roots, and targets of 0 and 1 suit every loss."""
-    rng, data = np.random.default_rng(0), {}
+    rng, limits, data = np.random.default_rng(0), index_limits(step), {}
     for name, node in step.named_inputs("data").items():
         shape = concrete(node.shape, rows)
-        drawn = rng.integers(2, size=shape) if name == reserved.TARGET else rng.uniform(0.5, 2, shape)
+        limit = 2 if name == reserved.TARGET else limits.get(name, int(node.dtype == "i64"))
+        drawn = rng.integers(int(limit), size=shape) if limit else rng.uniform(0.5, 2, shape)
+        drawn = np.ones(shape) if name == reserved.LENGTH else drawn
         data[name] = (np.arange(rows) if name == reserved.ROW_KEY else drawn).astype(NUMPY_DTYPES[node.dtype])
     del data[reserved.WEIGHT]
     return data

@@ -56,7 +56,7 @@ class _Masker:
             self._scans[node] = self._scan(ops.Loop.opened(node, args))
             return node
         if node.op is ops.get:
-            return self._scans[node.args[0]][attrs["index"]]
+            return self._scans[node.args[0]][int(attrs["index"])]
         along = attrs.get("axes", [attrs["axis"]] if "axis" in attrs else [])
         if node.op is ops.normalize and _free(args[0], along):
             return self.rebuilt([node.op.expansion(*args, **attrs)])[0]  # type: ignore[misc]

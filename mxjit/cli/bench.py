@@ -38,6 +38,7 @@ def bench(
     mxjit bench "y = W₂·ReLU(W₁x+b₁)+b₂" --shape x=13 --against model.py:Model
     """
     from mxjit.backends.choice import BACKENDS
+    from mxjit.ir.types import TYPICAL_LENGTH
     from mxjit.reading import read
     from mxjit.timing import STEP_TITLES, time_tiers
 
@@ -46,7 +47,8 @@ def bench(
     shapes, device = reading.known_shapes() | assumed_shapes(reading), "cpu" if device == "auto" else device
     if not training:
         options |= {"device": device, "stabilize": stabilize}
-        _time_calls(formula, options, [shapes[name] for name in reading.input_names], batch_size, against, backends)
+        sized = [tuple(size or TYPICAL_LENGTH for size in shapes[name]) for name in reading.input_names]
+        _time_calls(formula, options, sized, batch_size, against, backends)
         return
     if against:
         raise OptionError("--against times a module's calls, and --training a step of fit", help="leave one out")

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from mxjit.data.samples import any_in_row
 from mxjit.fitting.kinds import one_of
 from mxjit.fitting.task import Task
-from mxjit.ir.errors import TrainingError
+from mxjit.ir.errors import OptionError, TrainingError
 from mxjit.ir.types import Array
 from mxjit.model.observed import Observed, mapped, observe, slopes
-from mxjit.model.scores import measured
+from mxjit.model.scores import Outcomes, measured
 
 # The first of each is the default. Log loss tells models apart on far fewer rows than accuracy does.
 OF_NUMBERS = ("rmse", "r2", "mae")
 OF_LABELS = ("log_loss", "accuracy", "auc")
+OF_NO_TARGET = ("loss",)
 HIGHER_IS_BETTER = ("r2", "accuracy", "auc")
 
 
@@ -28,10 +31,14 @@ class Judge:
     def of(tasks: Sequence[Task]) -> Judge:
         """Labels are judged as labels, unless some formula takes them for numbers and so gives no probabilities."""
         task = next((each for each in tasks if not each.observed.class_count), tasks[0])
+        if len({each.samples.request.stepwise for each in tasks}) > 1:
+            raise OptionError("some of the formulas predict every step, and others one value for a sequence")
         return Judge(observe(task.samples, None, None, task.options.sample_weight, task.options.sigma))
 
     @property
     def metrics(self) -> tuple[str, ...]:
+        if not self.truth.samples.request.targets:
+            return OF_NO_TARGET
         return OF_LABELS if self.truth.class_count else OF_NUMBERS
 
     def checked_metric(self, asked: str) -> str:
@@ -40,20 +47,25 @@ class Judge:
         one_of(*self.metrics).check(f"for {'labels' if self.truth.class_count else 'a number'}, metric", asked)
         return asked
 
-    def scores(self, task: Task, rows: Array, predicted: Array) -> dict[str, float]:
-        """`predicted` is what the task's formula gives for these rows: numbers as fitted, or class probabilities."""
+    def scores(self, task: Task, rows: Array, outcomes: Outcomes) -> dict[str, float]:
+        """From the outcomes of the task's formula on these rows: numbers as fitted, or class probabilities."""
+        if not task.samples.request.targets:
+            return dict(outcomes.score().model)
+        predicted = outcomes.predicted
         if task.reading.transform is not None:
             predicted = mapped(task.reading.transform.inverse, predicted)
         if task.observed.class_count and not self.truth.class_count:
             predicted = predicted @ self._class_values(task)
-        if len(bad := rows[~np.isfinite(predicted).reshape(len(rows), -1).all(1)]):
+        if len(bad := self.truth.repeated(rows, rows)[any_in_row(~np.isfinite(predicted))]):
             raise TrainingError(f"the fitted formula has no value for a held-out row ({task.samples.where(bad[0])})")
         return self._scored(rows, predicted)
 
     def baseline(self, training: Array, rows: Array) -> dict[str, float]:
         """The scores of the best constant."""
-        constant = self.truth.baseline(training)
-        return self._scored(rows, np.broadcast_to(constant, (len(rows), *constant.shape)))
+        if not self.truth.samples.request.targets:
+            return dict.fromkeys(self.metrics, math.nan)
+        constant, count = self.truth.baseline(training), len(self.truth.repeated(rows, rows))
+        return self._scored(rows, np.broadcast_to(constant, (count, *constant.shape)))
 
     def aic_shift(self, task: Task, rows: Array) -> float:
         """What turns the AIC of a model of g(y) into that of the same model of y: the density gains a factor |g'|."""
@@ -65,7 +77,9 @@ class Judge:
     def _scored(self, rows: Array, predicted: Array) -> dict[str, float]:
         weights = self.truth.weights(rows)
         weights = np.ones(len(rows)) if weights is None else weights
-        scores = measured(self.truth.target[rows], predicted, weights)
+        scores = measured(
+            self.truth.counted(self.truth.target[rows], rows), predicted, self.truth.repeated(weights, rows)
+        )
         return {name: scores[name] for name in self.metrics}
 
     def _class_values(self, task: Task) -> Array:

@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mxjit.comparison.judge import HIGHER_IS_BETTER
-from mxjit.comparison.text import lines_of
+from mxjit.comparison.text import lines_of, score_title
 from mxjit.ir.errors import printable
 from mxjit.outputs.report.plots import Picture
-from mxjit.outputs.report.summary import METRICS
-from mxjit.outputs.report.tables import listed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,10 +46,11 @@ def figure(result: Comparison) -> Figure:
 
     axes.set_yticks(range(len(lines)), [printable(line.label) for line in lines], parse_math=False, fontsize="small")
     axes.set_ylim(len(lines) - 0.5, -0.5)
-    target = printable(listed(result.trial.judge.truth.samples.request.targets, 3)[:60])
     better = "higher" if metric in HIGHER_IS_BETTER else "lower"
     cut = f"; the best {len(lines)} of {len(scored):,}" if len(scored) > len(lines) else ""
-    axes.set_xlabel(f"{METRICS[metric]} of {target} on held-out rows ({better} is better){cut}", parse_math=False)
+    axes.set_xlabel(
+        f"{printable(score_title(result, 3)[:72])} on held-out rows ({better} is better){cut}", parse_math=False
+    )
     axes.grid(axis="y", color="0.92")
     axes.set_axisbelow(True)
     axes.spines[["top", "right"]].set_visible(False)

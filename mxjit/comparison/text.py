@@ -12,7 +12,7 @@ from mxjit.comparison.judge import HIGHER_IS_BETTER
 from mxjit.comparison.ranking import Row
 from mxjit.ir.errors import printable
 from mxjit.outputs.report.summary import METRICS, MOST_NOTES, WIDTH, figure_text, json_value, note_lines
-from mxjit.outputs.report.tables import listed
+from mxjit.outputs.report.tables import MOST_LISTED, listed
 from mxjit.portable.cells import counted
 
 if TYPE_CHECKING:
@@ -141,9 +141,14 @@ def _overview(result: Comparison) -> list[str]:
     rows = counted(len(trial.rows), "sequence" if samples.sequences else "row")
     return [
         f"Data    {samples.table.name}, {rows} in {len(trial.folds)} folds{tested}; seed {trial.seed}{resumed}",
-        f"Score   {METRICS[result.metric]} of {listed(samples.request.targets)} on held-out rows ({better} is better),"
+        f"Score   {score_title(result)} on held-out rows ({better} is better),"
         f" as mean ± SD over {counted(len(result.folds), 'fold')}",
     ]
+
+
+def score_title(result: Comparison, most: int = MOST_LISTED) -> str:
+    targets = result.trial.judge.truth.samples.request.targets
+    return METRICS[result.metric] + (f" of {listed(targets, most)}" if targets else "")
 
 
 def _table(result: Comparison, lines: Sequence[TableLine]) -> list[str]:
@@ -173,7 +178,9 @@ def _table(result: Comparison, lines: Sequence[TableLine]) -> list[str]:
     constant = [*score(*result.baseline[metric]), *(figure_text(name, result.baseline[name][0]) for name in others)]
     aic = "AIC" if any(each[-2] for each in body) else ""
     header = ["", "formula", *varied, METRICS[metric], "", *map(METRICS.__getitem__, others), "params", aic, "s/fit"]
-    table = _aligned([header, *body, ["", trivial, *[""] * len(varied), *constant, "", "", ""]], (1, 3 + len(varied)))
+    if result.trial.judge.truth.samples.request.targets:
+        body.append(["", trivial, *[""] * len(varied), *constant, "", "", ""])
+    table = _aligned([header, *body], (1, 3 + len(varied)))
     left = len(lines) - len(shown)
     return [*table, f"    and {left:,} more in .table and --json"] if left else table
 

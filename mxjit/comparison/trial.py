@@ -17,7 +17,7 @@ from mxjit.fitting.fitting import fit_rows
 from mxjit.fitting.memo import Memo
 from mxjit.fitting.options import FitOptions
 from mxjit.fitting.prepared import Prepared, prepare
-from mxjit.fitting.results import score, solved
+from mxjit.fitting.results import outcomes_of, score, solved
 from mxjit.fitting.runtime import Runtime
 from mxjit.fitting.task import Task
 from mxjit.ir.errors import DataError, OptionError, doubt
@@ -89,7 +89,10 @@ class Trial:
         kept, held = (self.rows, self.rows[:0]) if run.fold == WHOLE else self.folds[run.fold]
         if task.options.by is not None:
             fitted = fit_rows(task, kept, runtime)
-            params, scores = fitted.params, self.judge.scores(task, held, _predicted(fitted, task, held))
+            params, scores = (
+                fitted.params,
+                self.judge.scores(task, held, outcomes_of(fitted, task.observed, held, task, kept)),
+            )
         else:
             split = replace(task.split(kept), test=held)
             trained = solved(_prepared(task, split.training, shared), split, replace(runtime, tests_only=True))
@@ -100,7 +103,7 @@ class Trial:
                 aic = trained.solution.metrics.get("aic", math.nan)
                 scores = {"aic": aic + self.judge.aic_shift(task, split.training)}
             else:
-                scores = self.judge.scores(task, held, trained.outcomes["test"].predicted)
+                scores = self.judge.scores(task, held, trained.outcomes["test"])
         return Result(scores, sum(np.size(each) for each in params.values()), time.perf_counter() - began)
 
     def refitted(self, key: str, runtime: Runtime) -> FittedModel:
@@ -144,8 +147,3 @@ def _prepared(task: Task, rows: Array, shared: Memo) -> Prepared:
     """Runs with the same training rows share the encoding, and those of one reading the scaling too."""
     of_rows = shared.once(digest(arrays=[rows]), Memo)
     return replace(of_rows.once(task.compiled, lambda: prepare(task, rows, of_rows)), task=task)
-
-
-def _predicted(fitted: FittedModel, task: Task, rows: Array) -> Array:
-    results = fitted.results(task.samples.table)[1][rows]
-    return task.observed.outcomes(rows, results, task.observed.baseline(rows)).predicted

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -80,6 +81,14 @@ class Column:
     def shape(self) -> tuple[int, ...]:
         """Of one row's value."""
         return self.cells.values.shape[1:]
+
+    @cached_property
+    def flat(self) -> Column:
+        """With each entry of an array as a row of its own."""
+        if not self.shape:
+            return self
+        cells, size = replace(self.cells, values=self.cells.values.reshape(-1)), math.prod(self.shape)
+        return replace(self, cells=cells, where=lambda place: self.where(place // size))
 
     def cell(self, row: int) -> str:
         value = self.cells.values[row]

@@ -139,6 +139,22 @@ class _View(io.RawIOBase):
         return len(piece)
 
 
+def arrays_in(content: Content, name: str, most: int | None = None) -> dict[str, Any]:
+    """What a file of `numpy.savez` holds; nothing for any other file. Objects are refused, as they are pickles."""
+    if content[:2] != b"PK" or not zipfile.is_zipfile(opened(content)):
+        return {}
+    try:
+        members = zipfile.ZipFile(opened(content)).infolist()
+        if not all(member.filename.endswith(".npy") for member in members):
+            return {}
+        Allowance.of(content, name, most).spend(sum(member.file_size for member in members))
+        return dict(np.load(opened(content), allow_pickle=False))
+    except (OSError, EOFError, ValueError, RuntimeError, MemoryError, zlib.error, zipfile.BadZipFile) as error:
+        raise DataError(
+            f"cannot read the arrays in {name}: {error}", help="save numbers or text, not objects"
+        ) from None
+
+
 def unpack(content: Content, name: str, most: int | None = None) -> Content:
     """Undo gzip, bzip2, xz or a zip of one file, known by their first bytes. A workbook stays as it is.
 

@@ -13,7 +13,9 @@ from mxjit.data.column import Column
 from mxjit.data.features import Category, Date, Feature, Number, check_cells, fill_among, measured
 from mxjit.data.kinds import Kind, kind_of
 from mxjit.data.leaks import gives_away
-from mxjit.data.preparation import Preparation
+from mxjit.data.lookups import Lookup
+from mxjit.data.preparation import Preparation, can_take_shape
+from mxjit.data.request import Request
 from mxjit.data.samples import Samples
 from mxjit.data.sequences import longest
 from mxjit.data.store import in_parallel
@@ -47,16 +49,18 @@ def learn(samples: Samples, rows: Array, *, warn: bool = True) -> Preparation:
     report |= {name: f"{report[name]}; it gives the target away" for name in leaks}
     if warn:
         _warn(samples, parts, leaks)
-    steps = longest(sequences, samples.rows) if sequences else request.window
+    steps, lookups = _steps(samples), learn_lookups(samples, table_rows)
     shapes, origins = _named_inputs(samples, table_rows, steps, report)
+    report |= {request.inputs[name]: f"input {name}, {each.describe()}" for name, each in lookups.items()}
     shift, scale = np.zeros(0), np.ones(0)
     if request.vector:
         shapes[request.vector], shift, scale = _vector(samples, parts, table_rows, steps)
     kind = f"{len(samples.target.classes)} classes" if samples.target.classes else "a number"
-    past = "; its past is a feature" if request.window else ""
+    past = "; its past is a feature" if request.window else ", at each step" if request.stepwise else ""
     report |= dict.fromkeys(request.targets, f"target: {kind}{past}")
     conventions = _conventions(samples, parts)
-    return Preparation(request, samples.target, conventions, parts, shapes, shift, scale, origins, report)
+    request = replace(request, shapes=None, slid=None)
+    return Preparation(request, samples.target, conventions, parts, shapes, shift, scale, origins, report, lookups)
 
 
 def learn_groups(samples: Samples, shared: Preparation, groups: Sequence[Array]) -> list[Preparation]:
@@ -64,7 +68,7 @@ def learn_groups(samples: Samples, shared: Preparation, groups: Sequence[Array])
     if shared.request.vector is None:
         return [shared] * len(groups)
     sequences, columns = samples.sequences, [samples.table.column(part.column) for part in shared.parts]
-    steps = longest(sequences, samples.rows) if sequences else shared.request.window
+    steps = _steps(samples)
     groups = [sequences.rows_of(rows) for rows in groups] if sequences else groups
     _doubt_crowded_levels(samples.table, shared.parts, groups)
 
@@ -84,6 +88,25 @@ def for_groups(preparation: Preparation) -> Preparation:
         for name, fate in preparation.report.items()
     }
     return replace(preparation, report=report)
+
+
+def _steps(samples: Samples) -> int | None:
+    if samples.sequences is None:
+        return samples.request.window
+    return longest(samples.sequences, np.arange(len(samples)) if samples.request.masked else samples.rows)
+
+
+def learn_lookups(samples: Samples, rows: Array) -> dict[str, Lookup]:
+    lookups: dict[str, Lookup] = {}
+    for each in samples.request.lookups:
+        columns = [samples.table.column(samples.request.inputs[symbol]) for symbol in each.symbols]
+        if each.rows is None and each.has_classes and (classes := samples.target.classes):
+            lookups |= dict.fromkeys(each.symbols, Lookup(len(classes), list(classes)))
+        elif each.rows is None:
+            lookups |= dict.fromkeys(each.symbols, Lookup.of_labels(columns, rows))
+        else:
+            lookups |= dict.fromkeys(each.symbols, Lookup.of_numbers(columns, rows, each.rows, each.is_learnt))
+    return lookups
 
 
 def _doubt_crowded_levels(table: Table, parts: list[Feature], groups: Sequence[Array]) -> None:
@@ -166,7 +189,8 @@ def _varies(values: Array, rows: Array) -> bool:
 
 def _leaks(samples: Samples, parts: list[Feature], rows: Array) -> list[str]:
     # With one feature, following the target closely is what a good measurement does.
-    if len(parts) < 2 or samples.request.window or samples.request.sequence:
+    request = samples.request
+    if len(parts) < 2 or request.window or request.sequence or request.stepwise or not request.targets:
         return []
     labels = samples.target.classes is not None
     return [
@@ -184,7 +208,7 @@ def _warn(samples: Samples, parts: list[Feature], leaks: list[str]) -> None:
     numbers = [part.column for part in parts if isinstance(part, Number)]
     # A window or a sequence also reads rows that are no samples.
     used = slice(None) if request.window or request.sequence or not samples.dropped else samples.rows
-    for header in dict.fromkeys([*numbers, *request.inputs.values(), *request.targets]):
+    for header in dict.fromkeys([*numbers, *_numeric_inputs(request), *request.targets]):
         doubt_numbers(table.column(header), used, is_input=header in inputs)
     for header in numbers if request.features is None and len(parts) > 1 else ():
         doubt_serial_numbers(table.column(header))
@@ -206,16 +230,28 @@ def _warn(samples: Samples, parts: list[Feature], leaks: list[str]) -> None:
         doubt(f"{found}; a column that is not known when a prediction is needed should be left out of `features`")
 
 
+def _numeric_inputs(request: Request) -> list[str]:
+    return [header for symbol, header in request.inputs.items() if symbol not in request.labelled]
+
+
+def _as_stated(request: Request, symbol: str, shape: tuple[int, ...]) -> tuple[int, ...]:
+    stated = (request.shapes or {}).get(symbol, shape)
+    return stated if can_take_shape(shape, stated) else shape
+
+
 def _named_inputs(
     samples: Samples, rows: Array, steps: int | None, report: dict[str, str]
 ) -> tuple[dict[str, tuple[int, ...]], dict[str, float]]:
     shapes, origins = {}, {}
     for symbol, header in samples.request.inputs.items():
         column = samples.table.column(header)
-        shapes[symbol] = (
-            (steps, *column.shape) if samples.sequences and steps and _changes(samples, column) else column.shape
-        )
+        if samples.sequences and steps and changes_in_sequences(samples, symbol):
+            shapes[symbol] = (steps, *column.shape)
+        else:
+            shapes[symbol] = column.shape if samples.sequences else _as_stated(samples.request, symbol, column.shape)
         report[header] = f"input {symbol}"
+        if symbol in samples.request.labelled:
+            continue
         if column.unit == "%":
             report[header] += " (5% is 0.05)"
         elif column.unit and column.holds == "number":
@@ -226,10 +262,14 @@ def _named_inputs(
     return shapes, origins
 
 
-def _changes(samples: Samples, column: Column) -> bool:
-    """Whether a column of a long table differs between the steps of some sequence."""
+def changes_in_sequences(samples: Samples, symbol: str) -> bool:
+    """Whether a named input of a long table differs between the steps of some sequence."""
     assert samples.sequences is not None
-    values = column.days if column.holds == "date" else column.numbers
+    column = samples.table.column(samples.request.inputs[symbol])
+    if symbol in samples.request.labelled:
+        values = column.flat.labels.codes.reshape(len(column), -1)
+    else:
+        values = column.days if column.holds == "date" else column.numbers
     return not np.array_equal(values, values[samples.sequences.last_rows()][samples.sequences.owners], equal_nan=True)
 
 
@@ -237,20 +277,24 @@ def _vector(
     samples: Samples, parts: list[Feature], rows: Array, steps: int | None
 ) -> tuple[tuple[int, ...], Array, Array]:
     """The vector's shape, shift and scale."""
-    request, lone = samples.request, parts[0]
+    request = samples.request
     width = sum(math.prod(part.shape) if isinstance(part, Number) else len(part.labels) for part in parts)
     if width * (steps or 1) > MOST_ENTRIES:
         size = f"{width * (steps or 1):,} entries, and the limit is {MOST_ENTRIES:,}"
         raise DataError(f"{request.vector} would have {size}", help="choose fewer columns with `features`")
     shift, scale = _moments(samples.table, parts, measured(rows, width))
-    if samples.sequences:
+    if request.marks_steps:
         shift, scale = np.append(shift, 0.0), np.append(scale, 1.0)
     if steps and request.steps:
         return (steps, len(shift)), shift, _usable(shift, scale)
     if steps:
         return (steps * len(shift),), np.tile(shift, steps), np.tile(_usable(shift, scale), steps)
-    if len(parts) == 1 and isinstance(lone, Number) and len(lone.shape) > 1:
-        return tuple(lone.shape), *_pooled(shift.reshape(-1, lone.shape[-1]), scale.reshape(-1, lone.shape[-1]))
+    assert request.vector is not None
+    own = tuple(parts[0].shape) if len(parts) == 1 and isinstance(parts[0], Number) else ()
+    shape = _as_stated(request, request.vector, own if len(own) > 1 else (width,))
+    channel = request.channel_axis(request.vector, len(shape))
+    if (len(shape) > 1 and (len(own) > 1 or shape != (width, 1))) or (channel is None and not request.steps):
+        return shape, *_by_channel(shift.reshape(shape), scale.reshape(shape), channel)
     if not request.steps:
         return (width,), shift, _usable(shift, scale)
     common = _pooled(shift[:, None], scale[:, None])
@@ -276,6 +320,15 @@ def _moments(table: Table, parts: list[Feature], rows: Array) -> tuple[Array, Ar
     return np.concatenate(shifts), np.concatenate(scales)
 
 
+def _by_channel(means: Array, deviations: Array, channel: int | None) -> tuple[Array, Array]:
+    """The moments of each channel, in a shape that broadcasts, from those of each entry."""
+    if channel is None:
+        return _pooled(means.reshape(-1, 1), deviations.reshape(-1, 1))
+    count, after = means.shape[channel], (1,) * (means.ndim - channel - 1)
+    shift, scale = _pooled(*(np.moveaxis(each, channel, -1).reshape(-1, count) for each in (means, deviations)))
+    return shift.reshape(count, *after), scale.reshape(count, *after)
+
+
 def _pooled(means: Array, deviations: Array) -> tuple[Array, Array]:
     """The moments of all steps together, from those of each."""
     shift = means.mean(axis=0)
@@ -288,20 +341,22 @@ def _usable(shift: Array, scale: Array) -> Array:
 
 def _conventions(samples: Samples, parts: list[Feature]) -> Conventions:
     table, request = samples.table, samples.request
-    numeric = [*(part.column for part in parts if not isinstance(part, Category)), *request.inputs.values()]
+    numeric = [*(part.column for part in parts if not isinstance(part, Category)), *_numeric_inputs(request)]
     used = [table.column(name) for name in (*numeric, *request.targets, *(request.sequence or ())[1:])]
     written = [column for column in used if column.cells.texts is not None]
     numbers = [column for column in written if column.holds == "number"]
     categories = [part.column for part in parts if isinstance(part, Category)]
     categories += request.targets if samples.target.classes else ()
+    categories += (request.inputs[symbol] for symbol in request.labelled)
+    style = table.column(table.names[0]).style
     return Conventions(
         headers=table.names,
         headerless=table.headerless,
         targets=list(request.targets),
         encoding=table.encoding,
         renamed=table.renamed,
-        missing=sorted(used[0].style.missing),
-        case=used[0].style.case,
+        missing=sorted(style.missing),
+        case=style.case,
         categories=[name for name in categories if table.column(name).holds == "text"],
         decimal=table.decimal or next((column.decimal for column in numbers), None),
         dates={c.name: c.date_order for c in written if c.holds == "date" and c.date_order},

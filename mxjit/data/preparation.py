@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -13,15 +13,16 @@ import numpy as np
 import numpy.typing as npt
 
 from mxjit.data.arrays import is_bare
-from mxjit.data.column import Column
 from mxjit.data.features import Category, Date, Feature, Number
+from mxjit.data.lookups import Lookup
 from mxjit.data.reader import Source, read
 from mxjit.data.request import Request
 from mxjit.data.samples import Samples, any_in_row, named_values, select
-from mxjit.data.sequences import check_time_steps, sequences_of, series_of, windows
+from mxjit.data.sequences import check_time_steps, longest, sequences_of, series_of, windows
 from mxjit.data.store import allocate, in_parallel, memory_limit
 from mxjit.data.table import Table, checked
 from mxjit.data.target import Target
+from mxjit.ir import reserved
 from mxjit.ir.errors import DataError, doubt
 from mxjit.ir.types import Array
 from mxjit.portable.cells import counted, quoted
@@ -47,6 +48,10 @@ class Encoded:
     complete: Array
     # In a long table, the sample of each row.
     owners: Array | None = None
+    # And its step there, if each has a result of its own.
+    places: Array | None = None
+    # How many steps the masked inputs have been padded to.
+    steps: int | None = None
 
     def per_row(self, values: Array) -> Array:
         """One result for each row of the table; NaN, or None among labels, where its sample is not complete."""
@@ -54,7 +59,9 @@ class Encoded:
             numeric = values.dtype.kind in "fiu"
             values = values.astype((values.dtype if values.dtype.kind == "f" else np.float64) if numeric else object)
             values[~self.complete] = np.nan if numeric else None
-        return values if self.owners is None else values[self.owners]
+        if self.owners is None:
+            return values
+        return np.asarray(values[self.owners] if self.places is None else values[self.owners, self.places])
 
 
 @dataclass(frozen=True)
@@ -73,13 +80,24 @@ class Preparation:
     origins: dict[str, float]
     # What became of each column.
     report: dict[str, str]
+    # For each input that is looked up in a table.
+    lookups: dict[str, Lookup] = field(default_factory=dict)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle may be older than a field."""
+        vars(self).update({"lookups": {}} | state)
+
+    @property
+    def steps(self) -> int | None:
+        """How many the masked inputs were padded to in training."""
+        return self.shapes[self.request.masked[0]][0] if self.request.masked else None
 
     @property
     def features(self) -> list[str]:
         """The labels of the vector's entries or, where steps come from rows, of its channels."""
         request = self.request
         labels = [label for part in self.parts for label in part.labels]
-        labels += [PRESENT] if request.sequence and labels else []
+        labels += [PRESENT] if request.marks_steps and labels else []
         if request.steps or not (request.vector and (request.window or request.sequence)):
             return labels
         steps, last = self.shapes[request.vector][0] // len(labels), 1 if request.window else 0
@@ -108,7 +126,7 @@ class Preparation:
             else np.full(len(part.labels), math.nan)
             for part in self.parts
         ]
-        return np.concatenate([*entries, [math.nan] if self.request.sequence else []])
+        return np.concatenate([*entries, [math.nan] if self.request.marks_steps else []])
 
     @property
     def padding(self) -> Array:
@@ -126,7 +144,7 @@ class Preparation:
         blank = self.blank_step
         steps = vectors.reshape(-1, len(blank))
         steps = np.where(np.isnan(steps), blank, steps)
-        if self.request.sequence:
+        if self.request.marks_steps:
             steps[steps[:, -1] == 0] = self.padding
         return steps.reshape(vectors.shape)
 
@@ -168,19 +186,26 @@ class Preparation:
             self._check_lengths(table, sequences)
             self._check_blank_rows(table)
         has_past = ~series.lacking_past(request.window or 0) if series else np.ones(len(sequences or table), bool)
-        complete, inputs = has_past.copy(), {}
+        complete, inputs, steps = has_past.copy(), {}, None
+        if sequences and request.masked:
+            inputs[reserved.LENGTH], steps = (
+                sequences.lengths.astype(dtype),
+                longest(sequences, np.arange(len(complete))),
+            )
         if request.vector:
             inputs[request.vector] = self._vector(table, series, sequences, np.dtype(dtype), scaled.get(request.vector))
         for symbol, header in request.inputs.items():
-            values = self._named(symbol, table.column(header), sequences)
+            values, own = self._named(symbol, table, sequences), np.int64 if symbol in self.lookups else dtype
             lacking = any_in_row(np.isnan(values))
             complete &= ~lacking
-            if symbol in scaled or lacking.any() or values.dtype != dtype or not values.flags.c_contiguous:
-                values = _filled(values, lacking, scaled.get(symbol), allocate_for(values.shape, dtype, table), header)
+            if symbol in scaled or lacking.any() or values.dtype != own or not values.flags.c_contiguous:
+                values = _filled(values, lacking, scaled.get(symbol), allocate_for(values.shape, own, table), header)
             inputs[symbol] = values
         if table.trained and (count := int(np.count_nonzero(has_past & ~complete))):
             doubt(f"{table.name}: no prediction is made for {counted(count, 'row')} in which an input is missing")
-        return Encoded(inputs, complete, sequences.owners if sequences else None)
+        if sequences is None:
+            return Encoded(inputs, complete)
+        return Encoded(inputs, complete, sequences.owners, sequences.steps if request.stepwise else None, steps)
 
     def _vector(
         self,
@@ -192,7 +217,7 @@ class Preparation:
     ) -> Array:
         assert self.request.vector is not None
         shape, window = self.shapes[self.request.vector], self.request.window or 0
-        width = sum(len(part.labels) for part in self.parts) + bool(sequences)
+        width = sum(len(part.labels) for part in self.parts) + self.request.marks_steps
         # The entries of one row of the table come first in the vector, and every step is scaled alike.
         shift, scale = (np.broadcast_to(part, shape).reshape(-1)[:width, None] for part in scaling or (0.0, 1.0))
         rows = allocate_for((window + len(table), width), dtype, table)
@@ -202,6 +227,10 @@ class Preparation:
             rows = series.lay_out(rows[window:], allocate_for((len(table), window, width), dtype, table))
         elif window:
             rows = windows(rows, window)
+        elif sequences and self.request.vector in self.request.masked:
+            padded = allocate_for((len(sequences), int(sequences.lengths.max()), width), dtype, table)
+            padded[:] = 0
+            return sequences.lay_out(rows, padded, from_start=True)
         elif sequences:
             rows[:, -1] = (1 - shift[-1]) / scale[-1]
             padded = allocate_for((len(sequences), math.prod(shape) // width, width), dtype, table)
@@ -209,18 +238,26 @@ class Preparation:
             rows = sequences.lay_out(rows, padded)
         return rows.reshape(len(rows), *shape)
 
-    def _named(self, symbol: str, column: Column, sequences: Sequences | None) -> Array:
-        shape = self.shapes[symbol]
-        if symbol in self.origins:
+    def _named(self, symbol: str, table: Table, sequences: Sequences | None) -> Array:
+        shape, column = self.shapes[symbol], table.column(self.request.inputs[symbol])
+        if lookup := self.lookups.get(symbol):
+            values = lookup.numbers(column)
+            if table.trained:
+                lookup.doubt_new(column, values)
+        elif symbol in self.origins:
             values = checked(column, column.days, "a date") - self.origins[symbol]
         elif column.holds == "date":
             raise column.fault(0, "is a date, but this column held numbers in training")
         else:
             values = named_values(column)
         if sequences and len(shape) > len(column.shape):
-            values = sequences.lay_out(values, np.zeros((len(sequences), shape[0], *column.shape)))
+            is_masked = symbol in self.request.masked
+            shape = (int(sequences.lengths.max()), *shape[1:]) if is_masked else shape
+            values = sequences.lay_out(values, np.zeros((len(sequences), shape[0], *column.shape)), is_masked)
         elif sequences:
             values = values[sequences.last_rows()]
+        elif can_take_shape(column.shape, shape):
+            values = values.reshape(len(values), *shape)
         if values.shape[1:] != shape:
             found = f"the shape {values.shape[1:]} in each row, but had {shape} in training"
             raise DataError(f"{quoted(column.name)} has {found}", help="the first axis of an array is its rows")
@@ -244,6 +281,8 @@ class Preparation:
     def _padded_length(self, table: Table) -> int | None:
         """How many steps a long table's sequences are given, if any input has steps."""
         request = self.request
+        if request.masked:
+            return None
         if request.sequence and request.vector:
             return math.prod(self.shapes[request.vector]) // (1 + sum(len(part.labels) for part in self.parts))
         named = ((self.shapes[symbol], table.column(header).shape) for symbol, header in request.inputs.items())
@@ -253,8 +292,8 @@ class Preparation:
         window = self.request.window or 0
         if series:
             check_time_steps(table, series)
-        if series and (longest := int(series.depths.max()) + 1) <= window:
-            found = counted(longest, "row") + (f" for any one {self.request.series}" if self.request.series else "")
+        if series and (most := int(series.depths.max()) + 1) <= window:
+            found = counted(most, "row") + (f" for any one {self.request.series}" if self.request.series else "")
             needed = f"a prediction needs the {counted(window, 'row')} before it"
             doubt(f"{table.name} has only {found}, but {needed}: put the earlier rows first")
         elif series and self.target.classes is None:
@@ -297,6 +336,12 @@ def _write_rows(parts: Sequence[Feature], table: Table, shift: Array, scale: Arr
     deque(in_parallel(write_block, list(blocks(len(table), size)), table.on_disk), maxlen=0)
 
 
+def can_take_shape(own: Sequence[int], wanted: Sequence[int]) -> bool:
+    """A flat row may be cut up, as 64 numbers into an image of 8 by 8, and any may gain or lose axes of length one."""
+    is_regrouped = len(own) > 1 and [size for size in own if size > 1] != [size for size in wanted if size > 1]
+    return math.prod(own) == math.prod(wanted) and not is_regrouped
+
+
 def allocate_for(shape: tuple[int, ...], dtype: npt.DTypeLike, table: Table) -> Array:
     too_large = math.prod(shape) * np.dtype(dtype).itemsize > max(1 << 24, memory_limit() // 4)
     return allocate(shape, dtype, table.on_disk or too_large)
@@ -313,7 +358,7 @@ def narrow(values: Array, out: Array, header: str) -> None:
 
 def _filled(values: Array, lacking: Array, scaling: Scaling | None, out: Array, header: str) -> Array:
     """A named input, in which a complete row stands in for each incomplete one: zero may be outside the domain."""
-    filler = np.nan_to_num(values[lacking.argmin()], nan=1.0)
+    filler = np.nan_to_num(values[lacking.argmin()], nan=float(out.dtype.kind == "f"))
     shift, scale = (np.asarray(part, np.float64) for part in scaling or (0.0, 1.0))
     for block in blocks(len(values), max(1, BLOCK_ENTRIES // max(1, filler.size))):
         narrow((np.where(np.isnan(values[block]), filler, values[block]) - shift) / scale, out[block], header)

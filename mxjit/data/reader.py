@@ -13,7 +13,7 @@ import numpy as np
 
 from mxjit.data import arrays
 from mxjit.data.column import Column, Style
-from mxjit.data.content import Bounded, as_utf8, collect, load, unpack
+from mxjit.data.content import Bounded, arrays_in, as_utf8, collect, load, unpack
 from mxjit.data.kinds import kind_of
 from mxjit.data.options import checked_options
 from mxjit.data.parquet import Parquet, is_parquet
@@ -61,6 +61,8 @@ def read(
 def _from_file(
     content: Content, name: str, settings: ReadOptions, trained: Conventions | None, most: int | None = None
 ) -> Table:
+    if held := arrays_in(content, name, most):
+        return _from_stored(arrays.columns_of(held), name, settings, trained)
     content = unpack(content, name, most)
     if is_parquet(content):
         file = Parquet.open(content, name, most)

@@ -17,6 +17,7 @@ from mxjit.data.sequences import (
     check_time_order,
     check_time_steps,
     code_of_each,
+    longest,
     present,
     sequences_of,
     series_of,
@@ -47,9 +48,15 @@ class Samples:
     rows: Array
     dropped: dict[str, int]
     sequences: Sequences | None = None
+    # Where the target has steps: which of them have a value. At the others, `y` repeats one of the sample's own.
+    known: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def has_unequal_lengths(self) -> bool:
+        return self.sequences is not None and bool(np.ptp(self.sequences.lengths))
 
     def where(self, sample: int) -> str:
         """A sample's place in the user's terms: "sales.csv, line 12"."""
@@ -190,12 +197,20 @@ def select(table: Table, request: Request, target: Target | None = None) -> Samp
     request = _resolved(table, request, with_reserved=target is None)
     target = target or learn_target(table, request)
     y = target.encode(table)
-    known = ~any_in_row(y < 0 if target.classes else np.isnan(y))
+    blank, steps = y < 0 if target.classes else np.isnan(y), None
+    known = ~any_in_row(blank)
     faults = {f"no value of {listing(request.targets)}": ~known}
-    faults |= {f"no value of {quoted(name)}": lacking(table.column(name)) for name in request.inputs.values()}
+    for symbol, name in request.inputs.items():
+        faults[f"no value of {quoted(name)}"] = lacking(table.column(name), symbol in request.labelled)
     sequences = sequences_of(table, *request.sequence) if request.sequence else None
     if sequences:
-        y, faults = _per_sequence(table, sequences, y, known, faults)
+        faults = {reason: np.bincount(sequences.owners, fault) > 0 for reason, fault in faults.items()}
+        y, known, steps = _per_sequence(table, sequences, y, known, request.stepwise)
+    elif request.stepwise:
+        steps = np.asarray(~blank.reshape(*y.shape[:2], -1).any(2))
+    if steps is not None:
+        y, known = _without_blanks(y, steps), any_in_row(steps)
+    faults[next(iter(faults))] = ~known
     if request.window:
         series = series_of(table, request.series)
         check_time_order(table, series)
@@ -215,11 +230,11 @@ def select(table: Table, request: Request, target: Target | None = None) -> Samp
     if request.window and (lost := np.count_nonzero(after_blank & known)) > np.count_nonzero(usable):
         found = f"{counted(int(lost), 'row')} of {table.name} are left out, since a target in their window is missing"
         doubt(f"{found}; fill in the gaps, or use a shorter window")
-    return Samples(table, request, target, y, np.flatnonzero(usable), dropped, sequences)
+    return Samples(table, request, target, y, np.flatnonzero(usable), dropped, sequences, steps)
 
 
 def any_in_row(marks: Array) -> Array:
-    return marks if marks.ndim == 1 else np.asarray(marks.reshape(len(marks), -1).any(axis=1))
+    return marks if marks.ndim == 1 else np.asarray(marks.any(axis=tuple(range(1, marks.ndim))))
 
 
 def named_values(column: Column) -> Array:
@@ -230,26 +245,34 @@ def named_values(column: Column) -> Array:
         row = int(np.isinf(column.numbers).argmax())
         if is_short_clock(column.cell(row)):
             raise column.fault(row, SHORT_CLOCK, WHOLE_CLOCK)
-        hint = (
-            "a formula names only columns of numbers: take labels through an x, as in y = Wx + b, or fit each with by"
-        )
+        hint = "look labels up, as in y = A[g] + b x; take them through an x, as in y = Wx + b; or fit each with by"
         raise column.fault(row, "is a label, not a number", hint)
     return checked(column, column.numbers, "a finite number")
 
 
-def lacking(column: Column) -> Array:
+def lacking(column: Column, is_labels: bool) -> Array:
+    if is_labels:
+        return any_in_row(column.flat.labels.codes.reshape(len(column), -1) < 0)
     return any_in_row(np.isnan(named_values(column)))
 
 
 def _per_sequence(
-    table: Table, sequences: Sequences, y: Array, known: Array, faults: dict[str, Array]
-) -> tuple[Array, dict[str, Array]]:
+    table: Table, sequences: Sequences, y: Array, known: Array, stepwise: bool
+) -> tuple[Array, Array, Array | None]:
+    """Each sequence's target, whether it has one, and at which steps."""
     last = sequences.last_rows(known)
-    changes = np.flatnonzero(known & any_in_row(y != y[last][sequences.owners]))
-    if changes.size:
+    if stepwise:
+        shape = len(sequences), longest(sequences, np.arange(len(sequences)))
+        steps = sequences.lay_out(known, np.zeros(shape, bool), from_start=True)
+        return sequences.lay_out(y, np.zeros((*shape, *y.shape[1:]), y.dtype), from_start=True), known[last], steps
+    if (changes := np.flatnonzero(known & any_in_row(y != y[last][sequences.owners]))).size:
         doubt(f"{table.where(int(changes[0]))}: the target changes within a sequence, so its last value is predicted")
-    per_id = {reason: np.bincount(sequences.owners, fault) > 0 for reason, fault in faults.items()}
-    return y[last], per_id | {next(iter(faults)): ~known[last]}
+    return y[last], known[last], None
+
+
+def _without_blanks(y: Array, steps: Array) -> Array:
+    places = np.where(steps, np.arange(steps.shape[1]), steps.argmax(1)[:, None])
+    return np.asarray(y[np.arange(len(y))[:, None], places])
 
 
 def _resolved(table: Table, request: Request, with_reserved: bool) -> Request:

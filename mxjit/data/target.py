@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mxjit.data.column import Column
+from mxjit.data.lookups import Lookup
 from mxjit.data.request import Request
 from mxjit.data.store import tally, unique
 from mxjit.data.suspicions import doubt_spellings
@@ -31,6 +32,8 @@ class Target:
         """Numbers in float64 with NaN where missing, or places in `classes` with -1; a column for each of several."""
         table.require(self.columns)
         parts = [self._encode(table, table.column(name)) for name in self.columns]
+        if not parts:
+            return np.zeros((len(table), 0))
         if len(parts) == 1:
             return parts[0][:, 0] if parts[0].shape[1:] == (1,) else parts[0]
         return np.column_stack(parts)
@@ -42,19 +45,25 @@ class Target:
     def _encode(self, table: Table, column: Column) -> Array:
         if self.classes is None:
             return _numbers(table, column)
+        shape, column = (len(column), *column.shape), column.flat
         places = column.match(self.classes)
         unknown = np.flatnonzero(places == UNKNOWN)
         if unknown.size:
             row = int(unknown[0])
             cell = f"{column.where(row)}: {quoted(column.cell(row))} is not a class that the model learnt"
             doubt(f"{cell}, so {counted(unknown.size, 'row')} cannot be scored")
-        return np.maximum(places, BLANK)
+        return np.maximum(places, BLANK).reshape(shape)
 
 
 def learn_target(table: Table, request: Request) -> Target:
     columns = [table.column(name) for name in request.targets]
-    if request.task == "number" or (request.task == "auto" and not all(map(_suggests_labels, columns))):
+    if not columns or request.task == "number" or (request.task == "auto" and not all(map(_suggests_labels, columns))):
         return Target(request.targets)
+    if tied := next((each for each in request.lookups if each.has_classes), None):
+        columns += [table.column(request.inputs[symbol]) for symbol in tied.symbols]
+        labels = range(tied.rows) if tied.rows else Lookup.of_labels(columns, np.arange(len(table))).levels
+        return Target(request.targets, tuple(labels or ()))
+    columns = [column.flat for column in columns] if request.stepwise and request.sequence is None else columns
     binary = request.task == "binary" or len(columns) > 1
     found = [_classes(column, binary) for column in columns]
     for column, classes in zip(columns, found, strict=True):

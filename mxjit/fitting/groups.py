@@ -33,6 +33,11 @@ def fit_groups(task: Task, by: str, rows: Array, runtime: Runtime) -> FittedMode
     own = dict(zip(splits, of_groups, strict=True))
     test, parts = read_test(prepared), {}
     for label, split in splits.items():
+        if lacking := own[label].labels_missing_from(split.training):
+            raise DataError(
+                f"the groups share their labels, but {by} {label} has no training row with {lacking}",
+                help="fit each group's rows by themselves",
+            )
         try:
             parts[label] = solved(own[label], split, runtime)
         except KeyboardInterrupt:
@@ -100,6 +105,7 @@ def _together(by: str, loss: Loss, parts: Mapping[Any, Trained], failures: Mappi
         notes=list(dict.fromkeys(note for each in parts.values() for note in each.notes)),
         doubts=[*doubts, *(f"{by} {label}: {text}" for label, each in parts.items() for text in each.doubts)],
         stopped=any(each.stopped for each in parts.values()),
+        statistics={name: np.stack([each.statistics[name] for each in parts.values()]) for name in first.statistics},
     )
 
 

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Literal
+from functools import partial
+from typing import Literal, TypeAlias
 
 from mxjit import data
 from mxjit.data import Request, Samples
 from mxjit.fitting.options import FitOptions
+from mxjit.ir import reserved
 from mxjit.ir.errors import DataError, OptionError, ShapeError
+from mxjit.ir.graph import Graph
+from mxjit.ir.types import is_fixed, size_of
 from mxjit.model.family import Loss
 from mxjit.model.observed import with_weight
 from mxjit.model.program import Program
-from mxjit.passes.objective import Head
+from mxjit.passes.objective import Head, head_of
 from mxjit.portable.cells import listing
 from mxjit.reading import Reading
 
@@ -23,15 +27,26 @@ from mxjit.reading import Reading
 SIGMOID_REACH = (-0.5, 1.5)
 
 
-def settled_target(
-    reading: Reading, samples: Samples, shapes: Mapping[str, tuple[int, ...]], loss: Loss | None, options: FitOptions
-) -> tuple[Samples, Head | None]:
-    """The samples with their target as numbers or as labels, and the way in which the result gives probabilities."""
+# Each input's shape for one sample, with None for a free length.
+Shapes: TypeAlias = Mapping[str, tuple[int | None, ...]]
+
+
+def sketched(reading: Reading, shapes: Shapes, levels: Mapping[str, int], options: FitOptions) -> Graph:
     with _offering_one_column(reading, shapes):
-        head = None if reading.open_head else reading.head(shapes, options.hidden)
-    kind = _kind_of_target(reading, head, loss, samples.request)
+        return reading.sketch(shapes, options.hidden, levels)
+
+
+def settled_target(
+    reading: Reading, samples: Samples, request: Request, sketch: Graph, loss: Loss | None, options: FitOptions
+) -> tuple[Samples, Head | None]:
+    """The samples under this request with their target as numbers or labels, and how the result gives probabilities."""
+    head = None if reading.open_head or not request.targets else head_of(sketch)
+    kind = _kind_of_target(reading, head, loss, request)
     if kind not in ("auto", "number" if samples.target.classes is None else "labels"):
-        samples = with_weight(data.select(samples.table, replace(samples.request, task=kind)), options.sample_weight)
+        request = replace(request, task=kind)
+    if request != samples.request:
+        samples = with_weight(data.select(samples.table, request), options.sample_weight)
+    samples = replace(samples, request=request)
     if samples.target.classes is not None and head is None:
         head = "sigmoid" if len(samples.target.classes) == 2 and not (loss and loss.family.takes_classes) else "softmax"
     _check_target(samples, head)
@@ -39,29 +54,48 @@ def settled_target(
 
 
 def specialized(
-    reading: Reading, shapes: Mapping[str, tuple[int, ...]], samples: Samples, head: Head | None, options: FitOptions
+    reading: Reading,
+    shapes: Shapes,
+    levels: Mapping[str, int],
+    samples: Samples,
+    head: Head | None,
+    options: FitOptions,
 ) -> Program:
-    classes, name = samples.target.classes, listing(samples.target.columns)
-    shape = (len(classes),) if classes is not None and head == "softmax" else samples.y.shape[1:]
+    """The formula for inputs of these shapes and tables of these sizes, with a result that suits the target."""
+    specialize = partial(reading.specialize, shapes, hidden=options.hidden, levels=levels)
+    if not samples.request.targets:
+        # With no target to size it, a free result is as long as the input that it stands for, or else the first.
+        own = shapes.get(reading.result.removesuffix("_hat")) or next(filter(None, shapes.values()), (None,))
+        with suppress(ShapeError):
+            return specialize(outputs=options.outputs or own[-1])
+        with _offering_one_column(reading, shapes):
+            return specialize(outputs=options.outputs)
+    classes, name, stepwise = samples.target.classes, listing(samples.target.columns), samples.request.stepwise
+    shape = (len(classes),) if classes is not None and head == "softmax" else samples.y.shape[1 + stepwise :]
     outputs = shape[-1] if shape else 1
     if options.outputs not in (None, outputs):
         raise OptionError(f"outputs is {options.outputs}, but {name} calls for {outputs}", help="leave outputs out")
     with _offering_one_column(reading, shapes):
         added = head if reading.open_head else None
-        program = reading.specialize(shapes, hidden=options.hidden, outputs=outputs, result_shape=shape, head=added)
-    if math.prod(program.result_shape) != math.prod(shape):
-        raise ShapeError(f"the formula's result has the shape {program.result_shape}, but {name} needs {shape}")
+        if stepwise:
+            program = specialize(outputs=outputs if shape else None, head=added)
+        else:
+            program = specialize(outputs=outputs, result_shape=shape, head=added)
+    result = program.graph.outputs[reserved.RESULT].shape
+    if not is_fixed(result[stepwise:]) or size_of(result[stepwise:]) != math.prod(shape):
+        needs = f"{shape} at each step" if stepwise else shape
+        raise ShapeError(f"the formula's result has the shape {result}, but {name} needs {needs}")
     return program
 
 
 @contextmanager
-def _offering_one_column(reading: Reading, shapes: Mapping[str, tuple[int, ...]]) -> Iterator[None]:
+def _offering_one_column(reading: Reading, shapes: Shapes) -> Iterator[None]:
     """A curve in x has a shape error on any table of several features, and the likely cure is to name one."""
     try:
         yield
     except ShapeError as error:
         for each in reading.inputs:
-            if each.all_features and not each.sequence and (count := math.prod(shapes[each.name])) > 1:
+            if each.all_features and not each.sequence and (count := math.prod(filter(None, shapes[each.name]))) > 1:
                 hint = f"{each.name} stands for all {count:,} features; map it to one column with columns"
                 error.help = f"{hint} (--column {each.name}=HEADER)" + (f", or {error.help}" if error.help else "")
         raise

@@ -11,7 +11,9 @@ import numpy as np
 from mxjit.data import Samples
 from mxjit.fitting.folding import Folder, UnfoldableError
 from mxjit.fitting.options import FitOptions
-from mxjit.ir.errors import OptionError, did_you_mean
+from mxjit.ir import reserved
+from mxjit.ir.errors import DataError, Error, FormulaError, OptionError, collecting_doubts, did_you_mean
+from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array
 from mxjit.model.family import SPELLINGS, WRITTEN, Loss, loss_for
 from mxjit.model.program import Program
@@ -38,6 +40,18 @@ def named_loss(text: str) -> Loss | None:
     return Loss(family.name, math.nan) if family.has_threshold else Loss(family.name)
 
 
+def is_objective(text: str) -> bool:
+    """Whether it is a formula in more than y and ŷ, which must then be read together with the model's."""
+    if text.strip().lower() == "auto" or named_loss(text):
+        return False
+    try:
+        with collecting_doubts():
+            read_loss(text)
+    except Error as error:
+        return isinstance(error, FormulaError)
+    return False
+
+
 def with_threshold(loss: Loss, target: Array, rows: Array) -> Loss:
     """For Adam, which cannot know the noise beforehand, an open Huber threshold is the target's typical deviation."""
     if not loss.has_open_threshold:
@@ -51,8 +65,11 @@ def settled_loss(
 ) -> Loss:
     """The loss that was named, or written, or else the one that the formula's end and the target call for."""
     target = samples.y[samples.rows]
+    if program.objective is not None:
+        _check_objective(program.objective, samples, head)
+        return Loss(WRITTEN.name)
     if named is None and options.loss.strip().lower() != "auto":
-        return Loss(WRITTEN.name, graph=read_loss(options.loss, program.result_shape))
+        return Loss(WRITTEN.name, graph=read_loss(options.loss, program.result_shape[samples.request.stepwise :]))
     if named is None:
         # Proportions, and shares under a softmax, are fitted as numbers.
         is_labels = np.isin(target, (0, 1)).all() if head == "sigmoid" else samples.target.classes is not None
@@ -66,6 +83,19 @@ def settled_loss(
             " the loss is then computed from the logits",
         )
     return loss_for(head) if family.takes_classes and head == "sigmoid" else named
+
+
+def _check_objective(objective: Graph, samples: Samples, head: Head | None) -> None:
+    target = objective.named_inputs().get(reserved.TARGET)
+    if target is not None and target.dtype == "i64" and not (head == "softmax" and samples.target.classes):
+        raise OptionError("the loss picks a class by the target", help="end the formula in softmax(…)")
+    if samples.known is not None:
+        steps = samples.sequences.lengths if samples.sequences else samples.known.shape[1]
+        if len(short := samples.rows[(samples.known.sum(1) < steps)[samples.rows]]):
+            raise DataError(
+                f"a step has no target ({samples.where(short[0])}), and this loss takes in a whole sequence",
+                help="a named loss, or one in y and ŷ alone, leaves such steps out",
+            )
 
 
 def _ends_in_bias(program: Program) -> bool:

@@ -167,8 +167,9 @@ class FitOptions:
         "A parameter's range; an end may be left open.", example='{"k": (0, None)}', by_symbol=True,
     )
     loss: str = option(
-        "auto", kinds.text("LOSS", "a name or a formula in y and ŷ"), "model",
-        "A name such as squared, absolute, huber[:DELTA], poisson, bce or cross_entropy, or a formula in y and ŷ.",
+        "auto", kinds.text("LOSS", "a name or a formula"), "model",
+        "A name such as squared, absolute, huber[:DELTA], poisson, bce or cross_entropy, or a formula in y, ŷ and the"
+        " model's own symbols.",
     )
 
     solver: str = option(
@@ -231,6 +232,8 @@ class FitOptions:
     @staticmethod
     def of(**given: Any) -> FitOptions:
         """Options from keywords, of which one may be misspelt."""
+        for name in given.keys() & {"results", "functions"}:
+            raise OptionError(f"{name} is for modules, and a fitted model cannot hold it", help="use mxjit.compile")
         for name in given.keys() - OPTIONS:
             raise OptionError(f"there is no option called {name}", help=suggestion(name, OPTIONS, "options"))
         return FitOptions(**given)

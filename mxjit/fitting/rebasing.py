@@ -62,7 +62,8 @@ def terms_in_both_units(
     shapes = {name: concrete(node.shape) for name, node in params.items()}
     count = sum(map(math.prod, shapes.values()))
     linear = is_affine([graph.outputs[reserved.RESULT]], params.values())
-    if count > MOST_ENTRIES or not linear or not _is_polynomial(graph):
+    is_scaled = graph.named_inputs("data").keys() <= inputs.keys()
+    if count > MOST_ENTRIES or not linear or not is_scaled or not _is_polynomial(graph):
         raise UnfoldableError
     rng, forward = np.random.default_rng(0), RowEvaluator(forward_graph(graph, "f64"), 0)
     scaled = {name: rng.normal(size=(POINTS, *concrete(graph.named_inputs()[name].shape))) for name in inputs}

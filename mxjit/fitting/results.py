@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mxjit.data import Samples
+from mxjit.data.samples import any_in_row
 from mxjit.fitting.exact.bounds import checked_bounds
 from mxjit.fitting.prepared import Prepared
 from mxjit.fitting.runtime import Runtime
 from mxjit.fitting.task import RowSplit, Task
 from mxjit.fitting.trained import Trained
+from mxjit.ir import reserved
 from mxjit.ir.errors import DataError, doubt, pointing_into
 from mxjit.ir.types import Array
+from mxjit.model.evaluation import evaluation_graph
 from mxjit.model.fitted import PARTS, FittedModel, Record
 from mxjit.model.observed import Observed, observe, with_weight
 from mxjit.model.recipe import AN_ARRAY, AdamRecipe, Recipe
-from mxjit.model.scores import Score
+from mxjit.model.scores import Outcomes, Score
 from mxjit.portable.cells import counted
 
 # With room for the products and sums that a parameter goes into.
@@ -30,12 +33,26 @@ def solved(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Trained:
     """Run the task's solver."""
     with pointing_into(prepared.program.formula):
         if prepared.task.solver == "adam":
-            from mxjit.fitting.adam.training import train_with_adam
+            from mxjit.fitting.adam.training import train_with_adam as solve
+        else:
+            from mxjit.fitting.solving import solve_exactly as solve
+        trained = solve(prepared, split, runtime)
+    return replace(trained, doubts=[*trained.doubts, *_doubts_on_labels(prepared, split)])
 
-            return train_with_adam(prepared, split, runtime)
-        from mxjit.fitting.solving import solve_exactly
 
-        return solve_exactly(prepared, split, runtime)
+def _doubts_on_labels(prepared: Prepared, split: RowSplit) -> Iterator[str]:
+    request, sequences = prepared.preparation.request, prepared.task.samples.sequences
+    for symbol, lookup in prepared.preparation.lookups.items():
+        header = request.inputs[symbol]
+        for part, rows in (("validation", split.validation), ("test", split.test)):
+            is_new = lookup.are_new(prepared.inputs[symbol][rows])
+            if sequences and symbol in request.masked:
+                is_new[np.arange(is_new.shape[1]) >= sequences.lengths[rows, None]] = False
+            if count := int(np.count_nonzero(any_in_row(is_new))):
+                yield (
+                    f"In {count:,} of the {len(rows):,} {part} rows, {header} has a value that no training row has;"
+                    f" each is looked up as {lookup.stand_in}."
+                )
 
 
 def assembled(prepared: Prepared, split: RowSplit, trained: Trained, recipe: Recipe | None = None) -> FittedModel:
@@ -45,7 +62,7 @@ def assembled(prepared: Prepared, split: RowSplit, trained: Trained, recipe: Rec
     rows = len(split.training) + len(split.validation) + len(split.test)
     notes = [*task.doubts, *trained.doubts, *guesses, *trained.notes]
     return FittedModel(
-        program=prepared.program,
+        program=prepared.programs.served,
         params=trained.params,
         constants=task.reading.constants,
         preparation=prepared.preparation,
@@ -63,6 +80,8 @@ def assembled(prepared: Prepared, split: RowSplit, trained: Trained, recipe: Rec
         solution=trained.solution,
         recipe=recipe or recipe_of(prepared, split, trained.adam),
         shown=(task.observed, split.parts()),
+        statistics=trained.statistics,
+        plain=None if prepared.programs.plain is prepared.programs.served else prepared.programs.plain,
     )
 
 
@@ -124,14 +143,28 @@ def tested(fitted: FittedModel, task: Task, split: RowSplit, test: Observed | No
 
 def score(fitted: FittedModel, observed: Observed, rows: Array, task: Task, training: Array) -> Score:
     """How well a model predicts these rows, beside the best constant for the task's `training` rows."""
+    return outcomes_of(fitted, observed, rows, task, training, only_complete=True).score(
+        observed.samples.target.columns
+    )
+
+
+def outcomes_of(
+    fitted: FittedModel, observed: Observed, rows: Array, task: Task, training: Array, *, only_complete: bool = False
+) -> Outcomes:
     encoded, results = fitted.results(observed.samples.table)
-    rows = rows[encoded.complete[rows]]
+    rows = rows[encoded.complete[rows]] if only_complete else rows
     if not len(rows):
         raise DataError(f"{observed.samples.table.name} has no row that this fit can be scored on")
     baseline = task.observed.baseline(training)
     if fitted.by is not None:
-        learnt, by_row = task.samples.groups(fitted.by, training), np.empty((len(results), *baseline.shape))
+        learnt, by_row = task.samples.groups(fitted.by, training), np.zeros((len(results), *baseline.shape))
         for label, (_, own) in zip(fitted.groups, fitted.members(observed.samples.table, rows), strict=True):
             by_row[own] = task.observed.baseline(learnt[label])
-        baseline = by_row[rows]
-    return observed.outcomes(rows, results[rows], baseline).score(observed.samples.target.columns)
+        baseline = observed.repeated(by_row[rows], rows)
+    losses = None
+    if objective := fitted.program_for(encoded).objective:
+        target = objective.named_inputs().get(reserved.TARGET)
+        inputs = {**encoded.inputs, **({reserved.TARGET: observed.target_as(target.shape)} if target else {})}
+        usable = replace(encoded, inputs=inputs, complete=np.isin(np.arange(len(results)), rows))
+        losses = fitted.evaluated(evaluation_graph(objective), observed.samples.table, usable, warn=False)[1][rows]
+    return observed.outcomes(rows, results[rows], baseline, losses)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -9,7 +10,9 @@ from typing import Any, get_args
 
 from mxjit import data
 from mxjit.data import Request, Samples, Table
+from mxjit.data.request import Numbering
 from mxjit.fitting.kinds import names
+from mxjit.fitting.losses import is_objective
 from mxjit.fitting.options import FitOptions
 from mxjit.ir.errors import DataError, OptionError, doubt
 from mxjit.ir.types import size_of
@@ -24,12 +27,36 @@ from mxjit.reading import Reading, UnknownInputError, read
 def read_formula(formula: str, table: Table | None, options: FitOptions) -> Reading:
     """The reading of a formula beside these columns, if there are any."""
     given = options.owned_by("reading")
+    given["loss"] = options.loss if is_objective(options.loss) else None
     if table is None:
         return read(formula, **given)
     target = next(map(table.find, names(options.target)), None)
     given |= {"headers": table.names, "aliases": table.aliases(formula), "target": target}
     reading = read(formula, **given) if options.sequence is None else _read_with_steps(formula, table, given)
+    if lone := _lone_lookups(reading, table, options):
+        reading = read(formula, **{**given, "columns": {**lone, **(given["columns"] or {})}})
     return reading.through_link() if _is_beyond_link(reading, table) else reading
+
+
+def _lone_lookups(reading: Reading, table: Table, options: FitOptions) -> dict[str, str]:
+    """The `x` of `E[x]` need not name its column, if there is only one that it could be."""
+    vector = next((each for each in reading.inputs if each.all_features and each.numbers_rows), None)
+    if vector is None:
+        return {}
+    others = (*names(options.target), reading.target, *names(options.sequence), *_reserved(options))
+    taken = {table.find(name) for name in (*others, *(each.column for each in reading.inputs)) if name}
+    left = names(options.features) or [name for name in table.names if name not in taken]
+    if len(left) != 1:
+        raise DataError(
+            f"{vector.name} is looked up in a table, so it must be one column of {table.name}",
+            help=f"name it with columns (--column {vector.name}=HEADER): one of {listing(left or table.names)}",
+        )
+    return {vector.name: left[0]}
+
+
+def _reserved(options: FitOptions) -> tuple[str, ...]:
+    others = (options.sample_weight, options.sigma, options.by, data.split_column(options.split))
+    return tuple(header for header in others if isinstance(header, str))
 
 
 def _read_with_steps(formula: str, table: Table, given: Mapping[str, Any]) -> Reading:
@@ -75,7 +102,11 @@ def with_past(reading: Reading, options: FitOptions) -> FitOptions:
 
 def request_of(reading: Reading, table: Table, options: FitOptions) -> Request:
     targets = names(options.target) or names(reading.target)
-    if not targets:
+    if not reading.needs_target:
+        if options.target is not None:
+            raise OptionError("a target was given, but the loss does not use it", help="write it as y in the loss")
+        targets = ()
+    elif not targets:
         raise DataError(
             f"{table.name} has no column called {reading.result}, and no target was given",
             help=f"name the column to predict with target (--target): one of {listing(table.names)}",
@@ -99,22 +130,30 @@ def request_of(reading: Reading, table: Table, options: FitOptions) -> Request:
                 f"{option} describes the vector of features, but each input of this formula names a column",
                 help="write the formula in an x that names no column",
             )
-    others = (options.sample_weight, options.sigma, options.by, data.split_column(options.split))
     if vector is None and not options.columns and options.inputs is None:
-        _doubt_lone_column(reading, table, named={*targets, *(each for each in others if isinstance(each, str))})
+        _doubt_lone_column(reading, table, named={*targets, *_reserved(options)})
     sequence = names(options.sequence)
+    stated = ((name, tuple(filter(None, own))) for name, own in reading.known_shapes().items() if None not in own)
     return Request(
         targets=targets,
         task="auto",
         inputs={each.name: each.column for each in reading.inputs if each.column is not None},
         vector=None if vector is None else vector.name,
         features=None if options.features is None else names(options.features),
-        reserved=tuple(header for header in others if isinstance(header, str)),
+        reserved=_reserved(options),
         steps=vector is not None and vector.sequence,
         window=options.window,
         series=_series(options) if options.window else None,
         sequence=(sequence[0], sequence[1]) if sequence else None,
+        lookups=tuple(Numbering((each.name,)) for each in reading.inputs if each.numbers_rows),
+        # Until the formula's sizes show otherwise.
+        stepwise=bool(targets) and (bool(sequence) or (len(targets) == 1 and _is_series(table, targets[0]))),
+        shapes={name: shape for name, shape in stated if len(shape) > 1 and reading.states_shape_of(name)},
     )
+
+
+def _is_series(table: Table, header: str) -> bool:
+    return math.prod(table.column(header).shape) > 1
 
 
 def _series(options: FitOptions) -> str | None:

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from mxjit.fitting import exact
 from mxjit.fitting.exact import Problem
 from mxjit.fitting.options import OPTIONS, FitOptions
@@ -14,9 +16,10 @@ from mxjit.fitting.prepared import Prepared
 from mxjit.fitting.runtime import Runtime
 from mxjit.fitting.task import RowSplit
 from mxjit.fitting.trained import SCORED_IN_HASTE, Trained
-from mxjit.ir.errors import Error, nearest
+from mxjit.ir.errors import DataError, Error, nearest
 from mxjit.ir.types import Array
 from mxjit.language.vocabulary import GREEK
+from mxjit.model.fitted import axis_levels
 from mxjit.model.scores import Outcomes
 from mxjit.model.solution import STOPPED, Solution
 from mxjit.portable.cells import quoted
@@ -33,7 +36,7 @@ ELEMENTS_WHEN_STOPPED = 1_000_000
 def solve_exactly(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Trained:
     task = prepared.task
     problem = _problem(prepared, split.training)
-    solution = exact.solve(problem.rows(split.training), task.solver)
+    solution = exact.solve(_observations(prepared, problem, split.training), task.solver)
     stopped = STOPPED in solution.notes
 
     def scored(in_haste: bool) -> dict[str, Outcomes]:
@@ -91,14 +94,26 @@ def _problem(prepared: Prepared, rows: Array) -> Problem:
         labels={} if vector is None else {vector: prepared.preparation.features},
         classes=[str(label) for label in task.samples.target.classes or ()],
         targets=task.samples.target.columns,
+        levels=axis_levels(prepared.programs.plain, prepared.preparation),
     )
+
+
+def _observations(prepared: Prepared, problem: Problem, rows: Array) -> Problem:
+    """The problem on these samples, with a row for each step where the target has steps."""
+    if (known := prepared.task.samples.known) is None:
+        return problem.rows(rows)
+    places, steps = np.nonzero(known[rows])
+    whole = replace(problem, target=np.zeros(len(problem))).rows(rows[places])
+    inputs, target = {**whole.inputs, exact.STEP: steps}, problem.target[rows[places], steps]
+    return replace(whole, program=exact.at_one_step(problem.program), inputs=inputs, target=target)
 
 
 def _outcomes(
     prepared: Prepared, problem: Problem, params: Mapping[str, Array], training: Array, rows: Array
 ) -> Outcomes:
     observed = prepared.task.observed
-    results = exact.predict(problem.program, params, problem.rows(rows).inputs)
+    served = replace(problem, program=prepared.programs.served)
+    results = exact.predict(served.program, params, served.rows(rows).inputs)
     return observed.outcomes(rows, results, observed.baseline(training))
 
 
@@ -113,7 +128,11 @@ def _should_cross_validate(prepared: Prepared, rows: Array, solution: Solution) 
 def _cross_validated(prepared: Prepared, problem: Problem, solution: Solution, rows: Array) -> Outcomes:
     task, parts = prepared.task, []
     for kept, held in task.samples.folds(FOLDS, split=task.options.split, seed=task.seed, rows=rows):
-        parts.append(_outcomes(prepared, problem, exact.refit(problem.rows(kept), solution), kept, held))
+        if lacking := prepared.labels_missing_from(kept):
+            raise DataError(f"a fold has no row with {lacking}")
+        parts.append(
+            _outcomes(prepared, problem, exact.refit(_observations(prepared, problem, kept), solution), kept, held)
+        )
     return Outcomes.pooled(parts)
 
 

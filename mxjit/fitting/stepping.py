@@ -31,10 +31,22 @@ class Workload:
     batch_size: int
     # Batches per update. The trainer only ever cuts an epoch between updates.
     accumulate: int
+    # How many entries the looked-up tables have. A step touches few of them.
+    table_entries: int = 0
 
     @cached_property
     def param_names(self) -> list[str]:
-        return list(self.gradients.named_inputs("param"))
+        """With the statistics, which are as much a part of the model."""
+        return list(self.gradients.named_inputs("param", "statistic"))
+
+    @cached_property
+    def statistic_names(self) -> list[str]:
+        return list(self.gradients.named_inputs("statistic"))
+
+    @cached_property
+    def sum_names(self) -> list[str]:
+        """The gradient graph's outputs that add up over batches."""
+        return [name for name in self.gradients.outputs if name not in self.statistic_names]
 
     @property
     def runs_in_c(self) -> bool:
@@ -58,8 +70,9 @@ Stepper: TypeAlias = Callable[[Workload], StepLoop]
 def local_loop(work: Workload) -> StepLoop:
     """Run every batch in this process."""
     # The C kernel sums gradients a block of rows at a time anyway, so a larger batch takes it no more memory.
-    if work.accumulate == 1 or work.runs_in_c:
-        rows = len(work.data[reserved.TARGET])
+    # But it would have other statistics.
+    if work.accumulate == 1 or (work.runs_in_c and not work.statistic_names):
+        rows = len(next(iter(work.data.values())))
         return work.backend.loop(work.step, work.data, min(work.batch_size * work.accumulate, rows))
     return AccumulatingLoop(work)
 
@@ -76,7 +89,7 @@ class AccumulatingLoop:
             self.add_gradients(values, order[start : start + self.rows_per_update])
             for name, value in evaluate(self.work.update, values).items():
                 values[name][...] = value
-            for name in self.work.gradients.outputs:
+            for name in self.work.sum_names:
                 values[name][...] = 0
 
     def add_gradients(self, values: dict[str, Array], rows: Array) -> None:

@@ -1,6 +1,7 @@
 """The first step of a fit. Each of these follows from those before it, and is not looked at again:
 
-reading → samples → the inputs' shapes → the formula's ending → the kind of target → program → loss → solver
+reading → samples → the inputs' shapes → a sketch of the graph → the layout → the kind of target → program → loss
+→ solver
 """
 
 from __future__ import annotations
@@ -8,25 +9,30 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 from mxjit import data
-from mxjit.data import Samples, Table
-from mxjit.fitting.exact import choose_solver
-from mxjit.fitting.heads import settled_target, specialized
+from mxjit.data import Preparation, Request, Samples, Table
+from mxjit.data.learning import changes_in_sequences, learn_lookups
+from mxjit.data.lookups import Lookup
+from mxjit.fitting.exact import at_one_step, choose_solver, suits_rows
+from mxjit.fitting.heads import Shapes, settled_target, sketched, specialized
 from mxjit.fitting.kinds import names
+from mxjit.fitting.layout import SKETCHED_ROWS, laid_out
 from mxjit.fitting.losses import named_loss, settled_loss
 from mxjit.fitting.memo import Memo
 from mxjit.fitting.options import FitOptions
 from mxjit.fitting.roles import curve_of_all_columns, read_formula, request_of, with_past
-from mxjit.ir.errors import FormulaError, OptionError, doubt
+from mxjit.ir.errors import FormulaError, OptionError, ShapeError, doubt
 from mxjit.ir.types import Array
-from mxjit.model.family import Loss
+from mxjit.model.adapting import adapted_program
+from mxjit.model.family import Loss, loss_for
 from mxjit.model.initial import resolve_seed
 from mxjit.model.observed import Observed, observe, with_weight
 from mxjit.model.program import Program
 from mxjit.model.solution import Solver
+from mxjit.passes.analysis.lookups import index_limits
+from mxjit.passes.objective import Head
 from mxjit.reading import Reading
 from mxjit.reading.syntax import canonical_name
 
@@ -50,6 +56,32 @@ class RowSplit:
         """The kinds of rows that there are to score."""
         parts = {} if tests_only else {"training": self.training, "validation": self.validation}
         return {part: rows for part, rows in (parts | {"test": self.test}).items() if len(rows)}
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """All that a program takes from the data."""
+
+    shapes: tuple[tuple[str, tuple[int | None, ...]], ...]
+    levels: tuple[tuple[str, int], ...]
+    steps: int | None
+
+    @staticmethod
+    def of(shapes: Shapes, lookups: Mapping[str, Lookup], request: Request) -> Sizes:
+        free = {name: (None, *shapes[name][1:]) for name in request.masked}
+        levels = tuple((name, each.rows) for name, each in lookups.items())
+        return Sizes(tuple({**shapes, **free}.items()), levels, shapes[request.masked[0]][0] if free else None)
+
+
+@dataclass(frozen=True)
+class Programs:
+    """The formula itself, and its forms for a table. Without sequences or labels, all three are one."""
+
+    plain: Program
+    # At the longest length, and masked if the lengths differ.
+    trained: Program
+    # Masked in any case, and with a row for new labels.
+    served: Program
 
 
 @dataclass(frozen=True)
@@ -84,10 +116,10 @@ class Task:
             return float(self.options.validation)
         return VALIDATION_SHARE if self.solver == "adam" and rows >= FEWEST_TO_HOLD_OUT else 0.0
 
-    def program(self, shapes: Mapping[str, tuple[int, ...]]) -> Program:
-        """The formula for inputs of these shapes, with a result that suits the target."""
-        make = partial(specialized, self.reading, shapes, self.samples, self.observed.head, self.options)
-        return self.compiled.once(tuple(shapes.items()), make)
+    def programs(self, preparation: Preparation) -> Programs:
+        """The formula at the sizes of a preparation."""
+        sizes = Sizes.of(preparation.shapes, preparation.lookups, self.samples.request)
+        return _programs(self.reading, sizes, self.samples, self.observed.head, self.options, self.compiled)
 
     def _held_out(self, rows: Array, share: float, seed: int) -> tuple[Array, Array]:
         if not share:
@@ -101,30 +133,33 @@ def pose(formula: str, table: Table, options: FitOptions) -> Task:
     for target in names(options.target):
         table.column(target)  # a misspelt target is the likelier fault, so it is named first
     reading = read_formula(formula, table, options)
+    if reading.results:
+        raise FormulaError("fit predicts one result, but the formula returns several", help="compile it as a module")
     if not reading.parameters:
         raise FormulaError("the formula has no parameter to fit", help="give it a coefficient, as in y = a x")
     options = with_past(reading, replace(options, init=_by_symbol(options.init), bounds=_by_symbol(options.bounds)))
     samples = with_weight(data.select(table, request_of(reading, table, options)), options.sample_weight)
-    shapes = _glanced_shapes(reading, samples)
-    samples, head = settled_target(reading, samples, shapes, named, options)
-    draft, compiled = specialized(reading, shapes, samples, head, options), Memo()
-    compiled.once(tuple(shapes.items()), lambda: draft)
+    compiled, stepped = Memo(), _stepped(samples)
+    try:
+        samples, head, draft = _drafted(reading, samples, stepped, named, options, compiled)
+    except ShapeError:  # the formula may still work at one length, as a weight for each step does
+        if not stepped:
+            raise
+        samples, head, draft = _drafted(reading, samples, (), named, options, compiled)
     loss = settled_loss(named, options, samples, head, draft)
-    best = choose_solver(draft, loss)
-    solver = _solver(draft, loss, options, best)
+    solver, network = _solver(draft, loss, samples, options)
     if solver in ("lstsq", "lbfgs"):
         samples = replace(samples, request=replace(samples.request, reference_level=True))
     observed = observe(samples, head, reading.transform, options.sample_weight, options.sigma)
     observed.check_sizes(samples.rows)
     if options.sigma is not None:
         loss.family.check_takes_sigma()
-    if best != "adam" or any(shapes[name] for name in samples.request.inputs):
-        _doubt_padding(samples, shapes)
+    _doubt_padding(samples, draft, network)
     doubts = list(curve_of_all_columns(reading, samples, draft, options))
     for text in doubts:
         doubt(text)
     seed = resolve_seed(options.seed)
-    return Task(options, reading, observed, loss, solver, best == "adam", seed, draft, compiled, doubts)
+    return Task(options, reading, observed, loss, solver, network, seed, draft, compiled, doubts)
 
 
 def _by_symbol(given: Any) -> Any:
@@ -132,20 +167,63 @@ def _by_symbol(given: Any) -> Any:
     return {canonical_name(str(name)): value for name, value in given.items()} if isinstance(given, Mapping) else given
 
 
-def _doubt_padding(samples: Samples, shapes: Mapping[str, tuple[int, ...]]) -> None:
+def _stepped(samples: Samples) -> tuple[str, ...]:
+    """The inputs of a long table that have an axis of steps, unless a vector has its steps laid end to end."""
+    request = samples.request
+    if samples.sequences is None or (request.vector and not request.steps):
+        return ()
+    named = (symbol for symbol in request.inputs if changes_in_sequences(samples, symbol))
+    return (*([request.vector] if request.vector else []), *named)
+
+
+def _drafted(
+    reading: Reading, samples: Samples, masked: tuple[str, ...], loss: Loss | None, options: FitOptions, compiled: Memo
+) -> tuple[Samples, Head | None, Program]:
+    samples = replace(samples, request=replace(samples.request, masked=masked))
+    shapes, tables = _glanced_shapes(reading, samples), dict.fromkeys(samples.request.labelled, SKETCHED_ROWS)
+    sketch = sketched(reading, dict(Sizes.of(shapes, {}, samples.request).shapes), tables, options)
+    samples, head = settled_target(reading, samples, laid_out(reading, samples, sketch), sketch, loss, options)
+    rows = samples.sequences.rows_of(samples.rows) if samples.sequences and tables else samples.rows
+    sizes = Sizes.of(shapes, learn_lookups(samples, rows), samples.request)
+    return samples, head, _programs(reading, sizes, samples, head, options, compiled).trained
+
+
+def _programs(
+    reading: Reading, sizes: Sizes, samples: Samples, head: Head | None, options: FitOptions, compiled: Memo
+) -> Programs:
+    def make() -> Programs:
+        plain = specialized(reading, dict(sizes.shapes), dict(sizes.levels), samples, head, options)
+        limits = index_limits(plain.graph)
+        for symbol, rows in sizes.levels:
+            if limits.get(symbol, rows) != rows:
+                raise ShapeError(
+                    f"{symbol} needs a table of {rows:,} rows, but is looked up in one of {limits[symbol]}"
+                )
+        trained = adapted_program(plain, sizes.steps, masked=samples.has_unequal_lengths)
+        return Programs(plain, trained, adapted_program(plain, sizes.steps, masked=True, labelled=labelled))
+
+    labelled = samples.request.labelled
+    return compiled.once(sizes, make)
+
+
+def _doubt_padding(samples: Samples, draft: Program, network: bool) -> None:
     """A network learns from the channel `(present)` to pass over padding. A mean or a recurrence cannot."""
-    lengths = samples.sequences.lengths[samples.rows] if samples.sequences else None
-    if lengths is not None and any(shapes.values()) and lengths.min() < lengths.max():
+    if samples.sequences is None or samples.request.masked:
+        return
+    lengths, shapes = samples.sequences.lengths[samples.rows], draft.shapes("data")
+    padded = [name for name, shape in shapes.items() if shape and not (network and name == samples.request.vector)]
+    if padded and lengths.min() < lengths.max():
         doubt(
-            f"the sequences have {lengths.min():,} to {lengths.max():,} steps, and the shorter are padded in front;"
-            " a sum, a mean or a recurrence in this formula takes the padding for data"
+            f"the sequences have {lengths.min():,} to {lengths.max():,} steps, and the shorter are padded in front,"
+            f" since this formula needs one length for {padded[0]}; a sum, a mean or a recurrence in it takes the"
+            " padding for data"
         )
 
 
-def _glanced_shapes(reading: Reading, samples: Samples) -> dict[str, tuple[int, ...]]:
+def _glanced_shapes(reading: Reading, samples: Samples) -> Shapes:
     rows = samples.rows[:: math.ceil(len(samples.rows) / GLANCED_ROWS)]
     shapes = data.learn(samples, rows, warn=False).shapes
-    known = reading.known_shapes().items()
+    known = ((name, own) for name, own in reading.known_shapes().items() if None not in own)
     # Weights say how many features a step has, but not that there is only one step.
     settled = {
         name: shape for name, shape in known if reading.states_shape_of(name) or len(shapes[name]) <= max(1, len(shape))
@@ -153,13 +231,19 @@ def _glanced_shapes(reading: Reading, samples: Samples) -> dict[str, tuple[int, 
     return {**shapes, **settled}
 
 
-def _solver(program: Program, loss: Loss, options: FitOptions, best: Solver) -> Solver:
-    """The exact solvers run in NumPy, so a compiling back end that was asked for by name implies Adam."""
-    if options.backend in ("auto", "eager"):
-        return best if options.solver == "auto" else choose_solver(program, loss, options.solver)
+def _solver(draft: Program, loss: Loss, samples: Samples, options: FitOptions) -> tuple[Solver, bool]:
+    """And whether the formula is a network, for which no exact solver would do however few the rows."""
+    program = draft if samples.known is None else at_one_step(draft)
+    rows = len(samples.rows) if samples.known is None else int(samples.known[samples.rows].sum())
+    shaped_like = (program, loss) if program.objective is None else (replace(program, objective=None), loss_for(None))
+    best = choose_solver(*shaped_like)
+    if options.backend in ("auto", "eager") and options.solver != "auto":
+        return choose_solver(program, loss, options.solver), best == "adam"
+    # The exact solvers run in NumPy, so a compiling back end that was asked for by name implies Adam.
     if options.solver not in ("auto", "adam"):
         raise OptionError(
             f"the solver {options.solver} runs in NumPy, not on the {options.backend} back end",
             help="leave backend out, or use solver='adam'",
         )
-    return "adam"
+    is_exact = options.backend in ("auto", "eager") and program.objective is None and suits_rows(program, rows)
+    return best if is_exact else "adam", best == "adam"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mxjit.ir.types import Array
 from mxjit.model.family import Loss
@@ -33,3 +33,4 @@ class Trained:
     solution: Solution | None = None
     adam: AdamRecipe | None = None
     stopped: bool = False
+    statistics: Mapping[str, Array] = field(default_factory=dict)

@@ -41,10 +41,7 @@ def foldable_units(
     fixed: Collection[str] = (),
 ) -> Units:
     """As much of each wanted scaling as the parameters of one sample's graph can absorb, leaving `fixed` alone."""
-    folder = Folder(graph, constants, fixed)
-    # Random parameters, so that nothing folds by the accident of a zero.
-    rng = np.random.default_rng(0)
-    params = {name: rng.uniform(1, 2, concrete(node.shape)) for name, node in graph.named_inputs("param").items()}
+    folder, params = Folder(graph, constants, fixed), trial_params(graph)
     chosen = {name: _most_of(wanted, partial(folder.input, params, name)) for name, wanted in inputs.items()}
     target = target and _most_of(target, partial(folder.result, params))
     if not fixed and any(chosen[name] is not wanted for name, wanted in inputs.items()):
@@ -53,6 +50,12 @@ def foldable_units(
             return Units(inputs, target, partial(old.matching, new), partial(new.matching, old))
     kept = {name: scaling for name, scaling in chosen.items() if scaling is not None}
     return Units(kept, target, partial(_to_file, folder, kept, target), partial(_to_scaled, folder, kept, target))
+
+
+def trial_params(graph: Graph) -> dict[str, Array]:
+    """Random, so that nothing folds by the accident of a zero."""
+    rng = np.random.default_rng(0)
+    return {name: rng.uniform(1, 2, concrete(node.shape)) for name, node in graph.named_inputs("param").items()}
 
 
 def _to_file(

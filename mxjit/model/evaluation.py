@@ -14,15 +14,19 @@ from mxjit.ir.cost import runs
 from mxjit.ir.errors import BackendError
 from mxjit.ir.graph import Graph
 from mxjit.ir.interpreter import evaluate
-from mxjit.ir.types import NUMPY_DTYPES, Array, N, concrete, size_of
+from mxjit.ir.types import NUMPY_DTYPES, Array, DType, N, concrete, size_of
+from mxjit.passes.graphs import forward_graph
+from mxjit.passes.modes import has_modes, in_mode
 
 # NumPy interprets about this many elements of intermediate values in the time that a kernel takes to build.
 ELEMENTS_WORTH_COMPILING = 200_000_000
 # Bounds the memory of one block, and the time before Ctrl-C is answered.
 ELEMENTS_PER_BLOCK = 2_000_000
 
-# What a graph with dropout needs outside training.
-INFERENCE_MODE = {reserved.DRAW: np.zeros((), np.int64), reserved.TRAINING: np.zeros(())}
+
+def evaluation_graph(sample: Graph, dtype: DType = "f64") -> Graph:
+    """For N rows outside training, when nothing is drawn and the running statistics stand in for a batch's."""
+    return forward_graph(in_mode(sample, training=False) if has_modes(sample) else sample, dtype)
 
 
 class RowEvaluator:
@@ -40,9 +44,9 @@ class RowEvaluator:
                 self._block *= 8  # a kernel reuses its buffers, where the interpreter keeps every value
 
     def __call__(self, values: Mapping[str, Array], data: Mapping[str, Array], rows: Array) -> Array:
-        """The output for these rows of `data`. `values` holds the parameters and constants."""
+        """The output for these rows of `data`. `values` holds the parameters, statistics and constants."""
         ((output, node),) = self._graph.outputs.items()
-        values, per_row = {**values, **INFERENCE_MODE}, self._graph.named_inputs("data")
+        per_row = self._graph.named_inputs("data")
         fixed = {
             name: np.asarray(values[name], NUMPY_DTYPES[each.dtype])
             for name, each in self._graph.named_inputs().items()

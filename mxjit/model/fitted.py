@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,15 +15,16 @@ from mxjit.data import Encoded, Preparation, Source, Table
 from mxjit.data.sequences import code_of_each, sequences_of
 from mxjit.ir.errors import OptionError, doubt
 from mxjit.ir.graph import Graph
-from mxjit.ir.types import Array, DType
-from mxjit.model.evaluation import RowEvaluator
+from mxjit.ir.types import Array, DType, concrete
+from mxjit.model.adapting import adapted_program
+from mxjit.model.evaluation import RowEvaluator, evaluation_graph
 from mxjit.model.family import Loss
 from mxjit.model.observed import Observed, mapped, probabilities
 from mxjit.model.program import Program, Transform
 from mxjit.model.recipe import Recipe
 from mxjit.model.scores import Score
 from mxjit.model.solution import Solution, Solver
-from mxjit.passes.graphs import forward_graph
+from mxjit.passes.analysis.axes import Axis, table_axes
 from mxjit.portable.cells import counted, quoted
 
 # The prefix in `metrics` of each kind of rows, in the order of the summary.
@@ -74,6 +76,10 @@ class FittedModel:
     recipe: Recipe | None = None
     # What a plot draws: the samples, and the rows of each part. A stored model does without.
     shown: tuple[Observed, Mapping[str, Array]] | None = None
+    # What layers such as BatchNorm have measured. They are laid out as `params` are.
+    statistics: Mapping[str, Array] = field(default_factory=dict)
+    # The formula's own program, where `program` has a fixed length, a mask, or rows for new labels.
+    plain: Program | None = None
 
     @property
     def formula(self) -> str:
@@ -93,6 +99,12 @@ class FittedModel:
         """The label of each column of `predict_proba`, or None where the target is a number."""
         classes = self.preparation.target.classes
         return None if classes is None else list(classes)
+
+    @property
+    def levels(self) -> dict[str, list[Any]]:
+        """For each column that is looked up, its labels in the order of the table's rows."""
+        inputs, lookups = self.preparation.request.inputs, self.preparation.lookups.items()
+        return {inputs[symbol]: list(each.levels or range(each.rows)) for symbol, each in lookups}
 
     @property
     def stderr(self) -> dict[str, Array]:
@@ -117,9 +129,8 @@ class FittedModel:
         """One value per row, in the target's own units or labels. A row that lacks an input gets NaN or None."""
         encoded, results = self.results(self.preparation.read(data, read))
         if self.classes is not None:
-            target = self.preparation.target
-            return encoded.per_row(target.decode(probabilities(results, target).argmax(-1)))
-        results = results[:, 0] if results.shape[1:] == (1,) else results
+            return encoded.per_row(self.preparation.target.decode(self._probabilities(results).argmax(-1)))
+        results = results[..., 0] if results.shape[1 + self.preparation.request.stepwise :] == (1,) else results
         return encoded.per_row(mapped(self.transform.inverse, results) if self.transform else results)
 
     def predict_proba(self, data: Source, *, read: Mapping[str, Any] | None = None) -> Array:
@@ -127,7 +138,7 @@ class FittedModel:
         if self.classes is None:
             raise OptionError("this model predicts a number, so it has no class probabilities", help="use predict")
         encoded, results = self.results(self.preparation.read(data, read))
-        return encoded.per_row(probabilities(results, self.preparation.target))
+        return encoded.per_row(self._probabilities(results))
 
     def intervals(self, level: float = 0.95) -> dict[str, tuple[Array, Array]]:
         """Each parameter's confidence interval, as (low, high)."""
@@ -137,12 +148,25 @@ class FittedModel:
         """A copy or a pickle holds the model, but not the table that it was fitted to."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__} | {"shown": None}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle may be older than a field."""
+        vars(self).update({"statistics": {}, "plain": None} | state)
+
     # What follows is internal.
 
     @property
     def parameter_count(self) -> int:
         """How many numbers were fitted; with `by`, for each group."""
         return sum(map(math.prod, self.program.shapes("param").values()))
+
+    @property
+    def step_shape(self) -> tuple[int, ...]:
+        """Of one prediction: the result's, without its steps where the target has them."""
+        return self.program.result_shape[self.preparation.request.stepwise :]
+
+    @property
+    def levels_by_axis(self) -> dict[Axis, Sequence[object]]:
+        return axis_levels(self.plain or self.program, self.preparation)
 
     @property
     def solutions(self) -> dict[Any, Solution]:
@@ -164,12 +188,28 @@ class FittedModel:
     def results(self, table: Table) -> tuple[Encoded, Array]:
         """The right side of the formula for each sample, in float64."""
         encoded = self.encode(table)
-        results = np.full((len(encoded.complete), *self.program.result_shape), math.nan)
-        forward, complete = RowEvaluator(self._forward, len(results)), np.zeros(len(results), bool)
-        for fit, rows in self.members(table, np.flatnonzero(encoded.complete)):
-            results[rows] = forward({**fit.params, **self.constants}, encoded.inputs, rows)
-            complete[rows] = True
+        graph = self._forward if self.has_trained_length(encoded) else evaluation_graph(self.program_for(encoded).graph)
+        complete, results = self.evaluated(graph, table, encoded)
         return replace(encoded, complete=complete), results
+
+    def evaluated(self, graph: Graph, table: Table, encoded: Encoded, *, warn: bool = True) -> tuple[Array, Array]:
+        """Which samples a batched graph has a value for, and its values."""
+        (output,), count = graph.outputs.values(), len(encoded.complete)
+        results, complete = np.full(concrete(output.shape, count), math.nan), np.zeros(count, bool)
+        forward = RowEvaluator(graph, count)
+        for fit, rows in self.members(table, np.flatnonzero(encoded.complete), warn=warn):
+            results[rows] = forward({**fit.params, **fit.statistics, **self.constants}, encoded.inputs, rows)
+            complete[rows] = True
+        return complete, results
+
+    def has_trained_length(self, encoded: Encoded) -> bool:
+        return encoded.steps == self.preparation.steps
+
+    def program_for(self, encoded: Encoded) -> Program:
+        """The program at the length of these sequences."""
+        if self.plain is None or self.has_trained_length(encoded):
+            return self.program
+        return adapted_program(self.plain, encoded.steps, masked=True, labelled=self.preparation.request.labelled)
 
     def members(self, table: Table, rows: Array, *, warn: bool = True) -> list[tuple[FittedModel, Array]]:
         """Which of `rows` each group's fit answers for. Without groups, this fit answers for all."""
@@ -193,7 +233,12 @@ class FittedModel:
 
     @cached_property
     def _forward(self) -> Graph:
-        return forward_graph(self.program.graph, "f64")
+        return evaluation_graph(self.program.graph)
+
+    def _probabilities(self, results: Array) -> Array:
+        lead = results.shape[: 1 + self.preparation.request.stepwise]
+        found = probabilities(results.reshape(math.prod(lead), *results.shape[len(lead) :]), self.preparation.target)
+        return found.reshape(*lead, *found.shape[1:])
 
     def uncertainty(self, wanted: str) -> Solution:
         self._refuse_groups(wanted)
@@ -207,6 +252,19 @@ class FittedModel:
             raise OptionError(f"there is one fit per {self.by}", help=f"ask one for {wanted}: fit.groups[{label!r}]")
 
 
-def entry_labels(name: str, shape: tuple[int, ...]) -> list[str]:
-    """`W[1, 1]`, `W[1, 2]` and so on; for a scalar, its name."""
-    return [f"{name}[{', '.join(str(place + 1) for place in index)}]" if index else name for index in np.ndindex(shape)]
+def axis_levels(plain: Program, preparation: Preparation) -> dict[Axis, Sequence[object]]:
+    """What each row of a table is called, by the parameter and its axis."""
+    found = table_axes(plain.graph) if preparation.lookups else {}
+    lookups = {axis: preparation.lookups.get(min(symbols)) for axis, symbols in found.items()}
+    shapes = {name: node.shape for name, node in plain.graph.named_inputs().items()}
+    return {
+        (name, axis): each.levels or range(each.rows)
+        for (name, axis), each in lookups.items()
+        if each and each.rows == shapes[name][axis]
+    }
+
+
+def entry_labels(name: str, shape: tuple[int, ...], levels: Mapping[Axis, Sequence[object]] | None = None) -> list[str]:
+    """`W[1, 1]`, `W[1, 2]` and so on, with labels for the rows of a table; for a scalar, its name."""
+    axes = [(levels or {}).get((name, axis), range(1, size + 1)) for axis, size in enumerate(shape)]
+    return [f"{name}[{', '.join(map(str, places))}]" if places else name for places in itertools.product(*axes)]

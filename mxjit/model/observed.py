@@ -13,7 +13,7 @@ from mxjit.ir import reserved
 from mxjit.ir.errors import DataError, OptionError
 from mxjit.ir.graph import Graph
 from mxjit.ir.interpreter import evaluate
-from mxjit.ir.types import Array
+from mxjit.ir.types import Array, Shape, concrete
 from mxjit.model.program import Transform
 from mxjit.model.scores import Outcomes, trivial_prediction
 from mxjit.passes.gradients import differentiate
@@ -49,9 +49,24 @@ class Observed:
         with np.errstate(over="ignore"):  # a huge sigma is a weight of 0
             return weights if self.sigma is None else weights / self.sigma[rows] ** 2
 
+    def counted(self, values: Array, rows: Array) -> Array:
+        """Of values in the target's layout for these samples, one for each observation: a sample, or a known step."""
+        return values if self.samples.known is None else np.asarray(values[self.samples.known[rows]])
+
+    def repeated(self, values: Array, rows: Array) -> Array:
+        """Likewise, from one value for each of these samples."""
+        return values if self.samples.known is None else np.repeat(values, self.samples.known[rows].sum(1), axis=0)
+
+    def target_as(self, shape: Shape) -> Array:
+        """Every sample's target in this shape. One with an entry for each class has a 1 at the true one."""
+        target, shape = self.target, concrete(shape)
+        if self.class_count and math.prod(shape) > math.prod(target.shape[1:]):
+            target = target[..., None] == np.arange(self.class_count)
+        return np.asarray(target, np.float64).reshape(len(target), *shape)
+
     def check_sizes(self, rows: Array) -> None:
         """Refuse what would overflow or vanish in a loss or a score."""
-        if self.class_count:
+        if self.class_count or not self.target.size:
             return
         sizes = np.abs(self.target[rows]).reshape(len(rows), -1)
         for column in sizes.T:
@@ -74,16 +89,23 @@ class Observed:
 
     def baseline(self, rows: Array) -> Array:
         """The best prediction for these rows that ignores the inputs."""
-        return trivial_prediction(self.target[rows], self.weights(rows), self.class_count)
+        weights = None if (own := self.weights(rows)) is None else self.repeated(own, rows)
+        target = self.counted(self.target[rows], rows)
+        return trivial_prediction(target, weights, self.class_count) if target.size else np.zeros(0)
 
-    def outcomes(self, rows: Array, results: Array, baseline: Array) -> Outcomes:
-        """The formula's results on these rows, beside the truth."""
-        target, weights = self.target[rows], self.weights(rows)
-        predicted = probabilities(results, self.samples.target) if self.class_count else results.reshape(target.shape)
+    def outcomes(self, rows: Array, results: Array, baseline: Array, losses: Array | None = None) -> Outcomes:
+        """The formula's results on these rows beside the truth, and under an objective each row's loss."""
+        target, results = self.counted(self.target[rows], rows), self.counted(results, rows)
+        if self.class_count:
+            predicted = probabilities(results, self.samples.target)
+        else:
+            predicted = results.reshape(target.shape) if target.size else target
         ones = np.broadcast_to(1.0, len(rows))  # which takes no memory
-        weights = ones if weights is None else weights
+        weights = ones if (own := self.weights(rows)) is None else own
         given = ones if self.sample_weight is None else self.sample_weight[rows]
-        return Outcomes(target, predicted, np.broadcast_to(baseline, predicted.shape), weights, given)
+        baseline = np.broadcast_to(baseline, predicted.shape)
+        weighed = np.zeros((0, 2)) if losses is None else np.column_stack([losses, weights])
+        return Outcomes(target, predicted, baseline, self.repeated(weights, rows), self.repeated(given, rows), weighed)
 
 
 def with_weight(samples: Samples, sample_weight: Any) -> Samples:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class Outcomes:
     weights: Array
     # The weights before sigma divided them, so that the RSS stays in the target's units.
     rss_weights: Array
+    # Under a loss in the formula's own symbols, each sample's value of it and its weight.
+    losses: Array = field(default_factory=lambda: np.zeros((0, 2)))
 
     @staticmethod
     def pooled(parts: Sequence[Outcomes]) -> Outcomes:
@@ -42,13 +44,16 @@ class Outcomes:
         """Several `targets` are also scored one by one, as in `rmse[price]`, since their units may differ."""
 
         def metrics(predicted: Array) -> dict[str, float]:
-            found = measured(self.target, predicted, self.weights, self.rss_weights)
+            found = measured(self.target, predicted, self.weights, self.rss_weights) if self.target.size else {}
             for place, header in enumerate(targets if len(targets) > 1 else ()):
                 own = measured(self.target[:, place], predicted[:, place], self.weights, self.rss_weights)
                 found |= {metric_of(header, name): value for name, value in own.items()}
             return found
 
-        return Score(len(self.target), metrics(self.predicted), metrics(self.baseline))
+        model, baseline = metrics(self.predicted), metrics(self.baseline)
+        if len(self.losses):
+            model["loss"], baseline["loss"] = float(np.average(self.losses[:, 0], weights=self.losses[:, 1])), math.nan
+        return Score(len(self.target), model, baseline)
 
 
 def metric_of(target: str, metric: str) -> str:

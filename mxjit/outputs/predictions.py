@@ -13,10 +13,12 @@ def prediction_columns(
 ) -> dict[str, Array]:
     """The predictions under the target's own header, and then what else was asked for."""
     headers, predicted = fitted.preparation.target.columns, fitted.predict(table)
-    columns = named_columns(headers, predicted)
+    columns = named_columns(headers or ["result"], predicted)
     if proba:
         labels = fitted.classes or ()
         events = labels if len(headers) == 1 else [f"{header}={label}" for header in headers for label in labels]
+        if len(headers) == 1 and predicted.ndim > 1:
+            events = [f"{name}={label}" for name in columns for label in labels]
         chances = fitted.predict_proba(table).reshape(len(predicted), -1).T
         columns |= {f"P({event})": each for event, each in zip(events, chances, strict=True)}
     if bands is not None:

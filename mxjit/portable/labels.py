@@ -90,3 +90,8 @@ def places_among(known: Sequence[Label], names: Sequence[Label], missing: Collec
     absent = (MISSING_LABELS - set(map(str, known))).union(missing)
     found = (BLANK if name in absent else places.get(each, UNKNOWN) for name, each in zip(names, written, strict=True))
     return np.array([*found, BLANK])
+
+
+def row_numbers(places: Array, count: int) -> Array:
+    """From places among a table's `count` labels: NaN for a blank, and for a new label the row after the last."""
+    return np.select([places == BLANK, places == UNKNOWN], [np.nan, count], places)

@@ -41,11 +41,16 @@ class Sequences:
     def rows_of(self, samples: Array) -> Array:
         return np.flatnonzero(np.isin(self.owners, samples))
 
-    def lay_out(self, values: Array, padded: Array) -> Array:
-        """Put each row's values in `padded`, so that every sequence ends at the last step."""
-        steps = padded.shape[1]
-        kept = self.following < steps
-        padded[self.owners[kept], steps - 1 - self.following[kept]] = values[kept]
+    @property
+    def steps(self) -> Array:
+        """For each row of the table, how many steps of its id come before it."""
+        return np.asarray(self.lengths[self.owners] - 1 - self.following)
+
+    def lay_out(self, values: Array, padded: Array, from_start: bool = False) -> Array:
+        """Put each row's values in `padded`, so that every sequence ends at the last step, or starts at the first."""
+        steps = self.steps if from_start else padded.shape[1] - 1 - self.following
+        kept = (steps >= 0) & (steps < padded.shape[1])
+        padded[self.owners[kept], steps[kept]] = values[kept]
         return padded
 
 

@@ -16,7 +16,7 @@ from mxjit.ir.types import Array, Dim, free_length
 from mxjit.language import core, tree
 from mxjit.language.printers.printing import dump
 from mxjit.model.program import Deferred, Init, Program, Transform
-from mxjit.passes.objective import Head, head_of
+from mxjit.passes.objective import Head
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.shapes import Inference
 from mxjit.passes.shapes.lookups import lookups_by_input, symbol_behind
@@ -169,18 +169,18 @@ class Reading(ABC):
         """Whether `specialize({})` needs no shape from data."""
         return len(self.known_shapes()) == len(self.inputs)
 
-    def head(
+    def sketch(
         self,
         shapes: Mapping[str, Sequence[int | None]],
         hidden: int | Sequence[int] = 64,
         levels: Mapping[str, int] | None = None,
-    ) -> Head | None:
-        """The activation that the result ends in, whatever is later asked of its size. No guess is kept or refused."""
+    ) -> Graph:
+        """The typed graph before anything is asked of its result's size. No guess is kept or refused."""
         widths = checked_sizes("hidden", hidden)
         task = Task(widths, outputs_if_free=max(2, widths[0]), levels=levels or {})  # a softmax of one would not show
         with reporting(self.formula), recording():
             inference, _ = self._infer(self._all_shapes(shapes), task, Pipeline())
-        return head_of(inference.typed)
+        return inference.typed
 
     def specialize(
         self,

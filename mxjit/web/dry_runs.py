@@ -84,7 +84,7 @@ def _with_data(formula: str, options: FitOptions, table: Table) -> DryRun:
 def _posed(formula: str, options: FitOptions, table: Table) -> DryRun:
     task = pose(formula, table, options)
     preparation = data.learn(task.samples, task.samples.rows, warn=False)
-    return DryRun(task.reading, task.program(preparation.shapes), task, preparation.report)
+    return DryRun(task.reading, task.programs(preparation).trained, task, preparation.report)
 
 
 def _without_data(formula: str, options: FitOptions, table: Table | None = None, error: Error | None = None) -> DryRun:

@@ -49,7 +49,7 @@ def report(fit: Fit, warned: Sequence[str], seconds: float) -> Json:
     }
     return {
         "outcome": outcome,
-        "baseline": baseline_text(fit),
+        "baseline": baseline_text(fit) if fit.preparation.target.columns else None,
         "dropped": [
             f"Left out: {counted(count, 'row')} with {reason}." for reason, count in fit.record.dropped.items() if count
         ],
@@ -115,7 +115,8 @@ def prediction_file(fit: Fit, upload: Upload, read: Mapping[str, object]) -> byt
 def _given(fit: Fit, table: Table, taken: Collection[str], rows: int) -> dict[str, Array]:
     """The file's own cells tell which row is which, unless a prediction is of a whole sequence."""
     given: dict[str, Array] = {}
-    for name, column in table.columns.items() if fit.preparation.request.sequence is None else ():
+    request = fit.preparation.request
+    for name, column in table.columns.items() if request.sequence is None or request.stepwise else ():
         while name in taken or name in given:
             name += ", as given"
         given[name] = np.array(_texts(column, min(rows, len(table))), object)
@@ -129,7 +130,8 @@ def _texts(column: Column, rows: int) -> list[str]:
 
 def _predictions(fit: Fit, table: Table) -> dict[str, Array]:
     """With each class's probability, or with bands where the fit has them."""
-    has_bands = fit.solution is not None and fit.classes is None and math.prod(fit.program.result_shape) == 1
+    is_single = math.prod(fit.program.result_shape) == 1 and not fit.preparation.request.stepwise
+    has_bands = fit.solution is not None and fit.classes is None and is_single
     return prediction_columns(fit, table, fit.classes is not None, BAND_LEVEL if has_bands else None)
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeAlias, TypeVar
 
-from mxjit.ir import ops
+from mxjit.ir import ops, reserved
 from mxjit.ir.graph import Graph, walk
 from mxjit.ir.node import Node
 from mxjit.ir.types import Shape, rough_size
@@ -32,6 +32,11 @@ def slid_axes(sample: Graph) -> set[Axis]:
     """Those along which a convolution or a pooling takes every place alike."""
     sliding = (ops.windows, ops.overlap)
     return set(_traced(sample, lambda node: [(node.attrs["axis"], True)] if node.op in sliding else []))
+
+
+def result_axes(sample: Graph) -> set[Axis]:
+    """Those that run along the result's last axis, as the rows of an embedding do if its weights are tied."""
+    return set(_traced(sample, lambda node: [], of_result=[True]))
 
 
 def axis_labels(node: Node) -> list[list[Hashable]]:
@@ -68,9 +73,13 @@ def _places(shape: Shape) -> list[Hashable]:
     return [(rough_size(shape[:axis]), size) if size != 1 else object() for axis, size in enumerate(shape)]
 
 
-def _traced(sample: Graph, marks: Callable[[Node], Iterable[tuple[int, Mark]]]) -> dict[Axis, set[Mark]]:
-    """Follow the marks that nodes put on axes of their first operands back to the inputs."""
+def _traced(
+    sample: Graph, marks: Callable[[Node], Iterable[tuple[int, Mark]]], of_result: Iterable[Mark] = ()
+) -> dict[Axis, set[Mark]]:
+    """Follow marks back to the inputs: from axes of the nodes' first operands, and from the result's last axis."""
     graph, found = one_step(sample), defaultdict[Node, set[tuple[int, Mark]]](set)
+    for mark in of_result:
+        found[graph.outputs[reserved.RESULT]].add((graph.outputs[reserved.RESULT].rank - 1, mark))
     for node in reversed(graph.nodes):
         if not node.args:
             continue

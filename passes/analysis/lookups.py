@@ -13,6 +13,22 @@ def index_limits(graph: Graph) -> dict[str, Dim]:
     return {node.attrs["name"]: limit for node, limit in _limits(graph).items() if node.op is ops.input_}
 
 
+def used_as_numbers(graph: Graph) -> set[str]:
+    """The inputs of whole numbers that are also computed with, and so cannot stand for mere labels."""
+    return {node.attrs["name"] for node in _cast(graph) if node.op is ops.input_}
+
+
+def _cast(graph: Graph) -> set[Node]:
+    found: set[Node] = set()
+    for node in reversed(graph.nodes):
+        if node.op is ops.scan:
+            inner = _cast(node.attrs["body"])
+            found.update(arg for local, arg in zip(node.attrs["body"].inputs, node.args, strict=True) if local in inner)
+        elif node.op is ops.cast or node in found:
+            found.update(arg for arg in node.args if arg.dtype == "i64")
+    return found
+
+
 def _limits(graph: Graph) -> dict[Node, Dim]:
     limits: dict[Node, Dim] = {}
 

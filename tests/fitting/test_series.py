@@ -44,18 +44,19 @@ def test_each_group_has_its_own_sequences():
         np.testing.assert_allclose(predicted, table["y"])
     with pytest.warns(UserWarning, match="no fit for the site 'east', so no prediction is made for 6 sequences"):
         assert np.isnan(fit.predict(table.replace("south", "east"))).sum() == 18
-    with pytest.warns(UserWarning, match="2 sequences longer than any in training; the last 3"):
-        fit.predict(ramps([4, 3, 5]))
+    np.testing.assert_allclose(fit.predict(longer := ramps([4, 3, 5])), longer["y"])
     table.loc[0, "site"] = "south"
     for run in (lambda: fit.predict(table), lambda: quick_fit("y = a sum(v)", table, by="site", **LONG)):
         with pytest.raises(mxjit.Error, match="'south' differs from the last row of its sequence"):
             run()
 
 
-@pytest.mark.parametrize("formula", ["y = a mean(v)", "y = a mean(x)"])
-def test_a_formula_that_takes_padding_for_data_is_doubted(formula):
+@pytest.mark.parametrize("formula", ["y = w·v", "y = a mean(x)"])
+def test_a_formula_that_needs_one_length_takes_padding_for_data_and_is_doubted(formula):
     with pytest.warns(UserWarning, match="2 to 5 steps, and the shorter are padded"):
-        quick_fit(formula, ramps([2, 5, 3] * 4).drop(columns="site"), **LONG)
+        fit = quick_fit(formula, ramps([2, 5, 3] * 4).drop(columns="site"), **LONG)
+    with pytest.warns(UserWarning, match="1 sequence longer than any in training; the last 5"):
+        fit.predict(ramps([4, 6]))
 
 
 def test_a_sequences_prediction_does_not_depend_on_the_others():

@@ -26,6 +26,8 @@ from mxjit.model.recipe import Schedule
 # An epoch is cut into stretches of this many updates. Each has one rate, and is checked for NaN. The cuts are fixed,
 # so the results do not depend on the clock, which only decides how a stretch is split into calls.
 UPDATES_PER_STRETCH = 1024
+# The state is copied before each, so a stretch is as much longer again for each so many entries of tables.
+TABLE_ENTRIES_PER_STRETCH = 100_000
 CALL_SECONDS = 0.1
 CHECKPOINT_SECONDS = 5.0
 
@@ -97,8 +99,9 @@ class Epochs:
         order = shuffled(self.rows, self.seed, epoch, self.loop)
         values[reserved.DRAW][...] = epoch
         loss = weight = 0.0
-        for start in range(0, len(order), UPDATES_PER_STRETCH * self._rows_per_update):
-            stretch = order[start : start + UPDATES_PER_STRETCH * self._rows_per_update]
+        size = UPDATES_PER_STRETCH * self._rows_per_update * (1 + self.work.table_entries // TABLE_ENTRIES_PER_STRETCH)
+        for start in range(0, len(order), size):
+            stretch = order[start : start + size]
             first, last = (epoch + place / len(order) for place in (start, start + len(stretch)))
             values[reserved.RATE][...] = self.schedule.rate(first / self.epochs, last / self.epochs)
             values[reserved.TOTAL_LOSS][...] = values[reserved.TOTAL_WEIGHT][...] = 0

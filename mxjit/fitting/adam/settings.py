@@ -10,10 +10,9 @@ import numpy as np
 from mxjit.fitting.options import FitOptions
 from mxjit.fitting.prepared import Prepared
 from mxjit.ir.types import NUMPY_DTYPES, Array
-from mxjit.model.evaluation import RowEvaluator
-from mxjit.model.initial import initial_values
+from mxjit.model.evaluation import RowEvaluator, evaluation_graph
+from mxjit.model.initial import initial_statistics, initial_values
 from mxjit.model.recipe import AdamRecipe, Scaling, Schedule
-from mxjit.passes.graphs import forward_graph
 from mxjit.portable.indices import spread
 
 NETWORK_RATE = 1e-3
@@ -35,8 +34,9 @@ def adam_recipe(prepared: Prepared, rows: int, start: Mapping[str, Array]) -> Ad
     updates = math.ceil(rows / rows_per_update)
     schedule = _schedule(options, updates * options.epochs, prepared.task.network)
     inputs = dict(prepared.units.inputs)
-    if preparation.request.vector is not None:
-        inputs.setdefault(preparation.request.vector, Scaling(preparation.shift, preparation.scale))
+    if prepared.standardised and preparation.request.vector is not None:
+        inputs[preparation.request.vector] = Scaling(preparation.shift, preparation.scale)
+    start = prepared.units.to_file(start) if prepared.program.objective else start
     return AdamRecipe(
         epochs=int(options.epochs),
         rows_per_update=rows_per_update,
@@ -69,10 +69,12 @@ def _shrunk(prepared: Prepared, rows: Array, params: dict[str, Array], drawn: se
     # The squared length of the gradient goes as the fourth power of the result.
     limit = float(np.finfo(NUMPY_DTYPES[prepared.task.options.precision]).max) ** 0.25
     rows = rows[spread(len(rows), TRIAL_ROWS)]
-    results = RowEvaluator(prepared.task.compiled.call(forward_graph, prepared.program.graph, "f64"), len(rows))
+    results = RowEvaluator(prepared.task.compiled.call(evaluation_graph, prepared.program.graph), len(rows))
 
     def reach(values: Mapping[str, Array]) -> float:
-        found = results({**values, **prepared.task.reading.constants}, prepared.inputs, rows)
+        values = prepared.units.to_file(values) if prepared.program.objective else values
+        fixed = {**initial_statistics(prepared.program), **prepared.task.reading.constants}
+        found = results({**values, **fixed}, prepared.inputs, rows)
         return float(np.nanmax(np.abs(found), initial=0))
 
     if reach(params) < limit:

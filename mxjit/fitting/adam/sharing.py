@@ -56,6 +56,10 @@ class _SharedLoop(AccumulatingLoop):
         before = {total: values[total].copy() for total in _TOTALS}
         if len(share := rows[ranks.rank :: ranks.size]):
             super().add_gradients(values, np.ascontiguousarray(share))
-        self._exchange.add_up([values[name] for name in self.work.gradients.outputs])
+        # Each rank has moved the running statistics by its own rows, and all go on from the mean of those.
+        means = [np.array(values[name] * (len(share) / len(rows))) for name in self.work.statistic_names]
+        self._exchange.add_up([*(values[name] for name in self.work.sum_names), *means])
+        for name, mean in zip(self.work.statistic_names, means, strict=True):
+            values[name][...] = mean
         for total, of_batch in _TOTALS.items():
             values[total][...] = before[total] + values[of_batch]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from mxjit.backends.choice import choose_backend
 from mxjit.files import digest
 from mxjit.fitting.adam.checkpoint import STEP, Checkpoint, State
 from mxjit.fitting.adam.epochs import Ending, Epochs
+from mxjit.fitting.adam.objective import LOSS_UNIT, conditioned, conditioning_of, typical_loss
 from mxjit.fitting.adam.settings import adam_recipe, starting_params
 from mxjit.fitting.adam.validation import Validator, validator
 from mxjit.fitting.distributed import Ranks
@@ -30,11 +32,15 @@ from mxjit.ir.errors import DataError, OptionError
 from mxjit.ir.graph import Graph
 from mxjit.ir.text import print_graph
 from mxjit.ir.types import NUMPY_DTYPES, Array
-from mxjit.model.evaluation import RowEvaluator, elements_per_row
+from mxjit.model.adapting import adapted
+from mxjit.model.evaluation import RowEvaluator, elements_per_row, evaluation_graph
 from mxjit.model.family import Loss
+from mxjit.model.fitted import axis_levels
+from mxjit.model.initial import initial_statistics
 from mxjit.model.recipe import AdamRecipe, Scaling, Schedule
 from mxjit.model.scores import Outcomes
-from mxjit.passes.graphs import forward_graph, gradient_graph, loss_graph
+from mxjit.passes.graphs import gradient_graph
+from mxjit.passes.objective import with_loss, with_step_loss
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.step import Optimizer, accumulating_step, fuse_step, initial_state, update_graph
 from mxjit.portable.cells import counted
@@ -50,15 +56,25 @@ HOPELESS_R2 = -99
 def train_with_adam(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Trained:
     task, options = prepared.task, prepared.task.options
     _check_threshold(task)
-    loss_in_file = with_threshold(task.loss, task.observed.target, split.training)
+    observations = task.observed.counted(task.observed.target[split.training], split.training)
+    loss_in_file = with_threshold(task.loss, observations, np.arange(len(observations)))
     loss, loss_unit = _scaled_loss(loss_in_file, prepared.units.target)
     bounds = checked_bounds(prepared.program, options.bounds) if options.bounds else {}
-    params = starting_params(prepared, split.training, bounds)
+    data, tables, constants = _data(prepared, split), _tables(prepared), dict[str, Array]()
+    if prepared.program.objective is not None:
+        conditioning = conditioning_of(prepared, split.training, fixed=[*bounds, *tables])
+        prepared, constants = replace(prepared, units=conditioning.units), conditioning.constants
+    trained, validated = _losses(prepared, loss, constants)
+    params, statistics = starting_params(prepared, split.training, bounds), initial_statistics(prepared.program)
+    if prepared.program.objective is not None:
+        values = {**params, **statistics, **constants, **task.reading.constants}
+        loss_unit = typical_loss(task.compiled.call(evaluation_graph, validated), values, data, split.training)
+        constants[LOSS_UNIT] = np.array(loss_unit)
     recipe = adam_recipe(prepared, len(split.training), params)
     patience = recipe.patience if len(split.validation) else None
     expected = min(recipe.epochs, EXPECTED_EPOCHS) if patience else recipe.epochs
 
-    gradients, update, step, limits = _graphs(prepared, loss, recipe, bounds)
+    gradients, update, step, limits = _graphs(prepared, trained, recipe, bounds)
     batch_size = min(options.batch_size, len(split.training))
     choice = task.compiled.call(
         choose_backend,
@@ -70,8 +86,8 @@ def train_with_adam(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Tr
         device=str(options.device or "cpu"),
         threads=runtime.threads,
     )
-    work = Workload(gradients, update, step, choice.backend, _data(prepared, split), batch_size, options.accumulate)
-    start = _starting_values(prepared, work, recipe, {**params, **limits})
+    work = Workload(gradients, update, step, choice.backend, data, batch_size, options.accumulate, sum(tables.values()))
+    start = _starting_values(prepared, work, recipe, {**params, **statistics, **constants, **limits})
     ranks, identity = runtime.ranks, cache(partial(_identity, prepared, split, work, start, recipe.schedule))
     if ranks.size > 1:
         ranks.check_alike({**identity(), "epochs": options.epochs, "patience": patience})
@@ -93,24 +109,30 @@ def train_with_adam(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Tr
         recipe.schedule,
         loss_unit,
         task.samples.where,
-        _validator(prepared, loss, work, split.validation, expected, ranks) if len(split.validation) else None,
+        _validator(prepared, validated, work, split.validation, expected, ranks) if len(split.validation) else None,
         patience,
         checkpoint,
         runtime.observer,
     )
     ending = run.run()
     stopped = ending == "stopped"
-    outcomes = _outcomes(prepared, split, run.params, runtime, in_haste=stopped)
+    best = {name: value.astype(np.float64) for name, value in run.params.items()}
+    statistics = {name: best.pop(name) for name in statistics}
+    in_file = prepared.units.to_file(best)
+    # An objective's data is in the file's units.
+    values = {**(in_file if prepared.program.objective else best), **statistics, **task.reading.constants}
+    outcomes = _outcomes(prepared, split, values, data, runtime, in_haste=stopped)
     doubts = [f"Training was stopped in epoch {state.epoch + 1}; this is the best model so far."] if stopped else []
     if "training" in outcomes and not stopped:
         doubts += _doubts_on_scale(prepared, outcomes["training"])
     return Trained(
-        prepared.units.to_file({name: value.astype(np.float64) for name, value in run.params.items()}),
+        in_file,
         loss_in_file,
         choice.backend.name,
         outcomes,
         account=[
             _settings(run, ranks),
+            *([f"the loss is {' '.join(options.loss.split())}"] if prepared.program.objective else []),
             _course(run, ending),
             f"on the {choice.backend.name} back end ({choice.reason})",
         ],
@@ -119,6 +141,7 @@ def train_with_adam(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Tr
         doubts=doubts,
         adam=recipe,
         stopped=stopped,
+        statistics=statistics,
     )
 
 
@@ -136,12 +159,34 @@ def _scaled_loss(loss: Loss, scaling: Scaling | None) -> tuple[Loss, float]:
     return (loss, 1.0) if scaling is None or scaling.scale.size > 1 else loss.in_units_of(float(scaling.scale.item()))
 
 
+def _tables(prepared: Prepared) -> dict[str, int]:
+    """The parameters that are looked up, with their sizes."""
+    names = {name for name, _ in axis_levels(prepared.programs.plain, prepared.preparation)}
+    return {name: math.prod(shape) for name, shape in prepared.program.shapes("param").items() if name in names}
+
+
+def _losses(prepared: Prepared, loss: Loss, constants: Mapping[str, Array]) -> tuple[Graph, Graph]:
+    """One sample's loss: as it is trained, and for rows whose labels may be new."""
+    plain, samples, steps = prepared.programs.plain, prepared.task.samples, prepared.preparation.steps
+    shapes = tuple((name, value.shape) for name, value in constants.items())
+
+    def make() -> tuple[Graph, Graph]:
+        if plain.objective is not None:
+            graph = conditioned(plain.objective, shapes)
+        else:
+            graph = (with_step_loss if samples.request.stepwise else with_loss)(plain.graph, loss)
+        form = partial(adapted, graph, steps, masked=samples.has_unequal_lengths)
+        return form(), form(labelled=samples.request.labelled)
+
+    return prepared.task.compiled.once((plain.graph, loss, shapes), make)
+
+
 def _graphs(
-    prepared: Prepared, loss: Loss, recipe: AdamRecipe, bounds: Mapping[str, tuple[Array, Array]]
+    prepared: Prepared, loss: Graph, recipe: AdamRecipe, bounds: Mapping[str, tuple[Array, Array]]
 ) -> tuple[Graph, Graph, Graph, dict[str, Array]]:
     """The gradients, the update and the two as one step; and the values of the update's bounds."""
     options, compiled = prepared.task.options, prepared.task.compiled
-    gradients = compiled.call(gradient_graph, prepared.program.graph, loss, options.precision)
+    gradients = compiled.call(gradient_graph, loss, None, options.precision)
     optimizer = Optimizer(recipe.clip > 0, recipe.weight_decay > 0)
 
     def make() -> tuple[Graph, Graph, Graph, dict[str, Array]]:
@@ -154,12 +199,21 @@ def _graphs(
 def _data(prepared: Prepared, split: RowSplit) -> dict[str, Array]:
     """The step's data inputs, over all samples."""
     dtype, scaling = NUMPY_DTYPES[prepared.task.options.precision], prepared.units.target
-    target = drawn_in(prepared.task.loss.family, prepared.loss_target(), np.append(split.training, split.validation))
-    with np.errstate(over="ignore"):  # rows that are not used may hold anything
-        data = {**prepared.inputs, reserved.TARGET: (scaling.applied(target) if scaling else target).astype(dtype)}
-    if reserved.ROW_KEY in prepared.program.graph.named_inputs():
-        data[reserved.ROW_KEY] = np.arange(len(target))
+    samples, objective, data = prepared.task.samples, prepared.program.objective, dict(prepared.inputs)
+    if samples.request.targets:
+        target = prepared.loss_target()
+        if samples.known is None:
+            target = drawn_in(prepared.task.loss.family, target, np.append(split.training, split.validation))
+        is_index = objective is not None and objective.named_inputs()[reserved.TARGET].dtype == "i64"
+        with np.errstate(over="ignore"):  # rows that are not used may hold anything
+            target = scaling.applied(target) if scaling else target
+            data[reserved.TARGET] = target.astype(np.int64 if is_index else dtype)
+    if reserved.ROW_KEY in (objective or prepared.program.graph).named_inputs():
+        data[reserved.ROW_KEY] = np.arange(len(samples))
     weights, sigma = prepared.loss_weights(split.training), prepared.task.observed.sigma
+    if samples.known is not None and objective is None:  # each step counts alike, however long its sequence
+        data[reserved.KNOWN] = samples.known.astype(dtype)
+        weights = samples.known.sum(1) * (1.0 if weights is None else weights)
     if sigma is not None:
         power = prepared.task.loss.family.sigma_power
         with np.errstate(over="ignore"):  # a huge sigma is a weight of 0
@@ -179,7 +233,7 @@ def _starting_values(
     values: dict[str, Array] = {reserved.DRAW: np.zeros((), np.int64)}
     for graph in (prepared.task.compiled.call(accumulating_step, work.gradients), work.update):
         known = {**initial_state(graph), **prepared.task.reading.constants, **given, **settings}
-        for name, node in graph.named_inputs("param", "constant", "hyper", "state").items():
+        for name, node in graph.named_inputs("param", "statistic", "constant", "hyper", "state").items():
             values[name] = np.array(known.get(name, 0), NUMPY_DTYPES[node.dtype], order="C")
     return values
 
@@ -204,24 +258,31 @@ def _identity(
     }
 
 
-def _validator(prepared: Prepared, loss: Loss, work: Workload, rows: Array, epochs: int, ranks: Ranks) -> Validator:
-    task = prepared.task
-    graph = task.compiled.call(loss_graph, prepared.program.graph, loss, task.options.precision)
+def _validator(prepared: Prepared, loss: Graph, work: Workload, rows: Array, epochs: int, ranks: Ranks) -> Validator:
+    graph = prepared.task.compiled.call(evaluation_graph, loss, prepared.task.options.precision)
     return validator(graph, work, rows, epochs, ranks)
 
 
 def _outcomes(
-    prepared: Prepared, split: RowSplit, params: Mapping[str, Array], runtime: Runtime, *, in_haste: bool
+    prepared: Prepared,
+    split: RowSplit,
+    values: Mapping[str, Array],
+    data: Mapping[str, Array],
+    runtime: Runtime,
+    *,
+    in_haste: bool,
 ) -> dict[str, Outcomes]:
-    observed, scaling = prepared.task.observed, prepared.units.target
-    graph = prepared.task.compiled.call(forward_graph, prepared.program.graph, "f64")
+    observed, scaling, served = prepared.task.observed, prepared.units.target, prepared.programs.served
+    graph = prepared.task.compiled.call(evaluation_graph, served.graph)
     most = max(1, ELEMENTS_WHEN_STOPPED // elements_per_row(graph)) if in_haste else len(observed.target)
     parts = {part: rows[:: math.ceil(len(rows) / most)] for part, rows in split.parts(runtime.tests_only).items()}
-    forward = RowEvaluator(graph, sum(map(len, parts.values())))
-    baseline, outcomes = observed.baseline(split.training), {}
+    count, baseline, outcomes = sum(map(len, parts.values())), observed.baseline(split.training), {}
+    forward = RowEvaluator(graph, count)
+    losses = served.objective and RowEvaluator(prepared.task.compiled.call(evaluation_graph, served.objective), count)
     for part, rows in parts.items():
-        results = forward({**params, **prepared.task.reading.constants}, prepared.inputs, rows)
-        outcomes[part] = observed.outcomes(rows, scaling.inverted().applied(results) if scaling else results, baseline)
+        results = forward(values, data, rows)
+        results = scaling.inverted().applied(results) if scaling else results
+        outcomes[part] = observed.outcomes(rows, results, baseline, losses(values, data, rows) if losses else None)
     return outcomes
 
 
@@ -266,6 +327,6 @@ def _notes(prepared: Prepared, run: Epochs, ending: Ending) -> list[str]:
         notes.append("The target was not scaled for training: this formula cannot absorb that.")
     if prepared.units.target is not None and prepared.units.target.scale.size > 1:
         notes.append("Each target counts in units of its own spread, in the loss and in its history.")
-    if not task.network:
+    if not task.network and prepared.program.objective is None:
         notes.append("Adam may stop short of the optimum and gives no standard errors, unlike an exact solver.")
     return notes

@@ -25,7 +25,8 @@ MOST_IDLE_STEPS = 1024
 def validator(losses: Graph, work: Workload, rows: Array, epochs: int, ranks: Ranks) -> Validator:
     """`losses` gives each row's loss. It is expected to be needed for this many epochs."""
     evaluated = _by_evaluation(losses, work, rows, epochs, ranks)
-    has_kernel = work.runs_in_c and ranks.size == 1
+    # The training kernel has no row for a new label, and would move the statistics.
+    has_kernel = work.runs_in_c and ranks.size == 1 and not (work.table_entries or work.statistic_names)
     is_interpreted = elements_per_row(losses) * len(rows) * epochs <= ELEMENTS_WORTH_COMPILING
     if has_kernel and is_interpreted and len(rows) <= MOST_IDLE_STEPS * work.batch_size:
         return _IdleSteps(work, rows, evaluated)

@@ -1,9 +1,22 @@
 """Solvers that use every row in float64 and report uncertainty: `lstsq`, `lbfgs` and `lm`."""
 
-from mxjit.fitting.exact.choice import choose_solver
+from mxjit.fitting.exact.choice import STEP, at_one_step, choose_solver, suits_rows
 from mxjit.fitting.exact.prediction import Bands, bands, predict
 from mxjit.fitting.exact.problem import Problem
 from mxjit.fitting.exact.solve import refit, solve
 from mxjit.model.solution import Solution, Solver
 
-__all__ = ["Bands", "Problem", "Solution", "Solver", "bands", "choose_solver", "predict", "refit", "solve"]
+__all__ = [
+    "STEP",
+    "Bands",
+    "Problem",
+    "Solution",
+    "Solver",
+    "at_one_step",
+    "bands",
+    "choose_solver",
+    "predict",
+    "refit",
+    "solve",
+    "suits_rows",
+]

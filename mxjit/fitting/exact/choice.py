@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import lru_cache
 from typing import get_args
 
 from mxjit.fitting.exact.evaluator import compute
 from mxjit.fitting.exact.misfit import is_entrywise
 from mxjit.fitting.exact.model import model_of
-from mxjit.ir import ops
+from mxjit.ir import ops, reserved
 from mxjit.ir.cost import Work, runs
 from mxjit.ir.errors import OptionError, suggestion
 from mxjit.ir.graph import Graph
+from mxjit.ir.types import Type, size_of
 from mxjit.model.family import Loss
 from mxjit.model.program import Program
 from mxjit.model.solution import Solver
@@ -30,6 +32,11 @@ MAX_SEARCHED_ENTRIES = 100
 MAX_OPERATIONS = 200_000
 # A nonlinear formula whose arrays have more entries than this is taken for a network.
 MAX_CURVE_ENTRIES = 50
+# A look-up becomes a column for each row of its table, and a step of a sequence a whole run of the formula. Beyond this
+# many such numbers over all rows, Adam has the answer sooner.
+MAX_WRITTEN_OUT = 30_000_000
+# The input that says which step of a sequence an observation is.
+STEP = "row.step"
 
 
 def choose_solver(program: Program, loss: Loss, asked: str = "auto") -> Solver:
@@ -48,6 +55,25 @@ def choose_solver(program: Program, loss: Loss, asked: str = "auto") -> Solver:
     return solver
 
 
+def suits_rows(program: Program, rows: int) -> bool:
+    """Whether an exact solver can afford the formula's look-ups on this many rows."""
+    nodes = list(runs(program.graph))
+    tables = sum(times * size_of(node.args[0].shape) for node, times in nodes if node.op is ops.take)
+    steps = sum(times for _, times in nodes) if STEP in program.graph.named_inputs() else 0
+    return rows * (tables + steps) <= MAX_WRITTEN_OUT
+
+
+@lru_cache(maxsize=8)
+def _at_one_step(sample: Graph) -> Graph:
+    step = ops.declare(STEP, "data", Type("i64"))
+    return sample.giving({reserved.RESULT: ops.take(sample.outputs[reserved.RESULT], step, shared=0)})
+
+
+def at_one_step(program: Program) -> Program:
+    """The exact solvers take each step that has a target for a row of its own, which `row.step` picks."""
+    return replace(program, graph=_at_one_step(program.graph))
+
+
 @lru_cache(maxsize=8)
 def linear_predictor(sample: Graph, link: Link | None) -> Graph | None:
     """The graph of the logits or log rates, if the formula ends in a likelihood's link."""
@@ -55,6 +81,8 @@ def linear_predictor(sample: Graph, link: Link | None) -> Graph | None:
 
 
 def _obstacle(program: Program, loss: Loss, solver: Solver) -> str | None:
+    if program.objective is not None:
+        return "its loss uses the formula's own symbols"
     entries = sum(map(math.prod, program.shapes("param").values()))
     limit = MAX_LM_ENTRIES if solver == "lm" else MAX_ENTRIES
     if entries > limit:
@@ -70,6 +98,8 @@ def _obstacle(program: Program, loss: Loss, solver: Solver) -> str | None:
         return "the loss does not treat the targets one by one"
     if any(node.op is ops.uniform for node, _ in runs(graph)):
         return "it draws random numbers"
+    if any(node.op is ops.over_rows for node, _ in runs(graph)):
+        return "it uses the statistics of a batch"
     work = Work.of(runs(graph), 1)
     if work.elements + 2 * work.multiply_adds > MAX_OPERATIONS:
         return f"one row takes more than {MAX_OPERATIONS:,} operations"

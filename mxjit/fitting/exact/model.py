@@ -18,6 +18,7 @@ from mxjit.ir.types import Array, concrete, size_of
 from mxjit.passes.analysis.linearity import is_affine, linear_parameters
 from mxjit.passes.analysis.scalars import Scalars, unroll
 from mxjit.passes.analysis.structure import Structure, analyse, data_inputs
+from mxjit.passes.lookups import without_lookups
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.rules import canonicalize, stabilize
 from mxjit.passes.tangents import jacobian
@@ -196,7 +197,8 @@ def model_of(graph: Graph, evaluator: Evaluator) -> Model:
     canonical = pipeline.clean(canonicalize(graph))
     stable = pipeline.clean(stabilize(canonical, []))
     (result,), (written,) = (unroll_loops(each).outputs.values() for each in (stable, canonical))
-    return Model(graph.inputs, result, written, evaluator)
+    both = without_lookups(Graph(graph.inputs, {"result": result, "written": written}))
+    return Model(both.inputs, both.outputs["result"], both.outputs["written"], evaluator)
 
 
 @lru_cache(maxsize=64)

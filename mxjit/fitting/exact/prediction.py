@@ -14,10 +14,10 @@ from mxjit.fitting.exact.model import BLOCK_ROWS, Model, model_of
 from mxjit.ir import ops, reserved
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.types import Array, Type
+from mxjit.model.evaluation import evaluation_graph
 from mxjit.model.family import FAMILIES
 from mxjit.model.program import Program
 from mxjit.model.solution import Solution
-from mxjit.passes.graphs import forward_graph
 from mxjit.passes.objective import linked
 
 
@@ -34,8 +34,7 @@ class Bands:
 
 def predict(program: Program, params: Mapping[str, Array], inputs: Mapping[str, Array]) -> Array:
     """The result for each row."""
-    graph = forward_graph(program.graph, "f64")
-    return evaluate(graph, {reserved.TRAINING: 0.0, **inputs, **params})[reserved.RESULT]
+    return evaluate(evaluation_graph(program.graph), {**inputs, **params})[reserved.RESULT]
 
 
 def bands(

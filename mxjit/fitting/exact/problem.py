@@ -37,6 +37,8 @@ class Problem:
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     classes: Sequence[str] = ()
     targets: Sequence[str] = ()
+    # And the rows of tables, by the parameter and its axis.
+    levels: Mapping[tuple[str, int], Sequence[object]] = field(default_factory=dict)
     # What computes the formula and its Jacobian.
     evaluator: Evaluator = compute
 
@@ -56,11 +58,11 @@ class Problem:
 
 
 def entry_names(problem: Problem) -> list[str]:
-    """What to call each entry: by feature, class or target where an axis has their length, or else by its place."""
+    """What to call each entry: by label, feature, class or target where an axis has those, or else by its place."""
     names = []
     for name, shape in problem.program.shapes("param").items():
         axes = [axis for axis, size in enumerate(shape) if size > 1]
-        labels = [_axis_labels(problem, shape, axis) for axis in axes]
+        labels = [problem.levels.get((name, axis)) or _axis_labels(problem, shape, axis) for axis in axes]
         for index in np.ndindex(shape):
             place = ", ".join(str(own[index[axis]]) for axis, own in zip(axes, labels, strict=True))
             names.append(f"{name}[{place}]" if place else name)

@@ -12,6 +12,7 @@ from mxjit.ir.errors import OptionError, doubt
 from mxjit.ir.types import Array
 from mxjit.model.fitted import FittedModel, entry_labels
 from mxjit.model.observed import mapped
+from mxjit.model.program import Program
 from mxjit.model.solution import flattened
 from mxjit.outputs.report.tables import group_table
 
@@ -37,7 +38,7 @@ def group_frame(fit: FittedModel) -> pd.DataFrame:
 
 def band_frame(fit: FittedModel, table: Table, level: float) -> pd.DataFrame:
     """In the units of the target's column; for two classes, the probability of the second."""
-    if np.prod(fit.program.result_shape) != 1:
+    if np.prod(fit.program.result_shape) != 1 or fit.preparation.request.stepwise:
         raise OptionError("bands need a result that is one number or one probability")
     encoded, weights = fit.encode(table), _weights(fit, table)
     if weights is None and (header := fit.recipe and fit.recipe.sample_weight) and fit.program.explicit is None:
@@ -46,9 +47,10 @@ def band_frame(fit: FittedModel, table: Table, level: float) -> pd.DataFrame:
             f" give the column {header}, or fit again"
         )
     columns: dict[str, Array] = {}
+    program = fit.program_for(encoded)
     for member, rows in fit.members(table, np.flatnonzero(encoded.complete)):
         inputs = {name: values[rows] for name, values in encoded.inputs.items()}
-        for name, values in _bands(member, inputs, level, None if weights is None else weights[rows]).items():
+        for name, values in _bands(member, program, inputs, level, None if weights is None else weights[rows]).items():
             columns.setdefault(name, np.full(len(encoded.complete), np.nan))[rows] = values
     return pd.DataFrame({name: encoded.per_row(values) for name, values in columns.items()})
 
@@ -62,8 +64,10 @@ def _weights(fit: FittedModel, table: Table) -> Array | None:
     return checked(column, column.numbers, "a finite number")
 
 
-def _bands(fit: FittedModel, inputs: dict[str, Array], level: float, weights: Array | None) -> dict[str, Array]:
-    found = exact.bands(fit.program, fit.uncertainty("bands"), {**inputs, **fit.constants}, level, weights)
+def _bands(
+    fit: FittedModel, program: Program, inputs: dict[str, Array], level: float, weights: Array | None
+) -> dict[str, Array]:
+    found = exact.bands(program, fit.uncertainty("bands"), {**inputs, **fit.constants}, level, weights)
 
     def column(values: Array) -> Array:
         return mapped(fit.transform.inverse, values.ravel()) if fit.transform else values.ravel()
@@ -79,4 +83,5 @@ def _bands(fit: FittedModel, inputs: dict[str, Array], level: float, weights: Ar
 def _entries(fit: FittedModel) -> list[str]:
     if fit.solution is not None:
         return list(fit.solution.entries)
-    return [label for name, value in fit.params.items() for label in entry_labels(name, value.shape)]
+    levels = fit.levels_by_axis
+    return [label for name, value in fit.params.items() for label in entry_labels(name, value.shape, levels)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -61,6 +61,11 @@ class Curve:
     inputs: Mapping[str, Array]
     target: Array
     sigma: Array | None = None
+    # What the numbers of a looked-up input stand for.
+    levels: Mapping[str, Sequence[object]] = field(default_factory=dict)
+
+    def shown(self, symbol: str, value: float) -> str:
+        return str(self.levels[symbol][int(value)]) if symbol in self.levels else f"{value:.12g}"
 
     def rows(self, chosen: Array) -> Curve:
         data = self.program.shapes("data")
@@ -106,10 +111,14 @@ def curve_figure(curves: Mapping[str, Curve], *, input_labels: Mapping[str, str]
 
 def _along_one_input(curves: Mapping[str, Curve], labels: Mapping[str, str]) -> tuple[str | None, Mapping[str, Curve]]:
     """The input to draw along, and curves in each of which the others are constant; or None and the same curves."""
-    shapes = next(iter(curves.values())).program.shapes("data")
-    if any(np.prod(shape) != 1 for shape in shapes.values()):
+    program = next(iter(curves.values())).program
+    shapes, numbers = (
+        program.shapes("data"),
+        [name for name, each in program.types("data").items() if each.dtype != "i64"],
+    )
+    if not numbers or any(np.prod(shape) != 1 for shape in shapes.values()):
         return None, curves
-    symbol = max(shapes, key=lambda name: sum(len(np.unique(curve.inputs[name])) for curve in curves.values()))
+    symbol = max(numbers, key=lambda name: sum(len(np.unique(curve.inputs[name])) for curve in curves.values()))
     others = [name for name in shapes if any(np.ptp(curve.inputs[name]) for curve in curves.values())]
     if not (others := [name for name in others if name != symbol]):
         return symbol, curves
@@ -119,7 +128,10 @@ def _along_one_input(curves: Mapping[str, Curve], labels: Mapping[str, str]) -> 
         if len(parts) + len(settings) > MAX_SETTINGS or len(places) < ROWS_TO_A_CURVE * len(settings):
             return None, curves
         for place, setting in enumerate(settings):
-            told = (f"{labels.get(name, name)} = {value:.12g}" for name, value in zip(others, setting, strict=True))
+            told = (
+                f"{labels.get(name, name)} = {curve.shown(name, value)}"
+                for name, value in zip(others, setting, strict=True)
+            )
             parts[", ".join(filter(None, [title, *told]))] = curve.rows(places.ravel() == place)
     return symbol, parts
 
@@ -206,6 +218,15 @@ def scores_figure(
             _diagonal(axes)
         _label(axes, x="predicted", y="actual")
         axes.set_title(_plain(title), parse_math=False, usetex=False)
+    return figure
+
+
+def history_figure(history: Mapping[str, Sequence[float]]) -> Figure:
+    """The learning curves alone."""
+    if not len(history.get("loss", ())):
+        raise OptionError("there is no target to draw, and no history of the loss", help="with by, draw a group's fit")
+    figure = Picture(figsize=(5.4, 4.6), dpi=120, layout="constrained")
+    _draw_history(figure.add_subplot(), history)
     return figure
 
 

@@ -22,6 +22,7 @@ MOST_NOTES = 20
 MOST_WEIGHTS = 24
 SOLVERS = {"adam": "Adam", "lstsq": "lstsq (linear)", "lbfgs": "lbfgs (convex)", "lm": "lm (nonlinear)"}
 METRICS = {"accuracy": "accuracy", "auc": "AUC", "log_loss": "log loss", "r2": "R²", "rmse": "RMSE", "mae": "MAE"}
+METRICS |= {"loss": "loss"}
 
 
 def summary(fit: FittedModel) -> str:
@@ -43,6 +44,7 @@ def as_json(fit: FittedModel) -> dict[str, Any]:
         "target": fit.preparation.target.columns,
         "features": fit.features,
         "classes": fit.classes,
+        "levels": fit.levels,
         "solver": fit.solver,
         "backend": fit.backend,
         "loss": fit.loss.kind,
@@ -52,6 +54,7 @@ def as_json(fit: FittedModel) -> dict[str, Any]:
         "columns": fit.preparation.report,
         "metrics": fit.metrics,
         "params": fit.params,
+        "statistics": fit.statistics,
         "stderr": None if fit.solver == "adam" else fit.stderr,
         "converged": fit.solution and fit.solution.converged,
         "stopped": fit.record.stopped,
@@ -97,16 +100,20 @@ def _entry(name: str, text: str) -> list[str]:
 
 def _target(fit: FittedModel) -> str:
     name, classes = ", ".join(fit.preparation.target.columns), fit.classes
+    if not name:
+        return "none, since the loss needs none"
+    name += " at each step" if fit.preparation.request.stepwise else ""
     if classes is None:
         return f"{name}, fitted and scored as {fitted_side(fit)}" if fit.transform else name
-    if math.prod(fit.program.result_shape) == len(fit.preparation.target.columns):
+    if math.prod(fit.step_shape) == len(fit.preparation.target.columns):
         return f"{name}; the formula gives the probability of {classes[1]}, against {classes[0]}"
     return f"{name}, with {len(classes):,} classes: {listed(classes)}"
 
 
 def fitted_side(fit: FittedModel) -> str:
     """What the right side of the formula is fitted to, as a label: `log(price)`."""
-    return fit.transform.text.replace("`", "") if fit.transform else ", ".join(fit.preparation.target.columns)
+    targets = ", ".join(fit.preparation.target.columns) or "the result"
+    return fit.transform.text.replace("`", "") if fit.transform else targets
 
 
 def _inputs(fit: FittedModel) -> Iterator[str]:
@@ -117,7 +124,9 @@ def _inputs(fit: FittedModel) -> Iterator[str]:
         yield (header if symbol == header else f"{symbol} is the column {header}") + unit
     if request.vector is not None:
         shape = fit.preparation.shapes[request.vector]
-        size = f"{counted(shape[0], 'step')} of {shape[1]:,}" if len(shape) > 1 else f"{math.prod(shape):,}"
+        size = " × ".join(f"{each:,}" for each in shape)
+        if len(shape) == 2 and request.steps:
+            size = f"{'up to ' if request.masked else ''}{counted(shape[0], 'step')} of {shape[1]:,}"
         past = f", from the {counted(request.window, 'row')} before the one predicted" if request.window else ""
         yield f"{request.vector} holds {size} feature{'s' * (shape[-1:] not in ((), (1,)))}{past}"
 
@@ -167,7 +176,8 @@ def score_rows(fit: FittedModel) -> list[list[str]]:
                 rows.append(
                     line(f"    {target}", score, {name: score.model[metric_of(target, name)] for name in shown})
                 )
-        rows.append(line(f"    baseline: {baseline_text(fit)}", score, score.baseline))
+        if fit.preparation.target.columns:
+            rows.append(line(f"    baseline: {baseline_text(fit)}", score, score.baseline))
     return rows
 
 
@@ -178,7 +188,7 @@ def baseline_text(fit: FittedModel) -> str:
 def figure_text(metric: str, value: float) -> str:
     if math.isnan(value):
         return "-"
-    if metric in ("rmse", "mae") or abs(value) >= 1000:
+    if metric in ("rmse", "mae", "loss") or abs(value) >= 1000:
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:#.4g}"
     return f"{value:z.4f}"
 

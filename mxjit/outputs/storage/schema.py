@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
@@ -9,6 +10,9 @@ from typing import Any, get_args
 
 from mxjit.data import Preparation, Request, Target
 from mxjit.data.features import Category, Date, Number
+from mxjit.data.lookups import Lookup
+from mxjit.data.request import Numbering
+from mxjit.ir import reserved
 from mxjit.model.family import FAMILIES, Loss
 from mxjit.model.fitted import FittedModel, Record
 from mxjit.model.program import Init, Program, Transform
@@ -23,6 +27,7 @@ from mxjit.outputs.storage.fields import (
     REAL,
     SIZE,
     TEXT,
+    Field,
     Place,
     list_of,
     map_of,
@@ -32,7 +37,7 @@ from mxjit.outputs.storage.fields import (
     record,
     tagged,
 )
-from mxjit.outputs.storage.graphs import GRAPH
+from mxjit.outputs.storage.graphs import GRAPH, graph_field
 from mxjit.portable.conventions import Conventions
 from mxjit.portable.splits import Split
 
@@ -41,17 +46,35 @@ NAMES = list_of(TEXT, tuple)
 SOLVER = one_of(*get_args(Solver))
 
 INIT = record(Init, kind=one_of("weight", "bias", "fill", "normal"), fan_in=SIZE, fan_out=SIZE, value=REAL)
-PROGRAM = record(
-    Program,
-    formula=TEXT,
-    graph=GRAPH,
-    inits=map_of(INIT),
-    explanation=TEXT,
-    open_head=FLAG,
-    explicit=omissible(replace(TEXT, write=lambda text, _: str(text))),
-)
+
+
+def _later(field: Field, absent: Callable[[], Any]) -> Field:
+    """A key that older files lack. It is null where it says nothing."""
+    return Field(
+        lambda value, place: field.write(value, place) if value else None,
+        lambda value, place: absent() if value is None else field.read(value, place),
+        omissible=True,
+    )
+
+
+def _program(free: bool) -> Field:
+    return record(
+        Program,
+        formula=TEXT,
+        graph=graph_field(free=free),
+        inits=map_of(INIT),
+        explanation=TEXT,
+        open_head=FLAG,
+        explicit=omissible(replace(TEXT, write=lambda text, _: str(text))),
+        objective=omissible(graph_field(reserved.LOSS, free=free)),
+        longest=_later(map_of(SIZE), dict),
+    )
+
+
+PROGRAM = _program(free=False)
 TRANSFORM = record(Transform, text=TEXT, forward=GRAPH, inverse=GRAPH)
 
+NUMBERING = record(Numbering, symbols=NAMES, rows=optional(SIZE), is_learnt=FLAG, has_classes=FLAG)
 REQUEST = record(
     Request,
     targets=NAMES,
@@ -65,6 +88,9 @@ REQUEST = record(
     series=omissible(TEXT),
     sequence=optional(NAMES),
     reference_level=FLAG,
+    lookups=_later(list_of(NUMBERING, tuple), tuple),
+    masked=_later(NAMES, tuple),
+    stepwise=_later(FLAG, bool),
 )
 CONVENTIONS = record(
     Conventions,
@@ -103,6 +129,7 @@ PREPARATION = record(
     scale=ARRAY,
     origins=map_of(REAL),
     report=map_of(TEXT),
+    lookups=_later(map_of(record(Lookup, rows=SIZE, levels=optional(list_of(LABEL)), unseen=list_of(COUNT))), dict),
 )
 
 # Its parameters are the fit's, which are stored once.
@@ -165,7 +192,9 @@ MEASURES = record(dict, fills=list_of(list_of(REAL)), shift=ARRAY, scale=ARRAY, 
 FIT = record(
     dict,
     program=PROGRAM,
+    plain=omissible(_program(free=True)),
     params=map_of(ARRAY),
+    statistics=_later(map_of(ARRAY), dict),
     constants=map_of(ARRAY),
     preparation=PREPARATION,
     standardised=FLAG,
@@ -197,17 +226,20 @@ def read_fit(model: Any, place: Place) -> FittedModel:
     fields = FIT.read(model, place)
     runs = fields.pop("groups")
     whole, groups = _joined(FittedModel(**fields)), {}
-    for name, value in whole.params.items() if runs else ():
-        (place / "params" / name).require(value.shape[:1] == (len(runs),), "an array with an entry for each group")
+    stacks = {"params": whole.params, "statistics": whole.statistics}
+    for key, arrays in stacks.items() if runs else ():
+        for name, value in arrays.items():
+            (place / key / name).require(value.shape[:1] == (len(runs),), "an array with an entry for each group")
     for index, run in enumerate(runs):
-        label, params = run.pop("label"), {name: value[index, ...] for name, value in whole.params.items()}
+        label = run.pop("label")
+        run |= {key: {name: value[index, ...] for name, value in arrays.items()} for key, arrays in stacks.items()}
         run["recipe"] = run["recipe"] or whole.recipe
         if own := run.pop("measures"):
             is_sized = list(map(len, own["fills"])) == list(map(len, whole.preparation.fills))
             (place / "groups" / index / "measures").require(is_sized, "an object with the fills of each feature")
             preparation = replace(whole.preparation.with_fills(own["fills"]), shift=own["shift"], scale=own["scale"])
             run |= {"preparation": preparation, "standardised": own["standardised"]}
-        groups[label] = _joined(replace(whole, params=params, by=None, **run))
+        groups[label] = _joined(replace(whole, by=None, **run))
     return replace(whole, groups=groups)
 
 

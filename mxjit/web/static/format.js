@@ -13,7 +13,7 @@ export function figure(value) {
 
 /** An error is in the target's units, which may be of any size. The other scores are near 1. */
 export function score(metric, value) {
-  const isPlain = value != null && Math.abs(value) < 1000 && metric !== "rmse" && metric !== "mae";
+  const isPlain = value != null && Math.abs(value) < 1000 && !["rmse", "mae", "loss"].includes(metric);
   return (isPlain ? value.toFixed(4).replace("-0.0000", "0.0000") : figure(value)).replace(/^-/, "−");
 }
 

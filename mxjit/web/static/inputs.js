@@ -57,7 +57,7 @@ function menu(name, mapped) {
 function features() {
   const { fates = {}, target = [] } = state.reading ?? {};
   const given = inForce("features").flatMap((line) => line.split(",").map((name) => name.trim()));
-  const hasVector = target.length > 0 && unmatched("input").some(({ shape }) => shape?.length === 1);
+  const hasVector = Object.keys(fates).length > 0 && unmatched("input").some(({ shape }) => shape?.length === 1);
   // A window reads the target too, and the option takes a comma for the end of a name.
   const isPlain = !inForce("window").length && !state.headers.some((header) => header.includes(","));
   if (!isPlain || !(hasVector || given.length)) return null;

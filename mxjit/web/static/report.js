@@ -36,7 +36,7 @@ function headline({ outcome, baseline, dropped }) {
       "div.tile",
       h("dt", title),
       h("dd.value", score(name, first.model[name])),
-      h("dd.hint", `baseline ${score(name, first.baseline[name])}`),
+      name !== "loss" && h("dd.hint", `baseline ${score(name, first.baseline[name])}`),
     );
   const rows =
     first.part === "cross-validation"
@@ -45,7 +45,12 @@ function headline({ outcome, baseline, dropped }) {
   return h(
     "div.headline",
     h("dl", Object.entries(outcome.metrics).map(tile)),
-    h("p.hint", `Predicting ${outcome.target} on ${rows}. The baseline always predicts ${baseline}.`),
+    h(
+      "p.hint",
+      baseline
+        ? `Predicting ${outcome.target} on ${rows}. The baseline always predicts ${baseline}.`
+        : `The loss on ${rows}. It needs no target.`,
+    ),
     dropped.map((text) => h("p.hint", text)),
   );
 }

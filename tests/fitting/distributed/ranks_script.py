@@ -25,11 +25,13 @@ FITS = {
     "early": SMALL | {"lr": 0.5, "epochs": 50, "patience": 2, "dtype": "float64"},
 }
 COMPARISON = {"formulas": [NETWORK, LOGISTIC], "grid": {"lr": [0.1, 0.01]}, "hidden": 4, "epochs": 4, "folds": 3}
+NORMED = "y = σ(W₂·tanh(BatchNorm(W₁x))+b₂)"
+ONE_BATCH = FITS["uneven"] | {"batch_size": 240, "epochs": 1}
 LONG = SMALL | {"epochs": 12, "validation": 0, "dtype": "float64"}
 
 
 def described(fit):
-    params = {name: value.tolist() for name, value in fit.params.items()}
+    params = {name: value.tolist() for name, value in {**fit.params, **fit.statistics}.items()}
     return {"params": params, "history": fit.history, "seed": fit.record.seed, "summary": fit.summary()}
 
 
@@ -70,6 +72,7 @@ def refusal(**options):
 def together(folder):
     seen = {name: fitted(**options) for name, options in FITS.items()}
     seen["unseeded"] = fitted(**SMALL | {"seed": None})
+    seen["normed"] = fitted(NORMED, **ONE_BATCH)
     seen["exact"] = fitted(LOGISTIC)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

@@ -64,6 +64,15 @@ def ranks(folder):
     return seen_in(folder)
 
 
+def test_the_ranks_agree_on_the_mean_of_their_running_statistics(ranks):
+    alone = script.fitted(script.NORMED, **script.ONE_BATCH)["params"]
+    first, second = (each["normed"]["params"] for each in ranks)
+    mean, variance = list(alone)[-2:]
+    assert first == second
+    np.testing.assert_allclose(first[mean], alone[mean])
+    np.testing.assert_allclose(first[variance], alone[variance], 0.01)
+
+
 @pytest.mark.parametrize("name", script.FITS)
 def test_two_ranks_give_the_weights_of_one_process(ranks, name):
     alone, (first, second) = script.fitted(**script.FITS[name]), (each[name] for each in ranks)

@@ -1,0 +1,94 @@
+"""What a sketch of the formula's graph says about how its columns are to be laid out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mxjit.data import Samples
+from mxjit.data.lookups import Lookup
+from mxjit.data.request import Numbering, Request
+from mxjit.data.samples import named_values
+from mxjit.ir import reserved
+from mxjit.ir.errors import DataError
+from mxjit.ir.graph import Graph
+from mxjit.passes.analysis.axes import Axis, result_axes, slid_axes, table_axes
+from mxjit.passes.analysis.lookups import index_limits, used_as_numbers
+from mxjit.passes.objective import head_of
+from mxjit.portable.cells import quoted
+from mxjit.reading import Reading
+
+# A table of the sketch has this many rows, unless the formula itself sizes it.
+SKETCHED_ROWS = 53
+
+
+def laid_out(reading: Reading, samples: Samples, sketch: Graph) -> Request:
+    """The samples' request, with the inputs that share tables, the axes of images, and whether the target has steps."""
+    request, slid = samples.request, slid_axes(sketch)
+    slid |= {(symbol, 0) for symbol in request.masked}
+    return replace(
+        request,
+        lookups=_numberings(samples, sketch),
+        stepwise=request.stepwise and _has_steps(reading, samples, sketch),
+        slid={name: tuple(sorted(axis for own, axis in slid if own == name)) for name in reading.input_names},
+    )
+
+
+def _has_steps(reading: Reading, samples: Samples, sketch: Graph) -> bool:
+    """A target that stays the same along each sequence, or an array with no gaps, needs no steps of its own."""
+    assert samples.known is not None
+    result, y = sketch.outputs[reserved.RESULT].shape, samples.y[samples.rows]
+    if samples.sequences:
+        return bool(result) and isinstance(result[0], str) and bool((y != y[:, :1]).any())
+    inputs = sketch.named_inputs()
+    lengths = [inputs[each.name].shape[:1] for each in reading.inputs if each.sequence or each.numbers_rows]
+    has_classes = len(result) == y.ndim == 2 and head_of(sketch) == "softmax"
+    return result[:1] == y.shape[1:2] and result[:1] in lengths and (has_classes or not samples.known.all())
+
+
+def _numberings(samples: Samples, sketch: Graph) -> tuple[Numbering, ...]:
+    whole = [name for name, node in sketch.named_inputs("data").items() if node.dtype == "i64"]
+    if samples.request.vector in whole:
+        raise DataError(f"{samples.request.vector} holds whole numbers, so it must name a column", help="use columns")
+    if not (whole := [name for name in whole if name in samples.request.inputs]):
+        return ()
+    axes, limits, as_numbers = table_axes(sketch), index_limits(sketch), used_as_numbers(sketch)
+    classes = result_axes(sketch) if head_of(sketch) == "softmax" else set()
+    params, numberings = sketch.named_inputs("param"), []
+    for symbols in _sharing(whole, axes):
+        own = {axis for axis, inputs in axes.items() if inputs.intersection(symbols)}
+        sizes = {limits.get(symbol, SKETCHED_ROWS) for symbol in symbols} - {SKETCHED_ROWS}
+        if any(isinstance(size, str) for size in sizes):
+            raise DataError(f"{symbols[0]} numbers the steps of a sequence, which fit cannot check")
+        rows = min(map(int, sizes), default=None)
+        if rows is not None or as_numbers.intersection(symbols):
+            rows = _counted(samples, symbols, rows)
+        is_learnt = any(name in params for name, _ in own)
+        numberings.append(Numbering(symbols, rows, is_learnt, has_classes=not classes.isdisjoint(own)))
+    return tuple(numberings)
+
+
+def _sharing(symbols: Sequence[str], axes: Mapping[Axis, set[str]]) -> list[tuple[str, ...]]:
+    """In `s[home] - s[away]`, a team must have one row whichever column it stands in."""
+    groups = {symbol: {symbol} for symbol in symbols}
+    for inputs in axes.values():
+        joined = set[str]().union(*(groups.get(each, ()) for each in inputs))
+        groups |= dict.fromkeys(joined, joined)
+    return list(dict.fromkeys(tuple(each for each in symbols if each in group) for group in groups.values()))
+
+
+def _counted(samples: Samples, symbols: Sequence[str], rows: int | None) -> int:
+    """The size of a table whose rows the columns must number themselves."""
+    columns = [samples.table.column(samples.request.inputs[symbol]) for symbol in symbols]
+    why = "computes with it" if rows is None else "sets the size of its table"
+    try:
+        rows = rows or 1 + max(int(np.nanmax(named_values(column), initial=0)) for column in columns)
+        for column in columns:
+            Lookup(rows).numbers(column)
+    except DataError as error:
+        names = " and ".join(quoted(column.name) for column in columns)
+        error.help = f"{names} must number rows from 0, since the formula {why}; otherwise any labels would do"
+        raise
+    return rows
