@@ -82,3 +82,25 @@ def transformer(p, x):
     x = norm("encoder.norm1", x + dense(p, "encoder.self_attn.out_proj", attended.swapaxes(1, 2).reshape(x.shape)))
     x = norm("encoder.norm2", x + dense(p, "encoder.linear2", jax.nn.relu(dense(p, "encoder.linear1", x))))
     return head(p, x.mean(1))
+
+
+def cnn(p, x):
+    """Channels last, patches times a matrix, and pooling by a reshape. It is spared the running statistics.
+
+    Within a scan on the CPU, `lax.conv_general_dilated` takes five to eight times as long.
+    """
+    x = x.transpose(0, 2, 3, 1)
+    for layer in ("first", "second"):
+        kernel, (rows, side, _, _) = p[f"{layer}.weight"].transpose(2, 3, 1, 0), x.shape
+        padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+        patches = jnp.concatenate([padded[:, i : i + side, j : j + side] for i in range(3) for j in range(3)], -1)
+        x = patches.reshape(rows * side * side, -1) @ kernel.reshape(-1, kernel.shape[-1]) + p[f"{layer}.bias"]
+        if f"{layer}_norm.weight" in p:
+            x = (x - x.mean(0)) * jax.lax.rsqrt(x.var(0) + 1e-5) * p[f"{layer}_norm.weight"] + p[f"{layer}_norm.bias"]
+        x = jax.nn.relu(x.reshape(rows, side // 2, 2, side // 2, 2, -1).max((2, 4)))
+    return head(p, x.transpose(0, 3, 1, 2).reshape(len(x), -1))
+
+
+def recommender(p, x):
+    u, i = x.T
+    return p["mean"] + (p["a.weight"][u] + p["b.weight"][i])[:, 0] + (p["p.weight"][u] * p["q.weight"][i]).sum(1)

@@ -1,6 +1,5 @@
 """mxjit's side of the training benchmarks, from the formula's text on."""
 
-from benchmarks.workloads import CLASSES
 from mxjit.backends.choice import choose_backend
 from mxjit.ir import reserved
 from mxjit.model.family import Loss
@@ -15,9 +14,10 @@ EPOCHS = 200
 
 
 def program_of(workload):
-    result = {"outputs": CLASSES} if workload.loss == "cross_entropy" else {"result_shape": ()}
-    reading = read(workload.formula, shapes=workload.shapes)
-    return reading.specialize({"x": workload.shape}, hidden=workload.hidden, **result)
+    result = {"outputs": workload.classes} if workload.loss == "cross_entropy" else {"result_shape": ()}
+    reading = read(workload.formula, shapes=workload.shapes, inputs=list(workload.levels) or None)
+    inputs = dict.fromkeys(workload.levels or ["x"], workload.shape)
+    return reading.specialize(inputs, hidden=workload.hidden, levels=workload.levels, **result)
 
 
 def step_of(program, workload):
@@ -30,4 +30,5 @@ def compiled(workload, backend):
     step, size = step_of(program, workload), workload.batch_size
     choice = choose_backend(step, steps=EPOCHS * workload.batches, batch_size=size, asked=backend)
     x, y = workload.data()
-    return epochs_of(program, step, choice.backend, {"x": x, reserved.TARGET: y}, size)
+    inputs = dict(zip(workload.levels, x.T, strict=True)) if workload.levels else {"x": x}
+    return epochs_of(program, step, choice.backend, {**inputs, reserved.TARGET: y}, size)

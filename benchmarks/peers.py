@@ -59,6 +59,7 @@ def textbook(workload, threads):
 def tuned(workload, threads, compiled=False):
     """Slices of shuffled tensors and fused Adam; with `compiled`, torch.compile on the model and its loss."""
     model, criterion, (xs, ys) = seeded_model(workload), TORCH_LOSSES[workload.loss], tensors(workload)
+    model.to(memory_format=torch.channels_last)  # only a convolution's kernel has such a layout
 
     def batches():
         order = torch.randperm(len(xs))
@@ -76,7 +77,7 @@ def tuned(workload, threads, compiled=False):
 
 def jax_training(workload, flat):
     """The first state, and a scan over batches. With `flat`, the parameters and Adam's moments are one vector each."""
-    first = jax.tree.map(lambda tensor: jnp.asarray(tensor.numpy()), dict(seeded_model(workload).state_dict()))
+    first = {name: jnp.asarray(each.detach().numpy()) for name, each in seeded_model(workload).named_parameters()}
     first, unpack = ravel_pytree(first) if flat else (first, lambda tree: tree)
     gradient = jax.value_and_grad(lambda p, x, y: JAX_LOSSES[workload.loss](workload.jax_model(unpack(p), x), y).mean())
 

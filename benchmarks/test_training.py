@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 import torch
 
-from benchmarks import ours, peers
+from benchmarks import ours, peers, table_peers
 from benchmarks.memory import peak_growth
 from benchmarks.workloads import WORKLOADS
 from mxjit.ir.cost import Work, runs
@@ -23,6 +23,12 @@ SIDES = {
     "torch.compile": [partial(peers.tuned, threads=threads, compiled=True) for threads in THREADS],
     "jax": [partial(peers.jax_scan, flat=flat) for flat in (False, True)],
     **{name: [partial(ours.compiled, backend=name)] for name in ("native", "auto", "inductor", "eager")},
+}
+TABLE_SIDES = SIDES | {
+    "textbook": [partial(table_peers.textbook, threads=1)],
+    "tuned": [partial(table_peers.tuned, threads=threads) for threads in THREADS],
+    "torch.compile": [partial(table_peers.tuned, threads=threads, compiled=True) for threads in THREADS],
+    "jax": [table_peers.jax_scan],
 }
 
 
@@ -45,7 +51,8 @@ def warmed(variant, workload):
 @pytest.mark.parametrize("side", SIDES)
 @pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: f"f{workload.name}")
 def test_epoch(benchmark, workload, side):
-    steady, epoch, costs = min((warmed(variant, workload) for variant in SIDES[side]), key=lambda found: found[0])
+    variants = (TABLE_SIDES if workload.levels else SIDES)[side]
+    steady, epoch, costs = min((warmed(variant, workload) for variant in variants), key=lambda found: found[0])
     benchmark.group = f"training {workload.name}"
     benchmark.extra_info |= costs | {"workload": workload.name, "side": side, "steps": workload.batches}
     if side == "native":

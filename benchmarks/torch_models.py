@@ -35,3 +35,32 @@ class RBF(nn.Module):
     def forward(self, x):
         distances = (x[:, None] - self.centres).square().sum(-1)
         return self.head(torch.exp(-self.gamma.square() * distances)).squeeze(-1)
+
+
+class CNN(nn.Module):
+    """For images of 8 by 8."""
+
+    def __init__(self, classes, normalises):
+        super().__init__()
+        self.first, self.second = nn.Conv2d(1, 16, 3, padding=1), nn.Conv2d(16, 32, 3, padding=1)
+        self.first_norm, self.second_norm = (nn.BatchNorm2d(size) if normalises else nn.Identity() for size in (16, 32))
+        self.head = nn.Linear(32 * 2 * 2, classes)
+
+    def forward(self, x):
+        for convolution, norm in ((self.first, self.first_norm), (self.second, self.second_norm)):
+            x = nn.functional.max_pool2d(norm(convolution(x)), 2).relu()
+        return self.head(x.flatten(1))
+
+
+class Recommender(nn.Module):
+    def __init__(self, users, items, factors):
+        super().__init__()
+        self.a, self.p = (nn.Embedding(users, width, sparse=True) for width in (1, factors))
+        self.b, self.q = (nn.Embedding(items, width, sparse=True) for width in (1, factors))
+        for table in self.parameters():
+            nn.init.normal_(table, std=0.1)
+        self.mean = nn.Parameter(torch.zeros(()))
+
+    def forward(self, x):
+        u, i = x.unbind(1)
+        return self.mean + (self.a(u) + self.b(i))[:, 0] + (self.p(u) * self.q(i)).sum(1)

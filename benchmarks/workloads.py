@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from torch import nn
@@ -21,6 +22,7 @@ from benchmarks.scripts import (
 )
 
 FEATURES, CLASSES, STEPS = 13, 3, 24
+DIGITS, FACTORS = 10, 32
 
 
 @dataclass(frozen=True)
@@ -37,10 +39,16 @@ class Workload:
     batch_size: int = 32
     hidden: int = 64
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    classes: int = CLASSES
+    # The inputs that are looked up, each with the rows of its tables. They are the columns of x.
+    levels: dict[str, int] = field(default_factory=dict)
 
     def data(self) -> tuple[np.ndarray, np.ndarray]:
         """Noisy targets, so that gradients never vanish however long the timing runs."""
         rng, rows = np.random.default_rng(0), self.batches * self.batch_size
+        if self.levels:
+            x = rng.integers(list(self.levels.values()), size=(rows, len(self.levels)))
+            return x, (x[:, 0] % 2 + rng.normal(size=rows)).astype(np.float32)
         x = rng.normal(size=(rows, *self.shape))
         signal = x.reshape(rows, -1)[:, -1] + rng.normal(size=rows)
         edges = {"bce": [0], "cross_entropy": [-0.6, 0.6]}.get(self.loss)
@@ -54,6 +62,31 @@ def tabular(name, formula, loss, model, jax_model, **options) -> Workload:
 
 def sequential(name, formula, model, jax_model) -> Workload:
     return Workload(name, formula, "bce", (STEPS, 1), model, jax_model, batches=32)
+
+
+def convolutional(name, normalises):
+    norm = "BatchNorm" if normalises else ""
+    formula = f"""
+    h = MaxPool(ReLU({norm}(Conv(x, 16, 3, padding=1))), 2)
+    g = MaxPool(ReLU({norm}(Conv(h, 32, 3, padding=1))), 2)
+    y = softmax(W flatten(g) + b)
+    """
+    model = partial(torch_models.CNN, DIGITS, normalises)
+    return Workload(name, formula, "cross_entropy", (1, 8, 8), model, jax_models.cnn, batches=64, classes=DIGITS)
+
+
+def recommending(name, size):
+    return Workload(
+        name,
+        "r = μ + a_u + b_i + q_iᵀ p_u",
+        "squared",
+        (),
+        partial(torch_models.Recommender, size, size, FACTORS),
+        jax_models.recommender,
+        batches=1024,
+        shapes=dict.fromkeys("pq", (size, FACTORS)),
+        levels=dict.fromkeys("ui", size),
+    )
 
 
 DEEP = "y = W₃·ReLU(W₂·ReLU(W₁x+b₁)+b₂)+b₃"
@@ -99,4 +132,10 @@ OTHERS = [
         batches=16,
     ),
 ]
-WORKLOADS = [*STANDARD, *OTHERS]
+WHOLE_MODELS = [
+    convolutional("cnn", normalises=False),
+    convolutional("cnn-bn", normalises=True),
+    recommending("ratings-1k", 1000),
+    recommending("ratings-100k", 100_000),
+]
+WORKLOADS = [*STANDARD, *OTHERS, *WHOLE_MODELS]

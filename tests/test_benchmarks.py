@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,8 @@ import pandas as pd
 import pytest
 import torch
 
-from benchmarks import ours, peers
-from benchmarks.workloads import WORKLOADS
+from benchmarks import ours, peers, table_peers
+from benchmarks.workloads import WORKLOADS, recommending
 
 SCRIPTS = Path(__file__).resolve().parents[1] / "benchmarks" / "scripts"
 by_workload = pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.name)
@@ -29,6 +30,17 @@ def test_our_model_is_as_large_as_the_torch_model(workload):
     # torch's recurrent layers have a second bias for each gate, which only adds to the first.
     redundant = {"9": 4 * 64, "gru": 2 * 64}.get(workload.name, 0)
     assert ours_count == sum(each.numel() for each in peers.seeded_model(workload).parameters()) - redundant
+
+
+def test_the_recommenders_peers_take_the_same_steps():
+    """With one batch to an epoch, their shuffles do not matter."""
+    workload = replace(recommending("small", 9), batches=1)
+    epochs = [table_peers.textbook(workload, 1), table_peers.tuned(workload, 1), table_peers.jax_scan(workload)]
+    threads = torch.get_num_threads()
+    textbook, *others = ([epoch() for _ in range(20)] for epoch in epochs)
+    torch.set_num_threads(threads)
+    assert textbook[-1] < 0.9 * textbook[0]
+    np.testing.assert_allclose(others, [textbook] * 2, rtol=1e-3)
 
 
 @pytest.mark.parametrize("script", sorted(SCRIPTS.glob("*.py")), ids=lambda path: path.stem)

@@ -1,5 +1,8 @@
 """Whole models built by hand, one sample at a time, and data to train them on."""
 
+import itertools
+import random
+
 import numpy as np
 
 from mxjit.ir import ops, reserved
@@ -104,3 +107,41 @@ def inputs_of(graph, rows, seed=0):
         drawn = rng.integers(-9, 9, shape) % limits[name] if name in limits else 0.4 * rng.normal(size=shape)
         values[name] = np.array(drawn, NUMPY_DTYPES[node.dtype])
     return values
+
+
+def random_model(seed):
+    """A chain of windows, overlaps, look-ups and products along any axes, of the data and of a parameter."""
+    rng, names = random.Random(seed), (f"v{number}" for number in itertools.count())
+
+    def size():
+        return rng.choice([1, 2, 3, 5, 8, 16, 17])
+
+    def grown(x):
+        axis, kind = rng.randrange(x.rank), rng.choice("wwwootsscm")
+        at = {"start": rng.randint(-3, 1), "stride": rng.choice([1, 1, 2, 3]), "dilation": rng.choice([1, 1, 2])}
+        if kind == "w" and x.rank < 4:
+            return ops.windows(x, axis=axis, count=size(), size=rng.randint(1, 3), fill=rng.choice([0.0, -1.0]), **at)
+        if kind == "o" and axis + 1 < x.rank:
+            return ops.overlap(x, axis=axis, length=size(), **at)
+        if kind == "t":
+            return ops.take(x, ids(next(names), *x.shape[:axis], size()), shared=axis)
+        if kind == "s":
+            index, rows = ids(next(names), *x.shape[: axis + 1]), size()
+            found = look_up(param(next(names), rng.choice([rows, 2000]), *x.shape[axis + 1 :]), index)
+            return x * found if rng.random() < 0.6 else _scattered(x + found, index, rng.randint(0, axis), rows)
+        if kind == "m" and x.rank > 1:
+            return rng.choice([ops.max_, ops.sum_])(ops.sin(x), axes=(axis,))
+        labels = list(range(x.rank))
+        summed = labels[axis : axis + 2]
+        weights = param(next(names), size(), *x.shape[axis : axis + 2])
+        return ops.contract_over(x, labels, weights, ["new", *summed], [*labels[:axis], "new", *labels[axis + 2 :]])
+
+    chains = [data("x", size(), size()) * param("scale"), param("w", size(), size())]
+    for _ in range(4):
+        chains = [grown(x) for x in chains]
+    return graph_of(ops.mean(ops.sin(chains[0])) + ops.mean(ops.sin(chains[1])))
+
+
+def _scattered(x, index, shared, size):
+    places = ops.minimum(ops.cast(index, dtype="f64"), size - 1.0)
+    return ops.scatter(x, ops.cast(places, dtype="i64"), shared=shared, size=size)
