@@ -20,9 +20,18 @@ def adapted(sample: Graph, steps: int | None, *, masked: bool, labelled: Collect
     if steps is None:
         return sample
     lengths = {dim: steps for node in sample.inputs for dim in node.shape if isinstance(dim, str)}
-    if masked:  # first, since the masks would hide the forms that the rules look for
-        sample = masking.masked(rules.stabilize(rules.canonicalize(sample), []))
-    return with_lengths(sample, lengths)
+    return with_lengths(_masked(sample) if masked else sample, lengths)
+
+
+def _masked(sample: Graph) -> Graph:
+    """The rules come first, since the masks would hide the forms that they look for."""
+    return masking.masked(rules.stabilize(rules.canonicalize(sample), []))
+
+
+def served_at_any_length(plain: Program, labelled: Collection[str]) -> Program:
+    """Masked and with rows for new labels, but with its lengths still free."""
+    objective = plain.objective and _masked(with_mean_rows(plain.objective, labelled))
+    return replace(plain, graph=_masked(with_mean_rows(plain.graph, labelled)), objective=objective)
 
 
 def adapted_program(plain: Program, steps: int | None, *, masked: bool, labelled: Collection[str] = ()) -> Program:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mxjit.ir import ops, reserved
 from mxjit.ir.cost import runs
 from mxjit.ir.errors import OptionError
 from mxjit.ir.node import Node
 from mxjit.ir.types import Array, DType
+from mxjit.model.adapting import served_at_any_length
+from mxjit.model.fitted import FittedModel
 from mxjit.model.program import Program
 
 
@@ -25,6 +27,19 @@ class ExportedModel:
     # The names in the tuple that a call returns, or none if it returns one tensor.
     results: tuple[str, ...] = ()
 
+    @staticmethod
+    def of(fit: FittedModel, dtype: DType) -> ExportedModel:
+        """Where a fit masks its sequences, their length is free."""
+        program, request = fit.program, fit.preparation.request
+        if fit.plain is not None and request.masked:
+            program = served_at_any_length(fit.plain, request.labelled)
+        if program.objective and (length := program.objective.named_inputs().get(reserved.LENGTH)):
+            graph = program.graph  # which takes the same inputs as its loss, even if only that is masked
+            inputs = graph.named_inputs()
+            inputs.setdefault(reserved.LENGTH, length)
+            program = replace(program, graph=replace(graph, inputs=tuple(inputs.values())))
+        return ExportedModel(program, fit.params, fit.constants, dtype, data_inputs(program), fit.statistics)
+
     def __post_init__(self) -> None:
         for node, _ in runs(self.program.graph):
             if node.op is ops.call:
@@ -38,10 +53,6 @@ class ExportedModel:
         """The results, without the next values of the statistics."""
         graph = self.program.graph
         return {name: node for name, node in graph.outputs.items() if name not in graph.updates}
-
-    @property
-    def longest(self) -> Mapping[str, int]:
-        return getattr(self.program, "longest", {})
 
     @property
     def lengths(self) -> dict[str, tuple[str, int]]:

@@ -41,7 +41,7 @@ def run_command() -> None:
         if args.group is None:
             if args.command != "predict" or args.weights:
                 parser.error("say which --group")
-            print_csv(named_columns(TARGETS, predict_groups(table)))
+            print_csv(named_columns(TARGETS if TARGETS else ["result"], predict_groups(table)))
             return
         table = of_group(table, args.group)
     if args.command == "train":
@@ -55,7 +55,7 @@ def run_command() -> None:
     else:
         model = load_group(args.group, args.weights) if GROUPS else load_fit(args.weights)
     if args.command == "predict":
-        print_csv(named_columns(TARGETS, predict(model, table)))
+        print_csv(named_columns(TARGETS if TARGETS else ["result"], predict(model, table)))
     else:
         for name, value in evaluate(model, table).items():
             print(f"{name} {value:.6g}")

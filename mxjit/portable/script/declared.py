@@ -17,6 +17,7 @@ class Model(nn.Module):
     # That of its group in GROUPS.
     place: int
     logits: Callable[..., torch.Tensor]
+    loss: Callable[..., torch.Tensor]
 
 
 _unwritten: Any = None
@@ -24,5 +25,7 @@ prepare: Callable[..., dict[str, torch.Tensor]] = _unwritten
 losses: Callable[..., torch.Tensor] = _unwritten
 transformed: Callable[[torch.Tensor], torch.Tensor] = _unwritten
 untransformed: Callable[[torch.Tensor], torch.Tensor] = _unwritten
+LEVELS: dict[str, Any] = {}
+UNTRAINED: dict[str, Any] = {}
 START: dict[str, Any] = {}
 WEIGHTS: dict[str, Any] = {}

@@ -7,7 +7,19 @@ import torch
 
 from mxjit.portable.script.declared import Array, Model, Table, prepare, untransformed
 from mxjit.portable.script.saving import load_group, place_of
-from mxjit.portable.script.settings import ADAM, BINARY, BY, CLASSES, GROUPS, ID, TARGET_SHAPE, TARGETS, TRANSFORMED
+from mxjit.portable.script.settings import (
+    ADAM,
+    BINARY,
+    BY,
+    CLASSES,
+    GROUPS,
+    ID,
+    LOOKED_UP,
+    PREDICTION_SHAPE,
+    STEPWISE,
+    TARGETS,
+    TRANSFORMED,
+)
 from mxjit.portable.script.stand_ins import doubt
 from mxjit.portable.script.tables import parsed_columns, places, sequences_in
 
@@ -22,16 +34,24 @@ def predict(model: Model, table: Table) -> Array:
         result = results(model, table)
         if TRANSFORMED:
             result = untransformed(result.flatten()).reshape(result.shape)
-        values = (result.squeeze(1) if result.ndim == 2 else result).numpy()
-    return values[sequences_in(table).owners] if ID else values
+        if STEPWISE:
+            values = (result.squeeze(2) if result.ndim == 3 else result).numpy()
+        else:
+            values = (result.squeeze(1) if result.ndim == 2 else result).numpy()
+    if ID:
+        sequences = sequences_in(table)
+        return values[sequences.owners, sequences.steps] if STEPWISE else values[sequences.owners]
+    return values
 
 
 def probabilities(model: Model, table: Table) -> Array:
     """For each sample, the probability of each of CLASSES."""
+    result = results(model, table)
+    samples = result.shape[:2] if STEPWISE else result.shape[:1]
     if BINARY:
-        second = results(model, table).reshape(-1, len(TARGETS)).squeeze(1)
+        second = result.reshape(*samples, len(TARGETS)).squeeze(-1)
         return torch.stack([1 - second, second], dim=-1).numpy()
-    return results(model, table).reshape(-1, len(CLASSES)).numpy()
+    return result.reshape(*samples, len(CLASSES)).numpy()
 
 
 def results(model: Model, table: Table) -> torch.Tensor:
@@ -40,7 +60,8 @@ def results(model: Model, table: Table) -> torch.Tensor:
     if ADAM:
         inputs = scaled(model, inputs)
     with torch.no_grad():
-        batches = zip(*(torch.split(values, 4096) for values in inputs.values()), strict=True)
+        arguments = with_integers(inputs) if LOOKED_UP else inputs
+        batches = zip(*(torch.split(values, 4096) for values in arguments.values()), strict=True)
         result = torch.cat([model.eval()(*batch) for batch in batches])
     result[~complete(*inputs.values())] = math.nan
     if ADAM and not CLASSES:
@@ -52,11 +73,7 @@ def results(model: Model, table: Table) -> torch.Tensor:
 def predict_groups(table: Table) -> Array:
     """Each row is predicted by the model of its own group."""
     columns, owners = parsed_columns(table), places(table, BY, GROUPS)
-    if CLASSES:
-        predictions = np.full((len(owners), len(TARGETS)), None)
-    else:
-        predictions = np.full((len(owners), *TARGET_SHAPE), math.nan)
-    predictions = predictions.squeeze(1) if predictions.shape[1:] == (1,) else predictions
+    predictions = np.full((len(owners), *PREDICTION_SHAPE), None if CLASSES else math.nan)
     for place, group in enumerate(GROUPS):
         if (rows := owners == place).any():
             predictions[rows] = predict(load_group(group), {name: values[rows] for name, values in columns.items()})
@@ -73,6 +90,11 @@ def of_group(table: Table, group: object) -> Table:
 def scaled(model: Model, inputs: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     scaling = {name: model.scaling.get(name, (0, 1)) for name in inputs}
     return {name: (inputs[name] - shift) / scale for name, (shift, scale) in scaling.items()}
+
+
+def with_integers(inputs: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """Row numbers as the model takes them, with 0 in their gaps."""
+    return {name: values.nan_to_num().long() if name in LOOKED_UP else values for name, values in inputs.items()}
 
 
 def complete(*tensors: torch.Tensor) -> torch.Tensor:

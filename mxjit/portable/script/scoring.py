@@ -4,21 +4,28 @@ import math
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 from mxjit.portable.script.declared import Array, Model, Table, prepare, transformed, untransformed
-from mxjit.portable.script.predicting import complete, probabilities, results
+from mxjit.portable.script.predicting import complete, probabilities, results, scaled, with_integers
 from mxjit.portable.script.settings import (
     BALANCED,
     CLASS_WEIGHTS,
     CLASSES,
+    GROUPS,
     ID,
+    LOOKED_UP,
+    OBJECTIVE,
+    ONE_HOT,
     ONE_SIGMA,
+    PICKS_BY_TARGET,
     SAMPLE_WEIGHT,
     SEED,
     SIGMA,
     SIGMA_POWER,
     SPLIT,
     SPLIT_BY,
+    STEPWISE,
     TARGET_SHAPE,
     TARGETS,
     TEST,
@@ -27,7 +34,16 @@ from mxjit.portable.script.settings import (
     WEIGHED_BY,
     WINDOW,
 )
-from mxjit.portable.script.tables import header_of, label_codes, numbers, places, sequences_in, times_of, windows
+from mxjit.portable.script.tables import (
+    from_start,
+    header_of,
+    label_codes,
+    numbers,
+    places,
+    sequences_in,
+    times_of,
+    windows,
+)
 from mxjit.portable.splits import balanced_weights, held_share
 
 
@@ -38,12 +54,25 @@ def evaluate(model: Model, table: Table, rows: torch.Tensor | None = None) -> di
     if SAMPLE_WEIGHT or SIGMA:
         is_weighed = all(header_of(table, column) is not None for column in WEIGHED_BY)
         weights = row_weights(table, rows)[rows].numpy() if is_weighed else weights
-    truth = targets(table)[rows].numpy().reshape(len(rows), -1)
+    scores = {}
+    if OBJECTIVE:
+        arguments = [values[rows] for values in loss_arguments(model, table)]
+        with torch.no_grad():
+            scores["loss"] = float(np.average(model.eval().loss(*arguments).numpy(), 0, weights))
+    if not TARGETS:
+        return scores
+    truth = targets(table)[rows]
+    found = probabilities(model, table).argmax(-1)[rows.numpy()] if CLASSES else results(model, table)[rows].numpy()
+    if STEPWISE:
+        known = known_steps(truth)
+        truth, found, weights = truth[known], found[known.numpy()], np.repeat(weights, known.sum(1).numpy())
+    return scores | compared(found.reshape(len(truth), -1), truth.numpy().reshape(len(truth), -1), weights)
+
+
+def compared(found: Array, truth: Array, weights: Array) -> dict[str, float]:
     if CLASSES:
-        chosen = probabilities(model, table).argmax(-1)[rows.numpy()].reshape(truth.shape)
-        return {"accuracy": float(np.average(chosen == truth, 0, weights).mean())}
-    errors = results(model, table)[rows].numpy().reshape(truth.shape) - truth
-    squares = np.average(errors**2, 0, weights)
+        return {"accuracy": float(np.average(found == truth, 0, weights).mean())}
+    squares = np.average((found - truth) ** 2, 0, weights)
     variances = np.average((truth - np.average(truth, 0, weights)) ** 2, 0, weights)
     return {"rmse": math.sqrt(squares.mean()), "r2": float(np.mean(1 - squares / variances))}
 
@@ -55,18 +84,47 @@ def targets(table: Table) -> torch.Tensor:
         values = np.where(classes < 0, math.nan, classes)
     else:
         values = np.column_stack([numbers(table, name) for name in TARGETS])
-    if ID:
+    if ID and STEPWISE:
+        values = from_start(values, sequences_in(table), math.nan)
+    if ID and not STEPWISE:
         values = values[sequences_in(table).last_rows(known=~np.isnan(values.sum(axis=1)))]
     target = torch.tensor(values).flatten()
     if TRANSFORMED:
         target = transformed(target)
-    return target.reshape(-1, *TARGET_SHAPE)
+    return target.reshape(len(values), -1, *TARGET_SHAPE) if STEPWISE else target.reshape(-1, *TARGET_SHAPE)
+
+
+def known_steps(target: torch.Tensor) -> torch.Tensor:
+    """For each sample, which of its steps have a target."""
+    return complete(target.flatten(0, 1)).reshape(target.shape[:2])
+
+
+def loss_arguments(model: Model, table: Table) -> list[torch.Tensor]:
+    """For each sample: the model's inputs and then any target, as Adam sees them."""
+    given = prepare(table, model.place) if GROUPS else prepare(table)
+    if TARGETS:
+        given["target"] = targets(table)
+    given = scaled(model, given)
+    if ONE_HOT:
+        given["target"] = as_one_hot(given["target"])
+    if PICKS_BY_TARGET:
+        given["target"] = given["target"].nan_to_num().long()
+    return list(with_integers(given).values()) if LOOKED_UP else list(given.values())
+
+
+def as_one_hot(classes: torch.Tensor) -> torch.Tensor:
+    """A 0 or 1 for each class, or NaN where it is not known."""
+    return F.one_hot(classes.nan_to_num().long(), len(CLASSES)) + 0 * classes.unsqueeze(-1)
 
 
 def usable(table: Table) -> torch.Tensor:
-    """The samples that have their inputs and a target."""
-    needed = [*prepare(table).values(), targets(table)]
-    if WINDOW:
+    """The samples that have their inputs and any target that the model needs."""
+    needed = list(prepare(table).values())
+    if STEPWISE and TARGETS:
+        return (complete(*needed) & known_steps(targets(table)).any(1)).nonzero()[:, 0]
+    if TARGETS:
+        needed.append(targets(table))
+    if WINDOW and TARGETS:
         # And every target in their window.
         needed.append(torch.tensor(windows(needed[-1].numpy(), table)))
     return complete(*needed).nonzero()[:, 0]

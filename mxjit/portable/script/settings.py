@@ -4,8 +4,9 @@ from typing import Any
 
 FORMULA: str = ""
 TARGETS: list[str] = []
-# Of one sample's target. One of several classes is a single number.
+# Of one sample's target, or one step's. One of several classes is a single number.
 TARGET_SHAPE: tuple[int, ...] = ()
+PREDICTION_SHAPE: tuple[int, ...] = ()
 CLASSES: list[Any] = []
 # The column whose every value has its own weights, and those values.
 BY: str = ""
@@ -23,6 +24,8 @@ GROUP_SCALING: list[dict[str, Any]] = []
 # For each group: what stands in for a blank, and for a step before the first.
 FILLS: dict[str, list[Any]] = {}
 PADDING: list[list[float]] = []
+# The inputs that number the rows of a table.
+LOOKED_UP: list[str] = []
 NUMBER_COLUMNS: list[str] = []
 DATE_COLUMNS: list[str] = []
 # How the training file was written. A later file falls back on this where it gives no evidence of its own.
@@ -58,6 +61,12 @@ GROUP_TRAINING_SCALING: list[dict[str, Any]] = []
 FLOAT64: bool = True
 WEIGHTS_BESIDE: bool = False
 ADAM: bool = False
+# The target has a value for each step of a sequence, or a blank.
+STEPWISE: bool = False
+# The loss is a method of the model, since it uses the formula's symbols; and it takes the target as a class number.
+OBJECTIVE: bool = False
+PICKS_BY_TARGET: bool = False
+HAS_STATISTICS: bool = False
 # The formula's left side is a function of the target.
 TRANSFORMED: bool = False
 # The result is the probability of the second class.

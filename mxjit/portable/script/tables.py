@@ -37,10 +37,20 @@ from mxjit.portable.dates import (
 from mxjit.portable.delimited import Delimited, unique_headers, written_headers
 from mxjit.portable.frames import text_of, typed_values
 from mxjit.portable.indices import spread
-from mxjit.portable.labels import BLANK, MISSING, OTHER, UNKNOWN, Label, label_keys, number_label, places_among
+from mxjit.portable.labels import (
+    BLANK,
+    MISSING,
+    OTHER,
+    UNKNOWN,
+    Label,
+    label_keys,
+    number_label,
+    places_among,
+    row_numbers,
+)
 from mxjit.portable.layout import find_layout
 from mxjit.portable.numbers import check_unit, column_decimal, is_ambiguous, parse_numbers, usual_unit, without_codes
-from mxjit.portable.script.declared import Array, Table
+from mxjit.portable.script.declared import LEVELS, UNTRAINED, Array, Table
 from mxjit.portable.script.settings import DATE_COLUMNS, ID, NUMBER_COLUMNS, ORDER, SERIES, TRAINING_FILE, WINDOW
 from mxjit.portable.script.stand_ins import DataError, doubt
 from mxjit.portable.sequences import Sequences, Series
@@ -89,7 +99,9 @@ def values_of(table: Table, column: str) -> Array:
         raise DataError(f"the table has no column {quoted(column)}")
     values = np.asarray(table[header])
     if values.ndim > 1 or np.ndim(values[0]):
-        return np.array(values.tolist(), float)
+        arrays = np.array(values.tolist())
+        is_numeric = arrays.dtype.kind in "fiub"
+        return arrays.astype(float) if is_numeric else values_of({column: arrays.ravel()}, column).reshape(arrays.shape)
     typed = typed_values(pd.Series(values).infer_objects())
     return np.array(["" if pd.isna(cell) else text_of(cell) for cell in values], object) if typed is None else typed
 
@@ -110,12 +122,12 @@ def marked_numbers(table: Table, column: str) -> Array:
     """NaN for a missing value, and infinite for a cell that is no finite number."""
     values, unit = values_of(table, column), ""
     if values.dtype == object:
-        codes, cells, sample = distinct_cells(values)
+        codes, cells, sample = distinct_cells(values.ravel())
         decimal = column_decimal(column, sample, [cells], getattr(table, "attrs", {}).get("decimal"), TRAINED.decimal)
         if decimal is None and (cell := next(filter(is_ambiguous, cells), None)):
             raise DataError(f"{quoted(cell)} in {quoted(column)} may have a decimal mark or a thousands separator")
         unit = usual_unit(sample)
-        values = marked(parse_numbers(cells, decimal or ".", unit), cells, TRAINED.missing)[codes]
+        values = marked(parse_numbers(cells, decimal or ".", unit), cells, TRAINED.missing)[codes.reshape(values.shape)]
     elif values.dtype.kind == "M":
         raise DataError(f"{quoted(column)} holds dates, not numbers")
     else:
@@ -183,8 +195,26 @@ def places(table: Table, column: str, known: Sequence[Label]) -> Array:
     values = values_of(table, column)
     has_words = any(isinstance(label, str | bool) and label not in (OTHER, MISSING) for label in known)
     is_numeric = values.dtype.kind in "fiu" or not has_words
-    codes, names = distinct_labels(marked_numbers(table, column) if is_numeric else values)
-    return places_among(known, names, TRAINED.missing, TRAINED.label_case).take(codes)
+    codes, names = distinct_labels((marked_numbers(table, column) if is_numeric else values).ravel())
+    return places_among(known, names, TRAINED.missing, TRAINED.label_case).take(codes).reshape(values.shape)
+
+
+def rows_by_label(table: Table, column: str) -> Array:
+    """Each cell's row in the model's tables, or NaN. A new label has the row after the last, which is their mean."""
+    rows = row_numbers(places(table, column, LEVELS[column]), len(LEVELS[column]))
+    if new := np.sum(rows == len(LEVELS[column])):
+        doubt(f"{quoted(column)} has new labels in {new} cells, which are looked up as the mean of the table's rows")
+    return rows
+
+
+def rows_by_number(table: Table, column: str, count: int) -> Array:
+    """A column that numbers the rows of the model's tables, with NaN in its gaps."""
+    rows = numbers(table, column)
+    if (odd := rows[(rows < 0) | (rows >= count) | (rows % 1 > 0)]).size:
+        raise DataError(f"{quoted(column)} has {odd[0]:g}, but must number the rows 0 to {count - 1}")
+    if new := np.isin(rows, UNTRAINED[column]).sum():
+        doubt(f"{quoted(column)} has numbers that the fit never saw in {new} cells, whose rows are untrained")
+    return rows
 
 
 def label_codes(table: Table, column: str) -> Array:
@@ -223,6 +253,12 @@ def padded(values: Array, sequences: Sequences, steps: int, padding: float | lis
     if longer := np.sum(sequences.lengths > steps):
         doubt(f"{longer} sequences are longer than any in training; the last {steps} steps count")
     return sequences.lay_out(values, np.full((len(sequences), steps, *values.shape[1:]), padding, dtype=float))
+
+
+def from_start(values: Array, sequences: Sequences, padding: float = 0.0) -> Array:
+    """A sequence for each id, as long as the longest. All start at the first step."""
+    shape = len(sequences), sequences.lengths.max(), *values.shape[1:]
+    return sequences.lay_out(values, np.full(shape, padding), from_start=True)
 
 
 def parsed_columns(table: Table) -> dict[str, Array]:

@@ -4,26 +4,36 @@ import copy
 import math
 
 import torch
-import torch.nn.functional as F
 from torch import nn
 
 from mxjit.portable.schedules import rate_share
 from mxjit.portable.script.declared import START, Model, Table, losses, prepare
-from mxjit.portable.script.predicting import scaled
+from mxjit.portable.script.predicting import with_integers
 from mxjit.portable.script.saving import as_scaling, as_tensors, place_of
-from mxjit.portable.script.scoring import deviations, loss_weights, split, targets, usable
+from mxjit.portable.script.scoring import (
+    as_one_hot,
+    deviations,
+    known_steps,
+    loss_arguments,
+    loss_weights,
+    split,
+    targets,
+    usable,
+)
 from mxjit.portable.script.settings import (
     BATCH_SIZE,
     BOUNDS,
-    CLASSES,
     CLIP,
     EPOCHS,
     FROM_LOGITS,
     GROUP_TRAINING_SCALING,
     GROUPS,
+    HAS_STATISTICS,
     HAS_THRESHOLD,
     HUBER_DELTA,
+    LOOKED_UP,
     LR,
+    OBJECTIVE,
     ONE_HOT,
     OPEN_THRESHOLD,
     PATIENCE,
@@ -32,6 +42,7 @@ from mxjit.portable.script.settings import (
     SCALES_TARGET,
     SCHEDULE,
     SIGMA,
+    STEPWISE,
     TEST,
     TRAINING_SCALING,
     VALIDATION,
@@ -68,14 +79,14 @@ def run_adam(model: Model, table: Table, epochs: int, batch_size: int, lr: float
         training, validation, _ = split(table)
     else:
         training = split(table)[0] if VALIDATION or TEST else usable(table)
-    prepared = prepare(table, model.place) if GROUPS else prepare(table)
-    *inputs, target = scaled(model, {**prepared, "target": targets(table)}).values()
-    if ONE_HOT:
-        target = F.one_hot(target.nan_to_num().long(), len(CLASSES)).double()
+    arguments = loss_arguments(model, table)
+    if not OBJECTIVE:
+        *inputs, target = arguments
     if WEIGHTED:
         weights = loss_weights(table, training, usable(table))
     if OPEN_THRESHOLD:
-        gaps = (target[training] - target[training].quantile(0.5, dim=0)).abs()
+        seen = target[training][known_steps(target[training])] if STEPWISE else target[training]
+        gaps = (seen - seen.quantile(0.5, dim=0)).abs()
         delta = torch.ones_like(target) * (gaps.quantile(0.5) or gaps.mean() or 1.0)  # the target's typical deviation
     if HAS_THRESHOLD and not OPEN_THRESHOLD:
         delta = torch.full_like(target, HUBER_DELTA)
@@ -83,9 +94,13 @@ def run_adam(model: Model, table: Table, epochs: int, batch_size: int, lr: float
             delta = delta / model.scaling["target"][1]
 
     def loss_on(rows: torch.Tensor) -> torch.Tensor:
-        batch = [values[rows] for values in inputs]
-        prediction = model.logits(*batch) if FROM_LOGITS else model(*batch)
-        each = losses(prediction, target[rows], delta[rows]) if HAS_THRESHOLD else losses(prediction, target[rows])
+        if OBJECTIVE:
+            each = model.loss(*(values[rows] for values in arguments))
+        else:
+            batch = [values[rows] for values in inputs]
+            prediction = model.logits(*batch) if FROM_LOGITS else model(*batch)
+            pair = (prediction, target[rows], delta[rows]) if HAS_THRESHOLD else (prediction, target[rows])
+            each = mean_over_steps(*pair) if STEPWISE else losses(*pair)
         return each @ weights[rows] / weights[rows].sum().clamp(min=1e-300) if WEIGHTED else each.mean()
 
     optimizer = torch.optim.AdamW(model.parameters(), lr=lr, weight_decay=WEIGHT_DECAY)
@@ -95,7 +110,11 @@ def run_adam(model: Model, table: Table, epochs: int, batch_size: int, lr: float
     for epoch in range(epochs):
         optimizer.param_groups[0]["lr"] = lr * rate_share(SCHEDULE, epoch / epochs, (epoch + 1) / epochs)
         model.train()
-        for batch in torch.split(training[torch.randperm(len(training))], batch_size):
+        batches = list(torch.split(training[torch.randperm(len(training))], batch_size))
+        if HAS_STATISTICS:
+            # One row has no variance, so it joins the batch before it.
+            batches[-2:] = [torch.cat(batches[-2:])] if len(batches[-1]) == 1 else batches[-2:]
+        for batch in batches:
             optimizer.zero_grad()
             torch.autograd.backward(loss_on(batch))
             if CLIP:
@@ -116,6 +135,13 @@ def run_adam(model: Model, table: Table, epochs: int, batch_size: int, lr: float
     return model.eval()
 
 
+def mean_over_steps(prediction: torch.Tensor, target: torch.Tensor, *others: torch.Tensor) -> torch.Tensor:
+    """Each sample's loss, from the steps that have a target."""
+    known = known_steps(target)
+    each = losses(*(values[known] for values in (prediction, target, *others)))
+    return each.new_zeros(known.shape).masked_scatter(known, each).sum(1) / known.sum(1)
+
+
 def train_by_newton(table: Table, start: Model, epochs: int = EPOCHS) -> Model:
     """A copy of the model `start`, fitted by damped Newton steps."""
     rows = split(table)[0] if VALIDATION or TEST else usable(table)
@@ -123,18 +149,30 @@ def train_by_newton(table: Table, start: Model, epochs: int = EPOCHS) -> Model:
         weights = loss_weights(table, rows, rows)[rows]
         rows, weights = rows[weights > 0], weights[weights > 0] / weights.sum()
     prepared = prepare(table, start.place) if GROUPS else prepare(table)
+    if LOOKED_UP:
+        prepared = with_integers(prepared)
     *inputs, target = (values[rows] for values in [*prepared.values(), targets(table)])
+    if STEPWISE:
+        # Each step that has a target counts as a row.
+        known = known_steps(target)
+        target = target[known]
+        if WEIGHTED:
+            weights = weights.repeat_interleave(known.sum(1))
     if ONE_HOT:
-        target = F.one_hot(target.long(), len(CLASSES)).double()
+        target = as_one_hot(target)
     if HAS_THRESHOLD:
         sigma = deviations(table)[rows].view_as(target) if SIGMA else torch.ones_like(target)
         if not OPEN_THRESHOLD:
             delta = HUBER_DELTA * sigma
     model = copy.deepcopy(start)
-    forward = model.logits if FROM_LOGITS else model.forward
+
+    def predicted() -> torch.Tensor:
+        prediction: torch.Tensor = model.logits(*inputs) if FROM_LOGITS else model(*inputs)
+        return prediction[known] if STEPWISE else prediction
+
     if ROBUST:
         # Beside a fill value such as 1e20 no gain would show. From nearer by, it pulls as hard.
-        near, reach = forward(*inputs).detach(), 1e5 * target.abs().median().item() or math.inf
+        near, reach = predicted().detach(), 1e5 * target.abs().median().item() or math.inf
         target = target.clamp(near - reach, near + reach)
 
     def loss_of(prediction: torch.Tensor) -> torch.Tensor:
@@ -145,7 +183,7 @@ def train_by_newton(table: Table, start: Model, epochs: int = EPOCHS) -> Model:
     if BOUNDS:
         low, high = limits(model)
     for _ in range(epochs):
-        here, prediction = nn.utils.parameters_to_vector(parameters).detach(), forward(*inputs)
+        here, prediction = nn.utils.parameters_to_vector(parameters).detach(), predicted()
         if OPEN_THRESHOLD:
             misses = (prediction.detach() - target).abs() / sigma
             delta = 1.345 * misses.quantile(0.5) / 0.6744897501960817 * sigma  # robust deviations
@@ -161,7 +199,7 @@ def train_by_newton(table: Table, start: Model, epochs: int = EPOCHS) -> Model:
             system = hessian / scale / scale[:, None] + damping * torch.eye(len(scale), dtype=scale.dtype)
             there = here - torch.linalg.solve_ex(system, gradient / scale).result / scale
             nn.utils.vector_to_parameters(there.clamp(low, high) if BOUNDS else there, parameters)
-            if loss_of(forward(*inputs)) < loss:
+            if loss_of(predicted()) < loss:
                 break
             damping *= 10
         else:  # no step lowers the loss any more

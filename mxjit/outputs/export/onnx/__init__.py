@@ -12,13 +12,16 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from mxjit.ir import ops, reserved
+from mxjit.ir.cost import runs
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import NUMPY_DTYPES, Array, DType, N, Shape
 from mxjit.model.fitted import FittedModel
-from mxjit.outputs.export.model import ExportedModel, data_inputs
+from mxjit.outputs.export.model import ExportedModel
 from mxjit.outputs.export.onnx.files import serialized
 from mxjit.outputs.export.onnx.writer import Writer, value_info
 from mxjit.passes.analysis.lookups import index_limits
+from mxjit.passes.batching import vectorize
 from mxjit.passes.graphs import forward_graph
 from mxjit.passes.modes import in_mode
 
@@ -38,11 +41,11 @@ def _of_module(model: ExportedModel, path: Path | None) -> tuple[bytes, dict[Pat
     builder = _Builder(model, about)
     for name, value, node in zip(model.results or ["result"], builder.results(), model.outputs.values(), strict=True):
         builder.output(name, value, (N, *node.shape), "the formula's result for each sample")
-    return builder.finished(path, {"longest": dict(model.longest)})
+    return builder.finished(path, {"longest": dict(model.program.longest)})
 
 
 def _of_fit(fit: FittedModel, path: Path | None) -> tuple[bytes, dict[Path, bytes]]:
-    model = ExportedModel(fit.program, fit.params, fit.constants, _precision(fit), data_inputs(fit.program))
+    model = ExportedModel.of(fit, _precision(fit))
     builder = _Builder(model, {name: _describe(fit, name) for name in model.inputs})
     if fit.groups:
         builder.choose_by_group(len(fit.groups), f"the place of each sample's {fit.by} in the metadata entry `groups`")
@@ -53,8 +56,10 @@ def _of_fit(fit: FittedModel, path: Path | None) -> tuple[bytes, dict[Path, byte
         "features": fit.features,
         "target": fit.preparation.target.columns,
         "classes": fit.classes,
+        "levels": {name: each.levels for name, each in fit.preparation.lookups.items() if each.levels},
+        "longest": dict(model.program.longest),
     }
-    if fit.preparation.request.sequence and vector is not None:
+    if fit.preparation.request.marks_steps and vector is not None:
         facts["padding"] = [each.preparation.padding.tolist() for each in fit.groups.values()]
     return builder.finished(path, facts | {"columns": fit.preparation.request.inputs, "groups": list(fit.groups)})
 
@@ -78,7 +83,7 @@ class _Builder:
                 self.values[name] = self.writer.constant(np.asarray(arrays[name], self.dtype), name)
         for size, (name, axis) in {N: (model.inputs[0], 0), **model.lengths}.items():
             self.writer.sizes[size] = self.writer.call("Shape", name, start=axis, end=axis + 1)
-        for size, most in model.longest.items():
+        for size, most in model.program.longest.items():
             # ONNX has no assertion, but a look-up beyond a table fails.
             allowed = self.writer.integers(range(most + 1))
             self.writer.sizes[size] = self.writer.call("Gather", allowed, self.writer.sizes[size])
@@ -136,11 +141,21 @@ def _precision(fit: FittedModel) -> DType:
     """The weights are in the file's units, so float32 must hold those units well."""
     preparations = (each.preparation for each in fit.groups.values() or [fit])
     is_far = any(np.any(np.abs(each.shift) > FARTHEST_IN_FLOAT32 * each.scale) for each in preparations)
-    return "f64" if fit.preparation.request.inputs or is_far else fit.dtype
+    preparation = fit.preparation
+    convolves = any(node.op is ops.windows for node, _ in runs(fit.program.graph))
+    # Row numbers are integers, and an image is for a network.
+    measured = [name for name in preparation.request.inputs if name not in preparation.lookups]
+    has_column = any(len(preparation.shapes[name]) < 2 or not convolves for name in measured)
+    return "f64" if has_column or is_far else fit.dtype
 
 
 def _describe(fit: FittedModel, name: str) -> str:
     request = fit.preparation.request
+    if name == reserved.LENGTH:
+        return "how many steps each sequence has; it starts at the first, and any finite numbers fill it up"
+    if (lookup := fit.preparation.lookups.get(name)) and lookup.levels:
+        about = f"the place of the column {request.inputs[name]}'s label in the metadata entry `levels`"
+        return f"{about}, or {lookup.rows} for a new label"
     if name != request.vector:
         header = request.inputs[name]
         return f"the column {header}" + fit.preparation.report[header].removeprefix(f"input {name}")
@@ -149,7 +164,7 @@ def _describe(fit: FittedModel, name: str) -> str:
     )
     if request.window:
         return f"{about}; from the {request.window} rows before the one predicted, oldest first"
-    if request.sequence:
+    if request.marks_steps:
         padding = "its group's row of the metadata entry `padding`" if fit.groups else fit.preparation.padding.tolist()
         return f"{about}; a sequence ends at the last step, and each step before its first is {padding}"
     return about
@@ -158,6 +173,7 @@ def _describe(fit: FittedModel, name: str) -> str:
 def _prepared(fit: FittedModel, builder: _Builder, vector: str) -> str:
     """The feature vector with its gaps filled and, where the weights expect it, standardised."""
     fits, shape, call = list(fit.groups.values()) or [fit], fit.preparation.shapes[vector], builder.writer.call
+    shape = (1, *shape[1:]) if vector in fit.preparation.request.masked else shape
     fills = builder.of_group([np.resize(each.preparation.blank_step, shape) for each in fits], shape)
     value = call("Where", call("IsNaN", vector), fills, vector)
     if not fit.standardised:
@@ -168,21 +184,30 @@ def _prepared(fit: FittedModel, builder: _Builder, vector: str) -> str:
 
 
 def _numbers(fit: FittedModel, builder: _Builder) -> None:
-    value, shape, writer = builder.results()[0], fit.program.result_shape, builder.writer
+    (value,), writer, lead = builder.results(), builder.writer, _samples(fit, builder)
+    shape = builder.model.outputs[reserved.RESULT].shape
     if fit.transform:
-        (name,), flat = fit.transform.inverse.named_inputs(), writer.reshaped(value, (N,))
-        writer.sizes[N] = writer.call("Shape", flat)
-        (value,) = builder.applied(fit.transform.inverse, {name: flat})
-    batched: Shape = (N,) if shape == (1,) else (N, *shape)
-    about = f"{', '.join(fit.preparation.target.columns)}, in the file's units"
+        inverse = fit.transform.inverse
+        (name,) = inverse.named_inputs()
+        for size in reversed(shape):
+            inverse = vectorize(inverse, [name], size)
+        (value,) = builder.applied(inverse, {name: value})
+    batched = lead if fit.step_shape == (1,) else (N, *shape)
+    columns = fit.preparation.target.columns
+    about = f"{', '.join(columns)}, in the file's units" if columns else "the formula's result"
     builder.output("prediction", writer.reshaped(value, batched), batched, about)
+
+
+def _samples(fit: FittedModel, builder: _Builder) -> Shape:
+    """The axes along which there is a prediction for each entry."""
+    return (N, *builder.model.outputs[reserved.RESULT].shape[: fit.preparation.request.stepwise])
 
 
 def _classes(fit: FittedModel, builder: _Builder) -> None:
     target, writer = fit.preparation.target, builder.writer
     assert target.classes is not None
-    leading: Shape = (N, len(target.columns)) if len(target.columns) > 1 else (N,)
-    is_binary = math.prod(fit.program.result_shape) == len(target.columns)
+    leading = _samples(fit, builder) + ((len(target.columns),) if len(target.columns) > 1 else ())
+    is_binary = math.prod(fit.step_shape) == len(target.columns)
     chances = writer.reshaped(builder.results()[0], (*leading, 1 if is_binary else len(target.classes)))
     if is_binary:
         chances = writer.call("Concat", writer.call("Sub", builder.constant(1), chances), chances, axis=-1)

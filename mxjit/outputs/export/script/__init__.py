@@ -16,7 +16,7 @@ from mxjit.ir import ops, reserved
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array, Type
 from mxjit.model.fitted import FittedModel
-from mxjit.outputs.export.model import ExportedModel, data_inputs
+from mxjit.outputs.export.model import ExportedModel
 from mxjit.outputs.export.script import settings
 from mxjit.outputs.export.script.columns import prepare_function
 from mxjit.outputs.export.script.copying import Source, Written, import_lines, needed, source_of
@@ -54,12 +54,7 @@ _SCALING = 'self.scaling = {}  # (shift, scale) for an input or the "target", wh
 
 def script(exported: FittedModel | ExportedModel, path: Path | None) -> tuple[bytes, dict[Path, bytes]]:
     """The script, and any file of weights that it needs beside its path."""
-    if isinstance(exported, ExportedModel):
-        model = exported
-    else:
-        model = ExportedModel(
-            exported.program, exported.params, exported.constants, "f64", data_inputs(exported.program)
-        )
+    model = exported if isinstance(exported, ExportedModel) else ExportedModel.of(exported, "f64")
     weights = _named(model, {**model.params, **model.statistics})
     beside = weights_file(path, weights)
     values = {"FORMULA": model.program.formula, "FLOAT64": model.dtype == "f64", "WEIGHTS_BESIDE": bool(beside)}
@@ -82,10 +77,11 @@ def _of_fit(fit: FittedModel, model: ExportedModel, values: dict[str, object], a
     code = {
         "Model": model_class(model, [_SCALING] if adam else [], xavier=bool(adam and adam.xavier)),
         "prepare": prepare_function(fit.preparation, arguments, bool(fit.groups)),
-        "losses": _losses(fit),
+        **({} if fit.program.objective else {"losses": _losses(fit)}),
         **_transforms(fit),
     }
-    arrays = {"START": weights_table("START", _named(model, settings.start(fit))), **arrays}
+    tables = {name: "\n".join(laid_out(f"{name} = ", value)) for name, value in settings.of_tables(fit).items()}
+    arrays = {**tables, "START": weights_table("START", _named(model, settings.start(fit))), **arrays}
     about = _FIT_ABOUT.format(caveats="\n".join(f"- {each}" for each in settings.caveats(fit, recipe)))
     text = _assembled(about, values | {"START": settings.start(fit)}, code, arrays, ["FORMULA", "main"])
     return text + '\n\nif __name__ == "__main__":\n    main()\n'
@@ -135,7 +131,7 @@ def _named(model: ExportedModel, values: Mapping[str, Array]) -> dict[str, Array
 
 
 def _losses(fit: FittedModel) -> str:
-    loss, shape, head = fit.loss, fit.program.result_shape, settings.head_in_loss(fit)
+    loss, shape, head = fit.loss, fit.step_shape, settings.head_in_loss(fit)
     first = ops.declare("logits" if head else "prediction", "data", Type("f64", shape))
     others = ["target", "delta"] if loss.family.has_threshold else ["target"]
     inputs = [ops.declare(name, "data", Type("f64", loss.target_shape(shape))) for name in others]

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from mxjit.data import Preparation
 from mxjit.data.features import Category, Feature, Number
+from mxjit.ir import reserved
 from mxjit.outputs.export.script.names import WIDTH, filled, literal
 from mxjit.portable.labels import MISSING, OTHER
 
@@ -23,7 +24,9 @@ def prepare_function(preparation: Preparation, arguments: Mapping[str, str], gro
     if request.sequence:
         lines.append("    sequences = sequences_in(table)")
     for symbol, name in arguments.items():
-        if symbol == request.vector:
+        if symbol == reserved.LENGTH:
+            lines.append(f"    inputs[{literal(name)}] = sequences.lengths.astype(float)")
+        elif symbol == request.vector:
             lines += ["    columns = [", *(line for part in preparation.parts for line in _entries(part, grouped))]
             lines += ["    ]", "    features = np.hstack([column.reshape(len(column), -1) for column in columns])"]
             lines += (f"    {line}" for line in _vector(preparation, preparation.shapes[symbol], name, grouped))
@@ -61,6 +64,9 @@ def _entries(part: Feature, grouped: bool) -> list[str]:
 
 def _vector(preparation: Preparation, shape: tuple[int, ...], name: str, grouped: bool) -> Iterator[str]:
     request = preparation.request
+    if request.vector in request.masked:
+        yield f"inputs[{literal(name)}] = from_start(features, sequences)"
+        return
     if request.window:
         yield "features = windows(features, table)"
     elif request.sequence:
@@ -76,8 +82,13 @@ def _named(preparation: Preparation, symbol: str) -> str:
     values = f"numbers(table, {header})"
     if symbol in preparation.origins:
         values = f"days(table, {header}) - {literal(preparation.origins[symbol])}"
+    if (lookup := preparation.lookups.get(symbol)) is not None:
+        by_number = f"rows_by_number(table, {header}, {literal(lookup.rows)})"
+        values = by_number if lookup.levels is None else f"rows_by_label(table, {header})"
+    if symbol in preparation.request.masked:
+        return f"from_start({values}, sequences)"
     if not preparation.request.sequence:
-        return values
+        return f"{values}.reshape({', '.join(map(literal, (-1, *shape)))})" if shape else values
     if shape:
         return f"padded({values}, sequences, steps={literal(shape[0])}, padding=0)"
     return f"({values})[sequences.last_rows()]"

@@ -37,29 +37,39 @@ def argument_names(model: ExportedModel, names: Names | None = None) -> dict[str
     """What `forward` calls each input."""
     names = names or Names(GLOBALS)
     names.fresh("target")  # training keeps the target's scaling beside those of the inputs
-    return {name: names.fresh(name) for name in model.inputs}
+    return {name: names.fresh("lengths" if name == reserved.LENGTH else name) for name in model.inputs}
 
 
 def model_class(model: ExportedModel, extra: Sequence[str] = (), *, xavier: bool = False) -> str:
     """`class Model`, with `extra` at the end of its constructor."""
-    program, attributes, names = model.program, attribute_names(model), Names(GLOBALS)
+    program, sample = model.program, with_torchs_modes(model.program.graph)
+    methods = [_defined("__init__(self)", ["super().__init__()", *_made(model, xavier), *extra])]
+    if head := None if model.results else head_of(sample):
+        listed = ", ".join(argument_names(model).values())
+        methods.append(_method("logits", model, without_head(sample)))
+        methods.append(
+            _defined(f"forward(self, {listed})", [f"return {_HEADS[head].format(f'self.logits({listed})')}"])
+        )
+    else:
+        methods.append(_method("forward", model, sample))
+    if program.objective is not None:
+        methods.append(_method("loss", model, with_torchs_modes(program.objective), '"""For each sample."""'))
+    lines = [*_about(model), *(line for each in methods for line in ["", *each])]
+    return "\n".join(["class Model(nn.Module):", *_indented(lines)])
+
+
+def _method(name: str, model: ExportedModel, sample: Graph, *about: str) -> list[str]:
+    names = Names(GLOBALS)
     arguments = argument_names(model, names)
-    listed, frame = ", ".join(arguments.values()), _frame(model, arguments, names)
-    sample = with_torchs_modes(program.graph)
-    head = None if model.results or sample.updates else head_of(sample)
-    inputs = {name: f"self.{each}" for name, each in attributes.items()} | arguments
+    frame = _frame(model, arguments, names)
+    arguments |= {reserved.TARGET: "target"} if reserved.TARGET in sample.named_inputs() else {}
+    inputs = {symbol: f"self.{each}" for symbol, each in attribute_names(model).items()} | arguments
     inputs |= dict.fromkeys([reserved.ROW_KEY, reserved.DRAW], "None")  # torch draws the random numbers
     inputs |= {reserved.TRAINING: f"{frame.like}.new_tensor(float({TRAINING}))", IS_TRAINING: TRAINING}
-    batched = with_names_in_loops(_batched(without_head(sample) if head else sample), program.formula)
+    batched = with_names_in_loops(_batched(sample), model.program.formula)
     body = function_body(batched, inputs, frame, names, as_tuple=bool(model.results))
-    body = [*_lengths(model, arguments, frame, body), *body]
-    methods = [_defined("__init__(self)", ["super().__init__()", *_made(model, attributes, xavier), *extra])]
-    if head:
-        methods.append(_defined(f"logits(self, {listed})", body))
-        body = [f"return {_HEADS[head].format(f'self.logits({listed})')}"]
-    methods.append(_defined(f"forward(self, {listed})", body))
-    lines = [*_about(model, arguments, frame), *(line for each in methods for line in ["", *each])]
-    return "\n".join(["class Model(nn.Module):", *_indented(lines)])
+    signature = f"{name}(self, {', '.join(arguments.values())})"
+    return _defined(signature, [*about, *_lengths(model, arguments, frame, body), *body])
 
 
 def function_of(name: str, about: str, sample: Graph, arguments: Sequence[str]) -> str:
@@ -74,8 +84,8 @@ def _batched(sample: Graph) -> Graph:
     return with_idioms(forward_graph(sample, "f64"))
 
 
-def _made(model: ExportedModel, attributes: Mapping[str, str], xavier: bool) -> Iterator[str]:
-    program = model.program
+def _made(model: ExportedModel, xavier: bool) -> Iterator[str]:
+    program, attributes = model.program, attribute_names(model)
     for name, shape in program.shapes("param").items():
         yield f"self.{attributes[name]} = {_parameter(program.inits[name], shape, xavier)}"
     for name, shape in program.shapes("statistic").items():
@@ -92,7 +102,9 @@ def _frame(model: ExportedModel, arguments: Mapping[str, str], names: Names) -> 
     floats = [arguments[name] for name in model.inputs if graph.named_inputs()[name].dtype == "f64"]
     floats += [f"self.{attribute_names(model)[name]}" for name in graph.named_inputs("param")]
     like = floats[0] if floats else f"{first}.{'double' if model.dtype == 'f64' else 'float'}()"
-    return Frame(like, {N: f"len({first})"} | {size: names.fresh(size) for size in model.lengths}, model.longest)
+    return Frame(
+        like, {N: f"len({first})"} | {size: names.fresh(size) for size in model.lengths}, model.program.longest
+    )
 
 
 def _lengths(model: ExportedModel, arguments: Mapping[str, str], frame: Frame, body: Sequence[str]) -> Iterator[str]:
@@ -107,13 +119,13 @@ def _lengths(model: ExportedModel, arguments: Mapping[str, str], frame: Frame, b
             yield f'    raise ValueError(f"{fault}")'
 
 
-def _about(model: ExportedModel, arguments: Mapping[str, str], frame: Frame) -> list[str]:
+def _about(model: ExportedModel) -> list[str]:
     def shape_of(node: Node) -> str:
-        sizes = [frame.sizes[dim] if isinstance(dim, str) else str(dim) for dim in node.shape]
+        sizes = list(map(str, node.shape))
         return f"({', '.join(['batch', *sizes])}{',' * (not sizes)}){' of integers' * (node.dtype == 'i64')}"
 
     nodes, results = model.program.graph.named_inputs(), map(shape_of, model.outputs.values())
-    given = ", ".join(f"{argument} is {shape_of(nodes[name])}" for name, argument in arguments.items())
+    given = ", ".join(f"{argument} is {shape_of(nodes[name])}" for name, argument in argument_names(model).items())
     names = map(Names(()).fresh, model.results)
     listed = ", ".join(f"{name} {shape}" for name, shape in zip(names, results, strict=False))
     returned = f"the results are {listed}" if listed else f"the result is {next(results)}"

@@ -10,6 +10,7 @@ import numpy as np
 
 from mxjit.data import Preparation
 from mxjit.data.features import Date, Number
+from mxjit.ir import reserved
 from mxjit.ir.types import Array
 from mxjit.model.fitted import FittedModel
 from mxjit.model.recipe import AN_ARRAY, AdamRecipe, Recipe, Scaling, Schedule
@@ -41,7 +42,7 @@ def head_in_loss(fit: FittedModel) -> Head | None:
 
 def of_model(fit: FittedModel, arguments: Mapping[str, str]) -> dict[str, object]:
     """`arguments` has the script's name for each of the model's inputs."""
-    preparation, request, shape = fit.preparation, fit.preparation.request, fit.program.result_shape
+    preparation, request, shape = fit.preparation, fit.preparation.request, fit.step_shape
     vector, members = arguments.get(request.vector or ""), [each.preparation for each in fit.groups.values()]
     scalings = [
         {vector: (each.preparation.shift, each.preparation.scale)} if each.standardised else {}
@@ -50,12 +51,22 @@ def of_model(fit: FittedModel, arguments: Mapping[str, str]) -> dict[str, object
     fills = zip(*(each.fills for each in members), strict=True)
     identifier, order = request.sequence or (None, None)
     is_binary = fit.classes is not None and math.prod(shape) == len(preparation.target.columns)
+    target = fit.program.objective.named_inputs().get(reserved.TARGET) if fit.program.objective else None
+    one = shape[:-1] if fit.classes and not is_binary else shape
+    is_one_hot = target.shape == fit.program.result_shape if target else not fit.loss.family.takes_classes
+    steps = fit.program.result_shape[:1] if request.stepwise and not request.sequence else ()
     return {
         "TARGETS": list(preparation.target.columns),
-        "TARGET_SHAPE": shape[:-1] if fit.classes and head_of(fit.program.graph) == "softmax" else shape,
+        "TARGET_SHAPE": one,
+        "PREDICTION_SHAPE": steps + (() if one == (1,) else one),
+        "STEPWISE": request.stepwise,
+        "OBJECTIVE": fit.program.objective is not None,
+        "PICKS_BY_TARGET": target is not None and target.dtype == "i64",
+        "HAS_STATISTICS": bool(fit.statistics),
+        "LOOKED_UP": [arguments[symbol] for symbol in preparation.lookups],
         "CLASSES": fit.classes,
         "BINARY": is_binary,
-        "ONE_HOT": fit.classes and not (is_binary or fit.loss.family.takes_classes),
+        "ONE_HOT": fit.classes and is_one_hot and not is_binary,
         "TRANSFORMED": fit.transform is not None,
         "BY": fit.by,
         "GROUPS": list(fit.groups),
@@ -70,7 +81,7 @@ def of_model(fit: FittedModel, arguments: Mapping[str, str]) -> dict[str, object
             for part, own in zip(preparation.parts, fills, strict=False)
             if own[0]
         },
-        "PADDING": [each.padding.tolist() for each in members if request.sequence and vector],
+        "PADDING": [each.padding.tolist() for each in members if request.marks_steps and vector],
         **_of_columns(preparation),
     }
 
@@ -80,11 +91,23 @@ def _of_columns(preparation: Preparation) -> dict[str, object]:
     dates = [part.column for part in preparation.parts if isinstance(part, Date)]
     dates += [named[symbol] for symbol in preparation.origins]
     numbers = [part.column for part in preparation.parts if isinstance(part, Number)]
-    numbers += [*named.values(), *(() if target.classes else target.columns)]
+    numbers += [
+        *(named[symbol] for symbol in named if symbol not in preparation.request.labelled),
+        *(() if target.classes else target.columns),
+    ]
     return {
         "NUMBER_COLUMNS": [column for column in dict.fromkeys(numbers) if column not in dates],
         "DATE_COLUMNS": dates,
         "TRAINING_FILE": {key: value for key, value in asdict(preparation.conventions).items() if value},
+    }
+
+
+def of_tables(fit: FittedModel) -> dict[str, object]:
+    """The long constants, by column."""
+    columns, lookups = fit.preparation.request.inputs, fit.preparation.lookups.items()
+    return {
+        "LEVELS": {columns[symbol]: each.levels for symbol, each in lookups if each.levels is not None},
+        "UNTRAINED": {columns[symbol]: each.unseen for symbol, each in lookups if each.levels is None},
     }
 
 
@@ -159,6 +182,10 @@ def caveats(fit: FittedModel, recipe: Recipe) -> Iterator[str]:
         yield "It descends from the exported weights, with no search for other optima, and gives no standard errors."
     else:
         yield "It runs in float64, and torch draws the starting weights and batches, so the weights will differ."
+    if recipe.adam and fit.preparation.lookups:
+        yield "It moves every row of a table in each step, as Adam does, where the fit moved only those of the batch."
+    if fit.program.objective:
+        yield "Adam works in the file's units, where the fit scaled its steps, so it may need another LR or EPOCHS."
     if fit.groups:
         yield "It takes one group at a time: train and evaluate need --group, and so does predict with --weights."
     if fit.groups and recipe.adam:
