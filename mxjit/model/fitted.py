@@ -121,7 +121,8 @@ class FittedModel:
         metrics: dict[str, float] = {}
         for part, score in self.scores.items():
             metrics |= {PARTS[part] + name: value for name, value in score.model.items()}
-            metrics |= {f"{PARTS[part]}baseline_{name}": value for name, value in score.baseline.items()}
+            baseline = {name: value for name, value in score.baseline.items() if name != "loss"}
+            metrics |= {f"{PARTS[part]}baseline_{name}": value for name, value in baseline.items()}
             metrics[PARTS[part] + "rows"] = score.rows
         return metrics | dict(self.solution.metrics if self.solution else {})
 

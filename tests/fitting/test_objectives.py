@@ -8,6 +8,7 @@ from tests.fitting.tables import features, measurements, quick_fit
 
 CODER = "z = W_1 x + b_1; x̂ = W_2 z + b_2"
 WHOLE = {"validation": 0, "batch_size": 200, "lr": 0.03, "schedule": "cosine", "epochs": 1500}
+LONGER = WHOLE | {"epochs": 6000}
 
 
 def cloud(rows=200):
@@ -38,7 +39,7 @@ def test_a_penalty_on_the_bias_counts_too():
 
 def test_an_autoencoder_needs_no_target_and_finds_the_first_component(tmp_path, command):
     x = cloud()
-    fit = quick_fit(CODER, table := dict(zip("uvw", x.T, strict=True)), loss="‖x - x̂‖²", hidden=1, **WHOLE)
+    fit = quick_fit(CODER, table := dict(zip("uvw", x.T, strict=True)), loss="‖x - x̂‖²", hidden=1, **LONGER)
     np.testing.assert_allclose(fit.metrics["loss"], np.linalg.eigvalsh(np.cov(x.T, bias=True))[:2].sum(), 1e-2)
     np.testing.assert_allclose(np.square(fit.predict(table) - x).sum(1).mean(), fit.metrics["loss"], 1e-3)
     assert "baseline" not in fit.summary() and len(fit.plot().axes) == 1
@@ -52,7 +53,7 @@ def test_an_autoencoder_needs_no_target_and_finds_the_first_component(tmp_path, 
 def test_a_variational_autoencoder_trains_with_noise_and_predicts_without():
     formula = "μ = W_1 x + b_1; σ = exp(W_2 x + b_2); ε ∼ N(0, I); z = μ + σ ⊙ ε; x̂ = W_3 z + b_3"
     x = cloud() - [500, -90, 40]
-    fit = quick_fit(formula, {"x": x}, loss="‖x - x̂‖²/2 + sum(μ² + σ² - 2 log σ - 1)/2", hidden=1, **WHOLE)
+    fit = quick_fit(formula, {"x": x}, loss="‖x - x̂‖²/2 + sum(μ² + σ² - 2 log σ - 1)/2", hidden=1, **LONGER)
     w = fit.params
     mu, sigma = x @ w["W_1"].T + w["b_1"], np.exp(x @ w["W_2"].T + w["b_2"])
     np.testing.assert_allclose(fit.predict({"x": x}), mu @ w["W_3"].T + w["b_3"])
