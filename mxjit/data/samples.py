@@ -77,6 +77,13 @@ class Samples:
             raise DataError(f"{what} is zero in every row")
         return np.nan_to_num(values, copy=False)
 
+    def check_same_along_steps(self, spec: Any, what: str) -> None:
+        """Where every step counts, the last row's weight must not stand in for those of the others."""
+        if self.sequences and self.request.stepwise and spec is not None and not isinstance(spec, int | float):
+            column = self._column(spec, what)
+            if len(column) == len(self.table):
+                code_of_each(self.sequences, column, column.labels.codes, f"{what} is one for all the steps of an id")
+
     def weights(self, sample_weight: Any = None, class_weight: Any = None, rows: Array | None = None) -> Array | None:
         """Each sample's weight. Balanced class weights are counted on `rows`."""
         weights = None if sample_weight is None else self.values(sample_weight, "sample_weight")

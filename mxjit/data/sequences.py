@@ -29,11 +29,11 @@ def sequences_of(table: Table, id_name: str, order_name: str) -> Sequences:
     return sequences
 
 
-def code_of_each(sequences: Sequences, column: Column, codes: Array) -> Array:
+def code_of_each(sequences: Sequences, column: Column, codes: Array, hint: str = "give each id one group") -> Array:
     """Each id's code in a column that must not change within a sequence."""
     own = codes[sequences.last_rows()]
     if (changes := np.flatnonzero(codes != own[sequences.owners])).size:
-        raise column.fault(int(changes[0]), "differs from the last row of its sequence", "give each id one group")
+        raise column.fault(int(changes[0]), "differs from the last row of its sequence", hint)
     return np.asarray(own)
 
 

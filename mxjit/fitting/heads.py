@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -13,7 +13,7 @@ from mxjit import data
 from mxjit.data import Request, Samples
 from mxjit.fitting.options import FitOptions
 from mxjit.ir import reserved
-from mxjit.ir.errors import DataError, OptionError, ShapeError
+from mxjit.ir.errors import DataError, FixedLengthError, OptionError, ShapeError
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import is_fixed, size_of
 from mxjit.model.family import Loss
@@ -64,12 +64,11 @@ def specialized(
     """The formula for inputs of these shapes and tables of these sizes, with a result that suits the target."""
     specialize = partial(reading.specialize, shapes, hidden=options.hidden, levels=levels)
     if not samples.request.targets:
-        # With no target to size it, a free result is as long as the input that it stands for, or else the first.
-        own = shapes.get(reading.result.removesuffix("_hat")) or next(filter(None, shapes.values()), (None,))
-        with suppress(ShapeError):
-            return specialize(outputs=options.outputs or own[-1])
         with _offering_one_column(reading, shapes):
-            return specialize(outputs=options.outputs)
+            program = _without_target(reading, shapes, specialize, options.outputs)
+        if not is_fixed(result := program.graph.outputs[reserved.RESULT].shape[samples.request.stepwise :]):
+            raise FixedLengthError(f"the formula's result has the shape {result}, which depends on the sequence")
+        return program
     classes, name, stepwise = samples.target.classes, listing(samples.target.columns), samples.request.stepwise
     shape = (len(classes),) if classes is not None and head == "softmax" else samples.y.shape[1 + stepwise :]
     outputs = shape[-1] if shape else 1
@@ -86,6 +85,16 @@ def specialized(
         needs = f"{shape} at each step" if stepwise else shape
         raise ShapeError(f"the formula's result has the shape {result}, but {name} needs {needs}")
     return program
+
+
+def _without_target(
+    reading: Reading, shapes: Shapes, specialize: Callable[..., Program], outputs: int | None
+) -> Program:
+    """With no target to size it, a free result is as long as the input that it stands for, or else the first."""
+    own = shapes.get(reading.result.removesuffix("_hat")) or next(filter(None, shapes.values()), (None,))
+    with suppress(ShapeError):
+        return specialize(outputs=outputs or own[-1])
+    return specialize(outputs=outputs)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from mxjit.data.samples import named_values
 from mxjit.ir import reserved
 from mxjit.ir.errors import DataError
 from mxjit.ir.graph import Graph
+from mxjit.ir.types import is_fixed
 from mxjit.passes.analysis.axes import Axis, result_axes, slid_axes, table_axes
 from mxjit.passes.analysis.lookups import index_limits, used_as_numbers
 from mxjit.passes.objective import head_of
@@ -37,11 +38,13 @@ def laid_out(reading: Reading, samples: Samples, sketch: Graph) -> Request:
 
 
 def _has_steps(reading: Reading, samples: Samples, sketch: Graph) -> bool:
-    """A target that stays the same along each sequence, or an array with no gaps, needs no steps of its own."""
+    """A target that is one value for each sequence and given at its end, or an array with no gaps, needs no steps."""
     assert samples.known is not None
-    result, y = sketch.outputs[reserved.RESULT].shape, samples.y[samples.rows]
+    result, rows = sketch.outputs[reserved.RESULT].shape, samples.rows
+    y = samples.y[rows]
     if samples.sequences:
-        return bool(result) and isinstance(result[0], str) and bool((y != y[:, :1]).any())
+        is_single = y.size and (y == y[:, :1]).all() and samples.known[rows, samples.sequences.lengths[rows] - 1].all()
+        return not is_fixed(result[:1]) and not is_single
     inputs = sketch.named_inputs()
     lengths = [inputs[each.name].shape[:1] for each in reading.inputs if each.sequence or each.numbers_rows]
     has_classes = len(result) == y.ndim == 2 and head_of(sketch) == "softmax"

@@ -147,7 +147,7 @@ def request_of(reading: Reading, table: Table, options: FitOptions) -> Request:
         sequence=(sequence[0], sequence[1]) if sequence else None,
         lookups=tuple(Numbering((each.name,)) for each in reading.inputs if each.numbers_rows),
         # Until the formula's sizes show otherwise.
-        stepwise=bool(targets) and (bool(sequence) or (len(targets) == 1 and _is_series(table, targets[0]))),
+        stepwise=bool(sequence) or (len(targets) == 1 and _is_series(table, targets[0])),
         shapes={name: shape for name, shape in stated if len(shape) > 1 and reading.states_shape_of(name)},
     )
 

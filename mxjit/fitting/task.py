@@ -154,7 +154,7 @@ def pose(formula: str, table: Table, options: FitOptions) -> Task:
     observed.check_sizes(samples.rows)
     if options.sigma is not None:
         loss.family.check_takes_sigma()
-    _doubt_padding(samples, draft, network)
+    _doubt_padding(samples, draft)
     doubts = list(curve_of_all_columns(reading, samples, draft, options))
     for text in doubts:
         doubt(text)
@@ -206,12 +206,11 @@ def _programs(
     return compiled.once(sizes, make)
 
 
-def _doubt_padding(samples: Samples, draft: Program, network: bool) -> None:
-    """A network learns from the channel `(present)` to pass over padding. A mean or a recurrence cannot."""
+def _doubt_padding(samples: Samples, draft: Program) -> None:
     if samples.sequences is None or samples.request.masked:
         return
     lengths, shapes = samples.sequences.lengths[samples.rows], draft.shapes("data")
-    padded = [name for name, shape in shapes.items() if shape and not (network and name == samples.request.vector)]
+    padded = [name for name, shape in shapes.items() if shape]
     if padded and lengths.min() < lengths.max():
         doubt(
             f"the sequences have {lengths.min():,} to {lengths.max():,} steps, and the shorter are padded in front,"

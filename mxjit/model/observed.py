@@ -120,6 +120,7 @@ def with_weight(samples: Samples, sample_weight: Any) -> Samples:
 def observe(
     samples: Samples, head: Head | None, transform: Transform | None, sample_weight: Any, sigma: Any
 ) -> Observed:
+    samples.check_same_along_steps(sample_weight, "sample_weight")
     weights = None if sample_weight is None else samples.values(sample_weight, "sample_weight")
     deviations = None if sigma is None else _deviations(samples, sigma)
     if transform is None:

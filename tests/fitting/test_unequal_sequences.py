@@ -99,3 +99,27 @@ def test_formulas_are_compared_step_by_step():
     formulas = ["y_t = a v_t + b", "h_t = α v_t + (1 - α) h_{t-1}; y_t = c h_t"]
     result = mxjit.compare(formulas, smoothed(LENGTHS), "s", folds=2, seed=0, progress=False, **LONG)
     assert result.best.formula == formulas[1] and result.table["score"].min() < 1e-6
+
+
+def test_one_measurement_of_each_sequence_belongs_to_its_own_step():
+    table = smoothed([5] * 20)
+    fit = quick_fit("y_t = a v_t", table.assign(y=3 * table["v"].where(table["step"] == table["id"] % 5)), **LONG)
+    np.testing.assert_allclose([fit.params["a"], fit.metrics["rows"]], [3, 20])
+    with pytest.raises(mxjit.Error, match="differs from the last row of its sequence"):
+        quick_fit("s_t = a v_t", table, sample_weight=np.arange(1.0, 101), **LONG)
+
+
+def test_a_batchs_statistics_are_of_the_real_steps():
+    table, options = smoothed(LENGTHS), {"features": ["v"], "batch_size": 60, "validation": 0, "dtype": "float64"}
+    fit = quick_fit("y = w·mean(BatchNorm(x), axis=0)", table, "last", epochs=1, backend="eager", **options, **LONG)
+    scaled = (table["v"] - fit.preparation.shift[0]) / fit.preparation.scale[0]
+    expected = [0.1 * scaled.mean(), 0.9 + 0.1 * scaled.var()]
+    np.testing.assert_allclose(np.ravel(list(fit.statistics.values())), expected, atol=1e-12)
+
+
+def test_an_autoencoder_of_sequences_answers_for_each_row():
+    table, formula = smoothed(LENGTHS), "h_t = tanh(W x_t + U h_{t-1} + b); x̂_t = V h_t + c"
+    options = {"features": ["v", "s"], "loss": "sum((x - x̂)²)", "validation": 0, "epochs": 1, "backend": "eager"}
+    fit = quick_fit(formula, table, **options, **LONG)
+    errors = fit.predict(table) - table[["v", "s"]].to_numpy()
+    np.testing.assert_allclose(fit.metrics["loss"], np.square(errors).sum() / 60, 1e-5)

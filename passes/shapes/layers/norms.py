@@ -74,7 +74,8 @@ class BatchNorm(_ByChannels):
         own = tuple(index for index in x.indices if index in kept[0].indices)
         stay = {*map(x.indices.index, own), x.lead + _channel_axis(len(shape))}
         pooled = [axis for axis in range(x.node.rank) if axis not in stay]
-        count = ops.over_rows(training.present) * ops.count_of([x.node.shape[axis] for axis in pooled], "f64")
+        # Within the sum, since masking gives each row a length of its own.
+        count = ops.over_rows(training.present * ops.count_of([x.node.shape[axis] for axis in pooled], "f64"))
 
         def moment(terms: Node, running: Value) -> tuple[Node, Node]:
             """The batch's, and the one that is in force, ready to broadcast."""
