@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 from mxjit.ir import notation, ops
 from mxjit.ir.errors import Error, FormulaError, Label, ShapeError
@@ -46,8 +47,8 @@ class Emitter(Entries):
         self._streams = itertools.count()
         self.inputs: dict[Node, Node] = {}
         self.loops: dict[Node, OpenLoop] = {}
-        # The nodes that need an earlier step of a state, with the time index of their loop.
-        self.inside: dict[Node, Node] = {}
+        # The time indices of the loops that each node is computed in, from the outermost on.
+        self.inside = _loops_around(self.graph.nodes)
         self._histories: dict[tuple[Node, str], Value] = {}
         self._finals: dict[tuple[Node, str], Value] = {}
         for node in self.graph.nodes:
@@ -62,30 +63,27 @@ class Emitter(Entries):
         if node.op is notation.recurrence:
             self._close(node)
             return
-        times = {self.inside[arg] for arg in node.args if arg in self.inside}
-        if len(times) > 1:
-            raise FormulaError("a recurrence cannot run inside the step of another")
-        if times or node.op is notation.previous:
-            self.inside[node] = times.pop() if times else node.args[0]
         self.values[node] = self._value(node)
         if self.values[node].node.rank > MAX_AXES:
             raise ShapeError(f"this value has more than {MAX_AXES} indices and axes")
 
     def _operand(self, arg: Node, user: Node) -> Value:
-        """An operand as its user sees it: within a loop, only the current step."""
-        value, time = self.values[arg], self.inside.get(user)
-        return value if time is None else self._current(value, time)
+        """An operand as its user sees it: within loops, only the current step."""
+        return reduce(self._current, self.inside[user], self.values[arg])
 
     def _current(self, value: Value, time: Node) -> Value:
         if time not in value.indices:
             return value
-        loop = self.loops[time]
+        loop, others = self._loop(time), tuple(index for index in value.indices if index is not time)
+        if value.node.op is ops.transpose and value.node.attrs["order"][0] == 0 and value.indices[0] is time:
+            step = self._current(Value(value.node.args[0], (time,)), time).node  # so that `x W_lᵀ` moves no weights
+            return Value(ops.transposed(step, [axis - 1 for axis in value.node.attrs["order"][1:]]), others)
         if value.node not in loop.stepped:
             sequence = ops.move_axis(value.node, value.indices.index(time), 0)
             step = ops.step_of(sequence)
             loop.steps[step] = sequence
             loop.stepped[value.node] = Value(step)
-        return Value(loop.stepped[value.node].node, tuple(index for index in value.indices if index is not time))
+        return Value(loop.stepped[value.node].node, others)
 
     def _value(self, node: Node) -> Value:
         match node.op:
@@ -139,33 +137,34 @@ class Emitter(Entries):
 
     def _dropout(self, node: Node, x: Value) -> Value:
         """Each step of a loop has draws of its own."""
-        time, stream = self.inside.get(node), node.attrs["stream"]
-        draws = self.training.uniform((self.count(time), *x.node.shape) if time else x.node.shape, stream)
-        draws = self._current(Value(draws, (time,)), time).node if time else draws
+        times = self.inside[node]
+        drawn = self.training.uniform((*map(self.count, times), *x.node.shape), node.attrs["stream"])
+        draws = reduce(self._current, times, Value(drawn, times)).node
         return x.holding(self.training.dropout(x.node, draws, node.attrs["rate"]))
 
     def _layer(self, node: Node, args: Sequence[Value]) -> Value:
-        value, time = LAYERS[node.op](node).build(args, self.shape(node), self.training), self.inside.get(node)
+        value = LAYERS[node.op](node).build(args, self.shape(node), self.training)
         for read, seen in self.training.observed:
-            if time:
-                self.loops[time].observed.append((read, seen, node.attrs["momentum"]))
-            else:
-                self._update(read, seen, node.attrs["momentum"])
+            self._update(read, seen, node.attrs["momentum"], self.inside[node])
         self.training.observed.clear()
         return value
 
-    def _update(self, read: Node, seen: Value, momentum: float) -> None:
+    def _update(self, read: Node, seen: Value, momentum: float, times: Sequence[Node]) -> None:
+        """Within loops, that waits until they have ended."""
         symbol = symbol_behind(read)
         if symbol is None or symbol.attrs["role"] != "statistic":
             raise FormulaError(f"{self.name(read)} is no statistic, so batch_norm cannot update it", at=read.span)
-        self.training.update(read, self.inputs[symbol], seen, momentum)
+        if times:
+            self._loop(times[-1]).observed.append((read, seen, momentum))
+        else:
+            self.training.update(read, self.inputs[symbol], seen, momentum)
 
     def _element(self, node: Node) -> Value:
         array = node.args[0]
         value = self._operand(array, node)
         for axis in range(len(node.args) - 1):
             start, strides = self.position(node, axis)
-            if any(stride.index is self.inside.get(array) for stride in strides):
+            if any(stride.index in self.inside[array] for stride in strides):
                 raise FormulaError(f"within its recurrence, {self.name(node)} takes its step twice")
             if axis == 0 and array.op is notation.history and not strides and self._is_final(array, start):
                 value = self._finals[array.args[0], array.attrs["state"]]
@@ -200,11 +199,17 @@ class Emitter(Entries):
         kept = value.lead - len(indices)
         return Value(reduced(node.attrs["function"], value.node, range(kept, value.lead)), value.indices[:kept])
 
-    def _earlier(self, time: Node, state: str, lag: int) -> Value:
+    def _loop(self, time: Node) -> OpenLoop:
         if time not in self.loops:
-            node = next(user for user in self.graph.users[time] if user.op is notation.recurrence)
-            self.loops[time] = OpenLoop(node, {index: self.count(index) for index in self._free[node]})
-        loop = self.loops[time]
+            node = next(
+                user for user in self.graph.users[time] if user.op is notation.recurrence and user.args[0] is time
+            )
+            outer = (index for index in self._free[node] if index not in self.inside[node])
+            self.loops[time] = OpenLoop(node, {index: self.count(index) for index in outer})
+        return self.loops[time]
+
+    def _earlier(self, time: Node, state: str, lag: int) -> Value:
+        loop = self._loop(time)
         if (state, lag) not in loop.earlier:
             shape = (*loop.outer.values(), *map(self.solved, self.sizes.states[state]))
             loop.earlier[state, lag] = Value(ops.local(Type("f64", shape)), tuple(loop.outer))
@@ -212,26 +217,26 @@ class Emitter(Entries):
 
     def _close(self, node: Node) -> None:
         time, states = node.args[0], node.attrs["states"]
-        if any(self.inside.get(arg, time) is not time for arg in node.args):
-            raise FormulaError("a recurrence cannot run inside the step of another")
         starts = iter(node.args[1 + len(states) :])
         carries: list[ops.Carry] = []
         kept, newest = {}, {}
         for state, arg, lags in zip(states, node.args[1:], node.attrs["lags"], strict=False):
             shape, loop = self._earlier(time, state, 1).shape, self.loops[time]
-            following = spread(self._current(self.values[arg], time), loop.outer, shape).node
+            following = spread(self._current(self._operand(arg, node), time), loop.outer, shape).node
             if not lags or self._needs_every_step(node, state):
                 kept[state] = following
             newest[state] = len(carries)
             for lag in range(1, lags + 1):
                 current = self._earlier(time, state, lag).node
-                carries.append(ops.Carry(current, spread(self.values[next(starts)], loop.outer, shape).node, following))
+                carries.append(
+                    ops.Carry(current, spread(self._operand(next(starts), node), loop.outer, shape).node, following)
+                )
                 following = current
         length, outer = self.count(time), tuple(loop.outer)
         each_step = [*kept.values(), *(seen.node for _, seen, _ in loop.observed)]
         finals, stacked = ops.Loop(carries, loop.steps, each_step, length, node.attrs["reverse"]).closed()
         for (read, seen, momentum), history in zip(loop.observed, stacked[len(kept) :], strict=True):
-            self._update(read, Value(history, (time, *seen.indices)), momentum)
+            self._update(read, Value(history, (time, *seen.indices)), momentum, self.inside[node])
         for state, history in zip(kept, stacked, strict=False):
             self._histories[node, state] = Value(ops.move_axis(history, 0, len(outer)), outer)
         for state, lags in zip(states, node.attrs["lags"], strict=True):
@@ -269,6 +274,20 @@ def _factors(product: Node, limit: int = 32) -> list[Node]:
         else:
             factors.append(node)
     return factors
+
+
+def _loops_around(nodes: Sequence[Node]) -> dict[Node, tuple[Node, ...]]:
+    """A node is in the loops whose earlier steps it needs, and in those that these loops are in."""
+    needed: dict[Node, frozenset[Node]] = {}
+    for node in nodes:
+        times = frozenset[Node]().union(*(needed[arg] for arg in node.args if node.op is not notation.length))
+        own = frozenset(node.args[:1])
+        needed[node] = own if node.op is notation.previous else times - own if node.op is notation.recurrence else times
+    # An outer loop ends after those within it.
+    nests: dict[Node, tuple[Node, ...]] = {}
+    for loop in (node for node in reversed(nodes) if node.op is notation.recurrence):
+        nests[loop.args[0]] = (*max(map(nests.__getitem__, needed[loop]), key=len, default=()), loop.args[0])
+    return {node: max(map(nests.__getitem__, times), key=len, default=()) for node, times in needed.items()}
 
 
 def _free_indices(nodes: Sequence[Node]) -> dict[Node, tuple[Node, ...]]:

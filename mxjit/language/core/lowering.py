@@ -15,7 +15,7 @@ from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node, at
 from mxjit.ir.types import Array
 from mxjit.language import tree
-from mxjit.language.core.expressions import Expressions, Indices, first_of, literal
+from mxjit.language.core.expressions import Expressions, first_of, literal
 from mxjit.language.core.statements import Declaration, Definition, Loop, Model, Target
 from mxjit.language.core.words import FUNCTIONS, ROLES
 from mxjit.model.program import Init
@@ -52,7 +52,7 @@ def lower(model: Model, outputs: Mapping[str, tree.Symbol]) -> Lowered:
 
 @dataclass
 class _Running:
-    """The loop whose body is being lowered."""
+    """A loop whose body is being lowered."""
 
     loop: Loop
     time: Node
@@ -72,28 +72,42 @@ class _Statements(Expressions):
         # The sizes and the starting values of each state whose loop is still to end.
         self.states: dict[str, list[Node]] = {}
         self.starts: dict[str, list[Definition]] = {}
-        self.running: _Running | None = None
+        self.running: list[_Running] = []
 
     def run(self, model: Model, outputs: Mapping[str, tree.Symbol]) -> Lowered:
         for statement in model.statements:
-            with at(statement.span):
-                if isinstance(statement, Declaration):
-                    self._declare(statement)
-                elif isinstance(statement, Loop):
-                    self._loop(statement)
-                elif statement.symbol.name in self.states:
-                    self.starts[statement.symbol.name].append(statement)
-                else:
-                    value = self._defined(statement, {}, statement.positions)
-                    self._introduce(statement.symbol)
-                    self.firsts[statement.symbol.name] = tuple(map(first_of, statement.ranges))
-                    self._bind(statement.symbol.name, value)
+            self._statement(statement)
         for name in self.states:
             raise FormulaError(f"no loop defines the state {name}", at=self.lowered.places[name][0])
         values = {name: self.value(symbol, {}) for name, symbol in outputs.items()}
         self.lowered.graph = Graph(tuple(self.symbols), values, self.names)
         self.lowered.transform = _transform(model.target, model.results[0]) if model.target else None
         return self.lowered
+
+    def _statement(self, statement: Declaration | Definition | Loop) -> None:
+        running = self.running[-1] if self.running else None
+        with at(statement.span):
+            if isinstance(statement, Loop):
+                self._loop(statement)
+            elif isinstance(statement, Declaration):
+                if running and statement.role != "state":
+                    raise FormulaError("only a state can be declared inside a loop", at=statement.span)
+                self._declare(statement)
+            elif running and (name := statement.symbol.name) in running.earlier:
+                running.current[name] = value = self._defined(statement, statement.positions[1:])
+                self.names.setdefault(value, f"{name}[{running.loop.steps.index}]")
+                self.rank(value)
+            elif statement.symbol.name in self.states:
+                self.starts[statement.symbol.name].append(statement)
+            else:
+                value = self._defined(statement, statement.positions)
+                self._introduce(statement.symbol)
+                self.firsts[statement.symbol.name] = tuple(map(first_of, statement.ranges))
+                self._bind(statement.symbol.name, value)
+
+    @property
+    def _times(self) -> dict[str, Node]:
+        return {each.loop.steps.index: each.time for each in self.running}
 
     def check_unused(self, name: str, place: Span) -> None:
         if name in self.lowered.places:
@@ -107,8 +121,8 @@ class _Statements(Expressions):
             help = suggestion(name, list(self.lowered.places)[:40], "names so far")
             raise FormulaError(f"{name} is not declared or defined above", at=symbol.span, help=help)
         self.lowered.places[name].append(symbol.span)
-        if self.running and name in self.running.earlier:
-            step = self._step(self.running, symbol, positions)
+        for running in (each for each in self.running if name in each.earlier):
+            step = self._step(running, symbol, positions)
             return self.entries(step, positions[1:], self.firsts[name][1:], padded=padded)
         if name in self.functions:
             raise FormulaError(f"{name} is a function", at=symbol.span, help=f"call it, as in {name}(x)")
@@ -162,11 +176,12 @@ class _Statements(Expressions):
             case (tree.Keyword("equal", value),):
                 self.lowered.constants[name] = _array(value)
 
-    def _defined(self, definition: Definition, indices: Indices, positions: Sequence[tree.Expr]) -> Node:
+    def _defined(self, definition: Definition, positions: Sequence[tree.Expr]) -> Node:
         if list(positions) != [tree.Symbol(each.index) for each in definition.ranges]:
             help = "write them as in u[i, j] = … for i = 1..3, j = 1..4"
             problem = f"the indices of {definition.symbol.name} and their ranges do not match"
             raise FormulaError(problem, at=definition.symbol.span, help=help)
+        indices = self._times
         own = self.bound(definition.ranges, indices, "free")
         value, name = self.value(definition.value, {**indices, **own}), definition.symbol.name
         self.lowered.defined.add(name)
@@ -177,10 +192,12 @@ class _Statements(Expressions):
         return notation.shaped(array, *self.states[name]) if name in self.states else array
 
     def _loop(self, loop: Loop) -> None:
-        letter = loop.steps.index
-        indices = self.bound([loop.steps], {}, "time")
-        self.running = running = _Running(loop, indices[letter])
-        for each in loop.body:
+        letter, running = loop.steps.index, _Running(loop, self.bound([loop.steps], {}, "time")[loop.steps.index])
+        if letter in self._times:
+            raise FormulaError(f"{letter} is already an index here", at=loop.span, help="use another letter")
+        # The states of a loop within this one are gone after each step, and are not written with it.
+        inner = loop.states
+        for each in (each for each in loop.body if isinstance(each, Definition) and each.symbol.name not in inner):
             name = each.symbol.name
             if name not in self.states or name in running.earlier:
                 self._introduce(each.symbol)
@@ -188,12 +205,11 @@ class _Statements(Expressions):
                 help = f"write {name}[{letter}] = …"
                 raise FormulaError(f"in this loop, {name} needs the step {letter}", at=each.span, help=help)
             running.earlier[name], self.firsts[name] = {}, tuple(map(first_of, (loop.steps, *each.ranges)))
-        for each in loop.body:
-            with at(each.span):
-                running.current[each.symbol.name] = value = self._defined(each, indices, each.positions[1:])
-            self.names.setdefault(value, f"{each.symbol.name}[{letter}]")
-            self.rank(value)
-        self.running = None
+        self.running.append(running)
+        for statement in loop.body:
+            self._statement(statement)
+        self.running.pop()
+        self.values = {name: value for name, value in self.values.items() if name not in inner}
         self._close(running)
 
     def _step(self, running: _Running, symbol: tree.Symbol, positions: Sequence[Node]) -> Node:
@@ -217,6 +233,8 @@ class _Statements(Expressions):
 
     def _close(self, running: _Running) -> None:
         sizes = {name: self.states[name] for name in list(self.states) if name in running.current}
+        if self.running and not sizes.keys() <= set(self.running[-1].loop.states):
+            raise FormulaError("the states of a loop within another are declared in that other", at=running.loop.span)
         if not sizes:
             raise FormulaError("this loop defines no state", at=running.loop.span, help="declare one above it")
         lags = {name: max(running.earlier[name], default=0) for name in sizes}
@@ -243,7 +261,7 @@ class _Statements(Expressions):
             lag = step - last if running.loop.backwards else first - step
             if lag.terms or not 0 < lag.constant <= lags or lag.constant in found:
                 raise FormulaError(f"the loop never reads this value of {name}", at=each.span)
-            found[lag.constant] = self._defined(each, {}, each.positions[1:])
+            found[lag.constant] = self._defined(each, each.positions[1:])
         if len(found) < lags:
             help = f"above the loop, give each step that it reads before its first, as in {name}[0] = 0"
             raise FormulaError(f"the state {name} lacks a starting value", at=self.lowered.places[name][0], help=help)

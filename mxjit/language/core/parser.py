@@ -112,7 +112,7 @@ class _Builder(Transformer[Token, Model]):
         positions, value, *ranges = parts
         return Definition(symbol, positions[1:-1], value, ranges[0] if ranges else (), span=_span(symbol, value))
 
-    def loop(self, steps: Range | list[Range], *body: Definition) -> Loop:
+    def loop(self, steps: Range | list[Range], *body: Declaration | Definition | Loop) -> Loop:
         rising = steps[0] if isinstance(steps, list) else steps
         return Loop(rising, rising is not steps, body, span=rising.span)
 

@@ -179,21 +179,24 @@ class _Printer:
 
     def _indices(self, node: Node) -> list[Node]:
         """Those that a value depends on, its loop's step first."""
-        time = [self.found.inside[node]] if node in self.found.inside else []
-        return [*time, *(index for index in self.found.values[node].indices if isinstance(index, Node))]
+        return [
+            *self.found.inside[node][-1:],
+            *(index for index in self.found.values[node].indices if isinstance(index, Node)),
+        ]
 
     def _letters(self) -> dict[Node, str]:
         """Indices keep their letters, unless a symbol or an index beside them has the same."""
         beside: dict[Node, set[Node]] = {node: set() for node in self.graph.nodes if node.op is notation.index}
         for node in (node for node in self.uses if node.op is not notation.recurrence):
             binds = node.args[1:] if node.op in (notation.tabulate, notation.reduce) else ()
-            together = [*self._indices(node), *binds]
+            together = [*self.found.inside[node], *self._indices(node), *binds]
             for index in together:
                 beside[index].update(together)
         for time, loop in self.found.loops.items():
-            for index in loop.outer:
+            around = [*loop.outer, *self.found.inside[loop.node]]
+            for index in around:
                 beside[time].add(index)
-                beside[index].update([time, *loop.outer])
+                beside[index].update([time, *around])
         letters: dict[Node, str] = {}
         for index, others in beside.items():
             own, used = index.attrs["name"].rstrip("'"), self.taken | {letters.get(other) for other in others}
@@ -218,7 +221,9 @@ class _Printer:
     def _plan_state(self, state: str, value: Node, time: Node) -> None:
         """Where it can, the equation of a state is that of its value."""
         outer = list(self.found.loops[time].outer)
-        is_own = self._indices(value) == [time, *outer] and value in self.found.inside and value not in self.state_of
+        is_own = (
+            self._indices(value) == [time, *outer] and time in self.found.inside[value] and value not in self.state_of
+        )
         if is_own and value.op is not notation.previous:
             self.state_of[value] = state
         own = value.args[1:] if self.state_of.get(value) == state and value.op is notation.tabulate else ()
@@ -250,30 +255,30 @@ class _Printer:
 
     def _define(self, node: Node, value: Text, own: Sequence[Node] = ()) -> None:
         name = spelt(self.names.get(self.state_of.get(node, node)) or self._new_name("u"))
-        indices, time = self._indices(node), self.found.inside.get(node)
+        indices, stepped = self._indices(node), bool(self.found.inside[node])
         letters = tuple(self.letters[index] for index in indices)
         self.arrays[node] = _Array(name, letters, tuple(map(self._first, own)))
-        if time is None:
-            self.lines.append(self._equation(name, (), [*indices, *own], value))
-        else:
-            self.bodies[time].append(self._equation(name, letters[:1], [*indices[1:], *own], value))
+        self._lines_at(node).append(self._equation(name, letters[:stepped], [*indices[stepped:], *own], value))
+
+    def _lines_at(self, node: Node) -> list[str]:
+        times = self.found.inside[node]
+        return self.bodies[times[-1]] if times else self.lines
 
     def _close(self, loop: Node) -> None:
-        time, backwards = loop.args[0], loop.attrs["reverse"]
+        time, backwards, lines = loop.args[0], loop.attrs["reverse"], self._lines_at(loop)
         outer, body, operands = list(self.found.loops[time].outer), self.bodies[time], self._operands(loop)
         first, last, starts = self._first(time), self._last(time), iter(operands[len(loop.attrs["states"]) :])
         for state, value, lags in zip(loop.attrs["states"], operands, loop.attrs["lags"], strict=False):
             name, shape = self.states[state].name, tuple(map(self.found.solved, self.found.sizes.states[state]))
-            self.lines.append(f"state {name} ∈ {self.space((*map(self.found.count, outer), *shape))}")
+            lines.append(f"state {name} ∈ {self.space((*map(self.found.count, outer), *shape))}")
             for lag in range(1, lags + 1):
                 step, start = self._last(time, lag) if backwards else str(first - lag), next(starts)
-                self.lines.append(
-                    self._equation(name, [step], outer if self._indices(start) else (), self.texts[start])
-                )
+                ranged = outer if self.found.values[start].indices and outer else ()
+                lines.append(self._equation(name, [step], ranged, self.texts[start]))
             if self.state_of.get(value) != state:
                 body.append(self._equation(name, [self.letters[time]], outer, self.texts[value]))
         steps = f"{self.letters[time]} = {last} down to {first}" if backwards else self._ranges([time])
-        self.lines += [f"for {steps}", *(f"    {line}" for line in body), "end"]
+        lines += [f"for {steps}", *(f"    {line}" for line in body), "end"]
 
     def _history(self, node: Node) -> _Array:
         """Every step of a state. In the text its step comes before any outer indices, and in the graph after them."""
@@ -282,8 +287,9 @@ class _Printer:
         if not (outer := list(self.found.loops[time].outer)):
             return _Array(state.name, (), firsts)
         name = spelt(self._new_name(f"{self.names[node.attrs['state']]}_steps"))
-        self.lines.append(self._equation(name, (), [*outer, time], state.text()))
-        return _Array(name, state.indices[1:], firsts[:1])
+        step = [self.letters[each] for each in self.found.inside[node][-1:]]
+        self._lines_at(node).append(self._equation(name, step, [*outer, time], state.text()))
+        return _Array(name, (*step, *state.indices[1:]), firsts[:1])
 
     def _text(self, node: Node, operands: Sequence[Text]) -> Text:
         found, attrs = self.found, dict(node.attrs)

@@ -36,7 +36,12 @@ class Definition(Node):
 class Loop(Node):
     steps: Range
     backwards: bool
-    body: tuple[Definition, ...]
+    body: tuple[Declaration | Definition | Loop, ...]
+
+    @property
+    def states(self) -> list[str]:
+        """Those that its body declares, for the loops within it."""
+        return [each.symbol.name for each in self.body if isinstance(each, Declaration)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,13 +27,14 @@ def convolved(graph: Resolved, product: Node, factors: Sequence[Node]) -> Node |
     return _star_convolves(graph, kernel, x) if fits and (product.attrs.get("star") or axes == 4) else None
 
 
-@rule(STRUCTURE, "y = W ∗ x", "y = W * x; W ∈ ℝ^{d × 2 × 3 × 3}", leaves="y = a ∗ x", data={"x": (2, 5, 5)})
+@rule(STRUCTURE, "y = W ∗ x", "y = W ∗ x; W ∈ ℝ^{4 × 2 × 3 × 3}", leaves="y = a ∗ x", data={"x": (2, 5, 5)})
 def _star_convolves(graph: Resolved, kernel: Node, x: Node) -> Node:
     """`W ∗ x` on an image, or with a kernel of three axes, is PyTorch's convolution, by default of 3 × 3."""
     dims, size = graph.forms[kernel].rank - 2, None if graph.is_laid_out(kernel) else KERNEL_SIZE
-    kind = f"a {size} × {size} convolution" if size else "a convolution"
-    chosen = f"{graph.name(kernel)} ∗ {graph.name(x)} is {kind} with no padding"
-    guess(chosen, "give the kernel a shape, or write Conv(x, …) for more options", kernel.span)
+    if size or dims == 1:
+        kind = f"{size} × {size}" if size else f"along its {'last' if graph.leaning.channels_first else 'first'} axis"
+        chosen = f"{graph.name(kernel)} ∗ {graph.name(x)} is a convolution, {kind}, with no padding"
+        guess(chosen, "give the kernel a shape, or write Conv(x, …) for more options", kernel.span)
     is_turned = dims == 1 and graph.leaning.channels_first
     x = graph.add(notation.transposed(x), 2) if is_turned else x
     node = graph.add(notation.convolve(x, kernel, dims=dims, size=size, **notation.CONVOLUTION), dims + 1, learnt=True)

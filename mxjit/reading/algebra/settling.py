@@ -134,6 +134,7 @@ def _attempt(graph: Graph, given: Shapes, task: Task, leaning: Leaning) -> Infer
         for name in tasks:
             tasks[name].check(inference.typed.outputs[name].shape, core.outputs[name].span)
         _zero_outside_an_array(inference)
+        _first_rows_of_a_table(inference)
         _square_data_under_weights(ranked, inference)
         _width_is_learnt(inference, given)
     keep(*guesses)
@@ -199,3 +200,12 @@ def _zero_outside_an_array(inference: Inference) -> None:
         entry, array = (brief(node, inference.core.names) for node in (read, read.args[0]))
         otherwise = "give the index bounds to leave those terms out"
         guess(f"{entry} is zero where it falls outside {array}", otherwise, read.span)
+
+
+@rule(STRUCTURE, "y_t = x_t + P_t", "y = x + P[:3]", leaves="y = x + P[:3]", shapes={"x": (3,), "P": (8,)})
+def _first_rows_of_a_table(inference: Inference) -> None:
+    """A parameter that is read at each step t may have more rows than there are steps."""
+    for read in (node for node in inference.core.nodes if "first_rows" in node.attrs):
+        if (rows := inference.found.shape(read.args[0])[0]) != inference.found.count(read.args[1]):
+            table = brief(read.args[0], inference.core.names)
+            guess(f"of the {rows} rows of {table}, the first are read", "give it a row for each step", read.span)

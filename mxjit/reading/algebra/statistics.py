@@ -69,7 +69,7 @@ def _variance(graph: Resolved, x: Node, axis: int | None, keep: bool, correction
 
 @rule(STRUCTURE, "y = x/Σ_i x_i", "y = x/sum(x, axis=-1)", leaves="y = Σ_i x_i", **_ROWS)
 def sum_within_each_row(graph: Graph, forms: Mapping[Node, Form]) -> Graph:
-    """A sum over the entries of a vector that goes back into that vector, as in a norm, is taken for each step."""
+    """A sum over the entries of a vector that goes back into the steps, as in a norm or a gate, is taken for each."""
     reads: dict[Node, list[Node]] = {}
     for node in graph.nodes:
         form = forms.get(node.args[0]) if node.op is notation.element and len(node.args) == 2 else None
@@ -77,6 +77,11 @@ def sum_within_each_row(graph: Graph, forms: Mapping[Node, Form]) -> Graph:
             reads.setdefault(node.args[0], []).append(node)
     starts: dict[Node, int] = {}
     for vector, entries in reads.items():
+        if forms[vector].stack and any(_weighs_each_row(entry, graph.users, forms) for entry in entries):
+            starts |= dict.fromkeys(entries, forms[vector].rank - 1)
+            chosen = f"{brief(entries[0], graph.names)} is one number for each step"
+            guess(chosen, "write its index as t to pick a step", entries[0].span)
+            continue
         sums = _sums_of(vector, entries, graph.users, forms)
         if total := next((each for each in sums if _goes_back(each, vector, entries, graph.users)), None):
             name, by_features = brief(vector, graph.names), forms[vector].stack or _counts_features(total)
@@ -88,6 +93,12 @@ def sum_within_each_row(graph: Graph, forms: Mapping[Node, Form]) -> Graph:
                     f"the sum adds up the rows of {name}", "write it in lower case to sum each", total.span, warn=True
                 )
     return RowByRow(graph, forms, starts).rewritten() if starts else graph
+
+
+def _weighs_each_row(entry: Node, users: Users, forms: Mapping[Node, Form]) -> bool:
+    """Whether it multiplies a vector for each step, as the gate in `Σ_i g_i FFN_i(x)` does."""
+    factors = (arg for user in users[entry] if user.op is notation.product for arg in user.args)
+    return entry.args[1].attrs.get("kind") == "sum" and any(forms.get(each, Form(0)).stack for each in factors)
 
 
 def _is_entry(position: Node) -> bool:

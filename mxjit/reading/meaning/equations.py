@@ -24,6 +24,8 @@ from mxjit.reading.meaning.references import Definition, Index, IndexedCall, Ref
 from mxjit.reading.options import Options
 from mxjit.reading.rules import ROLE, STRUCTURE, guess, rule
 
+# A table with a row for each of these may be longer than the sequence.
+_POSITIONS = ((Index("t"),), (Index("pos"),))
 _ONE_LESS_PI = tree.Sum(("+", "-"), (tree.Number(1.0), Reference("pi")))  # type: ignore[arg-type]
 
 
@@ -119,7 +121,6 @@ class Equations(Expressions):
 
     def _run(self, function: tuple[str, ...], scope: Scope) -> None:
         """Lower the equations of one call of a function, or those that stand outside all functions."""
-        outer = self._loop
         for group in self.plan.groups:
             definitions = [self.plan.definitions[name] for name in group]
             if not (set(function) & set(definitions[0].within) if function else not definitions[0].within):
@@ -133,7 +134,6 @@ class Equations(Expressions):
                 self._recurrence(definitions, scope)
             elif group[0] not in self.plan.functions:
                 self._define(definitions[0], scope)
-        self._loop = outer
 
     def new_stream(self) -> int:
         self.shared.streams += 1
@@ -203,10 +203,14 @@ class Equations(Expressions):
             self._symbols[key] = self.values.get(node.name) or self._declared(node.name, self._symbol(node))
         if node.name in self.plan.definitions and node.positions:
             return self._defined_element(node, scope)
+        if node.positions[:1] in _POSITIONS and node.name not in self.plan.inputs:
+            return self._element(self._symbols[key], node.positions, scope, first_rows=True)
         return self._element(self._symbols[key], node.positions, scope)
 
-    def _element(self, array: Node, positions: Sequence[tree.Node], scope: Scope) -> Node:
-        return notation.element(array, *(self.lower(each, scope) for each in positions)) if positions else array
+    def _element(self, array: Node, positions: Sequence[tree.Node], scope: Scope, **attrs: bool) -> Node:
+        return (
+            notation.element(array, *(self.lower(each, scope) for each in positions), **attrs) if positions else array
+        )
 
     def _defined_element(self, node: Reference, scope: Scope) -> Node:
         """Reads allow for a left side such as `h_{t+1}`, and for a value given for the step before the first."""
@@ -329,7 +333,7 @@ class Equations(Expressions):
         loop = Recurrence(self.plan, group, states, self.shared.options.constants)
         with at(self.place(group[0])):
             time = self._index_to(loop.last_step(), loop.letter, "time")
-        self._loop = loop, time
+        outer, self._loop = self._loop, (loop, time)
         for definition in loop.order:
             with at(self.place(definition.right)):
                 others = self._indices(definition, without=[loop.letter])
@@ -337,7 +341,7 @@ class Equations(Expressions):
             loop.current[definition.name] = value
             if value.op not in (ops.input_, notation.previous):
                 self.shared.names.setdefault(value, f"{states[definition.name]}[{loop.letter}]")
-        self._loop = None
+        self._loop = outer
         first = self._first(group[0])
         starts = {name: {first - k: value for k, value in self._entries.get(name, {}).items()} for name in states}
         with at(self.place(group[0])):

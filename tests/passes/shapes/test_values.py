@@ -6,11 +6,12 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mxjit.ir import ops
+from mxjit.ir import notation, ops
 from mxjit.ir.graph import Graph
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.types import Type
-from mxjit.passes.shapes.values import Stride, Value, read_axis, sum_of_product
+from mxjit.passes.shapes.reads import Stride, read_axis
+from mxjit.passes.shapes.values import Value, sum_of_product
 
 SIZES = {"i": 2, "j": 3, "k": 4, "l": 5}
 
@@ -26,7 +27,8 @@ def declared(name, array):
 @given(st.integers(-8, 8), st.lists(st.tuples(st.sampled_from([-2, -1, 1, 2, 3]), st.integers(1, 4)), max_size=3))
 def test_a_read_gives_each_position_or_zero(start, moves):
     x = np.arange(1.0, 8)
-    strides = {name: Stride(name, *move) for name, move in zip("ijk", moves, strict=False)}
+    indices = (notation.index(name=name, kind=kind) for name, kind in zip("ijk", ("sum", "free", "sum"), strict=True))
+    strides = {index: Stride(index, *move) for index, move in zip(indices, moves, strict=False)}
     value = read_axis(Value(declared("x", x)), start, list(strides.values()))
     found, order = computed(value, {"x": x}), [strides[index] for index in value.indices]
     for place in itertools.product(*(range(stride.count) for stride in order)):

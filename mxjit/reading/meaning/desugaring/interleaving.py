@@ -79,7 +79,13 @@ def _part(left: tree.Subscript, equation: tree.Equation) -> _Part | None:
     return found and _Part(*found, tuple(letters), equation)
 
 
-@rule(STRUCTURE, "z_{2j} = j; z_{2j+1} = x_j", "z_{2j-1} = j - 1; z_{2j} = x_j", leaves="z_j = j x_j", data={"x": (3,)})
+@rule(
+    STRUCTURE,
+    "z_{2j} = j; z_{2j+1} = x_j",
+    "z_{2j} = j; z_{2j+1} = x_j; j = 0, …, 2",
+    leaves="z_j = j x_j",
+    data={"x": (3,)},
+)
 def _interleaved(
     name: str, parts: Sequence[_Part], domains: dict[str, tree.Range], strided: set[tree.Node]
 ) -> tree.Equation:

@@ -34,7 +34,10 @@ class _Lookups:
 
     def __post_init__(self) -> None:
         equations, options = self.formula.equations, self.options
-        self.data = {*(options.inputs or ()), *options.columns}
+        arguments = (
+            name for each in equations if isinstance(each.left, tree.Signature) for name in each.left.arguments
+        )
+        self.data = {*(options.inputs or ()), *options.columns, *filter(None, map(tree.name_of, arguments))}
         self.defined = {tree.name_of(each.left) for each in equations if each.left}
         self.arrays = {_stem(each.left) for each in equations if each.left}
         self.declared = {name for each in self.formula.declarations for name in map(tree.name_of, each.symbols)}
