@@ -82,6 +82,7 @@ FUNCTIONS: dict[str, Function] = {
     "elu": Function(1, 2),
     "selu": Function(),
     "gelu": Function(),
+    "gelu_tanh": Function(spellings="gelunew"),
     "silu": Function(1, 2, "swish"),  # silu(x, β)
     "mish": Function(),
     "softplus": Function(),

@@ -27,6 +27,8 @@ T = TypeVar("T")
 class ExplicitReading(Reading):
     def _read(self) -> None:
         model = core.parse(self.formula)
+        self.parsed = model.as_formula(self.formula)
+        self._note_wanted(self.parsed)
         defined = {node.symbol.name: node.symbol for node in model.statements if not isinstance(node, Loop)}
         asked = list(_by_symbol("results", dict.fromkeys(self._options.results), list(defined)))
         results = [defined[name] for name in asked] or model.results
@@ -37,7 +39,7 @@ class ExplicitReading(Reading):
         }
         self._lowered = lowered = core.lower(model, outputs)
         self.results = tuple(each.name for each in results) if asked or results[1:] else ()
-        self.parsed, self.graph = model.as_formula(self.formula), lowered.graph
+        self.graph = lowered.graph
         self.result = self.left_side = results[0].name
         self.transform = None
         if model.target and lowered.transform and results[0] == model.results[0]:

@@ -35,6 +35,7 @@ class PastedReading(Reading):
             self.parsed = syntax.parse(
                 self.formula, names=(*options.spellings, *options.results), functions=options.functions
             )
+            options = self._note_wanted(self.parsed)
             self._plan = plan_formula(self.parsed, options)
         # Each index of `y_{it}` may number the rows. In a table they all do; elsewhere, those that have no axis.
         self._within: list[Lowered] = []

@@ -13,7 +13,6 @@ from mxjit.language import core, tree
 from mxjit.language.vocabulary import function_named
 from mxjit.reading import syntax
 from mxjit.reading.explicit import ExplicitReading
-from mxjit.reading.losses import names_in_loss
 from mxjit.reading.options import checked_names, checked_options
 from mxjit.reading.pasted import PastedReading
 from mxjit.reading.reading import Reading
@@ -57,7 +56,6 @@ def read(
             function_named(name) or canonical_name(name): name for name in checked_names("functions", functions) or ()
         },
         loss=loss,
-        wanted=frozenset(names_in_loss(loss, options.spellings) if loss else ()),
     )
     if core.is_explicit(formula):
         explicit = ExplicitReading(formula, options)

@@ -22,7 +22,7 @@ from mxjit.passes.shapes import Inference
 from mxjit.passes.shapes.lookups import lookups_by_input, symbol_behind
 from mxjit.reading.algebra import Probe, Task, check_calls
 from mxjit.reading.explanation import explain
-from mxjit.reading.losses import Objective
+from mxjit.reading.losses import Objective, names_in_loss
 from mxjit.reading.options import OpenShape, Options, checked_sizes, kept_value, open_shape
 from mxjit.reading.reporting import announce, reporting
 from mxjit.reading.rules import Guess, ranked, recording
@@ -231,6 +231,15 @@ class Reading(ABC):
         """What the formula calls each output of its graph."""
         kept = (name.removeprefix(kept_value("")) for name in self.graph.outputs if not reserved.is_result(name))
         return [self.left_side, *self.results[1:], *kept]
+
+    def _note_wanted(self, parsed: tree.Formula) -> Options:
+        """The options, with the formula's names that the loss may be using."""
+        if (options := self._options).loss is not None:
+            names = {name for node in tree.walk(parsed) if (name := tree.name_of(node))}
+            self._options = replace(
+                options, wanted=frozenset(names_in_loss(options.loss, [*names, *options.spellings]))
+            )
+        return self._options
 
     def _check_functions(self) -> None:
         for name in (name for name in self._options.functions.values() if name not in self.functions):

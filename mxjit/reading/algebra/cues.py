@@ -8,7 +8,7 @@ from enum import Enum, auto
 from mxjit.ir import notation, ops
 from mxjit.ir.graph import Graph, dependents
 from mxjit.ir.node import Node
-from mxjit.reading.algebra.forms import Form, input_stem, is_capital, parameter_stem
+from mxjit.reading.algebra.forms import Form, input_stem, is_capital, is_whole_symbol, parameter_stem
 from mxjit.reading.names import GAINS, SLOPES
 
 ACTIVATIONS = (ops.relu, ops.tanh, ops.sigmoid, ops.gelu, ops.silu)
@@ -27,7 +27,7 @@ def hidden_weights(graph: Graph) -> Iterator[Node]:
     vectors += [arg for node in graph.nodes if _weights_of(node) for arg in node.args if arg.op in ACTIVATIONS]
     # In `x @ u @ v`, only the ends can be vectors.
     chains = (node.args[1:-1] for node in graph.nodes if node.attrs.get("sign") == "@")
-    yield from (each for middle in chains for each in middle if each.op is ops.input_ and parameter_stem(each))
+    yield from (each for middle in chains for each in middle if is_whole_symbol(each) and parameter_stem(each))
     yield from _weights_behind(vectors, graph)
 
 
@@ -41,8 +41,8 @@ def _weights_of(node: Node) -> list[Node]:
     if node.op is not notation.product:
         return []
     if node.attrs["sign"] == "@":
-        return [each for each in node.args if each.op is ops.input_ and parameter_stem(each)]
-    return [each for each in node.args if each.op is ops.input_ and parameter_stem(each) in ("w", "W", "v", "theta")]
+        return [each for each in node.args if is_whole_symbol(each) and parameter_stem(each)]
+    return [each for each in node.args if is_whole_symbol(each) and parameter_stem(each) in ("w", "W", "v", "theta")]
 
 
 def _weights_behind(pending: list[Node], graph: Graph) -> Iterator[Node]:
@@ -122,9 +122,9 @@ def _terms(root: Node) -> Iterator[Node]:
 
 def is_table(node: Node, rank: int) -> bool:
     """Whether a parameter that is added to data has an entry for each of its own, as positions and masks do."""
-    if node.op is notation.element:
+    if node.op is notation.element and not is_whole_symbol(node):
         return rank == 1 and (parameter_stem(node) or "").upper() in ("E", "P", "PE", "POS")
-    return rank == 2 and node.op is ops.input_ and parameter_stem(node) in _TABLES
+    return rank == 2 and is_whole_symbol(node) and parameter_stem(node) in _TABLES
 
 
 def has_vector_rows(lookup: Node) -> bool:
@@ -133,19 +133,22 @@ def has_vector_rows(lookup: Node) -> bool:
     return stem in ("E", "W") or stem.lower().startswith("emb")
 
 
-def is_noise(node: Node) -> bool:
-    return (node.args[0] if node.op is notation.element else node).op is notation.noise
+def noise(graph: Graph) -> set[Node]:
+    """The draws, and what is computed from them and from no data."""
+    drawn = dependents(graph.nodes, (node for node in graph.nodes if node.op is notation.noise))
+    return drawn and drawn - dependents(graph.nodes, graph.named_inputs("data").values())
 
 
 def with_noise_scaled(graph: Graph) -> Graph:
     """Unless it stands beside a capital, as in `L ε`, noise multiplies entry by entry."""
+    drawn = noise(graph)
 
     def visit(node: Node, args: Sequence[Node]) -> Node | None:
-        is_scaled = node.attrs.get("sign") in (" ", "·") and any(map(is_noise, args))
+        is_scaled = node.attrs.get("sign") in (" ", "·") and not drawn.isdisjoint(node.args)
         is_mapped = any(is_capital(parameter_stem(arg)) or arg.op is notation.transposed for arg in args)
         return node.rebuilt(args, sign="*") if is_scaled and not is_mapped else None
 
-    return graph.rewrite(visit) if any(node.op is notation.noise for node in graph.nodes) else graph
+    return graph.rewrite(visit) if drawn else graph
 
 
 def spare_axes(declared: Node) -> int:
@@ -182,7 +185,7 @@ def is_row_times_slopes(product: Node) -> bool:
     """Whether this is the `X_i β` of a regression, where the left side's i picks a row of features."""
     row, slopes = product.args[0], product.args[-1]
     is_row = row.op is notation.element and input_stem(row) in ("x", "X") and row.args[-1].attrs.get("kind") == "free"
-    return is_row and slopes.op is ops.input_ and parameter_stem(slopes) in ("b", "beta", "theta", "w")
+    return is_row and is_whole_symbol(slopes) and parameter_stem(slopes) in ("b", "beta", "theta", "w")
 
 
 def with_gains(graph: Graph) -> Graph:
@@ -211,7 +214,7 @@ def _gain_in(factor: Node) -> str | None:
     """The stem of γ, or of the γ in `1 + γ`."""
     if factor.op is ops.add and ops.value_of(factor.args[0]) == 1:
         factor = factor.args[1]
-    return parameter_stem(factor) if factor.op is ops.input_ else None
+    return parameter_stem(factor) if is_whole_symbol(factor) else None
 
 
 def _standardised(graph: Graph) -> set[Node]:

@@ -169,6 +169,11 @@ def bare(node: Node) -> Node | None:
     return node if node.op in (ops.input_, notation.previous) else None
 
 
+def is_whole_symbol(node: Node) -> bool:
+    """Also a block's own copy of one, which is written without an index."""
+    return node.op is ops.input_ or "copy" in node.attrs
+
+
 def parameter_stem(node: Node) -> str | None:
     """`W` for the parameters `W_1`, `Wxh`, `lora_W`, `Delta_W` and `lstm_1_W_i`."""
     leaf = bare(node)
@@ -195,7 +200,7 @@ def is_capital(stem: str | None) -> bool:
 
 def weight_matrices(graph: Graph) -> set[Node]:
     """What is called W, or is made from a W entry by entry, as `sign(W)` is."""
-    found = {node for node in graph.inputs if parameter_stem(node) == "W"}
+    found = {node for node in graph.nodes if is_whole_symbol(node) and parameter_stem(node) == "W"}
     for node in graph.nodes:
         is_mapped = node.op.elementwise and node.op not in (ops.add, ops.sub) and found.intersection(node.args[:1])
         if is_mapped or (node.args and graph.names.get(node, "").partition("_")[0] == "W"):

@@ -109,6 +109,7 @@ class _Reader:
             self.matrices[node] = node not in self.data and (node in weights or looks_like_matrix(node, self.matrices))
         self.matrices |= dict.fromkeys(cues.hidden_weights(graph), True)
         self.class_weights = set(cues.class_weights(graph))
+        self.noise = cues.noise(graph)
         self.points = set(cues.points(graph))
 
     def run(self) -> Ranked:
@@ -255,7 +256,7 @@ class _Reader:
             holders = [arg for arg in open_args if arg in self.data and not self._has_weights(arg)]
             yield from ((arg, rank) for arg in (holders if node not in self.points else []) or open_args)
         elif node.op in (notation.product, ops.select):
-            yield from ((arg, rank) for arg in open_args if arg.op not in (ops.lt, ops.le, ops.eq))
+            yield from ((arg, rank) for arg in open_args if arg.op not in (ops.lt, ops.le, ops.eq) or arg in self.noise)
         else:
             yield next((arg for arg in open_args if arg in self.data), open_args[0]), rank
 
@@ -449,7 +450,7 @@ class _Reader:
                 if sign == "*" and right.rank > 1 and parameter_stem(factor) != "W"
                 else self._capital_is_matrix(factor)
             )
-        if cues.is_noise(factor):
+        if factor in self.noise:
             return right.rank if right.data else 1
         if factor in self.data:
             return 1 if not right.data and not enclosed else 0
@@ -461,7 +462,7 @@ class _Reader:
         """The same on the right."""
         if self.matrices[factor]:
             return self._capital_is_matrix(factor)
-        if cues.is_noise(factor):
+        if factor in self.noise:
             return left.rank if left.data else 1
         if factor not in self.data and factor.op in (notation.power, ops.div, ops.sqrt):
             return 0

@@ -195,6 +195,7 @@ BUILT_IN: dict[str, Callable[..., Node]] = {
     "leaky_relu": lambda x, slope=0.01: ops.select(ops.lt(0.0, x), x, x * slope),
     "elu": _elu,
     "selu": lambda x: SELU_SCALE * _elu(x, SELU_ALPHA),
+    "gelu_tanh": lambda x: 0.5 * x * (1.0 + ops.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3.0))),
     "mish": lambda x: x * ops.tanh(ops.softplus(x)),
     "softsign": lambda x: x / (1.0 + ops.abs_(x)),
     "hard_sigmoid": lambda x: _clip(x / 6.0 + 0.5, 0.0, 1.0),

@@ -100,7 +100,7 @@ def choose_result(
         for place, group in enumerate(groups)
         if place not in used
     ]
-    ends = [each for each in ends if each.name in likely or each.name not in kept] or ends
+    ends = [each for each in ends if each.name in likely or each.name not in kept or each.name.endswith("_hat")] or ends
     computed = [each for each in ends if not isinstance(each.right, tree.Number)] or ends
     chosen = [each for each in computed if each.name in likely] if computed[1:] else computed
     if asked:  # a function may return it under a name of its own

@@ -24,7 +24,11 @@ def with_lookups(formula: tree.Formula, options: Options) -> tree.Formula:
             reader.pickers[tree.name_of(node.base)].add(_stem(part))
     if not reader.pickers:
         return formula
-    return replace(formula, equations=tuple(replace(each, right=reader.read(each.right)) for each in formula.equations))
+    equations = tuple(replace(each, right=reader.read(each.right)) for each in formula.equations)
+    declarations = tuple(
+        reader.declared_table(symbol, each) for each in formula.declarations for symbol in each.symbols
+    )
+    return replace(formula, equations=equations, declarations=declarations)
 
 
 @dataclass
@@ -47,8 +51,9 @@ class _Lookups:
         self.pickers: dict[str | None, set[str | None]] = defaultdict(set)
 
     def picking_parts(self, node: tree.Subscript) -> list[tree.Expr]:
-        name = tree.name_of(node)
-        if not node.bracketed and name and name in {*self.options.known, *self.defined, *self.declared}:
+        name, options = tree.name_of(node), self.options
+        is_value = name in options.values or name in self.defined or options.shapes.get(name or "") == ()
+        if name and is_value and not node.bracketed:
             return []
         parts = [part for part in node.indices if self._is_data(part, node)]
         are_apart = (
@@ -70,6 +75,13 @@ class _Lookups:
             return has_index and is_only_here and stem not in self.arrays
         picks_from_value = tree.name_of(node.base) in self.defined - self.values and stem in _LABELS
         return is_only_here and (stem in self.data or picks_from_value)
+
+    def declared_table(self, symbol: tree.Expr, declaration: tree.Declaration) -> tree.Declaration:
+        """`p_u ∈ ℝ^f` gives the shape of each row."""
+        if isinstance(symbol, tree.Subscript) and symbol.indices and list(symbol.indices) == self.picking_parts(symbol):
+            sizes = (*[tree.Dots()] * len(symbol.indices), *declaration.sizes)
+            return replace(declaration, symbols=(self._subscript_is_data(symbol, symbol.indices[0]),), sizes=sizes)
+        return replace(declaration, symbols=(symbol,))
 
     def read(self, node: Any) -> Any:
         parts = self.picking_parts(node) if isinstance(node, tree.Subscript) else []
@@ -98,7 +110,7 @@ class _Lookups:
         if node.bracketed:
             return node.base
         is_whole = table in {*self.options.known, *self.declared, *self.arrays, *self.values}
-        if table and not is_whole and len(self.pickers[table]) > 1:
+        if table and not is_whole and (len(self.pickers[table]) > 1 or f"{table}_{picker}" in self.options.shapes):
             guess(f"{table}_{picker} is a table of its own", f"write {table}[{picker}] to share one", node.span)
             return tree.Symbol(f"{table}_{picker}", span=node.base.span)
         guess(f"{picker} picks a row of {table or 'its value'}, counted from 0", "spell a label otherwise", node.span)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import reduce
 
 from mxjit.ir import notation, ops
 from mxjit.ir.node import Node
@@ -43,14 +44,33 @@ def _mixed(layer: Instance, q: Node, k: Node, v: Node, heads: int, kv_heads: int
     scores = (
         scores * layer.size("scale") if "scale" in layer.options else scores / ops.sqrt(notation.length(k, axis=-1))
     )
-    scores = notation.causal(scores) if layer.flag("causal", layer.layer == "CausalAttention") else scores
-    if mask := layer.data("mask"):
-        scores += notation.lookup(notation.joined(ops.number(-math.inf), ops.number(0), separator=","), mask, mask=True)
-    if lengths := layer.data("lengths"):
-        step = notation.index(ops.number(1), notation.length(k, axis=-2), name="s", kind="free")
-        scores += notation.tabulate(ops.select(ops.le(step, notation.shaped(lengths)), 0.0, -math.inf), step)
+    is_causal = layer.flag("causal", layer.layer == "CausalAttention")
+    if (bias := _mask(layer, q, k, is_causal)) is None:
+        scores = notation.causal(scores) if is_causal else scores
+    else:  # as in PyTorch, a query that may see no key gives zeros
+        sees_any = ops.lt(-math.inf, functions.collapse("max", bias, functions.Axis(-1, keep=True)))
+        scores += ops.select(sees_any, bias, 0.0)
     mixed = notation.product(functions.along("softmax", scores), v, sign="@")
-    return notation.merge_heads(mixed) if heads > 1 else mixed
+    mixed = notation.merge_heads(mixed) if heads > 1 else mixed
+    return mixed if bias is None else ops.select(sees_any, mixed, 0.0)
+
+
+def _mask(layer: Instance, q: Node, k: Node, is_causal: bool) -> Node | None:
+    """What is added to the scores, if it depends on the data: 0 where attention is allowed, else -∞."""
+    query, key = (
+        notation.index(ops.number(1), notation.length(x, axis=-2), name=name, kind="free")
+        for x, name in ((q, "t"), (k, "s"))
+    )
+    terms = []
+    if mask := layer.data("mask"):
+        terms.append(
+            notation.lookup(notation.joined(ops.number(-math.inf), ops.number(0), separator=","), mask, mask=True)
+        )
+    if lengths := layer.data("lengths"):
+        terms.append(notation.tabulate(ops.select(ops.le(key, notation.shaped(lengths)), 0.0, -math.inf), key))
+    if terms and is_causal:
+        terms.append(notation.tabulate(ops.select(ops.le(key, query), 0.0, -math.inf), query, key))
+    return reduce(ops.add, terms) if terms else None
 
 
 def rotary(layer: Instance) -> Node:

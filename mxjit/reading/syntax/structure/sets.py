@@ -46,12 +46,13 @@ def _membership(script: Piece) -> set[str]:
     if len(member) != 1 or len(sets) != 1:
         return set()
     named, *more = sorted(split(sets[0], "∪"), key=len, reverse=True)
-    if not _is_set(named) or not all(len(each) == 1 and is_symbol(each[0].items) for each in more):
+    more = [each[0].items or each for each in more if len(each) == 1]
+    if not _is_set(named) or len(more) < has_op(sets[0], "∪") or not all(map(is_symbol, more)):
         return set()
     span = extent(named)
     condition = [_is_member(named, member[0]), Piece.op("!=", span), Piece.number(0, span)]
     for each in more:
-        condition += [Piece("keyword", "or", span), replace(member[0]), Piece.op("==", span), *each[0].items]
+        condition += [Piece("keyword", "or", span), replace(member[0]), Piece.op("==", span), *each]
     script.items = [*member, Piece.op(",", span), *condition]
     return {named[0].text}
 
