@@ -32,6 +32,7 @@ def read_formula(formula: str, table: Table | None, options: FitOptions) -> Read
         return read(formula, **given)
     target = next(map(table.find, names(options.target)), None)
     given |= {"headers": table.names, "aliases": table.aliases(formula), "target": target}
+    given["labels"] = [name for name, column in table.columns.items() if column.holds == "text"]
     reading = read(formula, **given) if options.sequence is None else _read_with_steps(formula, table, given)
     if lone := _lone_lookups(reading, table, options):
         reading = read(formula, **{**given, "columns": {**lone, **(given["columns"] or {})}})

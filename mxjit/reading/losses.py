@@ -86,7 +86,9 @@ class Objective:
             if not predictions and not used & own:
                 raise FormulaError("the loss does not depend on the prediction", help=_HELP)
             weights = {name for name, node in symbols.items() if node.attrs["role"] != "data"}
-            numbers = {name: value for name, value in options.constants.items() if name in options.wanted - weights}
+            numbers = {
+                name: value for name, value in options.constants.items() if name in options.wanted - weights - own
+            }
             given = Options(tuple(sorted(used - weights)), constants=numbers, wanted=frozenset(numbers))
             help = "give it a number with constants=…, or define it in the formula"
             graph = _lowered(parsed, given, used | numbers.keys(), help)

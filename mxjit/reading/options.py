@@ -31,6 +31,8 @@ class Options:
     # A left side such as `logit(p)` is solved for its symbol, and does not transform the target.
     through_link: bool = False
     strict: bool = False
+    # The names of the columns that hold text.
+    labels: frozenset[str] = frozenset()
     results: tuple[str, ...] = ()
     # The caller's own functions: the name that a formula's call has, and the caller's.
     functions: Mapping[str, str] = field(default_factory=dict)

@@ -29,6 +29,7 @@ def read(
     constants: Mapping[str, ArrayLike] | None = None,
     columns: Mapping[str, str] | None = None,
     headers: Sequence[str] = (),
+    labels: Iterable[str] = (),
     aliases: Mapping[str, str] | None = None,
     target: str | None = None,
     strict: bool = False,
@@ -38,6 +39,7 @@ def read(
 ) -> Reading:
     """Read a formula. `headers` are the data's columns, the target's included; `columns` maps symbols to them.
 
+    `labels` are those that hold text.
     `aliases` are other names for headers, which count as if the columns were called so, unless they name a function.
     With `strict`, any guess is an error. `functions` names the caller's own. A `loss` may use the formula's symbols.
     """
@@ -47,6 +49,7 @@ def read(
         raise OptionError(f"strict must be True or False, not {strict!r}")
     known = {name: header for name, header in (aliases or {}).items() if function_named(name) is None}
     known |= {header: header for header in headers}
+    texts = set(labels)
     options = checked_options(inputs, shapes, constants, columns, known, target)
     options = replace(
         options,
@@ -56,6 +59,7 @@ def read(
             function_named(name) or canonical_name(name): name for name in checked_names("functions", functions) or ()
         },
         loss=loss,
+        labels=frozenset(name for name, header in options.headers.items() if header in texts and header != target),
     )
     if core.is_explicit(formula):
         explicit = ExplicitReading(formula, options)

@@ -89,7 +89,7 @@ class Reading(ABC):
             self._check_functions()
         self.inputs = tuple(map(self._with_tables, self.inputs))
         self._objective = (
-            None if options.loss is None else Objective.read(options.loss, self.graph, self.result, options)
+            None if options.loss is None else Objective.read(options.loss, self.graph, self.result, self._options)
         )
         self.guesses = self._allowed(guesses)
         self._announced = set(self.guesses)

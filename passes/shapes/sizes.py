@@ -339,7 +339,8 @@ class SizeConstraints:
 
     def _cover(self, array: Node, axis: int, reach: Reach, needed: Size) -> None:
         length, open_part = self.solver.value(self.shapes[array][axis]), self.solver.simplified(needed)
-        if length and _of_first_rows(reach) and not self.solver.is_free(needed) and open_part.constant <= length:
+        is_longer = length is not None and not self.solver.is_free(needed) and open_part.constant <= length
+        if _of_first_rows(reach) and (is_longer or isinstance(self.dim(needed), str)):
             return
         if length and reach.stride > 1:  # as in pooling, what fills no window is left over
             needed += (length - open_part.constant) % reach.stride

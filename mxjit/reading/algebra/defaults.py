@@ -34,7 +34,7 @@ class Task:
     head: Head | None = None
     # Like `outputs`, but a result whose size the formula fixes may have any other.
     outputs_if_free: int | None = None
-    # The rows of the tables that each input is looked up in.
+    # The rows of the tables that each input is looked up in, or that have a row for each step of a free length.
     levels: Mapping[str, int] = field(default_factory=dict)
     probe: Probe | None = None
 
@@ -53,24 +53,26 @@ def _amount(shape: Shape) -> str:
 
 def choose_tables(sizes: SizeConstraints, task: Task) -> None:
     """The tables that one input is looked up in have as many rows as each other, unless they are given their own."""
-    solver = sizes.solver
     for name, lookups in lookups_by_input(sizes.graph).items():
-        rows = [sizes.shapes[node.args[0]][0] for node in lookups]
-        known = task.levels.get(name) or next(filter(None, map(solver.value, rows)), None)
-        for node, size in zip(lookups, rows, strict=True):
+        stated = (sizes.solver.value(sizes.shapes[node.args[0]][0]) for node in lookups)
+        known = task.levels.get(name) or next(filter(None, stated), None)
+        for node in lookups:
             is_learnt = (table := symbol_behind(node.args[0])) is not None and table.attrs["role"] == "param"
-            if not solver.is_free(size):
-                continue
-            if not (count := known or (None if is_learnt else task.outputs or task.outputs_if_free)):
-                table_name = brief(node.args[0], sizes.graph.names)
-                help = (
-                    f"give it a shape, as in shapes={{'{table_name}': (1000, 32)}}" if is_learnt else "pass outputs=…"
-                )
-                raise ShapeError(
-                    f"nothing says how many rows of {table_name} there are for {name} to pick", at=node.span, help=help
-                )
-            solver.equate(size, Linear(count))
-            solver.catch_up()
+            _count_rows(sizes, node, known or (None if is_learnt else task.outputs or task.outputs_if_free), is_learnt)
+    for node in (node for node in sizes.graph.nodes if "first_rows" in node.attrs):
+        if isinstance(length := sizes.dim(sizes.ranges.of[node.args[1]].count), str):
+            _count_rows(sizes, node, task.levels.get(length), True)
+
+
+def _count_rows(sizes: SizeConstraints, read: Node, count: int | None, is_learnt: bool) -> None:
+    rows, table = sizes.shapes[read.args[0]][0], brief(read.args[0], sizes.graph.names)
+    if not sizes.solver.is_free(rows):
+        return
+    if not count:
+        help = f"give it a shape, as in shapes={{'{table}': (1000, 32)}}" if is_learnt else "pass outputs=…"
+        raise ShapeError(f"nothing says how many rows of {table} there are to pick from", at=read.span, help=help)
+    sizes.solver.equate(rows, Linear(count))
+    sizes.solver.catch_up()
 
 
 def choose_result(sizes: SizeConstraints, result: Node, task: Task) -> bool:

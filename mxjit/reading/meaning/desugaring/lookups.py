@@ -41,7 +41,12 @@ class _Lookups:
         arguments = (
             name for each in equations if isinstance(each.left, tree.Signature) for name in each.left.arguments
         )
-        self.data = {*(options.inputs or ()), *options.columns, *filter(None, map(tree.name_of, arguments))}
+        self.data = {
+            *(options.inputs or ()),
+            *options.columns,
+            *options.labels,
+            *filter(None, map(tree.name_of, arguments)),
+        }
         self.defined = {tree.name_of(each.left) for each in equations if each.left}
         self.arrays = {_stem(each.left) for each in equations if each.left}
         self.declared = {name for each in self.formula.declarations for name in map(tree.name_of, each.symbols)}
@@ -52,6 +57,8 @@ class _Lookups:
 
     def picking_parts(self, node: tree.Subscript) -> list[tree.Expr]:
         name, options = tree.name_of(node), self.options
+        if node.label in self.data and node.indices != _by_word(node).indices:  # a word, as in `b_{user}`
+            return self.picking_parts(_by_word(node))
         is_value = name in options.values or name in self.defined or options.shapes.get(name or "") == ()
         if name and is_value and not node.bracketed:
             return []
@@ -87,6 +94,7 @@ class _Lookups:
         parts = self.picking_parts(node) if isinstance(node, tree.Subscript) else []
         if not parts:
             return tree.map_children(node, self.read)
+        node = _by_word(node) if node.label in self.data else node
         value = self.read(self._subscript_is_data(node, parts[0]))
         waiting: list[tree.Expr] = []
         for part in node.indices:
@@ -115,6 +123,10 @@ class _Lookups:
             return tree.Symbol(f"{table}_{picker}", span=node.base.span)
         guess(f"{picker} picks a row of {table or 'its value'}, counted from 0", "spell a label otherwise", node.span)
         return node.base
+
+
+def _by_word(node: tree.Subscript) -> tree.Subscript:
+    return replace(node, indices=(tree.Symbol(node.label or "", span=node.span),))
 
 
 def _stem(node: tree.Node) -> str | None:

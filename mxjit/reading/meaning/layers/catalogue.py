@@ -129,7 +129,7 @@ def _part(level: int) -> str:
 
 def _transformer(layer: Instance) -> Node:
     steps, size = notation.steps(layer.operands[0]), layer.size()
-    value = layer.formula("embedding", x=steps, d=size, n=notation.length(steps, axis=0))
+    value = layer.formula("embedding", x=steps, d=size)
     heads, causal = layer.count("heads", 4, most=1024), layer.flag("causal")
     given = {"m": ops.number(heads), "c": ops.number(causal), "p": ops.number(layer.number("dropout", 0, 0, 0.999))}
     inner = layer.size("feedforward") if "feedforward" in layer.options else 2.0 * size

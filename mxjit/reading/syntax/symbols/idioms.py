@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from mxjit.ir.errors import FormulaError
@@ -39,11 +38,16 @@ def rewrite_idioms(text: Passage) -> None:
     brackets = (left_bracket(each) for each in text.equations() if key_at(each, 0) == "E")
     lone = next((key_at(each.items, 0) for each in brackets if each and is_symbol(each.items)), None)
     expects = bool(lone) and sum(key_at(level, index) == lone for level, index, _ in text.places("name")) == 1
-    uses = Counter(
-        piece.text for level, index, piece in text.places("name") if at(level, index + 1).kind not in ("group", "sub")
-    )
+    averaged = {
+        id(after.items)
+        for level, index, piece in text.places("name")
+        if piece.text == "E"
+        for after in level[index + 1 : index + 2]
+    }
+    places = ((level, index) for level, index, _ in text.places("name") if id(level) not in averaged)
+    values = {level[index].text for level, index in places if not at(level, index + 1).is_group("[", "(")}
     for statement in text.statements:
-        statement.pieces = _Idioms(statement.pieces, text.source, expects, uses).rewritten()
+        statement.pieces = _Idioms(statement.pieces, text.source, expects, values).rewritten()
     text.find_levels()
 
 
@@ -54,7 +58,8 @@ class _Idioms:
     pieces: list[Piece]
     source: Source
     expects: bool
-    uses: Counter[str]  # of each name as a whole value
+    values: set[str]  # the names that stand anywhere but in `E[…]` or before a bracket
+    is_inside: bool = False
     index: int = 0
     done: list[Piece] = field(default_factory=list)
 
@@ -70,7 +75,7 @@ class _Idioms:
         return operators.remainder_of_one_term(self.done, self.source)
 
     def _inside(self, piece: Piece) -> list[Piece]:
-        return _Idioms(piece.items, self.source, self.expects, self.uses).rewritten()
+        return _Idioms(piece.items, self.source, self.expects, self.values, piece.text != "").rewritten()
 
     def _put(self, *pieces: Piece, back: int = 0, ahead: int = 0) -> bool:
         """Replaces the piece, along with so many of those before and after it."""
@@ -137,13 +142,16 @@ class _Idioms:
 
     @rule(SPELLING, "y = x - E[x]", "y = x - mean(x)", leaves="y = x - E(1 - x)", data={"x": (3,)})
     def _expectation(self, letter: Piece, bracket: Piece) -> bool:
-        """`E[…]` is a mean. So is `E(…)` if E is upright, or if the left side has such a term."""
+        """`E[…]` is a mean unless E is a table. So is `E(…)` if E is upright, or if the left side has such a term."""
         fits = bracket.is_group("[", "(") if letter.upright else bracket.is_group("[") and not bracket.spaced
-        is_table = "E" in self.source.names or (self.uses["E"] > 0 and self._picks_row(bracket))
+        is_alone = is_symbol(bracket.items) and bracket.items[0].text not in self.values and not letter.upright
+        is_row = is_alone and (
+            self.is_inside or len(bracket.items) > 1 or bracket.items[0].text in self.source.names - {"x"}
+        )
+        is_table = "E" in self.source.names or (self._picks_row(bracket) and (is_row or "E" in self.values))
         fits = fits and not is_table and at(bracket.items, 0).kind != "number"
         if not fits and not (self.expects and bracket.is_group("(") and not bracket.spaced):
             return False
-        is_alone = is_symbol(bracket.items) and self.uses[bracket.items[0].text] == 1 and not letter.upright
         advice = "give E a shape to look up its rows, or put · before the bracket for a product"
         self.source.guess(letter.span | bracket.span, "a mean", advice, warn=is_alone and not self.expects)
         return self._put(replace(letter, kind="function", text="mean"))
@@ -203,7 +211,9 @@ class _Idioms:
         if at(self.pieces, self.index + 1).is_op("="):
             return False
         parts = [part for part in split(group.items, ",") if not entries.are_indices(part)]
-        named = {"x", "y", *self.source.names}
+        named = {"x", "y", *self.source.names} | {
+            part[0].text for part in parts if part[1:] and part[0].text not in self.values
+        }
         return bool(parts) and all(
             is_symbol(part) and part[0].text in named and (part[0].text[1:] or part[0].text.islower()) for part in parts
         )

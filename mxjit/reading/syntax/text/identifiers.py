@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from mxjit.language.vocabulary import ACCENTS, GREEK, function_named
+from mxjit.language.vocabulary import ACCENTS, GREEK, LAYERS, function_named
 from mxjit.reading.syntax.library import library_name
 from mxjit.reading.syntax.pieces import Kind
 
@@ -35,6 +35,8 @@ def read_word(text: str, start: int, end: int, latex: bool, module: str) -> tupl
         called = _BRACKET_NEXT.match(text, identifier.end()) or spelt in ("log2", "log10")
         if called and (function_named(spelt) or library_name(spelt)) and not re.fullmatch("exp_2|log_.{1,2}", spelt):
             return "function", spelt, identifier.end() + text.startswith(".(", identifier.end())
+        if function_named(layer := spelt.partition("_")[0]) in LAYERS and not layer.isalpha():  # Conv2d_l(h)
+            return "function", layer, start + len(layer)
         if spelt.lower() == "log-odds":
             return "name", "log_odds", identifier.end()
         snake = _SNAKE_CASE.fullmatch(identifier[0])

@@ -2,10 +2,10 @@
 
 from mxjit.ir import notation
 from mxjit.ir.node import Op
-from mxjit.passes.shapes.layers.attention import Causal, MergeHeads, Rotary, SplitHeads
-from mxjit.passes.shapes.layers.layer import Layer, spatial_dims
-from mxjit.passes.shapes.layers.norms import BatchNorm, GroupNorm
-from mxjit.passes.shapes.layers.sliding import Convolve, Pool
+from mxjit.passes.shapes.attention import Causal, MergeHeads, Rotary, SplitHeads
+from mxjit.passes.shapes.layer import Layer, spatial_dims
+from mxjit.passes.shapes.norms import BatchNorm, GroupNorm
+from mxjit.passes.shapes.sliding import Convolve, Pool
 
 LAYERS: dict[Op, type[Layer]] = {
     notation.convolve: Convolve,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mxjit.ir import ops
 from mxjit.ir.types import Shape, size_of
-from mxjit.passes.shapes.layers.layer import Layer, Require
+from mxjit.passes.shapes.layer import Layer, Require
 from mxjit.passes.shapes.linear import Linear, Sizes
 from mxjit.passes.shapes.training import Training
 from mxjit.passes.shapes.values import Value, column, counter

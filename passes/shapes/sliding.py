@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from mxjit.ir import ops
 from mxjit.ir.errors import ShapeError
 from mxjit.ir.types import Dim, Shape, size_of
-from mxjit.passes.shapes.layers.layer import Layer, Require, spatial_dims
+from mxjit.passes.shapes.layer import Layer, Require, spatial_dims
 from mxjit.passes.shapes.linear import Linear, Size, Sizes
 from mxjit.passes.shapes.training import Training
 from mxjit.passes.shapes.values import Value, aligned, contracted
