@@ -30,6 +30,8 @@ EXCHANGE_COST = 24
 BLOCK_BYTES = 256 * 1024
 # The share of a row's work that sweeps may repeat.
 MOST_REPEATED = 0.5
+# Threads that share each nest pass all values between their caches, so counts must favour that by this much.
+GAIN_WORTH_SPREADING = 1.75
 # In instructions: a fused op that has yet to be expanded, which mostly means an exponential and a division.
 EXPANSION_COST = 26
 _LOOP_COSTS = {
@@ -74,14 +76,18 @@ def choose_blocking(graph: Graph, target: Target, batch_size: int | None) -> Blo
     if batch_size is None:
         return Blocking(most * lanes, None, cores)
     vectors = round_up(batch_size, lanes) // lanes
+    as_one = whole(graph, vectors * lanes, lanes)
     if not sweeps.can_split(graph) or _repeated_work(graph) > MOST_REPEATED * load.per_row:
-        return whole(graph, vectors * lanes, lanes)
+        return as_one
     worthwhile = int(load.per_row * vectors / (SHARD_WORK + EXCHANGE_COST * load.total_elements / lanes))
     shards = max(1, min(cores, vectors, worthwhile))
     per_shard = math.ceil(vectors / shards)
     size = math.ceil(per_shard / math.ceil(per_shard / most))
     blocks = math.ceil(vectors / size)
-    return Blocking(size * lanes, blocks, min(shards, blocks)) if blocks > 1 else whole(graph, size * lanes, lanes)
+    swept = Blocking(size * lanes, blocks, min(shards, blocks))
+    # A small batch of large samples has too few vectors for all the cores.
+    gain = longest_path(graph, swept, lanes) / max(1, longest_path(graph, as_one, lanes)) if as_one.shards > 1 else 1
+    return as_one if blocks == 1 or (shards == vectors and gain > GAIN_WORTH_SPREADING) else swept
 
 
 def whole(graph: Graph, rows: int, lanes: int) -> Blocking:
@@ -89,6 +95,17 @@ def whole(graph: Graph, rows: int, lanes: int) -> Blocking:
     costs = (node.op.cost(node) for node, _ in runs(graph) if node.op is ops.contract)
     largest = max((size_of(cost.loops, rows) for cost in costs), default=0)
     return Blocking(rows, 1, max(1, min(machine_cores(), MOST_SHARDS, largest // lanes // PART_WORK)))
+
+
+def longest_path(graph: Graph, blocking: Blocking, lanes: int, threads: int = MOST_SHARDS) -> float:
+    """The vector instructions of the thread that has most to do."""
+    rows, threads, total = blocking.rows * (blocking.blocks or 1), min(threads, blocking.shards), 0.0
+    for node, times in runs(graph):
+        loops = node.op.cost(node).loops
+        work = size_of(loops, rows) * instructions_each(node.op) / lanes
+        is_swept = N in loops and not blocking.is_whole
+        total += times * work / (threads if is_swept else max(1, min(threads, work // PART_WORK)))
+    return total
 
 
 def _repeated_work(graph: Graph) -> float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mxjit.backends.costs import Estimate
-from mxjit.backends.native.blocking import choose_blocking, load_of
+from mxjit.backends.native.blocking import choose_blocking, longest_path
 from mxjit.backends.native.elements import Elements
 from mxjit.backends.native.target import Target
 from mxjit.ir.cost import runs
@@ -21,10 +21,8 @@ BUILD_SECONDS_PER_REPEAT = 0.0001
 
 
 def estimate_cost(graph: Graph, target: Target, batch_size: int, threads: int) -> Estimate:
-    load, blocking = load_of(graph), choose_blocking(graph, target, batch_size)
     lanes = target.vector_bytes // Elements.of(graph).real.itemsize
-    rows = blocking.rows * (blocking.blocks or 1)
-    instructions = (load.per_row * rows / min(threads, blocking.shards) + load.shared) / lanes
+    instructions = longest_path(graph, choose_blocking(graph, target, batch_size), lanes, threads)
     return Estimate(build_seconds(graph), SECONDS_PER_STEP + instructions * SECONDS_PER_INSTRUCTION)
 
 

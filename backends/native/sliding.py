@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from mxjit.backends.native.lower import Block
 
 # The gradient by a convolution's input is itself one, over a margin of zeros. It may have this many more positions.
-MOST_MARGIN = 1.5
+MOST_MARGIN = 1.25
 
 Margins = tuple[tuple[int, int], ...]
 

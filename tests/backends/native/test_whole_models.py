@@ -1,6 +1,7 @@
 """Look-ups, windows and sums over the batch, in a fit's kernel and in kernels on tensors."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -143,3 +144,20 @@ def test_what_kernels_cannot_take_is_named():
         forward_graph(graph_of(ops.call(x, function="f", shape=(3,), lead=0, stream=0)), "f32")
     )
     assert "floats" in obstacle(forward_graph(graph_of(ops.lt(x, 0.0)), "f32"))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_windows_and_look_ups(seed):
+    sample, target = models.random_model(seed), replace(AVX2, flags=()) if seed % 2 else host()
+    with sharing_everything():
+        check_loop(NativeBackend(2, target), step_of(sample), (3, 40, 17)[seed % 3], 1e-6)
+    graph = forward_graph(sample, "f64")
+    check_kernels(graph, kernels_of(graph, IN_LANES if seed % 3 else ALONG_ROWS), 21)
+
+
+def test_a_small_batch_of_large_images_uses_more_cores_than_it_has_vectors():
+    image = ops.relu(models.convolve(data("x", 64, 32, 32), param("A", 64, 64, 3, 3), padding=1))
+    step = step_of(graph_of(ops.total(image)), "f32")
+    with mock.patch.object(blocking, "machine_cores", return_value=16):
+        few, many = (plan(step, AVX2, rows, is_step=True).blocking for rows in (16, 256))
+    assert (few.is_whole, few.shards, many.is_whole, many.shards) == (True, 8, False, 8)
