@@ -38,10 +38,15 @@ def parts_of(values: Sequence[T], users: Callable[[T], Iterable[T]], names: Mapp
     """For values in the order of their computation, the short name of the one named value that each goes into."""
     found: dict[T, str] = {}
     for value in reversed(values):
-        own = _LAYERS.sub("", stem_of(names.get(value, "")))
+        own = short_name(stem_of(names.get(value, "")))
         of_users = {found[user] for user in users(value)}
         found[value] = own or (of_users.pop() if len(of_users) == 1 else "")
     return found
+
+
+def short_name(name: str) -> str:
+    """Without the layers that it is inside."""
+    return _LAYERS.sub("", name)
 
 
 def stem_of(name: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 from mxjit.ir import interpreter, ops, reserved
@@ -61,21 +62,30 @@ class View(NamedTuple):
     def grouped(self, groups: Sequence[Labels]) -> Node:
         """The value with one axis for each group of labels. It must have no long axis besides, and may lack some."""
         view = self.bare()
-        sizes, wanted = view.sizes, [label for group in groups for label in group if label in view.labels]
-        ordered = _in_order(view, [*wanted, *without(view.labels, wanted)])
-        return ops.reshaped(ordered, [merged([sizes.get(label, 1) for label in group]) for group in groups])
+        sizes, parts = view.sizes, view._parts(groups)
+        joined = View(ops.reshaped(view.node, [merged([sizes[label] for label in part]) for part in parts]), parts)
+        ordered = [part for group in groups for label in group for part in parts if part[0] == label]
+        shape = [merged([sizes.get(label, 1) for label in group]) for group in groups]
+        return ops.reshaped(_in_order(joined, ordered), shape)
 
     def from_groups(self, value: Node, groups: Sequence[Labels]) -> Node:
         """A value with one axis for each group of labels, laid out like this one."""
-        labels = [label for group in groups for label in group if label in self.labels]
-        split = View(ops.reshaped(value, [self.sizes[label] for label in labels]), labels)
-        return ops.reshaped(_in_order(split, common(self.labels, labels)), self.node.shape)
+        sizes, parts = self.sizes, self._parts(groups)
+        ordered = [part for group in groups for label in group for part in parts if part[0] == label]
+        split = ops.reshaped(value, [merged([sizes[label] for label in part]) for part in ordered])
+        return ops.reshaped(_in_order(View(split, ordered), parts), self.node.shape)
+
+    def _parts(self, groups: Sequence[Labels]) -> list[tuple[Hashable, ...]]:
+        """The long axes in order, with neighbours that are neighbours in a group too as one: they move together."""
+        pairs = {pair for group in groups for pair in pairwise(common(group, self.long))}
+        parts: list[tuple[Hashable, ...]] = []
+        for label in self.long:
+            is_joined = parts and (parts[-1][-1], label) in pairs
+            parts.append((*parts.pop(), label) if is_joined else (label,))
+        return parts
 
 
 def _in_order(view: View, labels: Labels) -> Node:
-    """Where only axes of length 1 would move, that is left to a reshape."""
-    if common(labels, view.long) == view.long:
-        return view.node
     return ops.transposed(view.node, [view.labels.index(label) for label in labels])
 
 

@@ -32,7 +32,9 @@ def matrix_product(node: Node) -> MatrixProduct | None:
         kept = theirs[-2:].replace(inner, "")
         if inner and inner in theirs[-2:] and stack in ("", ours[:-2]) and (not stack or len(ours) == len(theirs)):
             product = MatrixProduct(left, right, len(theirs) > 1 and theirs[-1] == inner, ours[:-1] + kept)
-            found += [product] if sorted(product.labels) == sorted(result) else []
+            # With the batch among the columns, the result would be the transpose of what is wanted.
+            is_natural = N in left.shape or N not in right.shape
+            found += [product] if is_natural and sorted(product.labels) == sorted(result) else []
     return min(found, key=lambda each: (N not in each.left.shape, each.labels != result), default=None)
 
 

@@ -99,9 +99,7 @@ def values_of(table: Table, column: str) -> Array:
         raise DataError(f"the table has no column {quoted(column)}")
     values = np.asarray(table[header])
     if values.ndim > 1 or np.ndim(values[0]):
-        arrays = np.array(values.tolist())
-        is_numeric = arrays.dtype.kind in "fiub"
-        return arrays.astype(float) if is_numeric else values_of({column: arrays.ravel()}, column).reshape(arrays.shape)
+        return np.array(values.tolist(), float)
     typed = typed_values(pd.Series(values).infer_objects())
     return np.array(["" if pd.isna(cell) else text_of(cell) for cell in values], object) if typed is None else typed
 
@@ -122,12 +120,12 @@ def marked_numbers(table: Table, column: str) -> Array:
     """NaN for a missing value, and infinite for a cell that is no finite number."""
     values, unit = values_of(table, column), ""
     if values.dtype == object:
-        codes, cells, sample = distinct_cells(values.ravel())
+        codes, cells, sample = distinct_cells(values)
         decimal = column_decimal(column, sample, [cells], getattr(table, "attrs", {}).get("decimal"), TRAINED.decimal)
         if decimal is None and (cell := next(filter(is_ambiguous, cells), None)):
             raise DataError(f"{quoted(cell)} in {quoted(column)} may have a decimal mark or a thousands separator")
         unit = usual_unit(sample)
-        values = marked(parse_numbers(cells, decimal or ".", unit), cells, TRAINED.missing)[codes.reshape(values.shape)]
+        values = marked(parse_numbers(cells, decimal or ".", unit), cells, TRAINED.missing)[codes]
     elif values.dtype.kind == "M":
         raise DataError(f"{quoted(column)} holds dates, not numbers")
     else:

@@ -55,6 +55,12 @@ def among_top(x: torch.Tensor, k: int, dim: int = -1) -> torch.Tensor:
     return torch.zeros_like(x, dtype=torch.bool).scatter(dim, best, True)
 
 
+def rotated(pairs: torch.Tensor, angles: torch.Tensor, dim: int = -1) -> torch.Tensor:
+    """Each pair along `dim`, turned by its angle."""
+    (a, b), cos, sin = pairs.unbind(dim), angles.cos(), angles.sin()
+    return torch.stack([a * cos - b * sin, a * sin + b * cos], dim)
+
+
 def unfold(
     x: torch.Tensor,
     dim: int,

@@ -94,14 +94,21 @@ def run_adam(model: Model, table: Table, epochs: int, batch_size: int, lr: float
             delta = delta / model.scaling["target"][1]
 
     def loss_on(rows: torch.Tensor) -> torch.Tensor:
+        if WEIGHTED:
+            shares = weights[rows]
         if OBJECTIVE:
             each = model.loss(*(values[rows] for values in arguments))
         else:
             batch = [values[rows] for values in inputs]
             prediction = model.logits(*batch) if FROM_LOGITS else model(*batch)
-            pair = (prediction, target[rows], delta[rows]) if HAS_THRESHOLD else (prediction, target[rows])
-            each = mean_over_steps(*pair) if STEPWISE else losses(*pair)
-        return each @ weights[rows] / weights[rows].sum().clamp(min=1e-300) if WEIGHTED else each.mean()
+            operands = [prediction, target[rows], delta[rows]] if HAS_THRESHOLD else [prediction, target[rows]]
+            if STEPWISE:
+                known = known_steps(target[rows])  # each of which counts as a row
+                operands = [values[known] for values in operands]
+                if WEIGHTED:
+                    shares = shares.repeat_interleave(known.sum(1))
+            each = losses(*operands)
+        return each @ shares / shares.sum().clamp(min=1e-300) if WEIGHTED else each.mean()
 
     optimizer = torch.optim.AdamW(model.parameters(), lr=lr, weight_decay=WEIGHT_DECAY)
     if PICKS_EPOCH:
@@ -133,13 +140,6 @@ def run_adam(model: Model, table: Table, epochs: int, batch_size: int, lr: float
     if PICKS_EPOCH:
         model.load_state_dict(best_weights)
     return model.eval()
-
-
-def mean_over_steps(prediction: torch.Tensor, target: torch.Tensor, *others: torch.Tensor) -> torch.Tensor:
-    """Each sample's loss, from the steps that have a target."""
-    known = known_steps(target)
-    each = losses(*(values[known] for values in (prediction, target, *others)))
-    return each.new_zeros(known.shape).masked_scatter(known, each).sum(1) / known.sum(1)
 
 
 def train_by_newton(table: Table, start: Model, epochs: int = EPOCHS) -> Model:

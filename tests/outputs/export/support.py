@@ -49,6 +49,7 @@ def feed(session, fit, table):
     encoded = fit.preparation.encode(fit.preparation.read(table), dtype=np.float64, scaled=False)
     inputs = dict(encoded.inputs)
     if fit.groups:
-        inputs["group"] = np.array([list(fit.groups).index(label) for label in table[fit.by]])
+        labels = table[fit.by] if encoded.owners is None else table[fit.by].groupby(encoded.owners).first()
+        inputs["group"] = np.array([list(fit.groups).index(label) for label in labels])
     dtypes = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(int64)": np.int64}
     return {each.name: np.array(inputs[each.name], dtypes[each.type]) for each in session.get_inputs()}, encoded

@@ -85,11 +85,12 @@ def _norm(python: Expressions, node: Node) -> str:
 
 def _batch_norm(python: Expressions, node: Node) -> str:
     """In training, torch moves the statistics in place."""
-    axis, vectors = node.rank - 1 - node.attrs["after"], python.listed(node.args[1:])
-    turn = f".transpose(1, {axis})" if axis != 1 else ""
-    x = python.atom(node.args[0]) + turn if turn else python.listed(node.args[:1])
     options = _keywords(_NORM_DEFAULTS, momentum=node.attrs["momentum"], eps=node.attrs["eps"])
-    return f"F.batch_norm({x}, {vectors}, training=self.training{options}){turn}"
+    return f"F.batch_norm({python.listed(node.args)}, training=self.training{options})"
+
+
+def _along(node: Node) -> str:
+    return _keywords({"dim": node.rank - 1}, dim=node.attrs["axis"])
 
 
 def _take(python: Expressions, node: Node) -> str:
@@ -170,8 +171,6 @@ CALLS: Final[dict[Op, Callable[[Expressions, Node], str]]] = {
     ops.windows: _windows,
     idioms.run: _run,
     ops.overlap: _overlap,
-    ops.top: lambda python, node: (
-        f"among_top({python.listed(node.args)}, {literal(node.attrs['k'])}"
-        f"{_keywords({'dim': node.rank - 1}, dim=node.attrs['axis'])})"
-    ),
+    ops.top: lambda python, node: f"among_top({python.listed(node.args)}, {literal(node.attrs['k'])}{_along(node)})",
+    idioms.rotated: lambda python, node: f"rotated({python.listed(node.args)}{_along(node)})",
 }

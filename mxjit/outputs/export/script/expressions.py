@@ -104,10 +104,13 @@ class Expressions:
         return ", ".join(map(self.size, shape)) + "," * (len(shape) == 1)
 
     def shaped_like(self, node: Node) -> str | None:
-        """The latest variable of the node's type."""
-        return next((text for each, text in reversed(self.variables.items()) if each.type == node.type), None)
+        """The latest variable that holds a value of the node's type."""
+        holders = {text: each for each, text in self.variables.items()}
+        return next((text for text, each in reversed(holders.items()) if each.type == node.type), None)
 
     def _stretched(self, value: Node, whole: Node) -> str:
+        if ops.value_of(value) == 0 and (like := self.shaped_like(whole)):
+            return f"torch.zeros_like({like})"
         return self.tensor(ops.broadcast_to(value, whole.shape)).within(COMPARISON)
 
     def _operands(self, nodes: Sequence[Node]) -> list[Code]:
@@ -117,10 +120,9 @@ class Expressions:
         return [self.code(node) for node in nodes]
 
     def _infix(self, node: Node) -> Code:
-        first, second = node.args
-        axes = first.attrs["axes"] if node.op is ops.div and self.inlined(first, ops.sum_) else ()
-        if axes and _counted(second) == _factors([first.args[0].shape[axis] for axis in axes]):
-            return Code(f"{self.atom(first.args[0])}.mean({_axes(axes)})")
+        first = node.args[0]
+        if self.inlined(first, ops.sum_) and _is_mean(node):
+            return Code(f"{self.atom(first.args[0])}.mean({_axes(first.attrs['axes'])})")
         left, right = self._operands(node.args)
         if node.op is ops.pow_:
             gap = " " * (not (left.text + right.text).replace(".", "").replace("_", "").isalnum())
@@ -134,7 +136,8 @@ class Expressions:
             return Code(f"torch.einsum({literal(node.attrs['spec'])}, {self.listed(node.args)})")
         turn = (".T" if product.right.rank == 2 else ".mT") * product.turned
         right = self.code(product.right).within(ATOM if turn else UNARY)
-        return Code(f"{self.code(product.left).within(PRODUCT)} @ {right}{turn}", PRODUCT)
+        left = self.code(product.left).within(PRODUCT if product.left.op is ops.contract else UNARY)
+        return Code(f"{left} @ {right}{turn}", PRODUCT)
 
     def _call(self, node: Node) -> str:
         attrs, args = node.attrs, node.args
@@ -150,8 +153,9 @@ class Expressions:
                 x, limit = sorted(args, key=lambda arg: arg.op is ops.const)
                 return f"{self.atom(x)}.clamp({'min' if node.op is ops.maximum else 'max'}={self.code(limit).text})"
             case "bce_logits":
-                pair = f"torch.broadcast_tensors({self.listed(args)})"
-                return f'F.binary_cross_entropy_with_logits(*{pair}, reduction="none")'
+                pair = self.listed(args)
+                pair = pair if args[0].shape == args[1].shape else f"*torch.broadcast_tensors({pair})"
+                return f'F.binary_cross_entropy_with_logits({pair}, reduction="none")'
             case "detach":
                 return f"{self.atom(args[0])}.detach()"
             case "softmax" | "log_softmax":
@@ -183,12 +187,13 @@ class Expressions:
             case "slice":
                 stop = "" if attrs["stop"] == x.shape[attrs["axis"]] else literal(attrs["stop"])
                 return self.indexed(x, attrs["axis"], f"{literal(attrs['start']) if attrs['start'] else ''}:{stop}")
-            case "concat":
-                return f"torch.cat([{self.listed(node.args)}], dim={_from_end(node)})"
+            case "concat" | "stack":
+                function = "torch.cat" if node.op is ops.concat else "torch.stack"
+                return f"{function}([{self.listed(node.args)}], dim={_from_end(node)})"
         raise NotImplementedError(f"no Python for the op {node.op.name}")
 
     def indexed(self, x: Node, axis: int, index: str) -> str:
-        return f"{self.atom(x)}[{':, ' * axis}{index}]"
+        return f"{self.atom(x)}[{'..., ' if 1 < axis == x.rank - 1 else ':, ' * axis}{index}]"
 
     def _reshape(self, node: Node) -> str:
         (x,) = node.args
@@ -229,6 +234,15 @@ def _number(node: Node) -> Code:
 def is_number(node: Node) -> bool:
     """A constant, or a count of entries along symbolic axes. Python has either without a tensor."""
     return node.op is ops.const or bool(_counted(node))
+
+
+def _is_mean(node: Node) -> bool:
+    """Whether a sum is divided by the number of its terms."""
+    total, other = node.args
+    count = _factors([total.args[0].shape[axis] for axis in total.attrs["axes"]])
+    if node.op is ops.mul and is_fixed(count):
+        return count != [1] and ops.value_of(other) == 1 / int(count[0])
+    return node.op is ops.div and count != [1] and _counted(other) == count
 
 
 def _counted(node: Node) -> list[Dim]:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
+from dataclasses import replace
 from typing import Final
 
 from mxjit.ir import ops
-from mxjit.ir.graph import Graph
+from mxjit.ir.graph import Graph, substitute
 from mxjit.ir.node import Node, Op, no_rule
-from mxjit.ir.types import Type, is_fixed
+from mxjit.ir.types import Shape, Type, is_fixed
 from mxjit.outputs.export.products import with_plain_products
 from mxjit.outputs.export.script.training_mode import batch_norm
+from mxjit.passes.cleanup import merge_common
+from mxjit.passes.loops import rewrite_loops
 from mxjit.passes.patterns import Matcher, with_library_ops, with_matches
 from mxjit.passes.patterns.views import either_way, known, scaled
+from mxjit.passes.pipeline import Pipeline
 
 # (x[, gain[, bias]]), along the last axis.
 layer_norm, rms_norm = (Op(name, no_rule, lambda x, *affine, eps: x) for name in ("layer_norm", "rms_norm"))
@@ -20,6 +24,12 @@ layer_norm, rms_norm = (Op(name, no_rule, lambda x, *affine, eps: x) for name in
 group_norm = Op("group_norm", no_rule, lambda x, *affine, groups, eps: x)
 # (x): `count` entries along an axis from `start` on, with `fill` for those outside it.
 run = Op("run", no_rule, lambda x, *, axis, count, **at: Type(x.dtype, (*x.shape[:axis], count, *x.shape[axis + 1 :])))
+# (*parts), joined along a new axis.
+stacked = Op(
+    "stack", no_rule, lambda x, *others, axis: Type(x.dtype, (*x.shape[:axis], 1 + len(others), *x.shape[axis:]))
+)
+# (x, angles): each pair along the axis, turned by its angle.
+rotated = Op("rotated", no_rule, lambda x, angles, *, axis: x)
 # (integers): whether each is not 0.
 truth = Op("truth", no_rule, lambda x: Type("bool", x.shape))
 
@@ -28,16 +38,66 @@ _OPERANDS: Final = {layer_norm: (1, 3), rms_norm: (1, 2), group_norm: (1, 3), ba
 
 
 def with_idioms(graph: Graph) -> Graph:
-    masked = with_matches(graph, {ops.take: [_mask]})
+    graph = with_matches(Pipeline().clean(rewrite_loops(graph, _with_layouts_inside)), {ops.take: [_mask]})
     matchers: dict[Op, list[Matcher]] = {
         ops.windows: [_run],
         ops.normalize: [_layer_norm],
         ops.reshape: [_group_norm],
+        ops.concat: [_stack],
         ops.div: [_rms_norm],
         ops.mul: [_affine],
         ops.add: [_affine],
     }
-    return with_plain_products(with_matches(with_library_ops(masked), matchers))
+    graph = with_matches(with_matches(with_library_ops(graph), matchers), {batch_norm: [_channels_first]})
+    return merge_common(with_matches(with_plain_products(graph), {}), [])
+
+
+def _with_layouts_inside(loop: ops.Loop) -> list[Node]:
+    """A person takes one layer's weights and then turns them, rather than turning those of all layers."""
+    steps, inside = dict(loop.steps), {}
+    for step, sequence in loop.steps.items():
+        if sequence.op is ops.transpose and sequence.attrs["order"][0] == 0:
+            (whole,) = sequence.args
+            steps[own := ops.step_of(whole)] = whole
+            inside[step] = ops.transposed(own, [axis - 1 for axis in sequence.attrs["order"][1:]])
+    return replace(loop, steps=steps).with_roots(substitute(loop.roots, inside)).results()
+
+
+def _channels_first(node: Node, shared: Container[Node]) -> Node:
+    axis = node.rank - 1 - node.attrs["after"]
+    norm = node.rebuilt([ops.move_axis(node.args[0], axis, 1), *node.args[1:]], after=node.rank - 2)
+    return ops.move_axis(norm, 1, axis)
+
+
+def _stack(node: Node, shared: Container[Node]) -> Node | None:
+    axis = node.attrs["axis"]
+    shape = node.shape[:axis] + node.shape[axis + 1 :]
+    if not all(part.op is ops.reshape and part.args[0].shape == shape for part in node.args):
+        return None
+    parts = [part.args[0] for part in node.args]
+    return _rotated(parts, axis, node.shape) or stacked(*parts, axis=axis)
+
+
+def _rotated(parts: Sequence[Node], axis: int, shape: Shape) -> Node | None:
+    """`[a cos θ - b sin θ, a sin θ + b cos θ]`, where a and b are the two entries of one array along the axis."""
+    if [part.op for part in parts] != [ops.sub, ops.add]:
+        return None
+    first, second = ([_turned(term, axis, shape) for term in part.args] for part in parts)
+    if first[0] is None:
+        return None
+    x, _, _, angles = first[0]
+    wanted = [(x, entry, op, angles) for entry, op in ((0, ops.cos), (1, ops.sin), (0, ops.sin), (1, ops.cos))]
+    return rotated(x, angles, axis=axis) if first == wanted[:2] and set(second) == set(wanted[2:]) else None
+
+
+def _turned(term: Node, axis: int, shape: Shape) -> tuple[Node, int, Op, Node] | None:
+    """An entry of an array times a sine or cosine: the array, which entry, the function and its angles."""
+    for entry, wave in either_way(term, ops.mul):
+        part = _unshaped(entry)
+        is_entry = part.op is ops.slice_ and part.attrs["axis"] == axis and part.args[0].shape == shape
+        if is_entry and entry.shape == shape[:axis] + shape[axis + 1 :] and wave.op in (ops.cos, ops.sin):
+            return part.args[0], part.attrs["start"], wave.op, wave.args[0]
+    return None
 
 
 def _mask(node: Node, shared: Container[Node]) -> Node | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -12,7 +13,7 @@ WIDTH = 120
 # What the code of a model refers to, and what an nn.Module has already.
 GLOBALS = frozenset(
     """self torch nn F math len range reversed float ValueError
-    gamma inverse look_up add_up unfold fold among_top""".split()  # noqa: SIM905
+    gamma inverse look_up add_up unfold fold among_top rotated""".split()  # noqa: SIM905
 )
 MODULE_ATTRIBUTES = frozenset(
     """T_destination add_module apply bfloat16 buffers call_super_init children compile cpu cuda double dump_patches
@@ -67,6 +68,25 @@ def filled(items: Iterable[str], indent: str) -> list[str]:
         else:
             lines.append(f"{indent}{item},")
     return lines
+
+
+def wrapped(line: str, indent: str) -> list[str]:
+    """A statement that will stand at this indentation. One that is too long is broken inside its widest brackets."""
+    if len(indent + line) <= WIDTH:
+        return [line]
+    depths = list(accumulate((char in "([") - (char in ")]") for char in line))
+    closings = [at for at, char in enumerate(line) if char in ")]" and not depths[at]]
+    openings = [at + 1 for at, char in enumerate(line) if char in "([" and depths[at] == 1]
+    start, end = max(zip(openings, closings, strict=True), key=lambda pair: pair[1] - pair[0], default=(0, 0))
+    own = line[: len(line) - len(line.lstrip())]
+    if end - start < len(line) // 2:
+        head, sign, value = line.partition(" = " if " = " in line else "return ")
+        return [f"{head}{sign}(", f"{own}    {value}", f"{own})"] if value else [line]
+    inner = [f"{own}    {line[start:end]}"]
+    commas = [at for at in range(start, end) if line.startswith(", ", at) and depths[at] == 1]
+    if len(indent + inner[0]) > WIDTH and commas:
+        inner = [f"{own}    {line[left + 2 : right]}," for left, right in pairwise([start - 2, *commas, end])]
+    return [line[:start], *inner, own + line[end:]]
 
 
 def _parts(

@@ -17,7 +17,7 @@ from mxjit.model.program import Init
 from mxjit.outputs.export.model import ExportedModel
 from mxjit.outputs.export.script.expressions import TRAINING, Frame
 from mxjit.outputs.export.script.idioms import with_idioms
-from mxjit.outputs.export.script.names import GLOBALS, MODULE_ATTRIBUTES, WIDTH, laid_out, literal
+from mxjit.outputs.export.script.names import GLOBALS, MODULE_ATTRIBUTES, WIDTH, laid_out, literal, wrapped
 from mxjit.outputs.export.script.statements import function_body
 from mxjit.outputs.export.script.training_mode import IS_TRAINING, with_torchs_modes
 from mxjit.passes.graphs import forward_graph
@@ -67,7 +67,8 @@ def _method(name: str, model: ExportedModel, sample: Graph, *about: str) -> list
     inputs |= dict.fromkeys([reserved.ROW_KEY, reserved.DRAW], "None")  # torch draws the random numbers
     inputs |= {reserved.TRAINING: f"{frame.like}.new_tensor(float({TRAINING}))", IS_TRAINING: TRAINING}
     batched = with_names_in_loops(_batched(sample), model.program.formula)
-    body = function_body(batched, inputs, frame, names, as_tuple=bool(model.results))
+    statements = function_body(batched, inputs, frame, names, as_tuple=bool(model.results))
+    body = [line for statement in statements for line in wrapped(statement, " " * 8)]
     signature = f"{name}(self, {', '.join(arguments.values())})"
     return _defined(signature, [*about, *_lengths(model, arguments, frame, body), *body])
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from mxjit.ir import ops
 from mxjit.ir.graph import Graph, walk
-from mxjit.ir.naming import Names, parts_of
+from mxjit.ir.naming import Names, parts_of, short_name
 from mxjit.ir.node import Node
-from mxjit.ir.types import N
 from mxjit.outputs.export.products import matrix_product
-from mxjit.outputs.export.script.expressions import ATOM, Expressions, Frame, is_number
+from mxjit.outputs.export.script import idioms
+from mxjit.outputs.export.script.expressions import ATOM, TRAINING, Expressions, Frame, is_number
+from mxjit.passes.patterns import library
 
 LONGEST = 80
 # A bias or a gain stays on the line of what it applies to, up to this length.
@@ -26,11 +27,17 @@ _NOUNS = {
     "softmax": "weights",
     "sub": "difference",
     "div": "ratio",
-    "normalize": "normalized",
     "concat": "joined",
     "select": "chosen",
     "iota": "index",
+    "truth": "mask",
+    "library.attention": "attended",
+    **dict.fromkeys(["layer_norm", "rms_norm"], "normalized"),
+    **dict.fromkeys([each.name for each in library.OPS - {library.attention}], "hidden"),
+    **dict.fromkeys(["batch_norm", "group_norm"], "hidden"),
 }
+# What to call an operand of these, if the formula does not name it.
+_OPERAND_NOUNS = {library.attention: ("query", "key", "value", "mask"), idioms.rotated: ("pairs", "angles")}
 
 
 def function_body(
@@ -56,6 +63,9 @@ class _Block:
         self.graph, self.python, self.names, self.variables = graph, python, names, python.variables
         self.lines: list[str] = []
         self.wholes = parts_of(graph.nodes, graph.users.__getitem__, graph.names)
+        # The uses of each value that are still to be written, and for each noun the values that have had it.
+        self.unwritten = Counter([*(arg for node in graph.nodes for arg in node.args), *graph.outputs.values()])
+        self.holders: dict[str, dict[str, Node]] = defaultdict(dict)
 
     def write(self, carries: Mapping[Node, Node]) -> None:
         """In a loop, `carries` maps each carry's next value to the carry, whose variable it may take over."""
@@ -67,18 +77,25 @@ class _Block:
                 self._shorten(node)
                 if node in carries and self._is_last_use(carries[node], node):
                     self._assign(node, self.variables[carries[node]])
-                elif len(self.graph.users[node]) + returned[node] > 1 or (
-                    self._given_name(node) and not returned[node]
-                ):
+                elif len(self.graph.users[node]) + returned[node] > 1 or (self._is_named(node) and not returned[node]):
                     self._assign(node)
 
     def _assign(self, node: Node, name: str | None = None) -> None:
-        name = name or self.names.fresh(self._noun(node))
-        self.lines.append(f"{name} = {self.python.tensor(node).text}")
+        """A variable whose value is no longer needed is used again for another that has the same noun."""
+        text = self.python.tensor(node).text
+        written = (each for each in walk([node], stop=self.variables) if not _is_filler(each))
+        self.unwritten.subtract(arg for each in written for arg in each.args)
+        if name is None:
+            holders = self.holders[noun := self._noun(node)]
+            name = next((each for each, held in holders.items() if not self.unwritten[held]), None)
+            holders[name := name or self.names.fresh(noun)] = node
+        self.lines.append(f"{name} = {text}")
         self.variables[node] = name
 
     def _shorten(self, node: Node) -> None:
         """Give variables to the longest operands, until the expression is short enough."""
+        if node.op is ops.select and self.variables.get(node.args[0]) == TRAINING:
+            return  # only one of the two is to be computed
         inline = [arg for arg in dict.fromkeys(node.args) if arg not in self.variables and not is_number(arg)]
         inline.sort(key=lambda arg: len(self.python.code(arg).text))
         longest = LONGEST_AFFINE if self._coefficient(node) else LONGEST
@@ -89,16 +106,25 @@ class _Block:
         unwritten = walk(self.graph.outputs.values(), stop={*self.variables, following})
         return carry not in self.graph.outputs.values() and not any(carry in node.args for node in unwritten)
 
+    def _is_named(self, node: Node) -> bool:
+        """By the formula, or by being the query, key or value of attention."""
+        return bool(self._given_name(node)) or [user.op for user in self.graph.users[node]] == [library.attention]
+
     def _given_name(self, node: Node) -> str | None:
         name = self.graph.names.get(node)
-        return None if name is None or name.isdecimal() else name
+        return None if name is None or name.isdecimal() else short_name(name)
 
     def _noun(self, node: Node) -> str:
+        user = next((each for each in self.graph.users[node] if each.op in _OPERAND_NOUNS), None)
+        if user and not self._given_name(node):
+            return _OPERAND_NOUNS[user.op][user.args.index(node)]
         while node.op in (ops.reshape, ops.transpose, ops.broadcast, ops.slice_) and not self._given_name(node):
             node = node.args[0]
         product = matrix_product(node) if node.op is ops.contract else None
         if product and not self._given_name(node) and all(arg.op is ops.input_ for arg in node.args):
-            return "_".join(self.variables[arg].removeprefix("self.") for arg in (product.right, product.left))
+            return "_".join(
+                self.variables[arg].removeprefix("self.").partition("[")[0] for arg in (product.right, product.left)
+            )
         # σ(… + b_f), on the way to c, is c_gate_f.
         coefficient = self._coefficient(node.args[0] if len(node.args) == 1 else node) or ""
         label = coefficient.rpartition("_")[2] if "_" in coefficient else ""
@@ -106,16 +132,12 @@ class _Block:
 
     def _coefficient(self, node: Node) -> str | None:
         """The parameter that this node adds or multiplies by."""
-        name = self.variables.get(node.args[1], "") if node.op in (ops.add, ops.mul) else ""
+        name = self.variables.get(node.args[1], "").partition("[")[0] if node.op in (ops.add, ops.mul) else ""
         return name if name.startswith("self.") else None
 
     def _loop(self, scan: Node) -> None:
         body, count = scan.attrs["body"], scan.attrs["carries"]
-        stepped = ops.scan_groups(scan, scan.args)[1]
-        is_stack = any(each.attrs.get("role") == "param" for each in walk(stepped)) and all(
-            N not in each.shape for each in stepped
-        )
-        split, time = count + scan.attrs["sequences"], self.names.fresh("layer" if is_stack else "t")
+        split, time = count + scan.attrs["sequences"], self.names.fresh("layer" if _is_stack(scan) else "t")
         results = {user.attrs["index"]: user for user in self.graph.users[scan]}
         operands = [self._step(arg, time) for arg in scan.args[count:split]]
         operands += [self.variable(arg) for arg in scan.args[split:]]
@@ -145,7 +167,10 @@ class _Block:
 
     def _result_name(self, scan: Node, results: Mapping[int, Node], index: int) -> str:
         given = index in results and self._given_name(results[index])
-        return given or ("state" if index < scan.attrs["carries"] else "history")
+        if index >= scan.attrs["carries"]:
+            return given or "history"
+        start = self._given_name(scan.args[index]) or ""
+        return given or (start.removesuffix("_0") if start.endswith("_0") else "state")
 
     def _step(self, sequence: Node, time: str) -> str:
         """The IR puts time first, where a person would leave it and write `x[:, t]`."""
@@ -159,6 +184,12 @@ class _Block:
         if node not in self.variables:
             self._assign(node)
         return self.python.code(node).within(ATOM)
+
+
+def _is_stack(scan: Node) -> bool:
+    """Whether a loop steps through weights, and not through data."""
+    roles = {node.attrs.get("role") for node in walk(ops.scan_groups(scan, scan.args)[1])}
+    return "param" in roles and "data" not in roles
 
 
 def _is_filler(node: Node) -> bool:
