@@ -214,6 +214,11 @@ _BY_SPELLING = {
     fold(spelling): name for name, function in CALLABLES.items() for spelling in (name, *function.spellings.split())
 }
 del _BY_SPELLING["gamma"]  # the word is the Greek letter
+# No formula spells these out.
+for _name in ("membership", *(name for name in FUNCTIONS if name.startswith("draw_"))):
+    del _BY_SPELLING[fold(_name)]
+# Without a bracket after them these are symbols, as `GAP` and `embedding` may well be.
+ONLY_BEFORE_BRACKET = word_set("top_k one_hot Embedding RoPE BatchNorm GlobalAvgPool ConvTranspose")
 _CASE_MATTERS = {"LN": "LayerNorm", "IF": "where", "FC": "Linear", "BN": "BatchNorm", "GAP": "GlobalAvgPool"}
 
 SPELLINGS = tuple(_BY_SPELLING)
@@ -234,7 +239,8 @@ def misspelt(word: str) -> str | None:
 
 def nearest_function(word: str, arguments: int) -> str | None:
     """What `word` is most likely a misspelling of."""
-    fitting = [name for name, each in CALLABLES.items() if arguments <= each.most + 1]
+    fitting = [name for name, each in CALLABLES.items() if arguments <= each.most + 1 and fold(name) in _BY_SPELLING]
+    fitting = [name for name in fitting if arguments >= CALLABLES[name].least or name not in ONLY_BEFORE_BRACKET]
     return swapped if (swapped := misspelt(word)) in fitting else nearest(word, fitting, 0.75)
 
 

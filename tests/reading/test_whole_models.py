@@ -97,6 +97,12 @@ CASES = [
     case("y = W_g x", {"x": (2,), "g": ()}, lambda p: p.W[p.g] @ p.x, shapes={"W": (4, 3, 2)}),
     case("p = softmax(x); L = -log p_y", {"x": (4,), "y": ()}, lambda p: F.cross_entropy(p.x, p.y)),
     case("L = -Σ_t x[t, y_t]", {"x": (5, 4), "y": (5,)}, lambda p: F.nll_loss(p.x, p.y, reduction="sum")),
+    case("z_k = a_k x^k, k = 0, …, 2; y = Σ_k z_k", {"x": ()}, lambda p: p.a[0] + p.a[1] * p.x + p.a[2] * p.x**2),
+    case(
+        "y = a*GAP + b*BN + Top (1 - BN)",
+        {"GAP": (), "BN": ()},
+        lambda p: p.a * p.GAP + p.b * p.BN + p.Top * (1 - p.BN),
+    ),
     case("y_i = x_{2i} - x_{2i+1}", {"x": (6,)}, lambda p: p.x[::2] - p.x[1::2]),
     case("y_i = x_{2i} - x_{2i-1}", {"x": (7,)}, lambda p: p.x[1:6:2] - p.x[:6:2]),
     case("u_i = x_{2i}; v_i = x_{2i+1}; y = u ⊙ v", {"x": (6,)}, lambda p: p.x[::2] * p.x[1::2]),

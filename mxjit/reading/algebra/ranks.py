@@ -278,8 +278,8 @@ class _Reader:
         """The ranks that a reader gives a node's open operands, from the node and its other operands."""
         first = node.args[0]
         match node.op:
-            case notation.product if node.attrs.get("star") and (kernel := self._kernel_of(node)):
-                yield kernel, 4
+            case notation.product if node.attrs.get("star") and (wanted := list(self._beside_star(node))):
+                yield from wanted
             case notation.product:
                 yield from self._factors(node)
             case notation.lookup:
@@ -328,13 +328,14 @@ class _Reader:
             case notation.batch_norm | notation.group_norm:
                 yield from ((arg, 1) for arg in node.args)
 
-    def _kernel_of(self, product: Node) -> Node | None:
-        """The open factor that a `∗` joins to an image."""
-        pairs = (product.args, product.args[::-1]) if len(product.args) == 2 else ()
-        images = (
-            (kernel, self._form(image)) for kernel, image in pairs if kernel not in self.new and may_be_kernel(kernel)
-        )
-        return next((kernel for kernel, form in images if form and form.data and form.rank == 3), None)
+    def _beside_star(self, product: Node) -> Wants:
+        """A kernel has one axis more than what it convolves."""
+        for factor, other in (product.args, product.args[::-1]) if len(product.args) == 2 else ():
+            form = self._form(other)
+            if form and factor not in self.new and form.data and form.rank == 3 and may_be_kernel(factor):
+                yield factor, 4
+            elif form and factor not in self.new and not form.data and form.rank > 2 and factor in self.data:
+                yield factor, form.rank - 1
 
     def _is_of_numbers(self, node: Node) -> bool:
         """Whether an open value only waits for its parameters, and has scalars for its data, as `x - c` may."""

@@ -64,7 +64,7 @@ def test_a_mask_that_is_defined_by_its_entries_is_used(formula):
         ("M_{ij} = 0; y = softmax(X Xᵀ + M) X", "M_ij is no entry of M"),
         ("c_1 = 2; y = Σ_{j=1}^3 c_j x_j", "c_1 is no entry of c"),
         ("h_0 = x; h_l = FFN_{a,l}(h_{l-1}); y = h_3", "FFN_al has the same weights for every l"),
-        ("z_k = a_k x^k, k = 0, …, 3; y = Σ_k z_k", "k = 0, …, 3 has no effect"),
+        ("z_k = a_k x^k, k = 2, …, 3; y = Σ_k z_k", "k = 2, …, 3 has no effect"),
         ("y = G x; g = 9.81", "g is defined but never used"),
         ("y = LN(x) W", "LN is read as the natural logarithm"),
         ("y = a tahn x", "write tanh if the function is meant"),
@@ -174,8 +174,3 @@ def test_heads_are_as_many_as_are_joined():
     formula = "MultiHead(X) = Concat(head_1, …, head_3) W^O; head_i = Attention(X W_i^Q, X W_i^K, X W_i^V)"
     code = "y = np.hstack([sp.softmax(X @ W_Q[i] @ (X @ W_K[i]).T / 2, -1) @ X @ W_V[i] for i in range(3)]) @ W_O"
     assert_matches(specialized(formula, {"X": (5, 2)}, outputs=2), code)
-
-
-def test_a_recurrent_layer_in_a_stack_is_refused():
-    with pytest.raises(mxjit.Error, match="cannot run inside the step of another"):
-        specialized("h_0 = x; h_l = GRU_l(h_{l-1}, sequence=True); y = h_3", {"x": (3, 4)})

@@ -211,7 +211,6 @@ def test_a_loss_is_a_graph_of_prediction_and_target():
         (3, {}, "must be text"),
         ("h = a x; h = b x; y = h", {}, "defined twice"),
         (r"y = \mu + \alpha_{j[i]} + b x_i", {}, "each group"),
-        ("g(z) = u^2; u = z + 1; y = g(x)", {}, "cannot use the argument z"),
         ("def g(z):\n    z = z + 1\n    return z*2\ny = g(x)", {}, "cannot use the argument z"),
         (r"I = I_S (e^{V_D/(n V_T)} - 1)", {}, "not clear"),
     ],

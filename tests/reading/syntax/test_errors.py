@@ -49,7 +49,7 @@ WRONG = [
     "y = a x § b",
     "y = W[:, 1]",
     "y = mx + b if x is positive",
-    r"y = \sum_{j \in N(i)} x_j",
+    r"y = \sum_{j \in N(i, k)} x_j",
     r"\def\a{\a\a} y = \a",
 ]
 

@@ -58,7 +58,7 @@ def doubts_of(formula):
 @pytest.mark.parametrize(
     ("equation", "remark"),
     [
-        (r"z = W x + \exp(V x) \odot \epsilon", r"\epsilon \sim \mathcal{N}(0, I)"),
+        (r"z = W x + \exp(V x) \odot \epsilon", r"\epsilon \sim \mathrm{Laplace}(0, 1)"),
         ("y = a x + ε", "ε ~ N(3, 1)"),
         ("y = a x + ε", "ε ~ N(0, (c x)^2)"),
         ("y = a + b x + u_j + ε", "u_j ~ N(0, τ^2)"),

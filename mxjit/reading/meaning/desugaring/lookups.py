@@ -115,6 +115,11 @@ class _Lookups:
     def _subscript_is_data(self, node: tree.Subscript, part: tree.Expr) -> tree.Expr:
         """A subscript that is an input, and is used as nothing else, picks a row. `b_u` and `b_i` are two tables."""
         table, picker = tree.name_of(node.base), _stem(part)
+        if node.bracketed and picker in self.values - self.data - self.arrays:
+            chosen = f"{picker} picks an entry of {table or 'a value'}, though it is also used as a number"
+            guess(
+                chosen, "put · before the bracket for a product, or name it in inputs to confirm", node.span, warn=True
+            )
         if node.bracketed:
             return node.base
         is_whole = table in {*self.options.known, *self.declared, *self.arrays, *self.values}

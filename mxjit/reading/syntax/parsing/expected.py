@@ -7,7 +7,7 @@ from mxjit.reading.syntax.parsing.tokens import Terminal
 from mxjit.reading.syntax.pieces import Source
 
 _OPERATORS = ("SIGN", "TIMES", "RELATION", "_AND", "_OR", "_IF", "_ELSE", "SEPARATOR", "KEYWORD")
-_FOR_A_SET = r"write a shape as in x ∈ ℝ^3, an interval as in x ∈ [0, 1], and a sum with bounds as in \sum_{i=1}^{n}"
+_FOR_A_SET = r"write a shape as in x ∈ ℝ^3, an interval as in x ∈ [0, 1], and a sum as \sum_{i=1}^n or \sum_{j ∈ N(i)}"
 _SCRIPTS = {"sub": "subscript", "sup": "superscript"}
 _STRAY_ADVICE = {
     ":": "a slice follows a symbol, as in x[:3] or x_{1:3}",
@@ -39,7 +39,7 @@ def unexpected(found: list[Terminal], position: int, source: Source) -> FormulaE
     if before == "_EQUALS":
         return FormulaError("expected an expression after =", at=span)
     if before == "_IN":
-        return FormulaError("named sets are not supported", at=earlier.span | span, help=_FOR_A_SET)
+        return FormulaError("this set cannot be read", at=earlier.span | span, help=_FOR_A_SET)
     if terminal in ("SHORT", "SUB", "SUP"):
         return FormulaError(f"this {_SCRIPTS[piece.kind]} has no symbol to belong to", at=span)
     if before in _OPERATORS:

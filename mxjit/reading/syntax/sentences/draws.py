@@ -30,7 +30,8 @@ def as_draw(left: list[Piece], sign: Piece, right: list[Piece], others: list[lis
     ends = (
         sides
         for sides in users
-        if not any(_mentions(each[-1], at(sides[0], 0).text) for each in equations if each is not sides)
+        if at(sides[0], 0).text in ("y", "Y")
+        or not any(_mentions(each[-1], at(sides[0], 0).text) for each in equations if each is not sides)
     )
     is_noise = letter in NOISE | OTHER_NOISE and sum(_is_trailing(sides[-1], letter) for sides in ends) == len(users)
     if not users or is_noise or (letter == "u" and left[1:]):

@@ -48,7 +48,7 @@ def _range(items: list[Piece]) -> list[Piece] | None:
 
 @rule(STRUCTURE, "y = ∑_{i ∈ S} x_i", "y = ∑_i x_i", leaves="y = ∑_{i=1}^3 x_i", data={"x": (3,)})
 def _sum_over_named_set(script: Piece, source: Source) -> None:
-    """A set that is only a letter holds every value of its index. `ℕ`, `ℤ` and `N(i)` are refused."""
+    """A set that is only a letter holds every value of its index. `ℕ` and `ℤ` are refused."""
     indices, *sets = split(script.items, "∈")
     name = sets[0][0].text if len(sets) == 1 and len(sets[0]) == 1 and sets[0][0].is_letters else ""
     if indices and name and name not in ("N", "Z", "R", indices[0].text.upper(), *source.names):

@@ -240,7 +240,9 @@ class _Idioms:
             return self._put(replace(first, span=group.span, spaced=group.spaced, written="["), *scripts)
         is_factor = not group.spaced and before.kind == "name" and not at(self.pieces, self.index + 1).is_op("=")
         if is_factor and all(item.kind == "name" for item in group.items):
-            advice = f"to pick an entry, index with one of {' '.join(sorted(COUNTERS))}"
+            advice = (
+                f"to pick an entry, index with one of {' '.join(sorted(COUNTERS))}, or name it in inputs or in shapes"
+            )
             self.source.guess(before.span | group.span, "a product", advice, warn=not (self.source.latex and scripts))
         return False
 

@@ -8,7 +8,16 @@ from dataclasses import replace
 from itertools import pairwise
 
 from mxjit.ir.errors import FormulaError, nearest
-from mxjit.language.vocabulary import ABSENT, GREEK, fold, function_named, is_wordlike, misspelt, nearest_function
+from mxjit.language.vocabulary import (
+    ABSENT,
+    GREEK,
+    ONLY_BEFORE_BRACKET,
+    fold,
+    function_named,
+    is_wordlike,
+    misspelt,
+    nearest_function,
+)
 from mxjit.reading.names import FEATURES, MATRICES
 from mxjit.reading.rules import SPELLING, keep, recording, rule
 from mxjit.reading.syntax.labels import label_of
@@ -188,7 +197,8 @@ class _Splitter:
             return whole
         if after.kind == "sub" and f"{word}_{label_of(after.items)}" in names:
             return whole
-        if function_named(word) and not re.fullmatch("A(sin|cos|tan)h?", word):
+        is_function = function_named(word) and (called or function_named(word) not in ONLY_BEFORE_BRACKET)
+        if is_function and not re.fullmatch("A(sin|cos|tan)h?", word):
             return self._inverse_by_its_a(pieces, index)
         if after.is_group("(") and not after.spaced and library_name(word) and (piece.upright or not self.source.latex):
             return [replace(piece, kind="function")]
