@@ -75,7 +75,8 @@ def test_torch_writes_the_rows_in_place(name):
     check_loop(named_backend(name), step_of(models.recommender(items=20)), 8, 1e-9)
 
 
-def test_triton_takes_small_tables_and_declines_large_ones():
+def test_triton_takes_small_models_and_declines_large_tables():
     pytest.importorskip("triton", reason="triton is not installed")
     check_loop(TritonBackend("cpu"), step_of(models.recommender(9, 11, 3)), 4, 1e-9)
+    check_loop(TritonBackend("cpu"), step_of(models.residual(2, 2, 2)), 3, 1e-7)
     assert "table" in declined(step_of(models.recommender()), 4)

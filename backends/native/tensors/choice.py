@@ -6,7 +6,7 @@ Every way serves any number of rows, unless they depend on each other: then one 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mxjit.backends.native import blocking as blocks
 from mxjit.backends.native.blocking import Blocking
@@ -74,7 +74,10 @@ class Costs:
 
     def best(self, rows: int) -> Blocking:
         if self.coupled:
-            return blocks.whole(self.coupled, round_up(max(rows, 1), self.lanes), self.lanes)
+            ways = [blocks.whole(self.coupled, round_up(max(rows, 1), self.lanes), self.lanes)]
+            if 0 < rows <= self.lanes // 2:
+                ways.append(replace(blocks.whole(self.coupled, rows, self.lanes), rows_in_lanes=False))
+            return min(ways, key=lambda way: self.seconds(way, rows))
         shards = min(machine_cores(), MOST_SHARDS)
         if self.tables:
             # Each shard has a whole gradient of its own, but one alone needs none beside the caller's.

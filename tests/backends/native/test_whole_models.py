@@ -116,6 +116,15 @@ def test_rows_that_fill_up_a_block_are_in_no_statistic(model):
     assert costs.seconds(way, way.rows + 1) == np.inf
 
 
+def test_few_rows_that_depend_on_each_other_run_along_the_row():
+    graph = forward_graph(models.residual(side=16), "f32")
+    way = Costs.of(graph, host()).best(2)
+    assert (way.rows, way.rows_in_lanes) == (2, False)
+    kernels = kernels_of(graph, way)
+    for rows in (1, 2):
+        check_kernels(graph, kernels, rows)
+
+
 def test_an_output_without_a_cotangent_adds_nothing():
     hidden = ops.matmul(param("W", 4, 3), data("x", 3))
     outputs = {"steep": ops.sqrt(hidden - hidden) * param("c"), "sum": ops.total(ops.sin(hidden)), "hidden": hidden}
