@@ -62,7 +62,7 @@ def _overlap_as_product(x: Node, *, axis: int, length: int, start: int, stride: 
     if x.op is not ops.contract or stride != 1 or length > MOST_MARGIN * count:
         return None
     *labels, result = ops.split_spec(x.attrs["spec"])
-    place, tap = result[axis : axis + 2]
+    place, tap = result[axis], result[axis + 1]
     factors = sorted(zip(x.args, labels, strict=True), key=lambda factor: tap in factor[1])
     (image, own), (kernel, other) = factors
     if tap in own or place in other:
