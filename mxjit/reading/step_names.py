@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,12 +11,16 @@ from mxjit.ir import ops
 from mxjit.ir.errors import Error, Span, collecting_doubts
 from mxjit.ir.graph import Graph, walk
 from mxjit.ir.naming import stem_of
+from mxjit.ir.node import Node
 from mxjit.reading import read
 
 
-def with_names_in_loops(graph: Graph, formula: str) -> Graph:
-    """The graph with `z[t]` and the like in its loops, and with each state's name on the loop's result."""
-    places = _steps_by_place(formula) if any(node.op is ops.scan for node in graph.nodes) else {}
+def with_names_in_loops(graph: Graph, formula: str, inner: Mapping[Node, str] | None = None) -> Graph:
+    """The graph with `z[t]` and the like in its loops, and with each state's name on the loop's result.
+
+    A program that has not been stored still has names for `inner` values, so its formula need not be read again.
+    """
+    places = _by_place(inner or _steps(formula)) if any(node.op is ops.scan for node in graph.nodes) else {}
 
     def named(body: Graph) -> Graph:
         inner = walk(body.outputs.values(), stop=body.inputs)
@@ -32,11 +37,14 @@ def with_names_in_loops(graph: Graph, formula: str) -> Graph:
     return replace(graph, names={**graph.names, **states})
 
 
-def _steps_by_place(formula: str) -> dict[Span | None, str]:
+def _steps(formula: str) -> dict[Node, str]:
     """A stored model may no longer be readable, and then goes without."""
     with suppress(Error), collecting_doubts():
-        steps = {node: name for node, name in read(formula).graph.names.items() if name != stem_of(name) and node.span}
-        # All that is inside a layer stands at one place, which thus names nothing.
-        counts = Counter(node.span for node in steps)
-        return {node.span: name for node, name in steps.items() if counts[node.span] == 1}
+        return {node: name for node, name in read(formula).graph.names.items() if name != stem_of(name)}
     return {}
+
+
+def _by_place(names: Mapping[Node, str]) -> dict[Span | None, str]:
+    """All that is inside a layer stands at one place, which thus names nothing."""
+    counts = Counter(node.span for node in names)
+    return {node.span: name for node, name in names.items() if node.span and counts[node.span] == 1}

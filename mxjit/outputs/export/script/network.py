@@ -66,7 +66,9 @@ def _method(name: str, model: ExportedModel, sample: Graph, *about: str) -> list
     inputs = {symbol: f"self.{each}" for symbol, each in attribute_names(model).items()} | arguments
     inputs |= dict.fromkeys([reserved.ROW_KEY, reserved.DRAW], "None")  # torch draws the random numbers
     inputs |= {reserved.TRAINING: f"{frame.like}.new_tensor(float({TRAINING}))", IS_TRAINING: TRAINING}
-    batched = with_names_in_loops(_batched(sample), model.program.formula)
+    graph = model.program.graph
+    inner = {node: symbol for node, symbol in graph.names.items() if node not in graph.users}
+    batched = with_names_in_loops(_batched(sample), model.program.formula, inner)
     statements = function_body(batched, inputs, frame, names, as_tuple=bool(model.results))
     body = [line for statement in statements for line in wrapped(statement, " " * 8)]
     signature = f"{name}(self, {', '.join(arguments.values())})"
