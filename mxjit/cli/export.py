@@ -18,7 +18,7 @@ def export(
 ) -> None:
     """Write a model as a standalone PyTorch script, or for ONNX runtimes."""
     from mxjit.files import check_writable
+    from mxjit.outputs import export as exporting
 
     check_writable(file, reading=[model])
-    mxjit.load(model).export(file)
-    tell(f"Wrote {file}")
+    tell(f"Wrote {' and '.join(map(str, exporting.export(mxjit.load(model), file)))}")

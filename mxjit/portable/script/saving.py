@@ -42,6 +42,7 @@ def load_group(group: object, path: str | None = None) -> Model:
 
 
 def weights_beside() -> dict[str, torch.Tensor]:
+    """The exported weights. Their file has the name of this script, so keep and rename the two together."""
     return load_file(Path(__file__).with_suffix(".safetensors"))
 
 

@@ -171,7 +171,7 @@ def test_onnx_lists_the_labels_and_leaves_the_length_free():
 
 @pytest.mark.parametrize("by", [None, "batch"])
 def test_a_large_fit_has_its_weights_beside_it(by, tmp_path):
-    options = {**QUICK, "hidden": 130, "features": ["t"], "by": by}
+    options = {**QUICK, "hidden": 370, "features": ["t"], "by": by}
     fit = mxjit.fit("y = w·tanh(U tanh(W x))", table := decay(), progress=False, **options)
     fit.export(tmp_path / "model.py")
     script = runpy.run_path(tmp_path / "model.py")

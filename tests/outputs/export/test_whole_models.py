@@ -223,7 +223,7 @@ def test_a_function_of_ones_own_is_refused_and_nothing_is_written(tmp_path):
 
 
 def large():
-    return mxjit.compile("y = BatchNorm(W x)", shapes={"W": (300, 200)}, seed=0), torch.ones(2, 200).cumsum(0)
+    return mxjit.compile("y = BatchNorm(W x)", shapes={"W": (400, 400)}, seed=0), torch.ones(2, 400).cumsum(0)
 
 
 def test_large_weights_lie_beside_the_script_under_the_modules_names(tmp_path):

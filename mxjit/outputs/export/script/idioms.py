@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import Final
@@ -101,11 +102,11 @@ def _turned(term: Node, axis: int, shape: Shape) -> tuple[Node, int, Op, Node] |
 
 
 def _mask(node: Node, shared: Container[Node]) -> Node | None:
-    """A look-up in a table of two numbers is a choice between them, by what may as well be truth values."""
+    """A mask is looked up in [-∞, 0], and torch's users give it as truth values."""
     table, index = node.args
-    if table.shape != (2,) or (entries := known(table)) is None:
+    if table.shape != (2,) or (entries := known(table)) is None or entries.tolist() != [-math.inf, 0]:
         return None
-    return ops.select(truth(index), *(ops.number(entry) for entry in entries[::-1]))
+    return ops.select(truth(index), 0.0, -math.inf)
 
 
 def _run(node: Node, shared: Container[Node]) -> Node | None:

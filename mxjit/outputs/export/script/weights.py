@@ -18,8 +18,8 @@ from mxjit.outputs.export.script.names import WIDTH, laid_out, literal
 
 # A larger array is no use to a reader, so it is packed.
 MOST_SPELT_OUT = 64
-# More numbers than this would be over a thousand lines.
-MOST_INSIDE = 2**14
+# Half a megabyte in float32. The layers at their default sizes stay one file.
+MOST_INSIDE = 2**17
 _METADATA = {"format": "pt", "producer": "mxjit"}
 
 
