@@ -12,10 +12,11 @@ from mxjit.ir import ops
 from mxjit.ir.graph import Graph
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.node import OPS
-from mxjit.ir.types import Type, concrete
+from mxjit.ir.types import NUMPY_DTYPES, Type, concrete
 from mxjit.outputs.export.script.names import MODULE_ATTRIBUTES
 from mxjit.outputs.storage.fields import Place
 from mxjit.outputs.storage.schema import GRAPH
+from mxjit.passes import batching
 from tests.outputs.export.support import model_of, script_of, session_of
 from tests.random_graphs import random_graph
 from tests.reading.meaning.support import specialized
@@ -122,3 +123,31 @@ def test_dropout_inside_a_recurrence():
 
 def test_no_parameter_can_hide_an_attribute_of_a_module():
     assert {name for name in dir(torch.nn.Module()) if not name.startswith("_")} <= MODULE_ATTRIBUTES
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f32", 1e-5), ("f64", 1e-12)])
+def test_the_ops_that_take_a_size_take_a_free_one(dtype, tolerance):
+    x, ids = ops.declare("x", "data", Type("f64", ("T", 2))), ops.declare("ids", "data", Type("i64", ("T",)))
+    at = {"axis": 0, "start": -2, "stride": 1, "dilation": 2}
+    patches = ops.windows(x, count="T", size=3, fill=0.0, **at)
+    step = ops.local(Type("f64"))
+    parts = [
+        *(ops.strided(x, 0, start, "T", stride, 7.0) for start, stride in ((3, 1), (-3, 1), (1, 2))),
+        ops.overlap(ops.sin(patches), length="T", **at),
+        ops.max_(ops.windows(x, axis=0, count="T", size=3, start=-2, stride=1, dilation=1, fill=-math.inf), axes=(1,)),
+        ops.contract(patches, ops.declare("W", "param", Type("f64", (3, 2))), spec="tkc,kc->tc"),
+        ops.scatter(ops.take(x, ids, shared=0) * x, ids, shared=0, size="T"),
+        ops.indicator(ops.top(x, axis=0, k=2), "f64") / ops.count_of(["T", 3], "f64") + ops.flip(x, axis=0),
+        x + ops.Loop([ops.Carry(step, ops.number(1), ops.cos(step))], {}, [], "T").results()[0],
+    ]
+    graph, rng = Graph((x, ids), {}).returning({"result": ops.concat(*parts, axis=1)}), np.random.default_rng(0)
+    model = model_of(graph, weights := {"W": rng.normal(size=(3, 2))}, dtype)
+    module, session = script_of(model)["load"](), session_of(model)
+    for length in (1, 2, 6):
+        rows = {
+            "x": rng.normal(size=(2, length, 2)).astype(NUMPY_DTYPES[dtype]),
+            "ids": rng.integers(length, size=(2, length)),
+        }
+        expected = evaluate(batching.batch(graph), rows | weights)["result"]
+        np.testing.assert_allclose(module(*map(torch.tensor, rows.values())).detach(), expected, tolerance, tolerance)
+        np.testing.assert_allclose(session.run(None, rows)[0], expected, tolerance, tolerance)

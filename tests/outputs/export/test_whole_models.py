@@ -61,7 +61,12 @@ MODELS = {
         {"inputs": ["u", "i"], "shapes": {"p": (5, 2), "q": (7, 2)}},
         ["self.a.index_select(0, u)", "F.embedding(i, self.q)"],
     ),
-    "by label": ("p = softmax(W x); l = -log(p[c])", {"x": (3,), "c": ()}, {"inputs": ["x", "c"], "shapes": {"W": (4, 3)}}, [".gather("]),
+    "by label": (
+        "p = softmax(W x); l = -log(p[c])",
+        {"x": (3,), "c": ()},
+        {"inputs": ["x", "c"], "shapes": {"W": (4, 3)}},
+        [".gather("],
+    ),
     "mask": (
         "y = Attention(x, x, x, heads=2, mask=m)",
         {**STEPS, "m": (None,)},
