@@ -43,6 +43,9 @@ _DefaultDevice = _found("torch.utils._device:DeviceContext", ())
 _has_autocast = _found("torch._C:_is_any_autocast_enabled", lambda: True)
 _saved_tensor_hooks = _found("torch._C._autograd:_top_saved_tensors_default_hooks", lambda ignore_tracing: True)
 _is_jit_tracing = _found("torch._C:_is_tracing", torch.jit.is_tracing)  # type: ignore[attr-defined]
+# Whether the backward pass at work will reach a node, and whether a tensor is more than a transform's wrapper.
+will_run: Callable[[Any], bool] = _found("torch._C:_will_engine_execute_node", lambda node: True)
+has_storage: Callable[[Tensor], bool] = _found("torch._C:_has_storage", lambda tensor: False)
 # The library through which torch's own OpenMP can be found.
 EXTENSION: str | None = _found("torch._C:__file__", None)
 # Whether the first tensor's storage can be swapped for one like the second's.

@@ -26,6 +26,8 @@ class Case:
     # Whether the generator was tuned without looking at it.
     is_held_out: bool = False
     has_same_weights: bool = True
+    # The batch's shape -> its inputs.
+    inputs: Callable[..., list] = lambda *shape: [torch.randn(shape)]
 
 
 class Written(nn.Module):

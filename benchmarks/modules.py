@@ -19,7 +19,11 @@ import mxjit
 from benchmarks.module_cases import CASES
 from benchmarks.peak import peak_flops
 from benchmarks.tables import markdown
+from benchmarks.whole_cases import WHOLE_CASES
+from mxjit.ir import reserved
 from mxjit.ir.cost import Work, runs
+from mxjit.module.benchmark.peers import results_of
+from mxjit.passes.modes import with_lengths
 
 CORES = torch.get_num_threads()
 # Each side is timed in at least, and at most, so many rounds; the latter only within so many seconds for all sides.
@@ -30,16 +34,16 @@ WARMING_SECONDS = 4
 LEAST_MULTIPLY_ADDS = 5e6
 
 
-def call_of(model, x, cotangent):
-    """A forward pass without gradients, or with a cotangent both passes."""
-    if cotangent is None:
-        return lambda: model(x)
-    leaves = [x, *model.parameters()]
+def call_of(model, inputs, cotangents):
+    """A forward pass without gradients, or with cotangents both passes."""
+    if cotangents is None:
+        return lambda: model(*inputs)
+    leaves = [*inputs, *model.parameters()]
 
     def both():
         for leaf in leaves:
             leaf.grad = None
-        model(x).backward(cotangent)
+        torch.autograd.backward(model(*inputs), cotangents)
 
     return both
 
@@ -76,25 +80,29 @@ def warm(model, call):
 
 def measure(case, rows, backward, backend, compiles):
     torch.manual_seed(0)
-    x = torch.randn(rows, *case.shape, requires_grad=case.is_inner and backward)
+    inputs = [each.requires_grad_(case.is_inner and backward) for each in case.inputs(rows, *case.shape)]
     model = mxjit.compile(case.formula, backend=backend, **case.options)
     with torch.set_grad_enabled(backward):
-        first = seconds_each(lambda: model(x))
+        first = seconds_each(lambda: model(*inputs))
         by_hand = case.by_hand(**dict(model.named_parameters()))
-        cotangent = torch.randn_like(by_hand(x)) if backward else None
-        ours, eager = call_of(model, x, cotangent), call_of(by_hand, x, cotangent)
+        cotangents = [torch.randn_like(each) for each in results_of(by_hand(*inputs))] if backward else None
+        ours, eager = call_of(model, inputs, cotangents), call_of(by_hand, inputs, cotangents)
         is_native = any("native" in note for note in model.traces[0].notes)
         moved, built = (first, first) if is_native else warm(model, ours)
         sides = {"mxjit": (ours, CORES), "eager": (eager, CORES), "one thread": (eager, 1)}
         if compiles:
             torch.compiler.reset()
-            sides["compiled"] = (call_of(torch.compile(by_hand, dynamic=False), x, cotangent), CORES)
+            sides["compiled"] = (call_of(torch.compile(by_hand, dynamic=False), inputs, cotangents), CORES)
             sides["compiled"][0]()
         times = best_times(sides)
+        (trace,) = model._cache.traces.values()
         if case.has_same_weights:
-            torch.testing.assert_close(model(x), by_hand(x), rtol=1e-3, atol=1e-3)
-    (trace,) = model._cache.traces.values()
-    multiply_adds = Work.of(runs(trace.graph), rows).multiply_adds * (3 if backward else 1)
+            is_random = reserved.DRAW in trace.graph.named_inputs()
+            results = (each.train(not is_random)(*inputs) for each in (model, by_hand))
+            torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)
+    multiply_adds = Work.of(runs(with_lengths(trace.graph, {"T": sum(case.shape[:1])})), rows).multiply_adds * (
+        3 if backward else 1
+    )
     return {
         "group": case.group,
         "case": f"{case.name}{' †' if case.is_held_out else ''}, {rows:,}",
@@ -143,7 +151,7 @@ def main():
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     records = []
-    for case in CASES:
+    for case in CASES + WHOLE_CASES:
         if not args.names or {case.name, case.group} & {*args.names}:
             for rows, backward in ((rows, backward) for rows in case.batches for backward in (False, True)):
                 with tempfile.TemporaryDirectory() as os.environ["MXJIT_CACHE_DIR"]:

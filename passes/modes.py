@@ -36,11 +36,10 @@ def in_mode(sample: Graph, *, training: bool) -> Graph:
 def pooled_axes(sample: Graph) -> list[Shape]:
     """For each statistic of a batch, the sizes of what it pools within one row."""
     present = sample.named_inputs().get(reserved.PRESENT)
-    rows = {node for node in sample.nodes if node.op is ops.over_rows and node.args[0] is present}
-    counts = [node.args[1] for node in sample.nodes if node.op is ops.mul and node.args[0] in rows]
+    summed = (node.args[0] for node in sample.nodes if node.op is ops.over_rows)
+    counts = [each.args[1] for each in summed if each.op is ops.mul and each.args[0] is present]
     return [
-        tuple(dim for each in walk([count]) for dim in (each.shape or [int(ops.value_of(each) or 1)]))
-        for count in counts
+        tuple(dim for node in walk([count]) for dim in node.shape or [int(ops.value_of(node) or 1)]) for count in counts
     ]
 
 

@@ -9,7 +9,7 @@ from typing import Final
 import torch
 from torch import fx
 
-from mxjit.backends.fx import idioms, loops, products
+from mxjit.backends.fx import idioms, loops, norms, products
 from mxjit.backends.fx.library import LIBRARY
 from mxjit.backends.fx.plain import PLAIN, by_name
 from mxjit.backends.fx.recurrent import gru, lstm
@@ -36,7 +36,7 @@ def emit(
     setting = Setting(torch.device(device), may_be_half, dtype if dtype and dtype.itemsize < 4 else None)
     # cuDNN rounds to TF32 by default. A module follows torch's settings, but a fit follows `matmul_precision`.
     inexact = set() if may_be_half or setting.device.type == "cpu" else _CONVOLUTIONS
-    graph = with_library_ops(graph, LIBRARY.keys() - inexact)
+    graph = with_library_ops(norms.with_counts_inside_loops(graph), LIBRARY.keys() - inexact)
     graph = expand(graph, lambda node: not node.op.torch and node.op not in _ALONE)
     return _emitted(with_dots_as_sums(graph) if may_be_half else graph, setting)
 
@@ -86,10 +86,11 @@ def _sizes_in(node: Node) -> Sequence[object]:
 _ALONE: Final = PLAIN | LIBRARY
 _CONVOLUTIONS: Final = {library.convolution, library.transposed_convolution}
 IN_CONTEXT: Final[dict[Op, Sequence[Emitter]]] = {
-    ops.add: (products.affine, idioms.layer_norm),
-    ops.mul: (idioms.mean, idioms.layer_norm),
+    ops.add: (products.affine, norms.layer_norm, norms.batch_norm),
+    ops.mul: (idioms.mean, norms.layer_norm),
     ops.div: (idioms.exact_quotient, idioms.mean),
     ops.reshape: (idioms.kept_axes, idioms.element),
+    ops.slice_: (idioms.split,),
     ops.concat: (idioms.stack,),
     ops.contract: (products.contract,),
     ops.scan: (lstm, gru, _scan),

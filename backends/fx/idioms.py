@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 
 import torch
 from torch import fx
@@ -13,7 +14,8 @@ from mxjit.backends.fx.writer import Writer
 from mxjit.ir import ops
 from mxjit.ir.node import Node
 from mxjit.ir.types import is_fixed, size_of
-from mxjit.passes.patterns.views import either_way, scaled
+from mxjit.passes.patterns.views import scaled
+from mxjit.passes.rewrite import beneath_layout
 from mxjit.passes.rules.algebra import is_count_of
 
 
@@ -55,7 +57,32 @@ def element(out: Writer, node: Node) -> fx.Node | None:
     axis = part.attrs["axis"]
     if part.shape[axis] != 1 or node.shape != part.shape[:axis] + part.shape[axis + 1 :]:
         return None
+    if _is_one_of_parts(out, part):
+        return out.method("squeeze", out.tensor(part), axis)
     return out.method("select", out.tensor(part.args[0]), axis, part.attrs["start"])
+
+
+def split(out: Writer, node: Node) -> fx.Node | None:
+    """Slices that make up their operand. Taken one by one, each would get a gradient of its whole size."""
+    if not _is_one_of_parts(out, node):
+        return None
+    parts, axis = _parts(out, node), node.attrs["axis"]
+    pieces = out.method("split_with_sizes", out.tensor(node.args[0]), [part.shape[axis] for part in parts], axis)
+    return out.call(operator.getitem, pieces, parts.index(node))
+
+
+def _parts(out: Writer, node: Node) -> list[Node]:
+    users = out.graph.users[node.args[0]]
+    alike = (each for each in users if each.op is ops.slice_ and each.attrs["axis"] == node.attrs["axis"])
+    return sorted(alike, key=lambda part: part.attrs["start"])
+
+
+def _is_one_of_parts(out: Writer, node: Node) -> bool:
+    """None of them may be returned, since torch forbids changing such a view in place."""
+    parts, length = _parts(out, node), node.args[0].shape[node.attrs["axis"]]
+    starts, stops = ([part.attrs[key] for part in parts] for key in ("start", "stop"))
+    returned = {beneath_layout(each)[0] for each in out.graph.outputs.values()}
+    return [*starts, length] == [0, *stops] and beneath_layout(node)[0] not in returned
 
 
 def stack(out: Writer, node: Node) -> fx.Node | None:
@@ -66,16 +93,3 @@ def stack(out: Writer, node: Node) -> fx.Node | None:
     ):
         return None
     return out.call(torch.stack, [out.tensor(part.args[0]) for part in node.args], axis)
-
-
-def layer_norm(out: Writer, node: Node) -> fx.Node | None:
-    """`normalize` along the last axis, times a vector, and perhaps plus another."""
-    sums = [(term, [shift]) for term, shift in either_way(node, ops.add) if out.is_private(term)]
-    for product, shifts in sums or [(node, [])]:
-        for normal, scale in either_way(product, ops.mul):
-            is_last = normal.op is ops.normalize and normal.attrs["axis"] == normal.rank - 1
-            width = normal.shape[-1:]
-            if is_last and is_fixed(width) and all(vector.shape == width for vector in (scale, *shifts)):
-                vectors = map(out.tensor, (scale, *shifts))
-                return out.call(torch.layer_norm, out.tensor(normal.args[0]), width, *vectors, eps=normal.attrs["eps"])
-    return None

@@ -18,7 +18,7 @@ _PLAINER = {
     "torch._C._nn.": "F.",
     "torch.nn.functional.": "F.",
     "torch._C._linalg.linalg_": "torch.linalg.",
-    **{f"mxjit_backends_fx_{module}_": "runtime." for module in ("runtime", "indexing", "loops")},
+    **{f"mxjit_backends_fx_{module}_": "runtime." for module in ("runtime", "indexing", "loops", "stacks")},
 }
 # What the code refers to, and what fx would rename.
 _RESERVED = (*dir(builtins), "self", "torch", "F", "runtime", "inf", "nan", "device", "NoneType", "pytree", "fx_pytree")

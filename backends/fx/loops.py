@@ -10,6 +10,7 @@ from torch import Tensor, fx
 from torch.nn import functional
 
 from mxjit.backends import torch_private
+from mxjit.backends.fx import stacks
 
 # (*carries, *each sequence's step, *whole values) -> (*next carries, *values to keep)
 Step: TypeAlias = Callable[..., tuple[Tensor, ...]]
@@ -42,7 +43,7 @@ def stepped(
     if isinstance(length, torch.SymInt) and torch.compiler.is_exporting() and carries:
         return rolled(torch_private.compiled_loop("scan"), step, carries, sequences, whole, length, reverse)
     # Indexing instead would make the backward pass build a whole sequence of zeros for each step.
-    steps = [sequence.unbind() for sequence in sequences]
+    steps = [stacks.unbind(sequence) for sequence in sequences]
     count, direction, kept = len(carries), -1 if reverse else 1, []
     for time in range(length)[::direction]:
         results = step(*carries, *[each[time] for each in steps], *whole)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,10 +10,11 @@ from dataclasses import dataclass
 import torch
 from torch import fx
 
+from mxjit.backends.fx import stacks
 from mxjit.backends.fx.writer import Writer
 from mxjit.ir import ops
 from mxjit.ir.node import Node
-from mxjit.ir.types import Dim, N
+from mxjit.ir.types import Dim, N, is_fixed, size_of
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,14 @@ class Product:
 
     @property
     def inner(self) -> str:
-        return without(self.left.labels, self.result)
+        """In the order of the right factor, so that it is not the weights that are copied."""
+        return without(self.right.labels, self.result)
+
+    @property
+    def layers(self) -> str:
+        """Columns that lie apart from the others, as the experts of a mixture do. Joining them would take a copy."""
+        before = "".join(itertools.takewhile(self.columns.__contains__, self.right.labels))
+        return before if before != self.columns and N not in self.right.node.shape else ""
 
     def _awkwardness(self) -> tuple[bool, bool, int]:
         """Weights go on the right, and the result should need no transpose."""
@@ -114,7 +123,7 @@ def contract(out: Writer, node: Node) -> fx.Node:
     if not inner:
         return out.call(operator.mul, left.aligned(out, product.result), right.aligned(out, product.result))
     if not stack:
-        return _by_matrix(out, product, None)
+        return _by_layers(out, product) if product.layers else _by_matrix(out, product, None)
     if not product.rows and not product.columns:
         return out.call(torch.linalg.vecdot, left.grouped(out, [*stack, inner]), right.grouped(out, [*stack, inner]))
     matrices = left.grouped(out, [*stack, product.rows, inner]), right.grouped(out, [*stack, inner, product.columns])
@@ -128,7 +137,7 @@ def affine(out: Writer, node: Node) -> fx.Node | None:
         if term.op is ops.contract and term.shape == node.shape and out.is_private(term):
             product = Product.of(term)
             if product.inner and not product.stack and _takes_bias(product, bias):
-                return _by_matrix(out, product, out.tensor(bias))
+                return _by_matrix(out, product, bias)
     return None
 
 
@@ -140,10 +149,28 @@ def _takes_bias(product: Product, bias: Node) -> bool:
     return bias.shape == (product.right.sizes[product.columns],) or (len(product.rows) == 1 and is_preactivation)
 
 
-def _by_matrix(out: Writer, product: Product, bias: fx.Node | None) -> fx.Node:
+def _by_layers(out: Writer, product: Product) -> fx.Node:
+    layers, columns = product.layers, without(product.columns, product.layers)
+    weights = product.right.grouped(out, [layers, product.inner, columns])
+    rows = product.left.grouped(out, [product.rows, product.inner])
+    value = out.call(torch.bmm, out.method("expand", rows, out.method("size", weights, 0), -1, -1), weights)
+    sizes = product.left.sizes | product.right.sizes
+    return ungrouped(out, value, [layers, product.rows, columns], sizes, product.result)
+
+
+def _may_be_a_layer(out: Writer, weight: Node) -> bool:
+    """Of a stack that torch differentiates."""
+    is_large = weight.rank == 2 and is_fixed(weight.shape) and size_of(weight.shape) >= stacks.LARGE
+    return is_large and weight.attrs.get("role") == "local" and out.setting.may_be_half
+
+
+def _by_matrix(out: Writer, product: Product, addend: Node | None) -> fx.Node:
+    bias = addend and out.tensor(addend)
     rows, inner, columns = product.rows, product.inner, [product.columns] if product.columns else []
     left, right = product.left.grouped(out, [*rows, inner]), product.right
-    if bias is not None and len(rows) == 1 and right.labels[0] in inner:
+    if _may_be_a_layer(out, right.node) and columns and (addend is None or addend.rank == 1):
+        value = out.call(stacks.linear, left, out.tensor(right.node), bias, right.labels[0] not in inner)
+    elif bias is not None and len(rows) == 1 and right.labels[0] in inner:
         value = out.call(torch.addmm, bias, left, right.grouped(out, [inner, *columns]))
     elif bias is not None or (columns and right.labels[0] not in inner):
         operands = [left, right.grouped(out, [*columns, inner]), *([] if bias is None else [bias])]

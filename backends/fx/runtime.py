@@ -84,6 +84,35 @@ def inverse(x: Tensor) -> Tensor:
     return torch.where((singular != 0)[..., None, None], math.nan, result)
 
 
+def batch_norm(
+    x: Tensor, axis: int, eps: float, scale: Tensor, shift: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """With the channels along this axis. Also gives their means and variances, without a gradient."""
+    if not x.numel():  # which the kernel refuses
+        return normalized_by(scale.new_zeros(()), scale.new_ones(()), x, axis, eps, scale, shift), scale, scale
+    result, mean, inverse = torch.native_batch_norm(_moved(x, axis, 1), scale, shift, None, None, True, 0.0, eps)
+    return _moved(result, 1, axis), mean, inverse.pow(-2) - eps
+
+
+def normalized_by(
+    mean: Tensor, variance: Tensor, x: Tensor, axis: int, eps: float, scale: Tensor, shift: Tensor | None = None
+) -> Tensor:
+    """The kernel gives its statistics no gradient."""
+    if (
+        mean.requires_grad
+        or variance.requires_grad
+        or not x.numel()
+        or (not torch.compiler.is_compiling() and torch_private.is_transformed())
+    ):
+        scaled = (x.movedim(axis, -1) - mean) / (variance + eps).sqrt() * scale
+        return (scaled if shift is None else scaled + shift).movedim(-1, axis)
+    return _moved(functional.batch_norm(_moved(x, axis, 1), mean, variance, scale, shift, eps=eps), 1, axis)
+
+
+def _moved(x: Tensor, source: int, destination: int) -> Tensor:
+    return x if source == destination else x.movedim(source, destination)
+
+
 def call(
     function: Callable[..., Tensor], operands: Sequence[Tensor], lead: int, shape: tuple[int, ...], stream: int
 ) -> Tensor:

@@ -48,7 +48,7 @@ def wide_nodes(graph: Graph, exact: Collection[Node]) -> dict[Node, Node]:
         fed = next((arg for arg in node.args if arg in statistics), None)
         if fed and (node.op.elementwise or node.op in _GATHERING):
             wide[node] = wide[fed]
-            if node.dtype == "f32" and rough_size(node.shape) <= rough_size(fed.shape):
+            if node.dtype == "f32" and rough_size(node.shape, 2) <= rough_size(fed.shape, 2):
                 statistics.add(node)
         for path in _paths_to_squares(node, exact) if node.op is ops.sum_ else ():
             base = path[-1].args[0]

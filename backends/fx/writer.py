@@ -62,6 +62,7 @@ class Writer:
         self._outputs = set(graph.outputs.values())
         self._fixed = _fixed_nodes(graph)
         self._wide = wide_nodes(graph, self.exact) if setting.may_be_half else {}
+        self._left: set[Node] = set()
         self._narrow: dict[Node, fx.Node] = {}
         self._arrays: dict[Node, Array] = {}
         self._written: dict[tuple[Any, str], fx.Node] = {}
@@ -117,6 +118,11 @@ class Writer:
     def is_private(self, node: Node) -> bool:
         """Whether the node has just one use, so that fusing it into that use repeats no work."""
         return len(self.graph.users[node]) == 1 and node not in self._outputs and node not in self._fixed
+
+    def leave_to_kernel(self, squares: Node) -> None:
+        """A kernel takes this sum of squares in its own precision, so nothing need be widened for it."""
+        self._left.add(squares)
+        self._wide = wide_nodes(self.graph, self.exact | self._left) if self._wide else {}
 
     def witness(self, dim: Dim) -> Node:
         """An input that has an axis of this symbolic size."""

@@ -73,8 +73,8 @@ def _time_calls(
     from mxjit.module.benchmark import peers
 
     model = compile(formula, **options)
-    result = model.on_backend("eager")(*(inputs := benchmark.made_up(shapes, rows)))
-    peer = peers.for_model(against, model, result) if against else None
+    inputs = benchmark.made_up(model, shapes, rows)
+    peer = peers.for_model(against, model) if against else None
     if "inductor" in backends:
         tell("note: torch.compile can take minutes; --backend eager --backend native leaves it out")
-    print(benchmark.bench(model, *(each.to(result) for each in inputs), against=peer, backend=backends))
+    print(benchmark.bench(model, *inputs, against=peer, backend=backends))

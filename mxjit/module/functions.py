@@ -29,9 +29,9 @@ class Bound(NamedTuple):
     gives: torch.dtype
 
     def __call__(self, operands: Sequence[Tensor], shape: tuple[int, ...]) -> Tensor:
-        if self.takes is not None:
-            operands = [each.to(self.takes) if each.is_floating_point() else each for each in operands]
-        result = _tensor(self.name, self.function(*operands))
+        # Copies, since it may work in place, as `ReLU(inplace=True)` does, on what the formula uses again.
+        copies = [each.to(self.takes or each.dtype, copy=True) for each in operands]
+        result = _tensor(self.name, self.function(*copies))
         if result.shape != shape:
             raise ShapeError(
                 f"{self.name} gave the shape {tuple(result.shape)}, where the formula was traced for {shape}",
@@ -64,10 +64,7 @@ def probe(name: str, function: Callable[..., Any], types: Sequence[Type], like: 
 def _shape_given(name: str, function: Callable[..., Any], types: Sequence[Type], like: Tensor) -> tuple[int, ...]:
     shapes = [(PROBE_ROWS, *concrete(each.shape)) for each in types]
     with _without_effects(like.device):
-        operands = [
-            like.new_zeros(shape, dtype=torch.int64) if each.dtype == "i64" else like.new_empty(shape).uniform_(0.5, 1)
-            for each, shape in zip(types, shapes, strict=True)
-        ]
+        operands = [like.new_empty(shape).uniform_(0.5, 1) for shape in shapes]
         try:
             result = function(*operands)
         except Exception as error:  # the user's code may raise anything
@@ -101,15 +98,12 @@ def _without_effects(device: torch.device) -> Iterator[None]:
             buffers.extend((each, each.clone()) for each in module.buffers(recurse=False) if not is_lazy(each))
 
     others = [] if device.type in ("cpu", "meta") else [device]
+    generators = torch.random.fork_rng(others, device_type=device.type if others else "cpu")
     try:
-        with register_module_forward_pre_hook(enter), torch.random.fork_rng(others, device_type=_kind(others)):
+        with register_module_forward_pre_hook(enter), generators:
             yield
     finally:
         for module, training in modes.items():
             module.training = training
         for buffer, value in buffers:
             buffer.data.copy_(value)
-
-
-def _kind(devices: Sequence[torch.device]) -> str:
-    return devices[0].type if devices else "cpu"

@@ -16,6 +16,7 @@ from mxjit.backends.torch_private import unobserved
 from mxjit.ir import ops, reserved
 from mxjit.ir.errors import DataError, OptionError
 from mxjit.ir.graph import Graph
+from mxjit.ir.node import Node
 from mxjit.ir.types import DType, Shape, concrete, sized
 from mxjit.model.family import Loss
 from mxjit.model.program import Program
@@ -31,6 +32,7 @@ from mxjit.passes import graphs, modes
 from mxjit.passes.analysis.lookups import index_limits
 from mxjit.passes.objective import head_of, without_head
 from mxjit.passes.pipeline import Pipeline
+from mxjit.passes.rewrite import LAYOUT
 from mxjit.passes.rules import canonicalize
 
 DRAWS = 2**32
@@ -68,6 +70,7 @@ class Trace:
         self._limits = {name: None for name in source.inputs if types[name].dtype == "i64"} | {
             name: limit for name, limit in index_limits(sample).items() if name in source.inputs
         }
+        self._compared = _only_compared(self.graph) if self.dtype.itemsize < 4 else set()
         self._draws = reserved.DRAW in self.graph.named_inputs()
         held = [*source.parameters, *source.statistics]
         self._held, self._moved = len(held), [held.index(name) for name in self.graph.updates]
@@ -146,7 +149,7 @@ class Trace:
     def _fed(self, name: str, tensor: Tensor, lengths: Mapping[str, int]) -> Tensor:
         if name in self._limits:
             return indices.as_integers(name, tensor, self._limit(name, lengths)).to(self.device)
-        return tensor.to(self.device, self.dtype)
+        return tensor.to(self.device, torch.float32 if name in self._compared else self.dtype)
 
     @property
     def _target_dtype(self) -> torch.dtype:
@@ -223,6 +226,16 @@ class Trace:
 
 def ir_dtype(dtype: torch.dtype) -> DType:
     return "f64" if dtype == torch.float64 else "f32"
+
+
+def _only_compared(graph: Graph) -> set[str]:
+    """Such inputs, as the lengths of padded sequences are, need not be rounded to half precision."""
+    compared: set[Node] = set()
+    for node in reversed(graph.nodes):
+        uses = (user.dtype == "bool" or (user.op in LAYOUT and user in compared) for user in graph.users[node])
+        if node not in graph.outputs.values() and all(uses):
+            compared.add(node)
+    return {name for name, node in graph.named_inputs("data").items() if node in compared}
 
 
 def _without_heads(sample: Graph) -> Graph:

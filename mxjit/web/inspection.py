@@ -66,7 +66,7 @@ def _time_calls(channel: Channel, program: Program, options: FitOptions, device:
     constants = {name: np.ones(shape) for name, shape in program.shapes("constant").items()}
     params = initial_values(program, seed=0)
     model = from_program(program, params, constants=constants, dtype=options.dtype, device=device, stabilize=stabilize)
-    inputs = benchmark.made_up([*program.shapes("data").values()], options.batch_size)
+    inputs = benchmark.made_up(model, [*program.shapes("data").values()], options.batch_size)
     for table in benchmark.benchmarks(model, inputs, None):
         channel.send("table", {"cells": table.cells, "notes": table.notes})
 

@@ -33,7 +33,7 @@ _MATCHERS: Final[dict[Op, list[tuple[Op, Matcher]]]] = {
 
 
 def with_library_ops(graph: Graph, wanted: Container[Op] = library.OPS) -> Graph:
-    graph = _with_causality_inside(graph) if library.attention in wanted else graph
+    graph = with_inside_loops(graph, is_causal_mask) if library.attention in wanted else graph
     matchers = {op: [match for made, match in rows if made in wanted] for op, rows in _MATCHERS.items()}
     return with_matches(graph, matchers)
 
@@ -58,17 +58,17 @@ def with_matches(graph: Graph, matchers: Mapping[Op, Sequence[Matcher]]) -> Grap
     return graph.rewrite(visit)
 
 
-def _with_causality_inside(graph: Graph) -> Graph:
-    """A loop is handed its causal mask from outside, where the attention within it could not see what it is."""
+def with_inside_loops(graph: Graph, is_wanted: Callable[[Node], bool]) -> Graph:
+    """A loop is handed its masks and counts from outside, where a pattern within it could not see what they are."""
 
     def visit(node: Node, args: Sequence[Node]) -> Node | None:
         if node.op is not ops.scan:
             return None
         body: Graph = node.attrs["body"]
         wholes = ops.scan_groups(node, list(zip(body.inputs, args, strict=True)))[2]
-        masks = {local: arg for local, arg in wholes if is_causal_mask(arg)}
-        inlined = body.rewrite(lambda inner, operands: inner.rebuilt([masks.get(each, each) for each in operands]))
-        return node.rebuilt(args, body=_with_causality_inside(inlined))
+        known = {local: arg for local, arg in wholes if is_wanted(arg)}
+        inlined = body.rewrite(lambda inner, operands: inner.rebuilt([known.get(each, each) for each in operands]))
+        return node.rebuilt(args, body=with_inside_loops(inlined, is_wanted))
 
     return prune(graph.rewrite(visit)) if has_loops(graph) else graph
 

@@ -157,8 +157,18 @@ def whole_number(node: Node) -> int | None:
 
 
 def is_count_of(node: Node, dims: Sequence[Dim]) -> bool:
-    """Whether the node is the number of entries along these axes, as `ops.count_of` gives it."""
-    return same(node, ops.count_of(dims, node.dtype))
+    """Whether the node is the number of entries along these axes. A symbolic size is a sum of ones."""
+    product = product_of(node)
+    number = product.scale
+    found: Shape = ()
+    for factor, power in product.powers:
+        copies = factor.args[0] if factor.op is ops.sum_ and not factor.rank and power > 0 else None
+        if not copies or copies.op is not ops.broadcast or (each := ops.value_of(copies.args[0])) is None:
+            return False
+        number, found = number * each**power, found + copies.shape * power
+    free, fixed = [dim for dim in dims if isinstance(dim, str)], [dim for dim in dims if isinstance(dim, int)]
+    number *= math.prod(dim for dim in found if isinstance(dim, int))
+    return sorted(dim for dim in found if isinstance(dim, str)) == sorted(free) and number == math.prod(fixed)
 
 
 def added(terms: Iterable[Product | Node]) -> Node:

@@ -14,7 +14,6 @@ from mxjit.passes.rules.algebra import (
     added,
     as_sum,
     equal,
-    is_count_of,
     others,
     product_of,
     reduced_from,
@@ -47,9 +46,13 @@ def _second_moments(terms: tuple[Product, ...]) -> Iterator[tuple[int, float, li
             yield index, term.scale * product_of(summed[0]).scale, pair, summed[1]
 
 
+def _is_free_count(x: Node) -> bool:
+    return x.op is ops.sum_ and not x.rank and beneath_layout(x.args[0])[0].op is ops.const
+
+
 def _apart_from_counts(term: Product) -> tuple[Product, Product]:
     """A free length is a factor where a fixed one is part of the scale."""
-    counts = [(x, power) for x, power in term.powers if x.op is ops.sum_ and is_count_of(x, x.args[0].shape)]
+    counts = [(x, power) for x, power in term.powers if _is_free_count(x)]
     rest = tuple(each for each in term.powers if each not in counts)
     return Product(term.dtype, term.scale, rest), Product(term.dtype, 1.0, tuple(counts))
 

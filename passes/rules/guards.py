@@ -14,7 +14,7 @@ from mxjit.passes.rewrite import PRODUCTS, RuleSet, Site, Witness, beneath_layou
 from mxjit.passes.rules.algebra import Product, product_of
 from mxjit.passes.rules.layout import sides
 from mxjit.passes.rules.masks import HARMLESS, OVERFLOWING, is_risky, masked, region_behind
-from mxjit.passes.rules.signs import is_nonnegative, is_positive, is_whole
+from mxjit.passes.rules.signs import is_noise, is_nonnegative, is_positive, is_whole
 
 GUARDS = RuleSet()
 rule = GUARDS.rule
@@ -48,7 +48,7 @@ def _flat_where(singular: Node, node: Node, value: Node | float, harmless: float
 @rule(lambda x: ops.sqrt(x), final=True, witness=Witness(lambda a, x: ops.sqrt(a * a * x * x), {"a": 4.0, "x": 0.0}))
 def guard_root(x: Node, node: Node) -> Node | None:
     """A root or norm of zero."""
-    return None if is_positive(x) else _flat_where(ops.eq(x, 0.0), node, 0.0)
+    return None if is_positive(x) or is_noise(x) else _flat_where(ops.eq(x, 0.0), node, 0.0)
 
 
 @rule(lambda a, b: ops.hypot(a, b), final=True, witness={"a": 0.0, "b": 0.0})

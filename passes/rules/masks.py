@@ -16,7 +16,7 @@ from mxjit.ir.types import Shape
 from mxjit.passes.rewrite import Site
 from mxjit.passes.rules.algebra import whole_number
 from mxjit.passes.rules.layout import REDUCTIONS, long_axes, padded_shape, squeezed
-from mxjit.passes.rules.signs import is_positive
+from mxjit.passes.rules.signs import is_noise, is_positive
 
 OVERFLOWING = (ops.exp, ops.expm1, ops.sinh, ops.cosh)
 # A point at which each op with a restricted domain has a finite value and slope.
@@ -43,7 +43,7 @@ def is_risky(node: Node) -> bool:
         safe = (whole_number(node.args[1]) or 0) > 0
     else:
         safe = node.op in (ops.log, ops.log1p, ops.sqrt, ops.div) and is_positive(x)
-    return not safe and x.op is not ops.const
+    return not (safe or is_noise(node)) and x.op is not ops.const
 
 
 def _risky_position(node: Node) -> int:

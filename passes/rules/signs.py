@@ -17,6 +17,7 @@ _KEEPS_SIGN = {
     *(*LAYOUT, ops.concat, ops.take, ops.detach),
     *(ops.sum_, ops.over_rows, ops.max_, ops.minimum, ops.mul, ops.div, ops.contract),
 }
+_SHAPES_NOISE = {*LAYOUT, ops.neg, ops.sub, ops.mul, ops.log, ops.log1p, ops.sqrt}
 
 
 def is_nonnegative(node: Node, depth: int = DEPTH) -> bool:
@@ -48,6 +49,14 @@ def is_positive(node: Node, depth: int = DEPTH) -> bool:
     if node.op in _KEEPS_SIGN or node.op in (ops.sqrt, ops.abs_, ops.select):
         return all(is_positive(arg, depth - 1) for arg in _signed_operands(node))
     return False
+
+
+def is_noise(node: Node, depth: int = DEPTH) -> bool:
+    """Whether the value is a step from a draw towards normal noise, which is finite and has no gradient."""
+    if not depth or node.op not in _SHAPES_NOISE:
+        return node.op is ops.uniform
+    varying = [arg for arg in node.args if arg.op is not ops.const]
+    return bool(varying) and all(is_noise(arg, depth - 1) for arg in varying)
 
 
 def is_whole(node: Node, depth: int = DEPTH) -> bool:

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 import mxjit
+from mxjit.module import benchmark
 from mxjit.module.benchmark import sides
 
 FORMULA = "y = tanh(Wx + b)"
@@ -77,3 +78,14 @@ def test_what_is_no_model_or_no_option_is_refused(model):
         mxjit.bench(nn.Tanh(), torch.ones(3))
     with pytest.raises(mxjit.Error, match="already compiled"):
         mxjit.bench(model, torch.ones(3, 5), hidden=3)
+
+
+def test_a_whole_model_is_timed_and_left_as_it_was():
+    formula = "h = BatchNorm(E[x]); u = tanh(h); v = sum(h²); E ∈ ℝ^{5×3}; return u, v"
+    model = mxjit.compile(formula, shapes={"x": (None,)})
+    before, inputs = copy.deepcopy(model.state_dict()), benchmark.made_up(model, [(6,)], 4)
+    found = mxjit.bench(model, *inputs, backend="eager")
+    assert found.table["difference"].max() < 1e-4 and not found.notes
+    torch.testing.assert_close(model.state_dict(), before)
+    with pytest.raises(mxjit.Error, match="against="):
+        mxjit.bench("y = F(x)", torch.ones(2), functions={"F": torch.tanh})

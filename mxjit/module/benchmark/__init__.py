@@ -18,11 +18,12 @@ from torch import Tensor
 from mxjit.backends.choice import BACKENDS
 from mxjit.ir.errors import OptionError
 from mxjit.module import FormulaModule, compile
-from mxjit.module.arguments import as_tensor
+from mxjit.module.arguments import in_order
 from mxjit.module.benchmark import peers
 from mxjit.module.benchmark.result import Benchmark
 from mxjit.module.benchmark.sides import Side, time_in_turns
 from mxjit.module.sources import Sizes
+from mxjit.passes.analysis.lookups import index_limits
 
 __all__ = ["Benchmark", "bench", "benchmarks", "made_up"]
 
@@ -30,7 +31,7 @@ __all__ = ["Benchmark", "bench", "benchmarks", "made_up"]
 def bench(
     model: FormulaModule | str,
     *inputs: Any,
-    against: Callable[..., Tensor] | None = None,
+    against: Callable[..., Any] | None = None,
     backend: str | Sequence[str] = "auto",
     **options: Any,
 ) -> Benchmark:
@@ -57,24 +58,27 @@ def bench(
 def benchmarks(
     model: FormulaModule,
     inputs: Sequence[Any],
-    against: Callable[..., Tensor] | None,
+    against: Callable[..., Any] | None,
     backends: Sequence[str] = BACKENDS,
 ) -> Iterator[Benchmark]:
     """The table of what is quick to build, and then of everything."""
+    if against is None and model._source.functions:
+        raise OptionError("a script cannot hold your own functions", help="pass code to time beside it as against=")
     model = model.on_backend("eager")
+    tensors = in_order(model._inputs, inputs, {})
     with torch.no_grad():
-        result = model(*inputs)
+        model._guard("forward", tensors)  # makes the parameters, and moves no statistic
+    (dtype, device), types = model._placement(), model._sized_program().types("data")
+    if against is None or not all(isinstance(each, Tensor) for each in inputs):
+        dtypes = [torch.int64 if types[name].dtype == "i64" else dtype for name in model._inputs]
+        tensors = [each.to(device, wanted) for each, wanted in zip(tensors, dtypes, strict=True)]
     tiers = {tier: model.on_backend(tier) for tier in (BACKENDS if "auto" in backends else backends)}
-    tensors = [
-        each if isinstance(each, Tensor) and against is not None else as_tensor("an input", each).to(result)
-        for each in inputs
-    ]
     # A peer may work in place.
     copies = [each.detach().clone().requires_grad_(each.requires_grad) for each in tensors]
-    name, peer = ("yours", against) if against is not None else ("script", peers.exported(model).to(result))
+    name, peer = ("yours", against) if against is not None else ("script", peers.exported(model).to(device, dtype))
     ours = {tier: Side(f"mxjit, {tier}", each, tensors) for tier, each in tiers.items()}
     quick = [Side(f"{name}, eager", peer, copies), *(side for tier, side in ours.items() if tier != "inductor")]
-    with peers.buffers_kept(peer):
+    with peers.buffers_kept(peer), peers.buffers_kept(model):
         why_unchecked = peers.why_incomparable(model, peer, copies)
         yield Benchmark.of(time_in_turns(quick), why_unchecked)
         if "inductor" in ours:
@@ -82,16 +86,23 @@ def benchmarks(
             yield Benchmark.of(time_in_turns([quick[0], compiled, *quick[1:], ours["inductor"]]), why_unchecked)
 
 
-def made_up(shapes: Sequence[Sizes], rows: int) -> list[Tensor]:
-    """Positive inputs suit logs and roots."""
-    rng = np.random.default_rng(0)
-    return [torch.tensor(rng.uniform(0.5, 2, (rows, *shape)), dtype=torch.float32) for shape in shapes]
+def made_up(model: FormulaModule, shapes: Sequence[Sizes], rows: int) -> list[Tensor]:
+    """Inputs for the model. Positive ones suit logs and roots, and whole numbers stay within their tables."""
+    rng, (dtype, device) = np.random.default_rng(0), model._placement()
+    program = model._program(tuple(shapes))
+    types, limits = program.types("data"), index_limits(program.graph)
+    return [
+        torch.tensor(rng.integers(int(limits.get(name, 1)), size=(rows, *shape)), device=device)
+        if types[name].dtype == "i64"
+        else torch.tensor(rng.uniform(0.5, 2, (rows, *shape)), dtype=dtype, device=device)
+        for name, shape in zip(model._inputs, shapes, strict=True)
+    ]
 
 
-def _compiled(peer: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def _compiled(peer: Callable[..., Any]) -> Callable[..., Any]:
     """Earlier benchmarks of the same class must not use up its allowance of compilations."""
     apart: Any = (
         {"isolate_recompiles": True} if "isolate_recompiles" in inspect.signature(torch.compile).parameters else {}
     )
-    compiled: Callable[..., Tensor] = torch.compile(peer, dynamic=False, **apart)
+    compiled: Callable[..., Any] = torch.compile(peer, dynamic=False, **apart)
     return compiled

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -46,10 +47,10 @@ def _named(place: str) -> Callable[..., Tensor]:
     return found
 
 
-def for_model(place: str, model: nn.Module, like: Tensor) -> Callable[..., Tensor]:
+def for_model(place: str, model: FormulaModule) -> Callable[..., Tensor]:
     """The peer at `file.py:Name`, with the model's weights if its own have the same names and shapes."""
     if isinstance(peer := _named(place), nn.Module):
-        peer.to(like)
+        peer.to(*reversed(model._placement()))  # type: ignore[call-overload]
         ours, theirs = ({name: value.shape for name, value in each.state_dict().items()} for each in (model, peer))
         if ours == theirs:
             peer.load_state_dict(model.state_dict())
@@ -60,13 +61,14 @@ def why_incomparable(model: FormulaModule, peer: Callable[..., Tensor], inputs: 
     """What would make a difference between their results meaningless. The weights may be arranged in any way."""
     with torch.enable_grad():
         with _blamed("the peer failed on these inputs"):
-            theirs, again = peer(*inputs), peer(*inputs)
-        if not isinstance(theirs, Tensor):
-            raise OptionError(f"the peer must return a tensor, not {type(theirs).__name__}")
-        ours = model(*inputs)
-    if ours.squeeze().shape != theirs.squeeze().shape:
-        return f"the results have the shapes {tuple(ours.shape)} and {tuple(theirs.shape)}"
-    if not (_same(theirs, again) and _same(ours, model(*inputs))):
+            given, again = peer(*inputs), peer(*inputs)
+        if not all(isinstance(each, Tensor) for each in results_of(given)):
+            raise OptionError(f"the peer must return a tensor or a tuple of them, not {type(given).__name__}")
+        ours, theirs = results_of(model(*inputs)), results_of(given)
+    if [each.squeeze().shape for each in ours] != [each.squeeze().shape for each in theirs]:
+        first, second = (", ".join(str(tuple(each.shape)) for each in side) for side in (ours, theirs))
+        return f"the results have the shapes {first} and {second}"
+    if not all(map(_same, (*theirs, *ours), (*results_of(again), *results_of(model(*inputs))))):
         return "the results are random"
     own = [each for each in leaves_of(theirs) if not any(each is x for x in inputs)]
     weights = {*own, *(peer.parameters() if isinstance(peer, nn.Module) else ())}
@@ -74,9 +76,13 @@ def why_incomparable(model: FormulaModule, peer: Callable[..., Tensor], inputs: 
     return None if same else "the two do not have the same weights"
 
 
-def leaves_of(result: Tensor) -> list[Tensor]:
+def results_of(returned: Any) -> tuple[Tensor, ...]:
+    return tuple(returned) if isinstance(returned, tuple | list) and returned else (returned,)
+
+
+def leaves_of(results: Sequence[Tensor]) -> list[Tensor]:
     """What a backward pass from here would reach, which serves for functions as well as modules."""
-    seen, pending = {}, [result.grad_fn]
+    seen, pending = {}, [result.grad_fn for result in results]
     while pending:
         if (node := pending.pop()) is not None and node not in seen:
             seen[node] = getattr(node, "variable", None)

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 
 from mxjit.module.benchmark.sides import Pass, Side
 from mxjit.outputs.report.tables import aligned
@@ -94,6 +95,6 @@ def _row(name: str, own: Pass, peer: Pass | None, is_comparable: bool) -> Row:
 
 def _largest_difference(first: Pass, second: Pass) -> float:
     """A NaN on one side alone is infinitely far from the other."""
-    a, b = (each.result.detach().cpu().double().squeeze() for each in (first, second))
+    a, b = (torch.cat([each.detach().cpu().double().flatten() for each in side.results]) for side in (first, second))
     gaps = (a - b).abs().nan_to_num(math.inf, math.inf).masked_fill((a == b) | (a.isnan() & b.isnan()), 0)
     return float(gaps.max()) if gaps.numel() else 0.0

@@ -6,13 +6,14 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from mxjit.backends import torch_private
 from mxjit.ir.errors import BackendError
-from mxjit.module.benchmark.peers import leaves_of
+from mxjit.module.benchmark.peers import leaves_of, results_of
 
 # A repeat makes calls for this long. There are at least, and at most, so many; the latter only within so many seconds.
 REPEAT_SECONDS = 0.005
@@ -26,23 +27,23 @@ class Pass:
 
     call: Callable[[], object]
     with_backward: bool
-    result: Tensor
+    results: Sequence[Tensor]
     first_seconds: float
     # For one call, in each repeat.
     seconds: list[float] = field(default_factory=list)
 
     def timed(self, count: int) -> float:
         with torch.set_grad_enabled(self.with_backward):
-            began = _clock(self.result)
+            began = _clock(self.results)
             for _ in range(count):
                 self.call()
-            return (_clock(self.result) - began) / count
+            return (_clock(self.results) - began) / count
 
 
 @dataclass
 class Side:
     name: str
-    function: Callable[..., Tensor]
+    function: Callable[..., Any]
     inputs: Sequence[Tensor]
     failure: str | None = None
 
@@ -58,24 +59,26 @@ class Side:
     def _forward(self) -> Pass:
         function, inputs, began = self.function, self.inputs, time.perf_counter()
         with torch.no_grad():
-            result = function(*inputs)
-        return Pass(lambda: function(*inputs), False, result, _clock(result) - began)
+            results = results_of(function(*inputs))
+        return Pass(lambda: function(*inputs), False, results, _clock(results) - began)
 
     def _both(self) -> Pass | None:
         """No `.grad` is touched."""
         function, began = self.function, time.perf_counter()
         inputs = [each.detach().requires_grad_(each.requires_grad) for each in self.inputs]
         with torch.enable_grad():
-            result = function(*inputs)
-        if not (leaves := leaves_of(result)):
+            results = results_of(returned := function(*inputs))
+        if not (leaves := leaves_of(results)):
             return None
-        cotangent = torch.ones_like(result)
+        cotangents = [torch.ones_like(each) for each in results if each.requires_grad]
 
-        def backward(result: Tensor) -> object:
-            return torch.autograd.grad(result, leaves, cotangent, allow_unused=True)
+        def backward(returned: Any) -> object:
+            ends = returned if isinstance(returned, Tensor) else [each for each in returned if each.requires_grad]
+            return torch.autograd.grad(ends, leaves, cotangents, allow_unused=True)
 
-        backward(result)
-        return Pass(lambda: backward(function(*inputs)), True, result.detach(), _clock(result) - began)
+        backward(returned)
+        detached = [each.detach() for each in results]
+        return Pass(lambda: backward(function(*inputs)), True, detached, _clock(results) - began)
 
 
 def time_in_turns(sides: Sequence[Side]) -> Sequence[Side]:
@@ -93,7 +96,7 @@ def time_in_turns(sides: Sequence[Side]) -> Sequence[Side]:
     return sides
 
 
-def _clock(result: Tensor) -> float:
-    if result.is_cuda:
-        torch.cuda.synchronize(result.device)
+def _clock(results: Sequence[Tensor]) -> float:
+    if results[0].is_cuda:
+        torch.cuda.synchronize(results[0].device)
     return time.perf_counter()

@@ -165,3 +165,11 @@ def test_top_keeps_the_first_of_equal_entries_and_nan_before_all():
     for k in range(7):
         graph = graph_of(ops.top(x, axis=1, k=k))
         np.testing.assert_array_equal(emit(graph)(torch.tensor(rows))[0], evaluate(graph, {"x": rows})["out0"])
+
+
+def test_slices_that_make_up_an_array_are_one_split_unless_they_are_returned():
+    x = ops.exp(symbol("x", N, 3))
+    first, rest = ops.element(x, 1, 0), ops.slice_(x, axis=1, start=1, stop=3)
+    for graph, count in [(graph_of(ops.sin(first), ops.cos(rest)), 1), (graph_of(first, ops.cos(rest)), 0)]:
+        assert calls(emit(graph)).count("split_with_sizes") == count
+        assert_agrees(graph)
