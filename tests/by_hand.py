@@ -1,4 +1,4 @@
-"""The models of examples/ in plain PyTorch. Each takes the module's parameters by name, its constants and its inputs."""
+"""The models of examples/ in plain PyTorch. Each takes the parameters by name, the constants and the inputs."""
 
 import torch
 import torch.nn.functional as F

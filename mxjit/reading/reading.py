@@ -15,6 +15,7 @@ from mxjit.ir.graph import Graph, walk
 from mxjit.ir.types import Array, Dim, free_length
 from mxjit.language import core, tree
 from mxjit.language.printers.printing import dump
+from mxjit.language.tree import Formula
 from mxjit.model.program import Deferred, Init, Program, Transform
 from mxjit.passes.objective import Head
 from mxjit.passes.pipeline import Pipeline
@@ -64,7 +65,7 @@ class Symbol:
 class Reading(ABC):
     """Names and roles. It pickles and copies by being read again, without repeating its warnings."""
 
-    parsed: tree.Formula
+    parsed: Formula
     # Untyped, with an output for each result, and for each definition that the loss uses.
     graph: Graph
     inputs: tuple[Input, ...]
@@ -232,7 +233,7 @@ class Reading(ABC):
         kept = (name.removeprefix(kept_value("")) for name in self.graph.outputs if not reserved.is_result(name))
         return [self.left_side, *self.results[1:], *kept]
 
-    def _note_wanted(self, parsed: tree.Formula) -> Options:
+    def _note_wanted(self, parsed: Formula) -> Options:
         """The options, with the formula's names that the loss may be using."""
         if (options := self._options).loss is not None:
             names = {name for node in tree.walk(parsed) if (name := tree.name_of(node))}

@@ -28,6 +28,7 @@ from mxjit.passes.shapes.linear import Linear, Size, Sizes, Solver
 from mxjit.passes.shapes.spelling import brief
 
 ONE: Size = Linear(1)
+_FOR_A_POSITION = "positions look like i + 1, 2i or t - k; compute any other from 0, as in k_i = …; y_i = x[k_i]"
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ class SizeConstraints:
         fixed = all(each.op is not notation.index for each in counts)
         if not fixed or not all(step.op.elementwise or step.op is ops.const for step in steps):
             message = f"{self._name(node)} is not a fixed whole number, nor linear in the indices"
-            raise FormulaError(message, at=node.span, help="positions look like i + 1, 2i or t - k")
+            raise FormulaError(message, at=node.span, help=_FOR_A_POSITION)
 
         def compute(*sizes: int) -> int:
             values = dict(zip(counts, np.array(sizes, float), strict=True))

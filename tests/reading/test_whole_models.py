@@ -71,6 +71,8 @@ TABLE = {"shapes": {"E": (9, 3)}}
 PAIR, LEVELS = {"u": (), "i": ()}, {"levels": {"u": 5, "i": 7}}
 GRAPH = {"x": (4, 2), "A": (4, 4)}
 SETS = "; N(i) = {j : A_{ij} > 0}"
+ANGLES = torch.outer(torch.arange(5.0).double(), torch.tensor([1, 0.1], dtype=torch.float64))
+WAVES = torch.stack([ANGLES.sin(), ANGLES.cos()], -1).flatten(1)
 CASES = [
     case("y = E[x]", {"x": (5,)}, lambda p: p.E[p.x], **TABLE),
     case("y = E[x]", {"x": (2, 5)}, lambda p: p.E[p.x], **TABLE),
@@ -112,9 +114,21 @@ CASES = [
     case("h_i = Σ_{j ∈ N(i)} x_j" + SETS, GRAPH, lambda p: (p.A > 0).double() @ p.x),
     case("h_i = Σ_{j ∈ N(i) ∪ {i}} x_j" + SETS, GRAPH, lambda p: ((p.A > 0) | torch.eye(4).bool()).double() @ p.x),
     case("h_i = x_i (1 + |N(i)|) + Σ_{j ∈ N(i)} 0" + SETS, GRAPH, lambda p: p.x * (1 + (p.A > 0).sum(1, True))),
+    case(
+        "h_i = Σ_{j ∈ N(i)} A_{ij}^2 W x_j" + SETS, GRAPH, lambda p: p.A.relu() ** 2 @ p.x @ p.W.T, shapes={"W": (3, 2)}
+    ),
+    case("y = Σ_{i ∈ S} x_i/|S|; S = {i : x_i > 0}", {"x": (6,)}, lambda p: p.x[p.x > 0].mean()),
+    case("y = Σ_{i ∈ T} exp(x_i); T = TopK(x, 2)", {"x": (6,)}, lambda p: p.x.topk(2).values.exp().sum()),
+    case("k_i = floor((i - 1)/2), i = 1, …, 6; y_i = x[k_i]", {"x": (3,)}, lambda p: p.x.repeat_interleave(2)),
+    *(
+        case(f"{even} = sin(pos/100^{{2i/4}}); {odd} = cos(pos/100^{{2i/4}}); y = x + PE", STEPS, lambda p: p.x + WAVES)
+        for even, odd in [("PE_{(pos,2i)}", "PE_{(pos,2i+1)}"), ("PE(pos, 2i)", "PE(pos, 2i+1)")]
+    ),
     case("y = TopK(x, 2)", STEPS, lambda p: p.x.masked_fill(p.x < p.x.topk(2).values[:, -1:], -math.inf)),
     case("y = Conv(x, 6, 3, 2, 1, 2, 2)", IMAGE, lambda p: F.conv2d(p.x, p.conv_1_W, p.conv_1_b, 2, 1, 2, 2)),
-    case("y = Conv(x, 4, groups=4, bias=False)", IMAGE, lambda p: F.conv2d(p.x, p.conv_1_W, groups=4)),
+    case(
+        "y = Conv(x, 4, kernel_size=(3, 3), groups=4, bias=False)", IMAGE, lambda p: F.conv2d(p.x, p.conv_1_W, groups=4)
+    ),
     case(
         "y = Conv(x, 2, dilation=2, padding='same', groups=2)",
         STEPS,
@@ -289,7 +303,7 @@ def test_batch_norm_in_a_stack_keeps_statistics_for_each_layer(shape):
         ("y = x + 2ε, ε ∼ N(0, I)", 1, 4),
         ("s = 3x; z ∼ N(x, s²); y = 1 z", 1, 9),
         ("s = 3x; y = x + s ε; ε ~ N(0, 1)", 1, 9),
-        ("z ∼ N(x, 0.25 I); y = 1 z", 1, 0.25),
+        ("z ∼ N(z; x, 0.25 I); y = 1 z", 1, 0.25),
         ("z ∼ U(-1, 5); y = x + 2 z", 5, 12),
         ("r ∼ Bernoulli(0.8); y = r ⊙ x", 0.8, 0.16),
         ("r ∼ Bernoulli(0.8); y = r x", 0.8, 0.16),

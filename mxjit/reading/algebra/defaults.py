@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mxjit.ir import notation, ops
 from mxjit.ir.errors import OptionError, ShapeError, Span
@@ -51,17 +51,21 @@ def _amount(shape: Shape) -> str:
     return f"a result of {' × '.join(map(str, shape))} numbers per sample" if shape else "one number per sample"
 
 
-def choose_tables(sizes: SizeConstraints, task: Task) -> None:
-    """The tables that one input is looked up in have as many rows as each other, unless they are given their own."""
+def choose_tables(sizes: SizeConstraints, task: Task) -> Task:
+    """The tables of one input have as many rows as each other, unless stated. Gives what is left of the task."""
+    rest = task
     for name, lookups in lookups_by_input(sizes.graph).items():
         stated = (sizes.solver.value(sizes.shapes[node.args[0]][0]) for node in lookups)
         known = task.levels.get(name) or next(filter(None, stated), None)
         for node in lookups:
             is_learnt = (table := symbol_behind(node.args[0])) is not None and table.attrs["role"] == "param"
+            if not (known or is_learnt):  # `outputs` counts the classes that a label picks from
+                rest = replace(task, outputs=None)
             _count_rows(sizes, node, known or (None if is_learnt else task.outputs or task.outputs_if_free), is_learnt)
     for node in (node for node in sizes.graph.nodes if "first_rows" in node.attrs):
         if isinstance(length := sizes.dim(sizes.ranges.of[node.args[1]].count), str):
             _count_rows(sizes, node, task.levels.get(length), True)
+    return rest
 
 
 def _count_rows(sizes: SizeConstraints, read: Node, count: int | None, is_learnt: bool) -> None:

@@ -392,9 +392,14 @@ class _Reader:
             yield from ((factor, rank if factor in whole else 1) for factor in factors)
             return
         right: Form | None = None
+        # In `A_ij W x_j` the weights act on x, whichever of the two is known first.
+        acts_later = parameter_stem(factors[anchors[-1]]) == "W" and any(
+            map(self._suits_weights, factors[anchors[-1] :])
+        )
         for place in range(anchors[-1], -1, -1):
             if right is not None and factors[place] not in self.new:
-                yield factors[place], self._before(factors[place], right, sign, place > anchors[0])
+                is_enclosed = place > anchors[0] or (acts_later and factors[place] in self.data)
+                yield factors[place], self._before(factors[place], right, sign, is_enclosed)
             right = _combined(self._form(factors[place]), right)
         for factor in factors[anchors[-1] + 1 :]:
             if right is not None and factor not in self.new:

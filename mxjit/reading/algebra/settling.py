@@ -118,9 +118,8 @@ def _attempt(graph: Graph, given: Shapes, task: Task, leaning: Leaning) -> Infer
         ranks = {name: len(shape) for name, shape in given.items()}
         ranked = infer_ranks(graph, ranks, leaning)
         core, sizes = ranked.graph, _constraints(ranked, given)
-        others = Task(task.hidden)
+        task, others = choose_tables(sizes, task), Task(task.hidden)
         tasks = {name: task if name == reserved.RESULT else others for name in core.outputs if reserved.is_result(name)}
-        choose_tables(sizes, task)
         one_number = {name: choose_result(sizes, core.outputs[name], tasks[name]) for name in tasks}
         choose_hidden(sizes, task.hidden)
         outputs = dict(core.outputs)
@@ -199,7 +198,10 @@ def _zero_outside_an_array(inference: Inference) -> None:
     for read in inference.found.padded:
         entry, array = (brief(node, inference.core.names) for node in (read, read.args[0]))
         otherwise = "give the index bounds to leave those terms out"
-        guess(f"{entry} is zero where it falls outside {array}", otherwise, read.span)
+        # The b of `y_{ij} = … + b_{i-j}` may well be meant to have an entry for each difference.
+        kinds = [each.index.attrs["kind"] for each in inference.found.position(read, 0)[1]]
+        is_offset = kinds == ["free"] * 2 and parameter_stem(read) is not None
+        guess(f"{entry} is zero where it falls outside {array}", otherwise, read.span, warn=is_offset)
 
 
 @rule(STRUCTURE, "y_t = x_t + P_t", "y = x + P[:3]", leaves="y = x + P[:3]", shapes={"x": (3,), "P": (8,)})

@@ -280,7 +280,8 @@ class Resolver:
             first = None if each.lower is None else whole_number(each.lower)
             inner[each.index] = 1 if first is None else first
         condition = node.condition and self.resolve(node.condition, inner)
-        return replace(node, ranges=tuple(resolved), body=self.resolve(node.body, inner), condition=condition)
+        total = replace(node, ranges=tuple(resolved), body=self.resolve(node.body, inner), condition=condition)
+        return sums.members_as_weights(total)
 
     def _product(self, node: tree.Product, bound: dict[str, int]) -> Any:
         if bound and "/" not in node.operators and (total := sums.repeated_index(node, bound.keys())):

@@ -15,10 +15,7 @@ from mxjit.reading.rules import ROLE, STRUCTURE, guess, rule
 
 # The length of the past that a forecast is given.
 LAST_STEP = "steps"
-PER_GROUP = (
-    "a subscript cannot depend on the data; for an effect of each group, write wᵀx and keep the group as a column of "
-    "labels, or fit each group apart with by=…"
-)
+PER_GROUP = "for an entry for each label of a column g, write a[g]; or fit each group apart with by=…"
 
 
 @rule(STRUCTURE, "y_i = a + b x_i", "y = a + b x", leaves="y_i = a + b_i x_i")

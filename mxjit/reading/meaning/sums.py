@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import Any
 
 from mxjit.language import tree
-from mxjit.reading.meaning.references import product_of
+from mxjit.reading.meaning.references import Index, product_of
 from mxjit.reading.meaning.scripts import label_names, letters, script_of, scripts_in, split
 from mxjit.reading.names import COUNTERS
 from mxjit.reading.rules import STRUCTURE, guess, rule
@@ -89,3 +89,24 @@ def repeated_index(product: tree.Product, bound: Set[str]) -> tree.Reduction | N
     guess(f"the repeated {', '.join(summed)} is summed over", "write labels as words", product.span)
     ranges = tuple(tree.Range(letter, span=product.span) for letter in summed)
     return tree.Reduction("sum", ranges, product, span=product.span)
+
+
+def members_as_weights(total: tree.Reduction) -> tree.Reduction:
+    """A sum over a set is a product with its matrix, so that no vector is held for every pair of nodes."""
+    calls = (node.function for node in tree.walk(total.condition or total) if isinstance(node, tree.Call))
+    if total.operator != "sum" or total.condition is None or "membership" not in calls:
+        return total
+    factors = (
+        total.body.factors
+        if isinstance(total.body, tree.Product) and {*total.body.operators} == {" "}
+        else (total.body,)
+    )
+    outer = {each.name for each in tree.walk(total.condition) if isinstance(each, Index)} - {
+        each.index for each in total.ranges
+    }
+    count = max((place for place, each in enumerate(factors, 1) if outer & letters(each)), default=0)
+    weight = product_of([" "] * count, factors[:count], total.span) if count else tree.Number(1.0, span=total.span)
+    masked = tree.Cases((total.condition,), (weight,), tree.Number(0.0, span=total.span), span=total.span)
+    if count and not factors[count:]:
+        return total
+    return replace(total, body=product_of([" "] * len(factors), [masked, *factors[count:]], total.span), condition=None)

@@ -75,7 +75,7 @@ class _Lookups:
         if not stem or stem in self.bound:
             return False
         if node.bracketed:
-            return stem in self.data or stem not in COUNTERS
+            return stem in self.data | self.arrays or stem not in COUNTERS
         is_only_here = stem not in self.values and tree.name_of(part) not in self.values
         if isinstance(part, tree.Subscript):
             has_index = any(word_of(each) in COUNTERS for each in part.indices) or part.label is None
@@ -115,7 +115,8 @@ class _Lookups:
     def _subscript_is_data(self, node: tree.Subscript, part: tree.Expr) -> tree.Expr:
         """A subscript that is an input, and is used as nothing else, picks a row. `b_u` and `b_i` are two tables."""
         table, picker = tree.name_of(node.base), _stem(part)
-        if node.bracketed and picker in self.values - self.data - self.arrays:
+        is_stated = table in {*self.options.shapes, *self.declared}
+        if node.bracketed and picker in self.values - self.data - self.arrays and not is_stated:
             chosen = f"{picker} picks an entry of {table or 'a value'}, though it is also used as a number"
             guess(
                 chosen, "put · before the bracket for a product, or name it in inputs to confirm", node.span, warn=True

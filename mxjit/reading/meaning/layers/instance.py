@@ -79,6 +79,8 @@ class Instance:
 
     def number(self, option: str, default: float, least: float, most: float) -> float:
         given = self.options.get(option)
+        if isinstance(given, Node) and given.op is notation.joined and len(set(map(ops.value_of, given.args))) == 1:
+            given = given.args[0]  # (3, 3)
         value = default if given is None else ops.value_of(given) if isinstance(given, Node) else None
         if value is None or not least <= value <= most:
             raise self.refuse(option, f"a number from {least:g} to {most:g}")

@@ -24,6 +24,7 @@ def as_draw(left: list[Piece], sign: Piece, right: list[Piece], others: list[lis
         return None
     equations = [split(each, "=") for each in others if has_op(each, "=")]
     users = [sides for sides in equations if _mentions(sides[-1], letter)]
+    arguments = split(right[1].items, lambda piece: piece.is_op(";", "|"))[-1]  # after the z of N(z; μ, σ²)
     is_prior = letter in COEFFICIENTS - NOISE - OTHER_NOISE | {"mu"} or letter in ("U", "V", "A", "B")
     if is_prior and all(not piece.is_letters or piece.text == "I" for piece in within(right[1].items)):
         return None
@@ -40,7 +41,7 @@ def as_draw(left: list[Piece], sign: Piece, right: list[Piece], others: list[lis
         *left,
         replace(sign, text="="),
         Piece("function", f"draw_{family}", right[0].span, True),
-        replace(right[1], text="("),
+        replace(right[1], text="(", items=arguments),
     ]
 
 

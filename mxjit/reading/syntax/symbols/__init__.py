@@ -18,7 +18,7 @@ from mxjit.reading.syntax.symbols.passage import Passage
 
 _STEPS = (
     sides.step_with_unknown_function,
-    Passage.find_levels,
+    positions.strides_on_the_left,
     lost_subscripts.half_as_label,
     lost_subscripts.index_on_the_line,
     lost_subscripts.labelled_matrix,

@@ -211,12 +211,14 @@ class _Idioms:
         if at(self.pieces, self.index + 1).is_op("="):
             return False
         parts = [part for part in split(group.items, ",") if not entries.are_indices(part)]
-        named = {"x", "y", *self.source.names} | {
-            part[0].text for part in parts if part[1:] and part[0].text not in self.values
-        }
-        return bool(parts) and all(
-            is_symbol(part) and part[0].text in named and (part[0].text[1:] or part[0].text.islower()) for part in parts
-        )
+        named = {"x", "y", *self.source.names}
+
+        def is_position(part: list[Piece]) -> bool:
+            stem = part[0].text
+            is_entry = bool(part[1:]) and (stem not in self.values or key_at(part, 0) in named)
+            return (stem in named or is_entry) and (len(stem) > 1 or stem.islower())  # but [S] is a concentration
+
+        return bool(parts) and all(is_symbol(part) and is_position(part) for part in parts)
 
     @rule(STRUCTURE, "y = W (x ⊕ z)", "y = W ([x, z])", leaves="y = W (x + z)", inputs=["x", "z"])
     def _circled_plus_joins(self, group: Piece) -> bool:

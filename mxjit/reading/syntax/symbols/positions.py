@@ -2,17 +2,33 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 
 from mxjit.language.vocabulary import FUNCTION_LETTERS, SYMBOL_FUNCTIONS
 from mxjit.reading.names import COUNTERS
 from mxjit.reading.rules import STRUCTURE, rule
-from mxjit.reading.syntax.pieces import Piece, at, base_of, has_op, levels, split
+from mxjit.reading.syntax.pieces import Piece, at, base_of, has_op, is_symbol, levels, split
 from mxjit.reading.syntax.symbols.entries import are_indices, as_subscript
 from mxjit.reading.syntax.symbols.passage import Passage, Place
 from mxjit.reading.syntax.symbols.sides import left_bracket
 
 _STEPS = frozenset("tnk")
+
+
+def strides_on_the_left(text: Passage) -> None:
+    """A left side such as `PE(pos, 2i)` or `PE_{(pos, 2i)}` sets entries, and a word in it is one index."""
+    lefts = [split(each, "=")[0] for each in text.equations()]
+    strided = {name for name, count in Counter(at(left, 0).text for left in lefts).items() if count > 1}
+    for left in lefts:
+        script = at(left, 1)
+        items = script.items[0].items if len(script.items) == 1 and script.items[0].is_group("(") else script.items
+        parts = split(items, ",")
+        has_stride = any(at(part, 0).kind == "number" and at(part, 1).is_letters for part in parts)
+        if len(left) == 2 and left[0].is_letters and parts[1:] and has_stride and left[0].text in strided:
+            script.kind, script.text, script.items = "sub", "positions", items
+            text.source.names.update([left[0].text, *(part[0].text for part in parts if is_symbol(part))])
+    text.find_levels()
 
 
 @rule(STRUCTURE, "h(t) = a h(t-1) + x(t)", "h_t = a h_{t-1} + x_t", leaves="h(t) = a(t-1) + b")

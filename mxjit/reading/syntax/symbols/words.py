@@ -155,7 +155,7 @@ class _Splitter:
         if len(items) == 1 and items[0].is_keyword("if", "or") and not items[0].upright:  # W_{if}
             items = [replace(items[0], kind="word")]
         label, items = label_of(items), _with_primed_indices(items)
-        if label is None:
+        if label is None or script.text == "positions":
             return replace(script, text="", items=self.split(items))
         indices: list[list[Piece]] = []
         for part in split(items, ","):
