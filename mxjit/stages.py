@@ -17,7 +17,7 @@ from mxjit.ir.graph import Graph
 from mxjit.ir.text import Line as PrintedLine
 from mxjit.ir.text import print_lines
 from mxjit.ir.types import DType, Shape, Type
-from mxjit.model.family import Loss, natural_loss
+from mxjit.model.family import Loss, sample_loss
 from mxjit.model.program import Program
 from mxjit.passes import graphs
 from mxjit.passes.pipeline import Pipeline
@@ -31,6 +31,7 @@ BATCH_SIZE = 32
 DIFF_CONTEXT = 2
 # The sizes of example shapes.
 FEATURES, STEPS = 13, 24
+TABLE_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,11 @@ def example_shapes(reading: Reading) -> dict[str, tuple[int, ...]]:
     return {each.name: _example_shape(each) for each in reading.inputs if each.name not in known}
 
 
+def example_levels(reading: Reading) -> dict[str, int]:
+    """The rows of each table that nothing else sizes."""
+    return {each.name: TABLE_ROWS for each in reading.inputs if each.numbers_rows}
+
+
 def _example_shape(symbol: Input) -> tuple[int, ...]:
     if symbol.least_rank < 2:
         return (STEPS,) if symbol.sequence else (FEATURES,) * symbol.least_rank
@@ -90,7 +96,8 @@ def shape_stages(
 ) -> tuple[list[Stage], Program]:
     """The stages from the text to the typed graph of one sample, and the program that holds it."""
     pipeline = Pipeline(log=[])
-    program = reading.specialize(shapes, hidden=hidden, outputs=outputs, probe=probe, pipeline=pipeline)
+    levels = example_levels(reading)
+    program = reading.specialize(shapes, hidden=hidden, outputs=outputs, levels=levels, probe=probe, pipeline=pipeline)
     typed = [stage for stage in _logged(pipeline) if stage.name != "lower"] or [_ir_stage("shapes", program.graph)]
     return [*reading_stages(reading, program), *typed], program
 
@@ -108,8 +115,7 @@ def program_stages(
     pipeline = Pipeline(stabilize, log=[])
     with pointing_into(program.formula):
         if training:
-            loss = loss or natural_loss(program.graph)
-            graph = graphs.step_graph(program.graph, loss, Optimizer(), dtype, pipeline)
+            graph = graphs.step_graph(sample_loss(program, loss), None, Optimizer(), dtype, pipeline)
         else:
             graph = graphs.forward_graph(program.graph, dtype, pipeline)
     code = [

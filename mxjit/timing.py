@@ -16,7 +16,7 @@ from mxjit.ir import reserved
 from mxjit.ir.errors import BackendError
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import NUMPY_DTYPES, Array, DType, concrete, size_of
-from mxjit.model.family import natural_loss
+from mxjit.model.family import sample_loss
 from mxjit.model.initial import initial_statistics, initial_values
 from mxjit.model.program import Program
 from mxjit.passes.analysis.lookups import index_limits
@@ -64,7 +64,7 @@ def time_tiers(
     program: Program, backends: Sequence[str], batch_size: int, device: str, dtype: DType, stabilize: bool
 ) -> Iterator[Timing]:
     """For each back end, the time to get ready and the best time of an Adam step."""
-    step = step_graph(program.graph, natural_loss(program.graph), Optimizer(), dtype, Pipeline(stabilize))
+    step = step_graph(sample_loss(program), None, Optimizer(), dtype, Pipeline(stabilize))
     per_batch = sum(size_of(node.shape, batch_size) for node in step.named_inputs("data").values())
     batches = max(1, min(BATCHES, NUMBERS // per_batch))
     data = _made_up(step, batches * batch_size)
@@ -92,7 +92,7 @@ def epochs_of(
         name: np.array(starts.get(name, np.ones(concrete(node.shape))), NUMPY_DTYPES[node.dtype])
         for name, node in step.named_inputs("param", "statistic", "state", "hyper", "constant").items()
     }
-    loop, rows, done = backend.loop(step, data, batch_size), np.arange(len(data[reserved.TARGET])), 0
+    loop, rows, done = backend.loop(step, data, batch_size), np.arange(len(next(iter(data.values())))), 0
 
     def epoch() -> float:
         nonlocal done

@@ -40,19 +40,20 @@ def bench(
     from mxjit.backends.choice import BACKENDS
     from mxjit.ir.types import TYPICAL_LENGTH
     from mxjit.reading import read
+    from mxjit.stages import example_levels
     from mxjit.timing import STEP_TITLES, time_tiers
 
     checked, backends = FitOptions(**options), backends or [*BACKENDS]
     reading = read(formula, **checked.owned_by("reading"))
     shapes, device = reading.known_shapes() | assumed_shapes(reading), "cpu" if device == "auto" else device
+    sized = {name: tuple(size or TYPICAL_LENGTH for size in shapes[name]) for name in reading.input_names}
     if not training:
         options |= {"device": device, "stabilize": stabilize}
-        sized = [tuple(size or TYPICAL_LENGTH for size in shapes[name]) for name in reading.input_names]
-        _time_calls(formula, options, sized, batch_size, against, backends)
+        _time_calls(formula, options, [*sized.values()], batch_size, against, backends)
         return
     if against:
         raise OptionError("--against times a module's calls, and --training a step of fit", help="leave one out")
-    program = reading.specialize(shapes, hidden=checked.hidden, outputs=checked.outputs)
+    program = reading.specialize(sized, hidden=checked.hidden, outputs=checked.outputs, levels=example_levels(reading))
     print(STEP_ROW.format(*STEP_TITLES))
     eager = None
     for timing in time_tiers(program, backends, batch_size, device, checked.precision, stabilize):

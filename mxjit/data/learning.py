@@ -164,8 +164,8 @@ def _wanted_kind(column: Column, kind: Kind) -> Kind:
 
 def _feature(samples: Samples, column: Column, kind: Kind, rows: Array) -> Feature | None:
     request = samples.request
-    # Leaving a step out would close a gap in time.
-    is_step = request.steps and not (request.window or request.sequence)
+    # Leaving a step out would close a gap in time, and leaving a pixel out would shift the image.
+    is_step = (request.steps or request.vector in (request.shapes or ())) and not (request.window or request.sequence)
     if kind == "array" or (kind == "number" and _varies(column.numbers, rows)):
         return Number.learn(column, rows)
     if is_step and kind in ("number", "constant") and column.holds == "number":

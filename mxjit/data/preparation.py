@@ -82,6 +82,8 @@ class Preparation:
     report: dict[str, str]
     # For each input that is looked up in a table.
     lookups: dict[str, Lookup] = field(default_factory=dict)
+    # The most steps that masked inputs may have. A longer sequence keeps its latest.
+    most_steps: int | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle may be older than a field."""
@@ -188,10 +190,8 @@ class Preparation:
         has_past = ~series.lacking_past(request.window or 0) if series else np.ones(len(sequences or table), bool)
         complete, inputs, steps = has_past.copy(), {}, None
         if sequences and request.masked:
-            inputs[reserved.LENGTH], steps = (
-                sequences.lengths.astype(dtype),
-                longest(sequences, np.arange(len(complete))),
-            )
+            steps = self._masked_length(sequences)
+            inputs[reserved.LENGTH] = np.minimum(sequences.lengths, steps).astype(dtype)
         if request.vector:
             inputs[request.vector] = self._vector(table, series, sequences, np.dtype(dtype), scaled.get(request.vector))
         for symbol, header in request.inputs.items():
@@ -228,7 +228,7 @@ class Preparation:
         elif window:
             rows = windows(rows, window)
         elif sequences and self.request.vector in self.request.masked:
-            padded = allocate_for((len(sequences), int(sequences.lengths.max()), width), dtype, table)
+            padded = allocate_for((len(sequences), self._masked_length(sequences), width), dtype, table)
             padded[:] = 0
             return sequences.lay_out(rows, padded, from_start=True)
         elif sequences:
@@ -252,7 +252,7 @@ class Preparation:
             values = named_values(column)
         if sequences and len(shape) > len(column.shape):
             is_masked = symbol in self.request.masked
-            shape = (int(sequences.lengths.max()), *shape[1:]) if is_masked else shape
+            shape = (self._masked_length(sequences), *shape[1:]) if is_masked else shape
             values = sequences.lay_out(values, np.zeros((len(sequences), shape[0], *column.shape)), is_masked)
         elif sequences:
             values = values[sequences.last_rows()]
@@ -262,6 +262,10 @@ class Preparation:
             found = f"the shape {values.shape[1:]} in each row, but had {shape} in training"
             raise DataError(f"{quoted(column.name)} has {found}", help="the first axis of an array is its rows")
         return values
+
+    def _masked_length(self, sequences: Sequences) -> int:
+        steps = longest(sequences, np.arange(len(sequences)))
+        return min(steps, self.most_steps or steps)
 
     def _check_lengths(self, table: Table, sequences: Sequences | None) -> None:
         steps = self._padded_length(table)
@@ -282,7 +286,7 @@ class Preparation:
         """How many steps a long table's sequences are given, if any input has steps."""
         request = self.request
         if request.masked:
-            return None
+            return self.most_steps
         if request.sequence and request.vector:
             return math.prod(self.shapes[request.vector]) // (1 + sum(len(part.labels) for part in self.parts))
         named = ((self.shapes[symbol], table.column(header).shape) for symbol, header in request.inputs.items())

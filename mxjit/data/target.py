@@ -94,7 +94,8 @@ def _suggests_labels(column: Column) -> bool:
 def _classes(column: Column, binary: bool) -> tuple[Label, ...]:
     name = quoted(column.name)
     if column.shape:
-        raise DataError(f"the target {name} has the shape {column.shape} in each row", help="give one label a row")
+        hint = "give one label a row; or, for one at each step, end the formula in a softmax at each step"
+        raise DataError(f"the target {name} has the shape {column.shape} in each row", help=hint)
     if column.holds == "number":
         checked(column, column.numbers, "a finite number, like the other labels")
     classes = sorted(column.labels.names, key=_rank if len(column.labels.names) == 2 else label_order)

@@ -73,9 +73,10 @@ def read_numbers(given: str) -> float | list[float]:
     return values if len(values) > 1 else values[0]
 
 
-def read_shape(given: str) -> tuple[int, ...]:
-    """`24x3` or `24,3`; nothing for a scalar."""
-    return tuple(int(part) for part in re.split("[x×,]", given) if part.strip())
+def read_shape(given: str) -> tuple[int | None, ...]:
+    """`24x3` or `24,3`, with `?` for a size that is left open; nothing for a scalar."""
+    parts = (part.strip() for part in re.split("[x×,]", given))
+    return tuple(None if part == "?" else int(part) for part in parts if part)
 
 
 def read_interval(given: str) -> tuple[float | None, ...]:

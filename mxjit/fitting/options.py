@@ -144,7 +144,8 @@ class FitOptions:
 
     inputs: Sequence[str] | None = option(None, kinds.NAMES, "reading", "The symbols that are inputs.")
     shapes: Mapping[str, Any] | None = option(
-        None, kinds.pairs("SYMBOL=3x4", kinds.read_shape), "reading", "A symbol's shape for one sample.",
+        None, kinds.pairs("SYMBOL=3x4", kinds.read_shape), "reading",
+        "A symbol's shape for one sample; ? or None leaves a size open.",
         example='{"W": (3, 4)}', spellings=("--shape",), by_symbol=True,
     )
     constants: Mapping[str, Any] | None = option(

@@ -161,8 +161,12 @@ def input_scalings(task: Task, preparation: Preparation, named: Mapping[str, Arr
 
 def _named_inputs(preparation: Preparation, table: data.Table) -> dict[str, Array]:
     """In float64, so that a timestamp is centred before it is rounded."""
-    without_vector = replace(preparation, request=replace(preparation.request, vector=None))
-    return without_vector.encode(table, dtype=np.float64).inputs
+    measured = {name: header for name, header in preparation.request.inputs.items() if name not in preparation.lookups}
+    return (
+        replace(preparation, request=replace(preparation.request, vector=None, inputs=measured))
+        .encode(table, dtype=np.float64)
+        .inputs
+    )
 
 
 def _target_scaling(task: Task, program: Program, rows: Array) -> Scaling | None:

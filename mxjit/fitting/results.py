@@ -61,11 +61,12 @@ def assembled(prepared: Prepared, split: RowSplit, trained: Trained, recipe: Rec
     guesses = [f"{guess.chosen}; {guess.otherwise}." for guess in task.reading.guesses if guess.warn]
     rows = len(split.training) + len(split.validation) + len(split.test)
     notes = [*task.doubts, *trained.doubts, *guesses, *trained.notes]
+    positions = min(prepared.programs.plain.longest.values(), default=None)
     return FittedModel(
         program=prepared.programs.served,
         params=trained.params,
         constants=task.reading.constants,
-        preparation=prepared.preparation,
+        preparation=replace(prepared.preparation, most_steps=None if samples.request.stepwise else positions),
         standardised=prepared.standardised,
         transform=task.reading.transform,
         loss=trained.loss,

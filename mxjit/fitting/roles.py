@@ -134,7 +134,8 @@ def request_of(reading: Reading, table: Table, options: FitOptions) -> Request:
     if vector is None and not options.columns and options.inputs is None:
         _doubt_lone_column(reading, table, named={*targets, *_reserved(options)})
     sequence = names(options.sequence)
-    stated = ((name, tuple(filter(None, own))) for name, own in reading.known_shapes().items() if None not in own)
+    known = reading.known_shapes()
+    stated = ((name, tuple(filter(None, own))) for name, own in known.items() if None not in own)
     return Request(
         targets=targets,
         task="auto",
@@ -142,7 +143,7 @@ def request_of(reading: Reading, table: Table, options: FitOptions) -> Request:
         vector=None if vector is None else vector.name,
         features=None if options.features is None else names(options.features),
         reserved=_reserved(options),
-        steps=vector is not None and vector.sequence,
+        steps=vector is not None and (vector.sequence or known.get(vector.name, ())[:1] == (None,)),
         window=options.window,
         series=_series(options) if options.window else None,
         sequence=(sequence[0], sequence[1]) if sequence else None,
@@ -168,7 +169,8 @@ def _doubt_lone_column(reading: Reading, table: Table, named: set[str]) -> None:
     if len(reading.inputs) != 1 or len(table.names) <= len(named) + 1:
         return
     (only,) = reading.inputs
-    if only.name in ("x", "X") and only.least_rank and only.column and not table.column(only.column).shape:
+    is_vector = only.name in ("x", "X") and only.least_rank and not only.numbers_rows
+    if is_vector and only.column and not table.column(only.column).shape:
         doubt(
             f"{only.name} is only the column {only.column}, so the other columns are unused;"
             " rename it to use them all, or confirm it with columns (--column)"

@@ -19,12 +19,13 @@ from mxjit.fitting.exact import at_one_step, choose_solver, suits_rows
 from mxjit.fitting.heads import Shapes, settled_target, sketched, specialized
 from mxjit.fitting.kinds import names
 from mxjit.fitting.layout import SKETCHED_ROWS, laid_out
-from mxjit.fitting.losses import named_loss, settled_loss
+from mxjit.fitting.losses import is_objective, named_loss, settled_loss
 from mxjit.fitting.memo import Memo
 from mxjit.fitting.options import FitOptions
 from mxjit.fitting.roles import curve_of_all_columns, read_formula, request_of, with_past
+from mxjit.ir import reserved
 from mxjit.ir.errors import FormulaError, OptionError, ShapeError, doubt
-from mxjit.ir.types import Array
+from mxjit.ir.types import Array, free_length
 from mxjit.model.adapting import adapted_program
 from mxjit.model.family import Loss, loss_for
 from mxjit.model.initial import resolve_seed
@@ -67,10 +68,12 @@ class Sizes:
     steps: int | None
 
     @staticmethod
-    def of(shapes: Shapes, lookups: Mapping[str, Lookup], request: Request) -> Sizes:
+    def of(shapes: Shapes, rows: Mapping[str, int], request: Request) -> Sizes:
         free = {name: (None, *shapes[name][1:]) for name in request.masked}
-        levels = tuple((name, each.rows) for name, each in lookups.items())
-        return Sizes(tuple({**shapes, **free}.items()), levels, shapes[request.masked[0]][0] if free else None)
+        steps, levels = shapes[request.masked[0]][0] if free else None, dict(rows)
+        # A table of positions has a row for each step of the longest sequence.
+        levels |= {free_length(number + 1): steps for number in range(len(free)) if steps}
+        return Sizes(tuple({**shapes, **free}.items()), tuple(levels.items()), steps)
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,7 @@ class Task:
 
     def programs(self, preparation: Preparation) -> Programs:
         """The formula at the sizes of a preparation."""
-        sizes = Sizes.of(preparation.shapes, preparation.lookups, self.samples.request)
+        sizes = Sizes.of(preparation.shapes, _rows_of(preparation.lookups), self.samples.request)
         return _programs(self.reading, sizes, self.samples, self.observed.head, self.options, self.compiled)
 
     def _held_out(self, rows: Array, share: float, seed: int) -> tuple[Array, Array]:
@@ -133,8 +136,11 @@ def pose(formula: str, table: Table, options: FitOptions) -> Task:
     for target in names(options.target):
         table.column(target)  # a misspelt target is the likelier fault, so it is named first
     reading = read_formula(formula, table, options)
-    if reading.results:
-        raise FormulaError("fit predicts one result, but the formula returns several", help="compile it as a module")
+    if len(reading.results) > 1 and not is_objective(options.loss):
+        raise FormulaError(
+            "fit predicts one result, but the formula returns several",
+            help="return one; or write a loss in them, and the first is predicted; or compile it as a module",
+        )
     if not reading.parameters:
         raise FormulaError("the formula has no parameter to fit", help="give it a coefficient, as in y = a x")
     options = with_past(reading, replace(options, init=_by_symbol(options.init), bounds=_by_symbol(options.bounds)))
@@ -181,11 +187,16 @@ def _drafted(
 ) -> tuple[Samples, Head | None, Program]:
     samples = replace(samples, request=replace(samples.request, masked=masked))
     shapes, tables = _glanced_shapes(reading, samples), dict.fromkeys(samples.request.labelled, SKETCHED_ROWS)
-    sketch = sketched(reading, dict(Sizes.of(shapes, {}, samples.request).shapes), tables, options)
+    sizes = Sizes.of(shapes, tables, samples.request)
+    sketch = sketched(reading, dict(sizes.shapes), dict(sizes.levels), options)
     samples, head = settled_target(reading, samples, laid_out(reading, samples, sketch), sketch, loss, options)
     rows = samples.sequences.rows_of(samples.rows) if samples.sequences and tables else samples.rows
-    sizes = Sizes.of(shapes, learn_lookups(samples, rows), samples.request)
+    sizes = Sizes.of(shapes, _rows_of(learn_lookups(samples, rows)), samples.request)
     return samples, head, _programs(reading, sizes, samples, head, options, compiled).trained
+
+
+def _rows_of(lookups: Mapping[str, Lookup]) -> dict[str, int]:
+    return {name: each.rows for name, each in lookups.items()}
 
 
 def _programs(
@@ -193,6 +204,8 @@ def _programs(
 ) -> Programs:
     def make() -> Programs:
         plain = specialized(reading, dict(sizes.shapes), dict(sizes.levels), samples, head, options)
+        if len(reading.results) > 1:
+            plain = replace(plain, graph=plain.graph.giving({reserved.RESULT: plain.graph.outputs[reserved.RESULT]}))
         limits = index_limits(plain.graph)
         for symbol, rows in sizes.levels:
             if limits.get(symbol, rows) != rows:
@@ -222,12 +235,14 @@ def _doubt_padding(samples: Samples, draft: Program) -> None:
 def _glanced_shapes(reading: Reading, samples: Samples) -> Shapes:
     rows = samples.rows[:: math.ceil(len(samples.rows) / GLANCED_ROWS)]
     shapes = data.learn(samples, rows, warn=False).shapes
-    known = ((name, own) for name, own in reading.known_shapes().items() if None not in own)
-    # Weights say how many features a step has, but not that there is only one step.
-    settled = {
-        name: shape for name, shape in known if reading.states_shape_of(name) or len(shapes[name]) <= max(1, len(shape))
-    }
-    return {**shapes, **settled}
+    vector = samples.request.vector
+    known = reading.known_shapes().get(vector) if vector else None
+    if vector is None or known is None or None in known:
+        return shapes
+    # The few rows may lack a level of a category. Weights say how many features a step has, but not that there is only
+    # one step.
+    is_settled = reading.states_shape_of(vector) or len(shapes[vector]) <= max(1, len(known))
+    return {**shapes, vector: known} if is_settled else shapes
 
 
 def _solver(draft: Program, loss: Loss, samples: Samples, options: FitOptions) -> tuple[Solver, bool]:

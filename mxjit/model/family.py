@@ -20,7 +20,8 @@ from mxjit.ir.errors import DataError, OptionError
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node, Operand
 from mxjit.ir.types import Array, Shape
-from mxjit.passes.objective import Link, head_of
+from mxjit.model.program import Program
+from mxjit.passes.objective import Link, head_of, with_loss
 
 
 @dataclass(frozen=True)
@@ -208,3 +209,8 @@ def loss_for(link: Link | None) -> Loss:
 def natural_loss(sample: Graph) -> Loss:
     """The loss that the formula's last activation calls for."""
     return loss_for(head_of(sample))
+
+
+def sample_loss(program: Program, loss: Loss | None = None) -> Graph:
+    """The program's own objective, or else its result under this loss or the natural one."""
+    return program.objective or with_loss(program.graph, loss or natural_loss(program.graph))

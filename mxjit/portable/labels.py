@@ -26,7 +26,10 @@ _SHORT_ANSWERS = frozenset({"y", "n", "no", "on", "off", "ok", "ja", "si", "sí"
 
 def spelling(label: object) -> str:
     """A label without a final full stop, or the `.0` of 12.0."""
-    text = plain(str(label))
+    text = str(label)
+    if text.isascii() and text.isalnum():  # as most ids are, of which there may be millions
+        return text
+    text = plain(text)
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else text.removesuffix(".") or text
 

@@ -47,9 +47,10 @@ class Sequences:
         return np.asarray(self.lengths[self.owners] - 1 - self.following)
 
     def lay_out(self, values: Array, padded: Array, from_start: bool = False) -> Array:
-        """Put each row's values in `padded`, so that every sequence ends at the last step, or starts at the first."""
-        steps = self.steps if from_start else padded.shape[1] - 1 - self.following
-        kept = (steps >= 0) & (steps < padded.shape[1])
+        """Put each sequence's latest steps in `padded`, to end at the last step or else to start at the first."""
+        ends = np.minimum(self.lengths, padded.shape[1])[self.owners] if from_start else padded.shape[1]
+        steps = ends - 1 - self.following
+        kept = steps >= 0
         padded[self.owners[kept], steps[kept]] = values[kept]
         return padded
 

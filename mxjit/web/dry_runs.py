@@ -12,6 +12,7 @@ from mxjit.fitting.options import FitOptions
 from mxjit.fitting.roles import read_formula
 from mxjit.fitting.task import Task, pose
 from mxjit.ir.errors import Error, collecting_doubts
+from mxjit.model.adapting import adapted_program
 from mxjit.model.program import Program
 from mxjit.portable.indices import spread
 from mxjit.reading import Reading
@@ -92,7 +93,9 @@ def _without_data(formula: str, options: FitOptions, table: Table | None = None,
     try:
         reading = read_formula(formula, table, options)
         assumed = stages.example_shapes(reading)
-        program = reading.specialize(assumed, hidden=options.hidden, outputs=options.outputs)
+        levels = stages.example_levels(reading)
+        program = reading.specialize(assumed, hidden=options.hidden, outputs=options.outputs, levels=levels)
+        program = adapted_program(program, min([stages.STEPS, *program.longest.values()]), masked=False)
     except Error as own:
         return DryRun(reading, error=error or own)
     return DryRun(reading, program, assumed=assumed, error=error)

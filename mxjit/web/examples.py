@@ -113,6 +113,7 @@ EXAMPLES = (
     Example("Regressions", "Line", "y = mx + b", PENGUINS, _FLIPPERS),
     Example("Regressions", "Parabola", "y = ax² + bx + c", "throw.csv"),
     Example("Regressions", "Linear", "y = Wx + b", PENGUINS, {"target": "body_mass_g"}),
+    Example("Regressions", "A level for each label", "body_mass_g = A[species] + b flipper_length_mm", PENGUINS),
     Example("Regressions", "Logistic", "y = σ(Wx + b)", PENGUINS, {"target": "sex"}),
     Example("Regressions", "Softmax", "y = softmax(Wx + b)", "spirals.csv", {"target": "arm"}),
     Example("Networks", "Two classes", "y = σ(W₂·ReLU(W₁x+b₁)+b₂)", PENGUINS, {"target": "sex"}),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import lru_cache
 from importlib import resources
 
@@ -21,6 +21,7 @@ from mxjit.ir.node import Node
 from mxjit.ir.text import numbered
 from mxjit.model.initial import initial_values
 from mxjit.model.program import Program
+from mxjit.passes.objective import with_step_loss
 from mxjit.stages import Line, Stage
 from mxjit.timing import STEP_TITLES, time_tiers
 from mxjit.web.dry_runs import dry_run
@@ -79,8 +80,10 @@ def _compiled(order: Order, training: bool, stabilize: bool) -> list[Stage]:
         raise dry.error or Error("there is no formula")
     task = dry.task
     dtype = (task.options if task else FitOptions()).precision
-    loss = with_threshold(task.loss, task.observed.target, task.samples.rows) if task else None
-    later = stages.program_stages(dry.program, training=training, loss=loss, dtype=dtype, stabilize=stabilize)
+    loss, program = with_threshold(task.loss, task.observed.target, task.samples.rows) if task else None, dry.program
+    if task and loss and task.samples.request.stepwise and program.objective is None:
+        program = replace(program, objective=with_step_loss(program.graph, loss))
+    later = stages.program_stages(program, training=training, loss=loss, dtype=dtype, stabilize=stabilize)
     return [*stages.reading_stages(dry.reading, dry.program), *later]
 
 

@@ -26,6 +26,7 @@ def test_a_convolutional_network_reads_digits(tmp_path):
 def test_an_image_is_scaled_by_channel_and_the_kernel_takes_that_over(layout):
     rng = np.random.default_rng(0)
     images = rng.normal(size=(20, 2, 4, 4)) * rng.uniform(1, 9, (4, 4)) * [[[1]], [[50]]] + 100
+    images[..., 0, 0] = 100
     images = images if layout in ("named", "features") else images[:, :1]
     table, options = {
         "named": ({"x": images}, {}),

@@ -114,9 +114,9 @@ def test_groups_must_each_have_every_label():
 
 def test_an_array_of_tokens_is_looked_up():
     tokens, worth = np.random.default_rng(0).choice([5, 70, 900], (40, 6)), {5: 1.0, 70: -2.0, 900: 0.5}
-    fit = quick_fit("y = Σ_t v[x_t]", {"tokens": tokens, "y": np.vectorize(worth.get)(tokens).sum(1)})
+    fit = quick_fit("y = Σ_t E[x_t]", {"tokens": tokens, "y": np.vectorize(worth.get)(tokens).sum(1)})
     assert fit.levels == {"tokens": list(worth)}
-    np.testing.assert_allclose(fit.params["v"], list(worth.values()))
+    np.testing.assert_allclose(fit.params["E"].ravel(), list(worth.values()))
 
 
 def test_tied_weights_give_the_tokens_and_the_classes_one_list():

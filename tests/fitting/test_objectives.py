@@ -90,3 +90,9 @@ def test_a_loss_may_pick_a_class():
 def test_what_a_fit_cannot_hold_is_refused(formula, options, message):
     with pytest.raises(mxjit.Error, match=message):
         quick_fit(formula, measurements(), **options)
+
+
+def test_a_loss_may_be_one_of_several_results():
+    formula = "z = W_1 x + b_1; x̂ = W_2 z + b_2; cost = ‖x - x̂‖²; return x̂, cost"
+    fit = quick_fit(formula, table := {"x": cloud()}, loss="cost", shapes={"W_2": (3, 1)}, validation=0, epochs=1)
+    np.testing.assert_allclose(np.square(fit.predict(table) - cloud()).sum(1).mean(), fit.metrics["loss"], 1e-4)

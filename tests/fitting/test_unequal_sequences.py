@@ -88,7 +88,7 @@ def test_each_word_of_a_long_table_gets_a_tag(tmp_path):
     table = smoothed(LENGTHS)[["id", "step", "v"]].sort_values(["id", "step"])
     table["word"] = np.where(table.pop("v") > 5, "up", "down")
     table["tag"] = table.groupby("id")["word"].shift().fillna("start")
-    formula = "h_t = tanh(V[word_t] + U h_{t-1}); tag_t = softmax(W h_t + b)"
+    formula = "h_t = tanh(E[word_t] + U h_{t-1}); tag_t = softmax(W h_t + b)"
     fit = quick_fit(formula, table, lr=0.05, epochs=60, **LONG)
     fit.save(tmp_path / "model.mxjit")
     assert fit.metrics["val_accuracy"] == 1 and fit.predict_proba(table).shape == (len(table), 3)
@@ -111,6 +111,7 @@ def test_one_measurement_of_each_sequence_belongs_to_its_own_step():
 
 def test_a_batchs_statistics_are_of_the_real_steps():
     table, options = smoothed(LENGTHS), {"features": ["v"], "batch_size": 60, "validation": 0, "dtype": "float64"}
+    options["shapes"] = {"x": (None, 1)}
     fit = quick_fit("y = w·mean(BatchNorm(x), axis=0)", table, "last", epochs=1, backend="eager", **options, **LONG)
     scaled = (table["v"] - fit.preparation.shift[0]) / fit.preparation.scale[0]
     expected = [0.1 * scaled.mean(), 0.9 + 0.1 * scaled.var()]
@@ -123,3 +124,15 @@ def test_an_autoencoder_of_sequences_answers_for_each_row():
     fit = quick_fit(formula, table, **options, **LONG)
     errors = fit.predict(table) - table[["v", "s"]].to_numpy()
     np.testing.assert_allclose(fit.metrics["loss"], np.square(errors).sum() / 60, 1e-5)
+
+
+def test_a_table_of_positions_limits_a_sequence_to_its_latest_steps():
+    table = smoothed(LENGTHS)
+    fit = quick_fit("y = Transformer(x)", table, "last", features=["v"], epochs=1, backend="eager", **LONG)
+    assert fit.features == ["v"]
+    new = smoothed([12])
+    with pytest.warns(UserWarning, match="the last 9 steps count"):
+        np.testing.assert_allclose(fit.predict(new)[0], fit.predict(new[new["step"] >= 3])[0])
+    stepwise = quick_fit("s_t = a v_t + P_t", table, **LONG)
+    with pytest.raises(mxjit.Error, match="12 steps, but the formula's table of positions has 9 rows"):
+        stepwise.predict(new)

@@ -189,3 +189,20 @@ def test_the_manual_states_every_limit():
     stated = set(re.findall(r"^\| [^|]+ \| ([\d,]+(?: MB)?)", manual, re.MULTILINE))
     limits = asdict(Limits()).items()
     assert {f"{value // MEGABYTE} MB" if "bytes" in name else f"{value:,}" for name, value in limits} <= stated
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "shape"),
+    [
+        ("y = A[g] + b v", {}, [2]),
+        ("y_t = A[g_t] v_t", {"sequence": "id,step"}, [2]),
+        ("z = B x; x̂ = A z", {"loss": "‖x - x̂‖²", "features": "v,y", "hidden": "1"}, [2, 1]),
+    ],
+)
+def test_labels_steps_and_objectives_are_read_and_compiled(client, formula, options, shape):
+    rows = (f"{row // 3},{row % 3},{'ab'[row % 2]},{row * row},{row}" for row in range(11))
+    data = upload(client, "\n".join(["id,step,g,v,y", *rows]).encode())
+    reading = read(client, formula, data, **options)
+    assert reading["error"] is None and [each["shape"] for each in reading["symbols"] if each["name"] == "A"] == [shape]
+    order = {"formula": formula, "data": data, "options": options, "training": True, "show": ["loss"]}
+    assert any("lines" in stage for stage in client.post("/api/stages", json=order).json()["stages"])

@@ -129,6 +129,7 @@ PREPARATION = record(
     scale=ARRAY,
     origins=map_of(REAL),
     report=map_of(TEXT),
+    most_steps=omissible(SIZE),
     lookups=_later(map_of(record(Lookup, rows=SIZE, levels=optional(list_of(LABEL)), unseen=list_of(COUNT))), dict),
 )
 
