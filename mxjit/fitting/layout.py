@@ -66,9 +66,11 @@ def _numberings(samples: Samples, sketch: Graph) -> tuple[Numbering, ...]:
         if any(isinstance(size, str) for size in sizes):
             raise DataError(f"{symbols[0]} numbers the steps of a sequence, which fit cannot check")
         rows = min(map(int, sizes), default=None)
-        if rows is not None or as_numbers.intersection(symbols):
-            rows = _counted(samples, symbols, rows)
-        is_learnt = any(name in params for name, _ in own)
+        is_learnt, is_computed = any(name in params for name, _ in own), not as_numbers.isdisjoint(symbols)
+        if rows is not None or is_computed:
+            rows = _counted(
+                samples, symbols, rows, may_label=not is_computed and all(name in params for name, _ in own)
+            )
         numberings.append(Numbering(symbols, rows, is_learnt, has_classes=not classes.isdisjoint(own)))
     return tuple(numberings)
 
@@ -82,8 +84,8 @@ def _sharing(symbols: Sequence[str], axes: Mapping[Axis, set[str]]) -> list[tupl
     return list(dict.fromkeys(tuple(each for each in symbols if each in group) for group in groups.values()))
 
 
-def _counted(samples: Samples, symbols: Sequence[str], rows: int | None) -> int:
-    """The size of a table whose rows the columns must number themselves."""
+def _counted(samples: Samples, symbols: Sequence[str], rows: int | None, *, may_label: bool) -> int | None:
+    """The size of a table whose rows the columns number themselves; None if their labels may fill it instead."""
     columns = [samples.table.column(samples.request.inputs[symbol]) for symbol in symbols]
     why = "computes with it" if rows is None else "sets the size of its table"
     try:
@@ -91,6 +93,8 @@ def _counted(samples: Samples, symbols: Sequence[str], rows: int | None) -> int:
         for column in columns:
             Lookup(rows).numbers(column)
     except DataError as error:
+        if may_label and rows and Lookup.of_labels(columns, np.arange(len(samples.table))).rows >= rows:
+            return None
         names = " and ".join(quoted(column.name) for column in columns)
         error.help = f"{names} must number rows from 0, since the formula {why}; otherwise any labels would do"
         raise

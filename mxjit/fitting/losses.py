@@ -22,8 +22,8 @@ from mxjit.passes.objective import Head
 from mxjit.reading import read_loss
 
 
-def named_loss(text: str) -> Loss | None:
-    """The loss that `text` names, as `mae` and `huber:0.5` do. None for `auto` and for a formula.
+def named_loss(text: str, formula: str = "") -> Loss | None:
+    """The loss that `text` names, as `mae` and `huber:0.5` do. None for `auto`, and for one in symbols.
 
     A plain `huber` has NaN for its threshold, which leaves it to the solver.
     """
@@ -31,6 +31,8 @@ def named_loss(text: str) -> Loss | None:
     if match is None or match[1] == "auto" or re.search(r"\by(_?hat)?\b", match[1]):
         return None
     name = re.sub("[ -]", "_", match[1])
+    if name not in SPELLINGS and re.search(rf"\b{re.escape(text.split()[0])}\s*=", formula):
+        return None
     if name not in SPELLINGS:
         hint = did_you_mean(name, SPELLINGS) or f"name one of {', '.join(SPELLINGS)}, or write a formula in y and ŷ"
         raise OptionError(f"there is no loss called {text!r:.60}", help=hint)
@@ -40,9 +42,9 @@ def named_loss(text: str) -> Loss | None:
     return Loss(family.name, math.nan) if family.has_threshold else Loss(family.name)
 
 
-def is_objective(text: str) -> bool:
+def is_objective(text: str, formula: str) -> bool:
     """Whether it is a formula in more than y and ŷ, which must then be read together with the model's."""
-    if text.strip().lower() == "auto" or named_loss(text):
+    if text.strip().lower() == "auto" or named_loss(text, formula):
         return False
     try:
         with collecting_doubts():

@@ -13,8 +13,9 @@ from mxjit.data.learning import for_groups, learn_groups, learn_lookups
 from mxjit.data.preparation import allocate_for, narrow
 from mxjit.files import digest
 from mxjit.fitting.memo import Memo
+from mxjit.fitting.programs import Programs
 from mxjit.fitting.robustness import usual_rows
-from mxjit.fitting.task import Programs, RowSplit, Task
+from mxjit.fitting.task import RowSplit, Task
 from mxjit.fitting.units import Units, foldable_units, standardising
 from mxjit.ir import reserved
 from mxjit.ir.types import NUMPY_DTYPES, Array, DType

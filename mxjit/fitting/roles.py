@@ -27,7 +27,7 @@ from mxjit.reading import Reading, UnknownInputError, read
 def read_formula(formula: str, table: Table | None, options: FitOptions) -> Reading:
     """The reading of a formula beside these columns, if there are any."""
     given = options.owned_by("reading")
-    given["loss"] = options.loss if is_objective(options.loss) else None
+    given["loss"] = options.loss if is_objective(options.loss, formula) else None
     if table is None:
         return read(formula, **given)
     target = next(map(table.find, names(options.target)), None)

@@ -90,3 +90,12 @@ def test_a_series_with_a_value_for_each_sequence_is_matched_by_id():
     samples, _ = prepare(frame, sequence=("id", "t"))
     with pytest.warns(Doubt, match="matched by its index"):
         assert_array_equal(samples.weights(frame.groupby("id").v.sum()), [3, 7])
+
+
+def test_a_file_of_arrays_is_read_but_never_unpickled(tmp_path):
+    np.savez_compressed(tmp_path / "a.npz", x=np.ones((2, 3, 4)), label=np.array(["u", "v"]))
+    table = read(tmp_path / "a.npz")
+    assert (table.column("x").shape, table.column("label").labels.names) == ((3, 4), ["u", "v"])
+    np.savez(tmp_path / "b.npz", x=np.array([{}, {}]))
+    with pytest.raises(DataError, match="cannot read the arrays"):
+        read(tmp_path / "b.npz")

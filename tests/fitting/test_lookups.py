@@ -36,6 +36,7 @@ def test_a_level_for_each_label_is_least_squares_on_indicators():
     assert (fit.solver, fit.levels) == ("lstsq", {"g": list(SHIFTS)}) and fit.metrics["cv_r2"] > 0.99
     assert list(fit.table.index) == ["A[control]", "A[high]", "A[low]", "b"]
     np.testing.assert_allclose(fit.table[["value", "stderr"]], np.column_stack([best, errors]))
+    np.testing.assert_allclose(quick_fit(fit.explicit(), table).table, fit.table)
     np.testing.assert_allclose(fit.bands(table)["value"], design @ best)
     assert "g = high" in [text.get_text() for text in fit.plot().axes[0].get_legend().get_texts()]
 
@@ -94,6 +95,8 @@ def test_a_table_of_a_given_size_takes_row_numbers_as_they_are():
     with pytest.raises(mxjit.Error, match="'high' is") as refusal:
         quick_fit("y = A[g]", trial(2).assign(g="high"), shapes={"A": (3,)})
     assert "must number rows from 0" in refusal.value.help
+    with pytest.raises(mxjit.Error, match="g has 3 labels in the training rows, but its table has 2 rows"):
+        quick_fit("y = A[g]", trial(), shapes={"A": (2,)})
     learnt = quick_fit("y = A[g]", table, shapes={"A": (4,)}, solver="adam")
     with pytest.warns(UserWarning, match="its untrained row"):
         learnt.predict({"g": [2]})
