@@ -25,21 +25,21 @@ def in_layers(kind, *stacks):
 
 
 class Gpt2Block(Written):
+    """Its matrices are (inputs, outputs), as in the formula and the published weights."""
+
     def forward(self, h):
         gain_1, shift_1, qkv, b_qkv, out, b_out, gain_2, shift_2, up, b_up, down, b_down = self.weights
-        q, k, v = F.linear(F.layer_norm(h, gain_1.shape, gain_1, shift_1), qkv, b_qkv).chunk(3, -1)
-        h = h + F.linear(attended(q, k, v, 64), out, b_out)
-        inner = F.linear(F.layer_norm(h, gain_2.shape, gain_2, shift_2), up, b_up)
-        return h + F.linear(F.gelu(inner, approximate="tanh"), down, b_down)
+        q, k, v = F.linear(F.layer_norm(h, gain_1.shape, gain_1, shift_1), qkv.T, b_qkv).chunk(3, -1)
+        h = h + F.linear(attended(q, k, v, 64), out.T, b_out)
+        inner = F.linear(F.layer_norm(h, gain_2.shape, gain_2, shift_2), up.T, b_up)
+        return h + F.linear(F.gelu(inner, approximate="tanh"), down.T, b_down)
 
 
 class Gpt2(Written):
     def __init__(self, E, P, W_qkv, b_qkv, W_o, b_o, W_up, b_up, W_down, b_down, **norms):
         first, second, last = ([norms[f"layernorm_{at}_{part}"] for part in ("gamma", "beta")] for at in "12f")
         super().__init__(E, P, *last)
-        self.blocks = in_layers(
-            Gpt2Block, *first, W_qkv.mT, b_qkv, W_o.mT, b_o, *second, W_up.mT, b_up, W_down.mT, b_down
-        )
+        self.blocks = in_layers(Gpt2Block, *first, W_qkv, b_qkv, W_o, b_o, *second, W_up, b_up, W_down, b_down)
 
     def forward(self, x):
         tokens, positions, gain, shift = self.weights

@@ -90,6 +90,7 @@ IN_CONTEXT: Final[dict[Op, Sequence[Emitter]]] = {
     ops.mul: (idioms.mean, norms.layer_norm),
     ops.div: (idioms.exact_quotient, idioms.mean),
     ops.reshape: (idioms.kept_axes, idioms.element),
+    ops.take: (products.tied_rows,),
     ops.slice_: (idioms.split,),
     ops.concat: (idioms.stack,),
     ops.contract: (products.contract,),

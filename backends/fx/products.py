@@ -158,17 +158,32 @@ def _by_layers(out: Writer, product: Product) -> fx.Node:
     return ungrouped(out, value, [layers, product.rows, columns], sizes, product.result)
 
 
-def _may_be_a_layer(out: Writer, weight: Node) -> bool:
-    """Of a stack that torch differentiates."""
-    is_large = weight.rank == 2 and is_fixed(weight.shape) and size_of(weight.shape) >= stacks.LARGE
-    return is_large and weight.attrs.get("role") == "local" and out.setting.may_be_half
+def tied_rows(out: Writer, node: Node) -> fx.Node | None:
+    """Rows of a large table that a later product takes whole."""
+    table, index = node.args
+    users = out.graph.users[table]
+    if node.attrs["shared"] or node is not users[0] or not _has_shared_gradient(out, table):
+        return None
+    if table.attrs["role"] == "local" or not any(user.op is ops.contract for user in users):
+        return None
+    results = out.call(stacks.tied, out.tensor(table), out.tensor(index))
+    out.values[table] = out.call(operator.getitem, results, 0)
+    return out.call(operator.getitem, results, 1)
+
+
+def _has_shared_gradient(out: Writer, weight: Node) -> bool:
+    """Whether it may be a large layer of a stack or a tied table, in code that torch differentiates."""
+    if not (weight.op is ops.input_ and weight.rank == 2 and is_fixed(weight.shape) and out.setting.may_be_half):
+        return False
+    is_shared = weight.attrs["role"] == "local" or out.graph.users[weight][0].op is ops.take
+    return is_shared and size_of(weight.shape) >= stacks.LARGE
 
 
 def _by_matrix(out: Writer, product: Product, addend: Node | None) -> fx.Node:
     bias = addend and out.tensor(addend)
     rows, inner, columns = product.rows, product.inner, [product.columns] if product.columns else []
     left, right = product.left.grouped(out, [*rows, inner]), product.right
-    if _may_be_a_layer(out, right.node) and columns and (addend is None or addend.rank == 1):
+    if _has_shared_gradient(out, right.node) and columns and (addend is None or addend.rank == 1):
         value = out.call(stacks.linear, left, out.tensor(right.node), bias, right.labels[0] not in inner)
     elif bias is not None and len(rows) == 1 and right.labels[0] in inner:
         value = out.call(torch.addmm, bias, left, right.grouped(out, [inner, *columns]))

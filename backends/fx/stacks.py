@@ -1,7 +1,8 @@
-"""The gradient of a stack of large weights, made in place.
+"""The gradients of large weights that have several uses, made in place.
 
-A loop over layers takes the stack apart. torch would then make each layer's gradient, and copy them all into one
-tensor, which on a short batch takes as long as the rest of the backward pass.
+A loop over layers takes a stack of weights apart, and torch would copy the layers' gradients back into one tensor. For
+a table that is both looked up and multiplied, it would add two whole gradients into a third. On a short batch either
+takes as long as the rest of the backward pass.
 """
 
 from __future__ import annotations
@@ -21,19 +22,34 @@ LARGE = 2**16
 
 
 def unbind(stack: Tensor) -> Sequence[Tensor]:
-    if torch.compiler.is_compiling() or not (stack.requires_grad and stack.numel() >= LARGE * len(stack) > 0):
+    if not (_is_recorded(stack) and stack.numel() >= LARGE * len(stack) > 0):
         return stack.unbind()
-    if not (torch.is_grad_enabled() and type(stack) in (Tensor, torch.nn.Parameter) and torch_private.is_at_rest()):
-        return stack.unbind()
-    gradient = _Gradient(stack)
+    gradient = _Gradient(stack, stack.shape)
     layers: Sequence[Tensor] = _Unbind.apply(gradient, stack)  # type: ignore[no-untyped-call]
     for place, layer in enumerate(layers):
         vars(layer)["slot"] = gradient, place
     return layers
 
 
+def tied(table: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
+    """The table, for its other uses, and its rows at the index."""
+    if not _is_recorded(table) or type(index) is not Tensor:
+        return table, functional.embedding(index, table)
+    gradient = _Gradient(table, torch.Size((1, *table.shape)))
+    whole, rows = _Tied.apply(gradient, table, index)  # type: ignore[no-untyped-call]
+    vars(whole)["slot"] = gradient, 0
+    return whole, rows
+
+
+def _is_recorded(weight: Tensor) -> bool:
+    """By autograd, and by nothing else."""
+    if torch.compiler.is_compiling() or not (weight.requires_grad and torch.is_grad_enabled()):
+        return False
+    return type(weight) in (Tensor, torch.nn.Parameter) and torch_private.is_at_rest()
+
+
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None, is_by_rows: bool) -> Tensor:
-    """A product with what may be a layer from `unbind`. It `is_by_rows` if each of its rows gives an output."""
+    """A product with what may be from `unbind` or `tied`. It `is_by_rows` if each of its rows gives an output."""
     if torch.compiler.is_compiling() or "slot" not in vars(weight):
         return functional.linear(x, weight if is_by_rows else weight.T, bias)
     return _Linear.apply(x, weight, bias, is_by_rows)  # type: ignore[no-untyped-call,no-any-return]
@@ -42,8 +58,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, is_by_rows: bool) -> 
 class _Gradient:
     """That of one stack, while a backward pass fills it."""
 
-    def __init__(self, stack: Tensor) -> None:
-        self._shape, self._like = stack.shape, stack.new_empty(0).detach()
+    def __init__(self, like: Tensor, shape: torch.Size) -> None:
+        self._shape, self._like = shape, like.detach().new_empty(0)
         self._whole: Tensor | None = None
         self._taken: set[int] = set()
 
@@ -88,6 +104,22 @@ class _Unbind(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *parts: Tensor) -> tuple[None, Tensor]:
         return None, ctx.gradient.finished(parts) if all(map(_is_ordinary, parts)) else torch.stack(parts)
+
+
+class _Tied(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, gradient: _Gradient, table: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.gradient = gradient
+        ctx.save_for_backward(index)
+        return table.view_as(table), functional.embedding(index, table).detach()
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Tensor) -> tuple[None, Tensor, None]:
+        (index,), (whole, rows) = ctx.saved_tensors, cotangents
+        added = 0, index.reshape(-1), rows.reshape(-1, whole.shape[1])
+        if all(map(_is_ordinary, cotangents)):
+            return None, ctx.gradient.finished([whole])[0].index_add_(*added), None
+        return None, whole + rows.new_zeros(whole.shape).index_add(*added), None
 
 
 class _Linear(torch.autograd.Function):

@@ -1,4 +1,4 @@
-"""A stack of weights gets its gradient in place, and that changes no derivative."""
+"""A stack of weights or a tied table gets its gradient in place, and that changes no derivative."""
 
 import pytest
 import torch
@@ -47,3 +47,22 @@ def test_gradients(monkeypatch, use):
     x = torch.linspace(-1, 1, 15, dtype=torch.float64).reshape(5, 3).requires_grad_()
     assert model.dump("fx").count("runtime.linear") == 4
     assert_close(*(USES[use](f, x, list(model.parameters())) for f in (model, lambda x: by_hand(model, x))))
+
+
+@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize("results", [(0,), (1,), (0, 1)])
+def test_a_tied_table(monkeypatch, use, results):
+    monkeypatch.setattr(stacks, "LARGE", 9)
+    formula, k = "h = tanh(E[k] + x); y = E h; E ∈ ℝ^{3×3}; return h, y", torch.tensor([2, 0, 2, 2, 0])
+    model = mxjit.compile(formula, inputs=["k", "x"], backend="eager", dtype=torch.float64, seed=0)
+    x = torch.linspace(-1, 1, 15, dtype=torch.float64).reshape(5, 3).requires_grad_()
+    model(k, x)
+    assert "runtime.tied" in model.dump("fx")
+
+    def by_hand(k, x):
+        return (h := torch.tanh(model.E[k] + x)), h @ model.E.T
+
+    def summed(f):
+        return lambda x: sum(f(k if x.ndim > 1 else k[0], x)[place] for place in results)
+
+    assert_close(*(USES[use](summed(f), x, [model.E]) for f in (model, by_hand)))
