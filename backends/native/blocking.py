@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from mxjit.backends.native import sliding, sweeps
 from mxjit.backends.native.arithmetic import SPELLINGS
+from mxjit.backends.native.collecting import with_rows_collected
 from mxjit.backends.native.elements import Elements
 from mxjit.backends.native.spreading import PART_WORK
 from mxjit.backends.native.target import Target, machine_cores
@@ -69,6 +70,7 @@ class Load:
 
 def choose_blocking(graph: Graph, target: Target, batch_size: int | None) -> Blocking:
     """For batches of this size, or of any size. A graph that cannot be split needs a size."""
+    graph = with_rows_collected(graph, batch_size or 1)
     itemsize = Elements.of(graph).real.itemsize
     lanes, load = target.vector_bytes // itemsize, load_of(graph)
     most = longest_block(load, itemsize, lanes)

@@ -95,7 +95,9 @@ class _Emitter:
                 if statement in requests:
                     code.line(f"look_ahead(block, {requests[statement].start}, {len(requests[statement])});")
             return
-        for are_calls, group in itertools.groupby(statements, lambda each: isinstance(each, Nest | Routine)):
+        for are_calls, group in itertools.groupby(
+            statements, lambda each: isinstance(each, Nest | Routine) and not self._parts(each, scope)
+        ):
             run = list(group)
             if are_calls and len(run) > MOST_CALLS:
                 self._listed([each for each in run if isinstance(each, Nest | Routine)], code)
@@ -127,9 +129,9 @@ class _Emitter:
         return {stops[len(stops) * i // count]: range(rows * i // count, rows * (i + 1) // count) for i in range(count)}
 
     def _statement(self, statement: Statement, code: Code, scope: Scope) -> None:
-        layouts, shards = self.schedule.layouts, self.schedule.blocking.shards
+        layouts = self.schedule.layouts
         match statement:
-            case Nest() if "team" in scope and (parts := spread(statement, shards, layouts.lanes))[1] > 1:
+            case Nest() if parts := self._parts(statement, scope):
                 code.line(self._spread(*parts))
             case Nest() | Routine():
                 name, views = self._function(statement)
@@ -164,6 +166,11 @@ class _Emitter:
             pointers = {f"p{index}": "real *" for index in range(len(function.arguments))}
             self._define(comment + linkage, name, pointers, function.body)
         return self.names[function.body], function.arguments
+
+    def _parts(self, statement: Statement, scope: Scope) -> tuple[Nest, int] | None:
+        if not isinstance(statement, Nest) or "team" not in scope:
+            return None
+        return spread(statement, self.schedule.blocking.shards, self.schedule.layouts.lanes)
 
     def _spread(self, part: Nest, count: int) -> str:
         """The call. The enclosing loops' variables are out of the threads' reach, so they are given pointers."""

@@ -19,8 +19,8 @@ PART = Counter("part")
 S = TypeVar("S", Map, Product, Reduce)
 
 
-def spread(nest: Nest, most: int, lanes: int) -> tuple[Nest, int]:
-    """One of so many equal parts, whose views advance with `PART`."""
+def spread(nest: Nest, most: int, lanes: int) -> tuple[Nest, int] | None:
+    """One of so many equal parts, whose views advance with `PART`, unless the nest is best left whole."""
     loops = nest.product.operands[0].shape if nest.product else nest.shape
     work = math.prod(loops) * (1 if nest.product else 1 + nest.length + len(nest.stored)) // lanes
     last = len(nest.shape) - 1
@@ -31,7 +31,7 @@ def spread(nest: Nest, most: int, lanes: int) -> tuple[Nest, int]:
         if size % (count * (lanes if axis == last else 1)) == 0 and all(view.strides[axis] for view in writes(nest))
     ]
     if not ways:
-        return nest, 1
+        return None
     count, axis = max(ways, key=lambda way: (way[0], -way[1]))
     size = nest.shape[axis] // count
 

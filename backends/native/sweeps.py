@@ -41,7 +41,7 @@ def has_rows(node: Node) -> bool:
 
 def is_total(node: Node) -> bool:
     """Whether the node reduces over the batch."""
-    reduces = node.op in (ops.sum_, ops.max_, ops.prod, ops.contract, ops.scatter, ops.put, collect)
+    reduces = node.op in (ops.sum_, ops.max_, ops.prod, ops.contract, ops.scatter, collect)
     return reduces and N not in node.shape and any(N in arg.shape for arg in node.args)
 
 

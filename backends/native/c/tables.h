@@ -3,7 +3,7 @@
 typedef word aliased_word __attribute__((may_alias));
 
 /* The caller has checked its indices, but padding has not been checked. Whatever is out of range reads row 0. */
-INLINE long row_at(const real *index, long size) {
+INLINE __INT64_TYPE__ row_at(const real *index, long size) {
     word row = *(const aliased_word *)index;
     return row < (unsigned long long)size ? row : 0;
 }

@@ -12,6 +12,10 @@ import pytest
 from mxjit.backends.native import NativeBackend, source
 from mxjit.backends.native.target import AVX2, AVX512, BASELINE, NEON, host
 from mxjit.backends.native.toolchain import packaged_compiler
+from mxjit.model.family import Loss
+from mxjit.passes.graphs import step_graph
+from mxjit.passes.step import Optimizer
+from tests.backends import models
 from tests.backends.native.graphs import (
     check_function,
     check_loop,
@@ -62,6 +66,7 @@ def test_clang(monkeypatch):
     monkeypatch.setenv("CC", "clang")
     check_function(NativeBackend(), random_gradient(9, "f32"), "f32")
     check_loop(NativeBackend(threads=2), random_step(20, "f64"), 65, 1e-6)
+    check_loop(NativeBackend(), step_graph(models.reader(), Loss("squared"), Optimizer(), "f64"), 17, 1e-6)
 
 
 @needs_extra

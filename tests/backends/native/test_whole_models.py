@@ -11,6 +11,7 @@ import torch
 from mxjit.backends.native import NativeBackend, blocking, source, spreading
 from mxjit.backends.native.backend import plan
 from mxjit.backends.native.blocking import Blocking
+from mxjit.backends.native.statements import Sweep
 from mxjit.backends.native.target import AVX2, host
 from mxjit.backends.native.tensors import Costs, obstacle
 from mxjit.backends.native.tensors.calls import Outcome
@@ -70,6 +71,11 @@ def test_threads_change_no_bit(model):
 def test_a_kernel_holds_no_copy_of_a_table():
     small, large = (plan(step_of(models.recommender(rows, rows)), AVX2, 32, is_step=True) for rows in (10**3, 10**7))
     assert large.memory.shared_size == small.memory.shared_size
+
+
+def test_a_table_does_not_keep_a_large_batch_from_being_swept_once():
+    statements = plan(step_of(models.reader(width=128)), AVX2, 1024, is_step=True).statements
+    assert sum(isinstance(each, Sweep) for each in statements) == 1
 
 
 def test_a_convolution_holds_no_patches():
