@@ -12,6 +12,7 @@ from torch.nn import functional
 from mxjit.backends.fx import runtime
 from mxjit.backends.fx.writer import Emitter, Writer
 from mxjit.ir.node import Node, Op
+from mxjit.ir.types import N
 from mxjit.passes.patterns import library
 
 
@@ -24,6 +25,12 @@ def _attention(out: Writer, node: Node) -> fx.Node:
 def _convolution(out: Writer, node: Node) -> fx.Node:
     x, padding = _padded(out, node, 0.0)
     options = {key: node.attrs[key] for key in ("stride", "dilation", "groups")}
+    if node.args[0].shape[1] == N and len(node.args) == 2 and {*options["stride"], options["groups"]} == {1}:
+        # It sums over the batch, so it is a kernel's gradient, for which torch has a call up to three times as quick.
+        swap, gradient = (1, 0, *range(2, node.rank)), getattr(torch.nn.grad, f"conv{node.rank - 2}d_weight")
+        image, cotangent = (out.permuted(each, swap) for each in (x, out.tensor(node.args[1])))
+        shape = out.sizes(tuple(node.shape[axis] for axis in swap))
+        return out.permuted(out.call(gradient, image, shape, cotangent, options["dilation"], padding), swap)
     convolve = getattr(torch, f"conv{node.rank - 2}d")
     return out.call(convolve, x, *map(out.tensor, node.args[1:]), padding=padding, **options)
 

@@ -160,6 +160,7 @@ def test_windows_are_convolutions_and_pools(geometry):
     assert_agrees(graph)
     gradients = differentiate(graph.returning({"loss": ops.total(image * image)}), "loss", ["x", "W"])
     assert "conv_transpose2d" in calls(emit(gradients))
+    assert ("conv2d_weight" in calls(emit(gradients))) == (geometry["dilation"] == 1)
     assert {"windows", "overlap"}.isdisjoint(calls(emit(gradients)))
     assert_agrees(gradients)
 
