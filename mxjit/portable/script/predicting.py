@@ -59,11 +59,13 @@ def results(model: Model, table: Table) -> torch.Tensor:
     inputs = prepare(table, model.place) if GROUPS else prepare(table)
     if ADAM:
         inputs = scaled(model, inputs)
+    lacking = ~complete(*inputs.values())
+    if LOOKED_UP:
+        inputs = with_integers(inputs)
     with torch.no_grad():
-        arguments = with_integers(inputs) if LOOKED_UP else inputs
-        batches = zip(*(torch.split(values, 4096) for values in arguments.values()), strict=True)
+        batches = zip(*(torch.split(values, 4096) for values in inputs.values()), strict=True)
         result = torch.cat([model.eval()(*batch) for batch in batches])
-    result[~complete(*inputs.values())] = math.nan
+    result[lacking] = math.nan
     if ADAM and not CLASSES:
         shift, scale = model.scaling.get("target", (0, 1))
         result = result * scale + shift

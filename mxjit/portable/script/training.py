@@ -79,9 +79,10 @@ def run_adam(model: Model, table: Table, epochs: int, batch_size: int, lr: float
         training, validation, _ = split(table)
     else:
         training = split(table)[0] if VALIDATION or TEST else usable(table)
-    arguments = loss_arguments(model, table)
-    if not OBJECTIVE:
-        *inputs, target = arguments
+    if OBJECTIVE:
+        arguments = loss_arguments(model, table)
+    else:
+        *inputs, target = loss_arguments(model, table)
     if WEIGHTED:
         weights = loss_weights(table, training, usable(table))
     if OPEN_THRESHOLD:
@@ -117,10 +118,10 @@ def run_adam(model: Model, table: Table, epochs: int, batch_size: int, lr: float
     for epoch in range(epochs):
         optimizer.param_groups[0]["lr"] = lr * rate_share(SCHEDULE, epoch / epochs, (epoch + 1) / epochs)
         model.train()
-        batches = list(torch.split(training[torch.randperm(len(training))], batch_size))
+        batches = torch.split(training[torch.randperm(len(training))], batch_size)
         if HAS_STATISTICS:
             # One row has no variance, so it joins the batch before it.
-            batches[-2:] = [torch.cat(batches[-2:])] if len(batches[-1]) == 1 else batches[-2:]
+            batches = (*batches[:-2], torch.cat(batches[-2:])) if len(batches[-1]) == 1 else batches
         for batch in batches:
             optimizer.zero_grad()
             torch.autograd.backward(loss_on(batch))

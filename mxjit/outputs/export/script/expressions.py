@@ -60,7 +60,7 @@ class Expressions:
 
     def __init__(self, variables: dict[Node, str], frame: Frame) -> None:
         self.variables = variables
-        self.frame = frame
+        self.frame: Frame = frame
 
     def code(self, node: Node) -> Code:
         """A constant comes as a Python number."""

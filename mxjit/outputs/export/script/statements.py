@@ -31,6 +31,7 @@ _NOUNS = {
     "select": "chosen",
     "iota": "index",
     "truth": "mask",
+    "take": "embedded",
     "library.attention": "attended",
     **dict.fromkeys(["layer_norm", "rms_norm"], "normalized"),
     **dict.fromkeys([each.name for each in library.OPS - {library.attention}], "hidden"),
