@@ -18,6 +18,8 @@ SERIES: str = ""
 # A sample is all the rows of one ID, by ORDER.
 ID: str = ""
 ORDER: str = ""
+# A longer sequence keeps its latest steps.
+MOST_STEPS: int = 0
 # (shift, scale) for each input that the exported weights expect scaled.
 SCALING: dict[str, Any] = {}
 GROUP_SCALING: list[dict[str, Any]] = []

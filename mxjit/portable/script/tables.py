@@ -51,7 +51,16 @@ from mxjit.portable.labels import (
 from mxjit.portable.layout import find_layout
 from mxjit.portable.numbers import check_unit, column_decimal, is_ambiguous, parse_numbers, usual_unit, without_codes
 from mxjit.portable.script.declared import LEVELS, UNTRAINED, Array, Table
-from mxjit.portable.script.settings import DATE_COLUMNS, ID, NUMBER_COLUMNS, ORDER, SERIES, TRAINING_FILE, WINDOW
+from mxjit.portable.script.settings import (
+    DATE_COLUMNS,
+    ID,
+    MOST_STEPS,
+    NUMBER_COLUMNS,
+    ORDER,
+    SERIES,
+    TRAINING_FILE,
+    WINDOW,
+)
 from mxjit.portable.script.stand_ins import DataError, doubt
 from mxjit.portable.sequences import Sequences, Series
 
@@ -255,7 +264,12 @@ def padded(values: Array, sequences: Sequences, steps: int, padding: float | lis
 
 def from_start(values: Array, sequences: Sequences, padding: float = 0.0) -> Array:
     """A sequence for each id, as long as the longest. All start at the first step."""
-    shape = len(sequences), sequences.lengths.max(), *values.shape[1:]
+    steps = sequences.lengths.max()
+    if MOST_STEPS:
+        if longer := np.sum(sequences.lengths > MOST_STEPS):
+            doubt(f"{longer} sequences are longer than the table of positions; the last {MOST_STEPS} steps count")
+        steps = min(steps, MOST_STEPS)
+    shape = len(sequences), steps, *values.shape[1:]
     return sequences.lay_out(values, np.full(shape, padding), from_start=True)
 
 

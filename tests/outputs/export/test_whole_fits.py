@@ -73,6 +73,7 @@ KINDS = {
         diary,
         {**LONG, "features": ["v", "word"], **QUICK},
     ),
+    "positions": ("end = Transformer(x, heads=1, dropout=0.1)", diary, {**LONG, "features": ["v"], **QUICK}),
     "masked norm": ("end = w·mean(BatchNorm(x W), axis=0)", diary, {**LONG, "features": ["v", "word"], **QUICK}),
     "tags": ("h_t = tanh(V[word_t] + U h_{t-1}); tag_t = softmax(W h_t + b)", diary, {**LONG, **QUICK}),
     "next word": ("h_t = tanh(W E[x_t] + b); y_t = softmax(E h_t)", sentences, QUICK),
@@ -82,6 +83,11 @@ KINDS = {
     "picking": ("kind = softmax(Wx + b)", cloud, {**OF_CLOUD, "loss": "-log ŷ_y + 0.1‖W‖²"}),
     "one-hot": ("kind = softmax(Wx + b)", cloud, {**OF_CLOUD, "loss": "‖y - ŷ‖² + 0.1‖W‖²"}),
     "masked objective": ("end = a mean(v)", diary, {**LONG, **QUICK, "loss": "(y - ŷ)² + mean((a v)²)"}),
+    "steps without a target": (
+        "h_t = tanh(a v_t + u h_{t-1}); r_t = c h_t",
+        diary,
+        {**LONG, **QUICK, "loss": "mean((v - r)²)"},
+    ),
     "no target": (
         "μ = W_1 x; σ = exp(W_2 x); ε ∼ N(0, I); z = μ + σ ⊙ ε; x̂ = W_3 z",
         cloud,

@@ -25,7 +25,8 @@ def prepare_function(preparation: Preparation, arguments: Mapping[str, str], gro
         lines.append("    sequences = sequences_in(table)")
     for symbol, name in arguments.items():
         if symbol == reserved.LENGTH:
-            lines.append(f"    inputs[{literal(name)}] = sequences.lengths.astype(float)")
+            cut = ".clip(max=MOST_STEPS)" if preparation.most_steps else ""
+            lines.append(f"    inputs[{literal(name)}] = sequences.lengths{cut}.astype(float)")
         elif symbol == request.vector:
             lines += ["    columns = [", *(line for part in preparation.parts for line in _entries(part, grouped))]
             lines += ["    ]", "    features = np.hstack([column.reshape(len(column), -1) for column in columns])"]

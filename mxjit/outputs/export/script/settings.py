@@ -74,6 +74,7 @@ def of_model(fit: FittedModel, arguments: Mapping[str, str]) -> dict[str, object
         "SERIES": None if fit.groups else request.series,
         "ID": identifier,
         "ORDER": order,
+        "MOST_STEPS": preparation.most_steps,
         "SCALING": scalings[0],
         "GROUP_SCALING": scalings if any(scalings) else [],
         "FILLS": {
