@@ -104,6 +104,12 @@ def loss_arguments(model: Model, table: Table) -> list[torch.Tensor]:
     given = prepare(table, model.place) if GROUPS else prepare(table)
     if TARGETS:
         given["target"] = targets(table)
+    if TARGETS and STEPWISE and OBJECTIVE:
+        known, rows = known_steps(given["target"]), usable(table)
+        lengths = torch.tensor(sequences_in(table).lengths)[rows] if ID else known.shape[1]
+        if (known[rows].sum(1) < lengths).any():
+            raise ValueError("a step has no target, and the loss takes in a whole sequence")
+        given["target"] = given["target"].nan_to_num()  # the model masks its padding, which must be finite
     given = scaled(model, given)
     if ONE_HOT:
         given["target"] = as_one_hot(given["target"])

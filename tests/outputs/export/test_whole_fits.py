@@ -88,6 +88,7 @@ KINDS = {
         diary,
         {**LONG, **QUICK, "loss": "mean((v - r)²)"},
     ),
+    "objective at every step": ("w_t = a v_t + b", diary, {**LONG, **QUICK, "loss": "mean((y - ŷ)²) + a²"}),
     "no target": (
         "μ = W_1 x; σ = exp(W_2 x); ε ∼ N(0, I); z = μ + σ ⊙ ε; x̂ = W_3 z",
         cloud,
@@ -167,6 +168,12 @@ def test_a_script_says_what_is_new_and_refuses_what_numbers_no_row():
     for wrong in (-1, 0.5, 5):
         with pytest.raises(ValueError, match="must number the rows 0 to 4"):
             numbers["predict"](numbers["load"](), ratings(0).assign(slot=wrong))
+
+
+def test_an_objective_over_steps_needs_each_target():
+    script, table = script_of(fitted("objective at every step")[0]), diary(0)
+    with pytest.raises(ValueError, match="a step has no target"):
+        script["train"](table.assign(w=table["w"].mask(table["step"] == 1)))
 
 
 def test_onnx_lists_the_labels_and_leaves_the_length_free():
