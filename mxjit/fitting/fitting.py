@@ -15,7 +15,7 @@ from mxjit.fitting.progress import Observer, observing
 from mxjit.fitting.results import assembled, read_test, solved, tested
 from mxjit.fitting.runtime import Runtime
 from mxjit.fitting.task import Task, pose
-from mxjit.ir.errors import doubt
+from mxjit.ir.errors import OptionError, doubt
 from mxjit.ir.types import Array
 from mxjit.model.fitted import FittedModel
 from mxjit.model.initial import resolve_seed
@@ -33,6 +33,10 @@ def fit_source(formula: str, source: Source, options: FitOptions, progress: bool
 
 def fit_rows(task: Task, rows: Array, runtime: Runtime) -> FittedModel:
     """Fit on some of the task's usable samples, as if they were all that there is."""
+    if task.options.shared is not None and task.options.by is None:
+        raise OptionError("shared needs by, which names the groups", help="without by, every parameter is shared")
+    if task.options.shared is not None:
+        raise OptionError("shared is not available yet", help="give the other parameters a subscript, as in k[group]")
     if task.options.by is not None:
         return fit_groups(task, task.options.by, rows, runtime)
     split = task.split(rows)

@@ -118,12 +118,16 @@ class FitOptions:
     by: str | None = option(
         None, kinds.text("COLUMN", "the name of a column"), "table", "One fit for each value of this column."
     )
+    shared: Sequence[str] | None = option(
+        None, kinds.NAMES, "table", "With by, the parameters that have one value for all groups."
+    )
     read: Mapping[str, Any] | None = option(
         None, kinds.pairs("KEY=VALUE"), "table", "An option of the file reader, such as decimal=comma.",
         example='{"sep": ";"}', fixed=True,
     )
     sample_weight: Any = option(
-        None, Kind("COLUMN"), "table", "Each row's weight.", example="also an array", fixed=True
+        None, Kind("COLUMN"), "table", "Each row's weight, as a column or a formula such as 1/conc^2.",
+        example="also an array", fixed=True,
     )
     class_weight: str | Mapping[Any, float] | None = option(
         None, kinds.word_or_pairs("LABEL=WEIGHT", "balanced"), "table",
