@@ -40,7 +40,9 @@ def diary(seed):
     table = pd.DataFrame(steps, columns=["id", "step"]).assign(v=lambda own: rng.uniform(1, 3, len(own)))
     table = table.assign(y=(2 * table["v"] + rng.normal(0, 0.1, len(table))).mask(table["step"] == 1))
     table = table.assign(word=np.where(table["v"] > 2, "up", "down"), tag=rng.choice(list("pqr"), len(table)))
-    table = table.assign(end=table["id"] % 3 + 1.0, w=1.0 + table["id"] % 2, site=table["id"] // 8)
+    table = table.assign(
+        end=table["id"] % 3 + 1.0, w=1.0 + table["id"] % 2, site=table["id"] // 8, square=table["v"] ** 2
+    )
     return table.sample(frac=1, random_state=0).reset_index(drop=True)
 
 
@@ -88,7 +90,7 @@ KINDS = {
         diary,
         {**LONG, **QUICK, "loss": "mean((v - r)²)"},
     ),
-    "objective at every step": ("w_t = a v_t + b", diary, {**LONG, **QUICK, "loss": "mean((y - ŷ)²) + a²"}),
+    "objective at every step": ("square_t = a v_t + b", diary, {**LONG, **QUICK, "loss": "mean((y - ŷ)²) + a²"}),
     "no target": (
         "μ = W_1 x; σ = exp(W_2 x); ε ∼ N(0, I); z = μ + σ ⊙ ε; x̂ = W_3 z",
         cloud,
@@ -173,7 +175,7 @@ def test_a_script_says_what_is_new_and_refuses_what_numbers_no_row():
 def test_an_objective_over_steps_needs_each_target():
     script, table = script_of(fitted("objective at every step")[0]), diary(0)
     with pytest.raises(ValueError, match="a step has no target"):
-        script["train"](table.assign(w=table["w"].mask(table["step"] == 1)))
+        script["train"](table.assign(square=table["square"].mask(table["step"] == 1)))
 
 
 def test_onnx_lists_the_labels_and_leaves_the_length_free():
