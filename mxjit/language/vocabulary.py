@@ -163,7 +163,7 @@ LAYERS: dict[str, Function] = {
 CALLABLES = FUNCTIONS | LAYERS
 
 _ABSENT = {
-    "pool meanpool adaptiveavgpool2d": "write MaxPool(x, 2), AvgPool(x, 2), or GlobalAvgPool(x) for all positions",
+    "pool meanpool adaptiveavgpool adaptiveavgpool2d": "write MaxPool(x, 2), AvgPool(x, 2), or GlobalAvgPool(x) for all positions",
     "sequential": "call the layers on each other, as in Linear(relu(Linear(x, 32)))",
     "piecewise": "write a choice as: a if x > 0 else b",
 }

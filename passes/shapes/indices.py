@@ -137,10 +137,24 @@ class Ranges:
         return total
 
 
+def _is_open_offset(index: Node, form: Linear[Node]) -> bool:
+    """The k of `Σ_k w_k x_{i+k}`, which starts at 0, or the first entry of x would never be read."""
+    is_plain = list(form.terms.values()) == [1, 1] and not form.constant
+    kinds = {each.attrs.get("kind") for each in form.terms if each is not index}
+    return (
+        is_plain
+        and kinds == {"free"}
+        and index.attrs.get("kind") == "sum"
+        and not (index.args or "first" in index.attrs)
+    )
+
+
 def _counted_from_zero(nodes: Sequence[Node]) -> set[Node]:
     """The open indices that share an axis with a sum from 0, as the k of `z_k / Σ_{j=0}^{K-1} z_j` does."""
     found = {node for node in nodes if node.op is notation.index and node.args and ops.value_of(node.args[0]) == 0}
     found |= _strides_from_zero(nodes)
+    forms = (linear_form(arg) for node in nodes if node.op is notation.element for arg in node.args[1:])
+    found |= {index for form in forms for index in form.terms if _is_open_offset(index, form)}
     axes: dict[tuple[Node, int], set[Node]] = {}
     for node in nodes if found else ():
         if node.op in (notation.element, notation.tabulate):

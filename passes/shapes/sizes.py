@@ -315,7 +315,8 @@ class SizeConstraints:
             singles = fixed.get((array, axis), [])
             if exact and found and not any(reach.highest.terms for reach in found):
                 found += singles  # the c_4 beside a sum of c_i up to 3
-            first = first_position(found or singles, exact=exact and bool(found))
+            is_centred = source.attrs.get("role") == "param" and any((reach.lowest or 0) < 0 for reach in found)
+            first = first_position(found or singles, exact=is_centred or (exact and bool(found)))
             table, place = (
                 (source.args[0], axis + len(source.args)) if source.op is notation.element else (source, axis + 1)
             )

@@ -124,6 +124,24 @@ CASES = [
         case(f"{even} = sin(pos/100^{{2i/4}}); {odd} = cos(pos/100^{{2i/4}}); y = x + PE", STEPS, lambda p: p.x + WAVES)
         for even, odd in [("PE_{(pos,2i)}", "PE_{(pos,2i+1)}"), ("PE(pos, 2i)", "PE(pos, 2i+1)")]
     ),
+    case("y_i = Σ_k w_k x_{i+k}", {"x": (6,)}, lambda p: p.x.unfold(0, 3, 1) @ p.w, shapes={"w": (3,)}),
+    *(
+        case(
+            f"h[i,j] = {sums} V[a,b] · x[i+a,j+b]",
+            STEPS,
+            lambda p, padding=padding: F.conv2d(p.x[None], p.V[None, None], padding=padding)[0],
+            shapes={"V": (3, 3)},
+        )
+        for sums, padding in [("∑_{a,b}", 0), ("∑_{a=-1}^1 ∑_{b=-1}^1", 1)]
+    ),
+    case(
+        "y(c, l) = ∑_{m=0}^2 x(c, s × l + m)", {"x": (2, 9)}, lambda p: p.x.unfold(1, 3, 2).sum(-1), constants={"s": 2}
+    ),
+    case("y = Σ_{x ∈ X} x^3 + 1", {"X": (4,)}, lambda p: (p.X**3).sum() + 1),
+    case("y = p_u q_iᵀ; p_u, q_i ∈ ℝ^2", PAIR, lambda p: p.p[p.u] @ p.q[p.i], **LEVELS),
+    case(r"y = \{l_1, …, l_N\}^T; l_n = x_n^2", {"x": (4,)}, lambda p: p.x**2),
+    case("softmax(X)_{ij} = exp(X_{ij})/Σ_k exp(X_{ik})", {"X": (2, 3)}, lambda p: p.X.softmax(1)),
+    case("y = softmax(x), where y_i = exp(x_i)/Σ_j exp(x_j)", {"x": (3,)}, lambda p: p.x.softmax(0)),
     case("y = TopK(x, 2)", STEPS, lambda p: p.x.masked_fill(p.x < p.x.topk(2).values[:, -1:], -math.inf)),
     case("y = Conv(x, 6, 3, 2, 1, 2, 2)", IMAGE, lambda p: F.conv2d(p.x, p.conv_1_W, p.conv_1_b, 2, 1, 2, 2)),
     case(
@@ -375,3 +393,15 @@ def test_what_cannot_be_meant_is_refused(text, shapes, options, message):
     with pytest.raises(mxjit.Error) as error:
         program_of(text, shapes, **options)
     assert message in str(error.value)
+
+
+@pytest.mark.parametrize("rest", [r"\text{otherwise}", r"\text{with probability } 1 - p"])
+def test_cases_with_a_probability_are_drawn_for_each_entry(rest):
+    text = rf"y = \begin{{cases}} 0 & \text{{with probability }} p \\ x/(1 - p) & {rest} \end{{cases}}"
+    model, x = mxjit.compile(text, constants={"p": 0.25}, backend="eager"), torch.ones(200, 50)
+    torch.manual_seed(0)
+    drawn = model(x)
+    assert drawn.unique().tolist() == pytest.approx([0, 4 / 3])
+    assert (drawn == 0).float().mean(0).std() < 0.05 < (drawn == 0).float().mean(1).min()
+    assert (drawn == 0).float().mean() == pytest.approx(0.25, abs=0.02)
+    torch.testing.assert_close(model.eval()(x), x)

@@ -101,7 +101,8 @@ class Products:
             return self._vectors(a, b, sign)
         if left.row:
             return self.matmul(a, b)
-        return self._row_times_column(a, b) if left.data and not right.data else self._column_times_row(a, b)
+        is_row = (left.data and not right.data) or a.op is notation.lookup
+        return self._row_times_column(a, b) if is_row else self._column_times_row(a, b)
 
     def _of_matrices(self, a: Node, b: Node, sign: str) -> Node:
         """Vectors that are stacked multiply as each pair of them would."""
@@ -162,7 +163,7 @@ class Products:
 
     @rule(STRUCTURE, "y = x wᵀ", "y = wᵀx", leaves="y = w xᵀ", data={"x": (3,)})
     def _row_times_column(self, a: Node, b: Node) -> Node:
-        """Data before a transposed vector is a row, so `x wᵀ`, `a·bᵀ` and the score `q_i k_jᵀ` are one number."""
+        """Data or a look-up before a transposed vector is a row, so `x wᵀ`, `a·bᵀ` and `q_i k_jᵀ` are one number."""
         guess(f"{self._names(a, b)} is a row times a column, one number", "write outer(a, b) for a matrix", a.span)
         return self.matmul(a, b)
 
@@ -189,7 +190,8 @@ class Products:
     def _inner_product(self, a: Node, b: Node) -> Node:
         """Two vectors with a dot between them, or slopes beside data as in `Xβ`, give their inner product."""
         first, second = self.graph.name(a), self.graph.name(b)
-        guess(f"{first} times {second} is the inner product", "write ⊙ to multiply entry by entry", a.span)
+        warn = self.graph.forms[a].data and self._are_akin(a, b, " ")
+        guess(f"{first} times {second} is the inner product", "write ⊙ to multiply entry by entry", a.span, warn=warn)
         return self.matmul(a, b)
 
     @rule(STRUCTURE, "y = σ(z)·x", "y = σ(z) ⊙ x", leaves="y = z·x", **_PAIR)

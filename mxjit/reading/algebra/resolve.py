@@ -116,7 +116,12 @@ class Resolver:
                 help = "shapes are those of one sample, without the batch axis"
                 raise self.graph.refuse(f"but is declared with {counted_axes(len(declared))}", x, help)
             axes = f"{counted_axes(form.rank)} but is declared with {len(declared)}"
-            guess(f"{name} has {axes}, so only the last sizes hold", "declare the shape of one sample", x.span)
+            guess(
+                f"{name} has {axes}, so only the last sizes hold",
+                "declare the shape of one sample",
+                x.span,
+                warn=x.op is notation.joined,
+            )
         lengths = [self.graph.add(notation.length(x, axis=axis), 0) for axis in range(form.rank - len(sizes))]
         is_row = len(sizes) > form.rank  # of a design matrix
         node = notation.shaped(x, *lengths, *sizes[-form.rank :])

@@ -51,7 +51,8 @@ def _axis_of_statistic(graph: Resolved, old: Node, x: Node, *, rejoins: bool) ->
         is_doubtful = (rejoins and is_stack) or (function == "norm" and graph.forms[x].data)
         whole = x.args[0] if function == "norm" and x.op in (ops.pow_, ops.abs_) else x
         chosen = f"the {function} of {graph.name(whole)} runs over {extent}"
-        guess(chosen, f"write {function}(…, axis=…) for another", old.span, warn=axis is None and is_doubtful)
+        warn = is_doubtful if axis is None else graph.forms[x].rank > 2
+        guess(chosen, f"write {function}(…, axis=…) for another", old.span, warn=warn)
     return axis
 
 

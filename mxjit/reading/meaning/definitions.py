@@ -76,6 +76,7 @@ def resolve_formula(formula: tree.Formula, options: Options) -> Resolved:
         definitions = [define(equation, indices, resolver, options) for equation, indices in pairs]
     else:
         keep(*first)
+    definitions = _whole_beside_entries(definitions)
     _refuse_twins(definitions)
     lasts = {letter: resolver.resolve(last, {}) for letter, last in ends.items()}
     return Resolved(definitions, _declarations(formula, resolver), lasts, from_zero, resolver.sizes)
@@ -174,6 +175,21 @@ def _uses_as_value(node: tree.Node, name: str) -> bool:
         case tree.Subscript(base) | tree.Power(base, tree.Symbol() | tree.Group()):
             return _uses_as_value(base, name)
     return node == tree.Symbol(name) or any(_uses_as_value(child, name) for child in tree.children(node))
+
+
+@rule(STRUCTURE, "y = exp(x), where y_i = e^{x_i}", "y_i = e^{x_i}", leaves="z = exp(x); y_i = e^{z_i}")
+def _whole_beside_entries(definitions: list[Definition]) -> list[Definition]:
+    """An array that is defined whole, and then entry by entry, is what its entries say."""
+    kept = []
+    for place, each in enumerate(definitions):
+        later = [other for other in definitions[place + 1 :] if other.name == each.name != UNNAMED]
+        reads_itself = any(read.name == each.name for other in later for read in other.references)
+        if each.indices or len(later) != 1 or not later[0].indices or reads_itself:
+            kept.append(each)
+        else:
+            chosen = f"the first equation for {each.name} says the same as that for its entries, and is left out"
+            guess(chosen, "give each value a name of its own", each.span, warn=True)
+    return kept
 
 
 def _refuse_twins(definitions: Sequence[Definition]) -> None:

@@ -18,6 +18,7 @@ def note_doubts(parameters: Mapping[str, Span], definitions: Collection[Definiti
     _suggestive_name(parameters, nodes, {each.name for each in definitions if each.indices[:1] == ("t",)}, inputs)
     _whole_array(parameters, nodes)
     _unused_index(nodes)
+    _parameter_as_switch(parameters, nodes)
 
 
 @rule(ROLE, "y = a x/√d", "y = a x/√d", leaves="y = a x/√c", then={"shapes": {"d": ()}})
@@ -50,6 +51,20 @@ def _suggestive_name(
             guess(chosen, f"write mean({name[:-4]}) for a sample's mean", span, warn=has_spread)
         elif name in WIDTHS and Reference(name) in roots:
             guess(chosen, "set it with constants=… if it is a size", span)
+
+
+@rule(
+    ROLE, "y = x if m == 1 else 0", "y = x if m == 1 else 0", leaves="y = x if m > 1 else 0", then={"shapes": {"m": ()}}
+)
+def _parameter_as_switch(parameters: Mapping[str, Span], nodes: list[tree.Node]) -> None:
+    """A free symbol is a parameter even in a test of equality, which training cannot follow."""
+    tests = (node for node in nodes if isinstance(node, tree.Comparison) and {*node.relations} <= {"==", "!="})
+    for test in tests:
+        if name := next(
+            (each.name for each in test.operands if isinstance(each, Reference) and each.name in parameters), ""
+        ):
+            chosen = f"{name} is a parameter, so it will hardly ever be equal to anything"
+            guess(chosen, "set it with constants=…, or name it in inputs=…", test.span, warn=True)
 
 
 @rule(STRUCTURE, "y = k Σ_i k_i x_i", "y = k ⊙ (Σ_i k_i x_i)", leaves="y = c Σ_i k_i x_i")

@@ -37,7 +37,7 @@ def define(equation: tree.Equation, indices: Sequence[str], resolver: Resolver, 
     if name[-2:-1] == "_" and (name[-1] in resolver.index_letters or f"{name}()" in resolver.arrays):
         bound[name[-1]] = 1  # the k of f_k(x)
     right = resolver.resolve(equation.right, bound)
-    if resolver.free:
+    while resolver.free.keys() - bound.keys():  # binding one index can show another beside it
         bound |= _free_index(resolver.free, equation)
         right = resolver.resolve(equation.right, bound)
     sides = [side for side in (equation.left, *equation.aliases) if side is not None]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from mxjit.ir.errors import FormulaError
+from mxjit.ir.errors import FormulaError, Span
 from mxjit.language import tree
 from mxjit.reading.meaning.references import call_of, product_of, sum_of, ungrouped, word_of
 from mxjit.reading.names import COUNTERS
@@ -18,6 +18,8 @@ _EULER = 0.5772156649015329
 def reparameterised(equation: tree.Equation) -> tree.Equation:
     """A draw with an index on its left, as `ε_t ∼ N(0, 1)` has, is a new one for each value of it."""
     call, left = equation.right, equation.left
+    if isinstance(call, tree.Cases):
+        return replace(equation, right=_by_chance(call))
     if not (isinstance(call, tree.Call) and call.function.startswith("draw_") and not call.defined):
         return equation
     span, family = call.span, call.function.removeprefix("draw_")
@@ -26,12 +28,7 @@ def reparameterised(equation: tree.Equation) -> tree.Equation:
         noise = replace(left, base=noise, span=span)
     first, second = (*call.arguments, _ONE)[:2]
     if family == "bernoulli":
-        return replace(
-            equation,
-            right=_in_training(
-                call_of("indicator", tree.Comparison(("<",), (noise, first), span=span), span=span), first
-            ),
-        )
+        return replace(equation, right=_bernoulli(noise, first, span))
     if family == "gumbel":
         for _ in range(2):
             noise = sum_of([("-", call_of("log", noise, span=span))], span)
@@ -41,6 +38,36 @@ def reparameterised(equation: tree.Equation) -> tree.Equation:
         scale = sum_of([("+", second), ("-", first)], span)
     scaled = noise if scale == _ONE else product_of("*", [scale, noise], span)
     return replace(equation, right=scaled if first == _ZERO else sum_of([("+", first), ("+", scaled)], span))
+
+
+def _by_chance(cases: tree.Cases) -> tree.Expr:
+    """`a with probability p, b otherwise` is drawn for each entry, and is its mean in evaluation."""
+    span, draws, values = cases.span, list(map(_drawn, cases.conditions)), [*cases.values, cases.otherwise]
+    if draws[0] is None:
+        return cases
+    chance, (first, second, *more) = tree.Group("(", draws[0].arguments[0], span=span), values
+    if second is None or any(more) or not all(each and _is_rest(each.arguments[0], chance.inner) for each in draws[1:]):
+        help = "write two cases, the second with probability 1 - p or otherwise"
+        raise FormulaError("these cases are no choice between two values", at=span, help=help)
+    share = _bernoulli(call_of("uniform_noise", span=span), chance, span)
+    gap = sum_of([("+", first), ("-", tree.Group("(", second, span=span))], span)
+    return sum_of([("+", second), ("+", product_of("⊙", [share, tree.Group("(", gap, span=span)], span))], span)
+
+
+def _bernoulli(noise: tree.Expr, chance: tree.Expr, span: Span) -> tree.Expr:
+    return _in_training(call_of("indicator", tree.Comparison(("<",), (noise, chance), span=span), span=span), chance)
+
+
+def _is_rest(one: tree.Expr, other: tree.Expr) -> bool:
+    pairs = ((ungrouped(one), ungrouped(other)), (ungrouped(other), ungrouped(one)))
+    return any(a == tree.Sum(("+", "-"), (_ONE, b)) for a, b in pairs)
+
+
+def _drawn(condition: tree.Node) -> tree.Call | None:
+    return next(
+        (each for each in tree.walk(condition) if isinstance(each, tree.Call) and each.function == "draw_bernoulli"),
+        None,
+    )
 
 
 def _in_training(draw: tree.Expr, mean: tree.Expr) -> tree.Expr:

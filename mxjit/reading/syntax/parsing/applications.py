@@ -50,7 +50,8 @@ class Bracket:
         return replace(items[0], span=self.span) if is_markup else items[0]  # covers the \frac or the bars
 
     def _concatenation(self) -> Expr:
-        if self.opener not in ("(", "["):
+        is_run = self.opener == r"\{" and any(isinstance(item, tree.Dots) for item in self.items)
+        if self.opener not in ("(", "[") and not is_run:
             raise FormulaError("expected one expression here, not a list", at=self.separators[0].span)
         rows: list[list[Expr]] = [[]]
         for item, before in zip(self.values(), [None, *self.separators], strict=True):

@@ -107,6 +107,9 @@ def words_in_cases(row: list[Piece], source: Source) -> list[Piece]:
     said = {word for piece in row[start:] for word in words_of(piece, source)}
     if said & {"other", "others", "remaining"} and not has_op(row[start:], *RELATIONS, "="):
         return [*row[:start], Piece("keyword", "otherwise", extent(row[start:]))]
+    if said & {"probability", "prob"} and (chance := _chance(row[start:], source)):
+        holds = [chance, Piece.op("!=", chance.span), Piece.number(0, chance.span)]
+        return [*row[:start], Piece("keyword", "if", chance.span), *holds]
     end = start
     while end < len(row) and row[end].upright and row[end].kind != "keyword":
         end += 1
@@ -123,3 +126,11 @@ def words_in_cases(row: list[Piece], source: Source) -> list[Piece]:
         source.guess(span, "if", "put · after it if it is a factor", warn=len(word.text) > 3)
         return [*row[:start], replace(word, kind="keyword", text="if"), *row[end:]]
     return row
+
+
+def _chance(condition: list[Piece], source: Source) -> Piece | None:
+    """`with probability p` as a draw."""
+    rest = [piece for piece in condition if piece.kind != "break" and not piece.is_op(",", ".")]
+    words = [place for place, piece in enumerate(rest) if {"probability", "prob"} & {*words_of(piece, source)}]
+    value = rest[words[0] + 1 :]
+    return Piece.call("draw_bernoulli", [value], extent(rest), spaced=True) if value else None

@@ -74,6 +74,7 @@ def _with_sets_apart(chunks: list[Chunk]) -> list[Chunk]:
         value, *sets = split(chunk.pieces, "∈")
         if len(sets) == 1 and is_equation(value) and not any(piece.kind == "keyword" for piece in chunk.pieces):
             left, sign = split(value, "=")[0], chunk.pieces[len(value)]
+            left = left[:-1] if left[1:] and left[-1].is_group("(") else left  # the f of f(x)
             chunk.pieces, stated = value, [*deepcopy(left), sign, *sets[0]]
             done += [Chunk([replace(sign, text=";")], stated)] if is_symbol(left) and _declaration(stated) else []
     return done

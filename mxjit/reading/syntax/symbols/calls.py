@@ -120,7 +120,9 @@ class _Calls:
         is_own = name in self.own
         fits = point.isdigit() or point == "∞" if is_own else point in ("0", "∞") and piece.text not in SYMBOL_FUNCTIONS
         if fits:
-            self.source.guess(piece.span | bracket.span, "a symbol of its own", FOR_A_PRODUCT)
+            self.source.guess(
+                piece.span | bracket.span, "a symbol of its own", FOR_A_PRODUCT, warn=piece.written == " "
+            )
         return fits
 
     @rule(SPELLING, "y = a LN(x)", "y = a log(x)", leaves="y = a ln(x)")

@@ -213,10 +213,14 @@ class _Idioms:
         parts = [part for part in split(group.items, ",") if not entries.are_indices(part)]
         named = {"x", "y", *self.source.names}
 
+        after = at(self.pieces, self.index + 1)
+        is_rate_law = after.is_group("[") or after.kind == "sup"  # k[NO]^2[O_2]
+
         def is_position(part: list[Piece]) -> bool:
             stem = part[0].text
+            is_species = stem[0].isupper() and (len(stem) == 1 or is_rate_law)
             is_entry = bool(part[1:]) and (stem not in self.values or key_at(part, 0) in named)
-            return (stem in named or is_entry) and (len(stem) > 1 or stem.islower())  # but [S] is a concentration
+            return (stem in named or is_entry) and not is_species
 
         return bool(parts) and all(is_symbol(part) and is_position(part) for part in parts)
 
@@ -258,6 +262,8 @@ class _Idioms:
         # In `x ∈ 𝒳`, the set that has the index's own letter holds all its values.
         is_whole = len(items) == 3 and items[1].is_op("∈") and items[0].text.upper() == items[2].text != items[0].text
         if before.kind == "reduction" and is_whole:
+            if items[2].text in self.source.names:
+                _members_as_entries(self.pieces, self.index + 1, items[0], items[2])
             return self._put(replace(script, text=items[0].text, items=items[:1]))
         if has_op(script.items, ":") and before.kind == "name":
             entries.take_slice(script, self.done)
@@ -277,6 +283,16 @@ class _Idioms:
         return before.is_group("(", "[") and self._apply("relu", before.items, plus)
 
 
+def _members_as_entries(pieces: list[Piece], start: int, member: Piece, array: Piece) -> None:
+    """After `Σ_{x ∈ X}` with a given X, each x is an entry of it."""
+    for place, piece in enumerate(pieces[start:], start):
+        if piece.kind == "name" and piece.text == member.text and at(pieces, place + 1).kind != "sub":
+            script = Piece("sub", member.text, piece.span, items=[replace(piece)])
+            pieces[place] = Piece.group("", [replace(piece, text=array.text), script], piece.span, piece.spaced)
+        elif piece.kind != "sub":
+            _members_as_entries(piece.items, 0, member, array)
+
+
 def _is_sign(pieces: list[Piece], index: int) -> bool:
     """Whether a Greek Σ or Π is followed by something that it could run over, unlike a covariance matrix."""
     body = past_scripts(pieces, index + 1)
@@ -284,7 +300,7 @@ def _is_sign(pieces: list[Piece], index: int) -> bool:
     below = [item for script in scripts if script.kind == "sub" for item in script.items]
     if not at(pieces, body).starts_operand or any(at(script.items, 0).is_op("-") for script in scripts):
         return False
-    if has_op(below, "=", *RELATIONS):
+    if has_op(below, "=", "∈", *RELATIONS):
         return True
     indices = {item.text for item in below if item.kind == "name"} if scripts else set("ijkn")
     ahead = (piece for piece in within(pieces[body : body + _LOOK_AHEAD]) if piece.kind == "sub")

@@ -40,7 +40,7 @@ def step_in_brackets(text: Passage) -> None:
         return
     uses = [
         (level, index, bracket)
-        for level, index, bracket in _brackets(text)
+        for level, index, bracket in _brackets(text, "(")
         if not bracket.spaced and are_indices(bracket.items, steps) and not has_op(bracket.items, ",")
         if _base(level, index).text not in SYMBOL_FUNCTIONS
     ]
@@ -58,14 +58,24 @@ def step_in_brackets(text: Passage) -> None:
 
 @rule(STRUCTURE, "y = ∑_{i,j} K(i, j) x(i, j)", "y = ∑_{i,j} K_{ij} x_{ij}", leaves="y = ∑_i max(i, x_i)")
 def cell_in_brackets(text: Passage) -> None:
-    """Round brackets around several indices are subscripts throughout, if a sum runs over one of them."""
+    """Brackets around several indices are subscripts throughout, if a sum runs over one of them."""
     summed = _summed(text)
-    uses = [
-        (level, index, bracket)
-        for level, index, bracket in (_brackets(text) if summed else ())
-        if has_op(bracket.items, ",")
-        if all(each.text in COUNTERS | summed or each.text.isdigit() or each.is_op(*",+-") for each in bracket.items)
-    ]
+    lefts = (split(bracket.items, ",") for each in text.equations() if (bracket := left_bracket(each)))
+    on_left = {part[0].text for parts in lefts for part in parts if len(part) == 1}
+    strides = text.given - on_left
+
+    def is_cell(base: Piece, bracket: Piece) -> bool:
+        # Nothing else can stand in brackets after an array that the caller names.
+        is_array = base.text in text.given or is_left(base)
+        letters = COUNTERS | summed | ((on_left | strides) if is_array else set())
+        signs = ",+-*×·" if is_array else ",+-"
+        return all(each.text in letters or each.text.isdigit() or each.is_op(*signs) for each in bracket.items)
+
+    def is_left(base: Piece) -> bool:
+        return any(each[0] is base for each in text.equations())
+
+    brackets = _brackets(text, "(", "[") if summed else ()
+    uses = [each for each in brackets if has_op(each[2].items, ",") and is_cell(_base(*each[:2]), each[2])]
     if any(item.text in summed for _, _, bracket in uses for item in bracket.items):
         _lower(uses, "an entry", text)
 
@@ -75,7 +85,7 @@ def entry_in_brackets(text: Passage) -> None:
     """Round brackets are a subscript around a sum's index, and around the numbers of MATLAB's `p(1) + p(2)*x`."""
     uses = [
         (level, index, bracket)
-        for level, index, bracket in _brackets(text)
+        for level, index, bracket in _brackets(text, "(")
         if bracket.items and not bracket.spaced and level[index - 1].kind == "name"
         if level[index - 1].text not in (*text.functions, *SYMBOL_FUNCTIONS)
     ]
@@ -92,9 +102,10 @@ def entry_in_brackets(text: Passage) -> None:
             _lower([(level, index, bracket)], "an entry", text)
 
 
-def _brackets(text: Passage) -> list[Place]:
-    """The round ones that follow a symbol."""
-    return [place for place in text.places("group") if place[2].text == "(" and _base(*place[:2]).kind == "name"]
+def _brackets(text: Passage, *openers: str) -> list[Place]:
+    """Those that follow a symbol. A square one after a space holds a list."""
+    groups = (each for each in text.places("group") if each[2].text in openers and _base(*each[:2]).kind == "name")
+    return [each for each in groups if each[2].text == "(" or not each[2].spaced]
 
 
 def _lower(brackets: Iterable[Place], reading: str, text: Passage, *, warn: bool = False) -> None:
