@@ -12,6 +12,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal
 
+from mxjit.ir import ops
+from mxjit.ir.cost import runs
 from mxjit.ir.errors import BackendError, OptionError, Span, did_you_mean, pointing_into
 from mxjit.ir.graph import Graph
 from mxjit.ir.text import Line as PrintedLine
@@ -20,6 +22,7 @@ from mxjit.ir.types import DType, Shape, Type
 from mxjit.model.family import Loss, sample_loss
 from mxjit.model.program import Program
 from mxjit.passes import graphs
+from mxjit.passes.modes import in_mode, lengths_of, with_lengths
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.step import Optimizer
 
@@ -113,15 +116,23 @@ def program_stages(
 ) -> list[Stage]:
     """`before`, then each pass and the generated code: of the forward graph, or of a whole training step."""
     pipeline = Pipeline(stabilize, log=[])
+    is_foreign = any(node.op is ops.call for node, _ in runs(program.graph))
+    # A kernel or a training step serves one length.
+    lengths = {dim: min(STEPS, program.longest.get(dim, STEPS)) for dim in lengths_of(program.graph)}
     with pointing_into(program.formula):
+        if training and is_foreign:
+            raise OptionError("only torch can differentiate your own function, so there is no training step to show")
         if training:
-            graph = graphs.step_graph(sample_loss(program, loss), None, Optimizer(), dtype, pipeline)
+            graph = graphs.step_graph(
+                with_lengths(sample_loss(program, loss), lengths), None, Optimizer(), dtype, pipeline
+            )
         else:
-            graph = graphs.forward_graph(program.graph, dtype, pipeline)
-    code = [
-        Stage("fx", "python", partial(_fx_lines, graph, program.formula, may_be_half=not training)),
-        Stage("native", "c", partial(_native_lines, graph, BATCH_SIZE if training else None)),
-    ]
+            sample = in_mode(program.graph, training=False) if program.graph.updates else program.graph
+            graph = graphs.forward_graph(sample, dtype, pipeline)
+    code = [Stage("fx", "python", partial(_fx_lines, graph, program.formula, may_be_half=not training))]
+    if not is_foreign:
+        sized = with_lengths(graph, lengths)
+        code.append(Stage("native", "c", partial(_native_lines, sized, BATCH_SIZE if training else None)))
     if training:
         code.append(Stage("triton", "python", partial(_triton_lines, graph)))
     return _named_apart([*(before or [_ir_stage("shapes", program.graph)]), *_logged(pipeline), *code])

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from mxjit.ir import ops, reserved
 from mxjit.ir.graph import Graph, walk
 from mxjit.ir.node import Node
-from mxjit.ir.types import Shape, Type, sized, with_sizes
+from mxjit.ir.types import N, Shape, Type, sized, with_sizes
 
 
 def has_modes(sample: Graph) -> bool:
@@ -49,6 +49,10 @@ def with_rows_present(batched: Graph, present: Callable[[Node], Node]) -> Graph:
         return batched
     graph = batched.rewrite(lambda node, _: present(node) if node is given else None)
     return graph.returning(graph.outputs)
+
+
+def lengths_of(graph: Graph) -> set[str]:
+    return {dim for node in graph.inputs for dim in node.shape if isinstance(dim, str)} - {N}
 
 
 def with_lengths(graph: Graph, lengths: Mapping[str, int]) -> Graph:

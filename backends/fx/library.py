@@ -7,7 +7,7 @@ from typing import Final
 
 import torch
 from torch import fx
-from torch.nn import functional
+from torch.nn import functional, grad
 
 from mxjit.backends.fx import runtime
 from mxjit.backends.fx.writer import Emitter, Writer
@@ -27,7 +27,7 @@ def _convolution(out: Writer, node: Node) -> fx.Node:
     options = {key: node.attrs[key] for key in ("stride", "dilation", "groups")}
     if node.args[0].shape[1] == N and len(node.args) == 2 and {*options["stride"], options["groups"]} == {1}:
         # It sums over the batch, so it is a kernel's gradient, for which torch has a call up to three times as quick.
-        swap, gradient = (1, 0, *range(2, node.rank)), getattr(torch.nn.grad, f"conv{node.rank - 2}d_weight")
+        swap, gradient = (1, 0, *range(2, node.rank)), getattr(grad, f"conv{node.rank - 2}d_weight")
         image, cotangent = (out.permuted(each, swap) for each in (x, out.tensor(node.args[1])))
         shape = out.sizes(tuple(node.shape[axis] for axis in swap))
         return out.permuted(out.call(gradient, image, shape, cotangent, options["dilation"], padding), swap)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import torch
 from torch import Tensor, fx
@@ -14,6 +14,8 @@ from mxjit.backends.fx import stacks
 
 # (*carries, *each sequence's step, *whole values) -> (*next carries, *values to keep)
 Step: TypeAlias = Callable[..., tuple[Tensor, ...]]
+
+_scan = torch_private.compiled_loop("scan")
 
 
 class Scan(torch.nn.Module):
@@ -40,8 +42,8 @@ def stepped(
     reverse: bool = False,
 ) -> tuple[Tensor, ...]:
     """The last carries, and then the kept values over time, by a Python loop."""
-    if isinstance(length, torch.SymInt) and torch.compiler.is_exporting() and carries:
-        return rolled(torch_private.compiled_loop("scan"), step, carries, sequences, whole, length, reverse)
+    if torch.compiler.is_exporting() and carries and not _is_static(length):
+        return rolled(step, carries, sequences, whole, length, reverse)
     # Indexing instead would make the backward pass build a whole sequence of zeros for each step.
     steps = [stacks.unbind(sequence) for sequence in sequences]
     count, direction, kept = len(carries), -1 if reverse else 1, []
@@ -52,8 +54,13 @@ def stepped(
     return (*carries, *[torch.stack(history) for history in zip(*kept[::direction], strict=True)])
 
 
+def _is_static(length: int) -> bool:
+    from torch.fx.experimental.symbolic_shapes import has_static_value  # which imports SymPy
+
+    return has_static_value(length)
+
+
 def rolled(
-    scan: Callable[..., Any],
     step: Step,
     carries: Sequence[Tensor],
     sequences: Sequence[Tensor],
@@ -71,7 +78,7 @@ def rolled(
 
     # Scanning over times, not over the sequences, spares a reversed copy of each.
     times = torch.arange(length, device=starts[0].device)
-    last, kept = scan(advance, starts, times, reverse=reverse)
+    last, kept = _scan(advance, starts, times, reverse=reverse)
     return (*last, *kept)
 
 

@@ -63,9 +63,10 @@ def _softplus_of(out: Writer, value: fx.Node, node: Node) -> fx.Node:
 
 def _bce_logits(out: Writer, node: Node) -> fx.Node:
     """torch's own function cancels to zero on a confident, correct negative."""
-    logit = out.method("to", out.tensor(node.args[0]), TORCH_DTYPES[node.dtype])  # undoes autocast
+    target = out.tensor(node.args[1])
+    logit = out.method("type_as", out.tensor(node.args[0]), target)  # undoes autocast
     if_zero, if_one = (_softplus_of(out, value, node) for value in (logit, out.call(operator.neg, logit)))
-    return out.call(torch.lerp, if_zero, if_one, out.tensor(node.args[1]))
+    return out.call(torch.lerp, if_zero, if_one, target)
 
 
 def _reduction(out: Writer, node: Node) -> fx.Node:

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import functools
-
 import torch
 
-from mxjit.backends import torch_private
 from mxjit.backends.fx.loops import Scan, rolled
 
 
@@ -14,4 +11,4 @@ def roll_scans(module: torch.nn.Module) -> None:
     """Swap the module's outermost Python loops for torch's `scan`."""
     for child in module.children():
         if isinstance(child, Scan) and child.carries:
-            child.run = functools.partial(rolled, torch_private.compiled_loop("scan"))
+            child.run = rolled

@@ -18,11 +18,11 @@ from mxjit.backends.native.cost import build_seconds
 from mxjit.backends.native.target import host as host_target
 from mxjit.backends.native.tensors import Costs, build, obstacle
 from mxjit.ir.graph import Graph
-from mxjit.ir.types import TYPICAL_LENGTH, N
+from mxjit.ir.types import TYPICAL_LENGTH
 from mxjit.module.compiled import Code
 from mxjit.module.mode import Mode
 from mxjit.module.native import Native, host
-from mxjit.passes.modes import with_lengths
+from mxjit.passes.modes import lengths_of, with_lengths
 
 # However long a kernel is expected to take to build, nobody waits longer than this for it to be tried.
 LONGEST_WAIT = 1.5
@@ -110,8 +110,7 @@ class NativeRung:
     @cached_property
     def _graph(self) -> Graph:
         """With some number for each free length, since those change nothing of what kernels can take."""
-        free = {dim for node in self._general.inputs for dim in node.shape if isinstance(dim, str)} - {N}
-        return with_lengths(self._general, dict.fromkeys(free, TYPICAL_LENGTH))
+        return with_lengths(self._general, dict.fromkeys(lengths_of(self._general), TYPICAL_LENGTH))
 
     @cached_property
     def _costs(self) -> Costs:

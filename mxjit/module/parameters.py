@@ -84,10 +84,11 @@ class LazyParameters(torch.nn.Module):
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         before, self._like = self._like, fn(self._like)
         self._is_placed |= self._like.device != before.device
-        # Where it cannot change a lazy parameter in place, torch would put an ordinary, empty one in its stead.
-        aside = {
-            n: p for n, p in self._parameters.items() if p is not None and is_lazy(p) and not _can_become(p, self._like)
-        }
+        # A lazy parameter refuses some conversions, and in others torch would put an ordinary, empty one in its stead.
+        aside = {name: each for name, each in self._parameters.items() if isinstance(each, UninitializedParameter)}
+        for parameter in aside.values():
+            if _can_become(parameter, self._like):
+                parameter.data = self._like.clone()
         self._parameters.update(dict.fromkeys(aside))
         try:
             super()._apply(fn, recurse)  # type: ignore[no-untyped-call]

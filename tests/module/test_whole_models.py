@@ -236,7 +236,9 @@ def test_a_recurrence_is_compiled_and_exported_for_any_length(backend, formula):
         assert_close(*(with_gradients(each(x[:, :length]), *each.parameters()) for each in (model, fixed)))
     if backend == "eager":
         free = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
-        exported = torch.export.export(model, (normal(3, 5, 2),), dynamic_shapes=((free,),))
+        exported = torch.export.export(
+            model, (normal(3, 5, 2),), dynamic_shapes=((free,),), strict="LSTM" not in formula
+        )
         assert_close(exported.module()(x), model(x))
 
 
@@ -246,3 +248,16 @@ def test_auto_leaves_large_products_to_torch(monkeypatch):
     model = mxjit.compile("y = tanh(x W)", shapes={"W": (1024, 256)})
     model(torch.ones(32, 1024))
     assert not model.traces[0].notes
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_every_stage_is_dumped(training):
+    model = built("y = sum(BatchNorm(E[x])); E ∈ ℝ^{5×2}", shapes={"x": (None,)})
+    assert ("i64[N,24]" if training else "i64[N,T]") in model.dump("fx", training=training)
+    assert "void" in model.dump("native", training=training)
+
+
+def test_a_written_cross_entropy_in_half_precision():
+    model = mxjit.compile("p = σ(w x); y = -x log p - (1 - x) log(1 - p)").bfloat16()
+    x = torch.tensor([0.0, 0.25, 1.0]).bfloat16()
+    assert_close(model(x), F.binary_cross_entropy_with_logits(model.w * x, x, reduction="none"))
