@@ -85,7 +85,9 @@ class LazyParameters(torch.nn.Module):
         before, self._like = self._like, fn(self._like)
         self._is_placed |= self._like.device != before.device
         # A lazy parameter refuses some conversions, and in others torch would put an ordinary, empty one in its stead.
-        aside = {name: each for name, each in self._parameters.items() if isinstance(each, UninitializedParameter)}
+        aside: dict[str, Parameter] = {
+            name: each for name, each in self._parameters.items() if isinstance(each, UninitializedParameter)
+        }
         for parameter in aside.values():
             if _can_become(parameter, self._like):
                 parameter.data = self._like.clone()
