@@ -33,6 +33,8 @@ class Options:
     strict: bool = False
     # The names of the columns that hold text.
     labels: frozenset[str] = frozenset()
+    # The headers that have one value in each row, so that an earlier step of theirs is an earlier row.
+    series: frozenset[str] = frozenset()
     results: tuple[str, ...] = ()
     # The caller's own functions: the name that a formula's call has, and the caller's.
     functions: Mapping[str, str] = field(default_factory=dict)

@@ -66,6 +66,11 @@ class PastedReading(Reading):
         is_mean = stem(result.name) in ("mu", "lambda") and result.name not in self._plan.headers
         return "mean" if transform is not None and (is_mean or "E" in result.aliases) else None
 
+    @property
+    def quantities(self) -> Sequence[str]:
+        """The names of equations in the parameters alone."""
+        return self._plan.quantities
+
     def through_link(self) -> Reading:
         return PastedReading(self.formula, replace(self._options, through_link=True))
 

@@ -30,6 +30,7 @@ def read(
     columns: Mapping[str, str] | None = None,
     headers: Sequence[str] = (),
     labels: Iterable[str] = (),
+    series: Iterable[str] = (),
     aliases: Mapping[str, str] | None = None,
     target: str | None = None,
     strict: bool = False,
@@ -39,7 +40,7 @@ def read(
 ) -> Reading:
     """Read a formula. `headers` are the data's columns, the target's included; `columns` maps symbols to them.
 
-    `labels` are those that hold text.
+    `labels` are those that hold text, and `series` those whose earlier steps are earlier rows.
     `aliases` are other names for headers, which count as if the columns were called so, unless they name a function.
     With `strict`, any guess is an error. `functions` names the caller's own. A `loss` may use the formula's symbols.
     """
@@ -59,6 +60,7 @@ def read(
             function_named(name) or canonical_name(name): name for name in checked_names("functions", functions) or ()
         },
         loss=loss,
+        series=frozenset(series),
         labels=frozenset(name for name, header in options.headers.items() if header in texts and header != target),
     )
     if core.is_explicit(formula):

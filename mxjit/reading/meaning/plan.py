@@ -13,6 +13,8 @@ from mxjit.reading.meaning.conventions.steps import given_starts
 from mxjit.reading.meaning.definitions import Resolved, resolve_formula
 from mxjit.reading.meaning.desugaring import desugared
 from mxjit.reading.meaning.inverses import solved_through_link
+from mxjit.reading.meaning.lags import earlier_rows
+from mxjit.reading.meaning.quantities import derived_quantities
 from mxjit.reading.meaning.references import Definition
 from mxjit.reading.meaning.rows import LAST_STEP, forecast_from_past, sample_index, without_index
 from mxjit.reading.meaning.scripts import letters
@@ -43,13 +45,15 @@ class Plan:
     # The names of several results, and of the other definitions whose values are wanted.
     results: Sequence[str]
     kept: Sequence[str]
+    # Definitions in the parameters alone, which are no part of the model.
+    quantities: Sequence[str]
 
 
 def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     options = columns.column_spelt_otherwise(options, formula)
     formula = desugared(formula, options)
     resolved = resolve_formula(formula, options)
-    definitions = _by_convention(resolved, options)
+    definitions, options = _by_convention(resolved, options)
 
     functions = order.called_functions(definitions.values())
     lasts = {letter: (last,) for letter, last in resolved.lasts.items()}
@@ -61,6 +65,9 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     values = {name for name, each in definitions.items() if name not in functions and not each.within}
     results, kept = options.results or formula.results, sorted(options.wanted & values)
     roles.check_results(results, values)
+    quantities = derived_quantities(definitions, needs, {*likely, *results}, options)
+    groups = [group for group in groups if group[0] not in quantities]
+    needs = {name: needed for name, needed in needs.items() if name not in quantities}
     result = order.choose_result(definitions, needs, groups, likely, results, set(kept))
     kept = [name for name in kept if name != result.name]
     needed = set().union(*(order.needed_by(name, needs) for name in (result.name, *results, *kept)))
@@ -107,19 +114,22 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
         from_zero=resolved.from_zero,
         results=results,
         kept=kept,
+        quantities=quantities,
     )
 
 
-def _by_convention(resolved: Resolved, options: Options) -> dict[str, Definition]:
+def _by_convention(resolved: Resolved, options: Options) -> tuple[dict[str, Definition], Options]:
     mentioned = options.named | resolved.declared.keys()
     given = mentioned | options.headers.keys() | resolved.sizes
     settled = conventions.settle(resolved.definitions, given)
     if len(settled) == 1 and (forecast := forecast_from_past(settled[0], options)):
         resolved.sizes.add(LAST_STEP)
         settled = [forecast]
+    elif options.series:
+        settled, options = earlier_rows(settled, options)
     definitions = {each.name: each for each in settled}
     used = {read.name for each in settled for read in each.references}
-    return definitions | given_starts(definitions, mentioned | used)
+    return definitions | given_starts(definitions, mentioned | used), options
 
 
 def _check_options(options: Options, free: Set[str], symbols: Set[str], defined: Set[str], result: Definition) -> None:
