@@ -14,6 +14,7 @@ import numpy.typing as npt
 
 from mxjit.data.arrays import is_bare
 from mxjit.data.features import Category, Date, Feature, Number
+from mxjit.data.lags import with_lags
 from mxjit.data.lookups import Lookup
 from mxjit.data.reader import Source, read
 from mxjit.data.request import Request
@@ -161,7 +162,8 @@ class Preparation:
                 if header not in source and symbol not in self.conventions.headers
             }
             source = {symbols.get(key, key): values for key, values in source.items()}
-        return read(source, options, name=name, trained=self.conventions)
+        table = read(source, options, name=name, trained=self.conventions)
+        return with_lags(table, self.request.lags, self.request.series)
 
     @property
     def _columns(self) -> list[str]:

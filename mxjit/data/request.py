@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from mxjit.data.lags import lags_among
+
 
 @dataclass(frozen=True)
 class Numbering:
@@ -62,6 +64,16 @@ class Request:
     def labelled(self) -> list[str]:
         """The inputs whose columns are read as labels."""
         return [symbol for each in self.lookups if each.rows is None for symbol in each.symbols]
+
+    @property
+    def lags(self) -> dict[str, tuple[str, int]]:
+        """For each header that stands for earlier rows, their column and how far back they are."""
+        return lags_among([*self.inputs.values(), *(self.features or ())])
+
+    @property
+    def reach(self) -> int:
+        """How many rows before its own a sample reads."""
+        return (self.window or 0) + max((lag for _, lag in self.lags.values()), default=0)
 
     @property
     def marks_steps(self) -> bool:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from mxjit.data.arrays import aligned, index_of
 from mxjit.data.column import Column
+from mxjit.data.lags import with_lags
 from mxjit.data.reader import read
 from mxjit.data.request import Request
 from mxjit.data.sequences import (
@@ -50,6 +51,8 @@ class Samples:
     sequences: Sequences | None = None
     # Where the target has steps: which of them have a value. At the others, `y` repeats one of the sample's own.
     known: Array | None = None
+    # The samples that `select` left out, by the reason.
+    left_out: Mapping[str, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -126,7 +129,7 @@ class Samples:
 
     def split_rule(self, split: str | None) -> splits.Split:
         """What a `split` option comes to for these samples, with the table's own header."""
-        kind, column = splits.parse_split(split or ("time" if self.request.window else "stratified"))
+        kind, column = splits.parse_split(split or ("time" if self.request.reach else "stratified"))
         if kind == "stratified" and not (self.target.classes and self.y.ndim == 1):
             kind = "random"
         return splits.Split(kind, column and self.table.column(column).name)
@@ -201,6 +204,7 @@ class Samples:
 
 def select(table: Table, request: Request, target: Target | None = None) -> Samples:
     """The samples of a table; with `target`, in the classes that were learnt earlier."""
+    table = with_lags(table, request.lags, request.series)
     request = _resolved(table, request, with_reserved=target is None)
     target = target or learn_target(table, request)
     y = target.encode(table)
@@ -226,10 +230,10 @@ def select(table: Table, request: Request, target: Target | None = None) -> Samp
         faults[f"fewer than {counted(request.window, 'row')} before them"] = series.lacking_past(request.window)
         after_blank = series.following(~known, request.window)
         faults[f"no value of {listing(request.targets)} in their window"] = after_blank
-    usable, dropped = np.ones(len(y), bool), {}
+    usable, dropped, left_out = np.ones(len(y), bool), {}, {}
     for reason, fault in faults.items():
         if count := int(np.count_nonzero(fault & usable)):
-            dropped[reason] = count
+            dropped[reason], left_out[reason] = count, np.flatnonzero(fault & usable)
         usable &= ~fault
     if not usable.any():
         reasons = "; ".join(f"{count:,} with {reason}" for reason, count in dropped.items())
@@ -237,7 +241,7 @@ def select(table: Table, request: Request, target: Target | None = None) -> Samp
     if request.window and (lost := np.count_nonzero(after_blank & known)) > np.count_nonzero(usable):
         found = f"{counted(int(lost), 'row')} of {table.name} are left out, since a target in their window is missing"
         doubt(f"{found}; fill in the gaps, or use a shorter window")
-    return Samples(table, request, target, y, np.flatnonzero(usable), dropped, sequences, steps)
+    return Samples(table, request, target, y, np.flatnonzero(usable), dropped, sequences, steps, left_out)
 
 
 def any_in_row(marks: Array) -> Array:

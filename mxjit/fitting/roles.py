@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 from mxjit import data
 from mxjit.data import Request, Samples, Table
+from mxjit.data.lags import lags_among
 from mxjit.data.request import Numbering
 from mxjit.fitting.kinds import names
 from mxjit.fitting.losses import is_objective
@@ -33,6 +34,7 @@ def read_formula(formula: str, table: Table | None, options: FitOptions) -> Read
     target = next(map(table.find, names(options.target)), None)
     given |= {"headers": table.names, "aliases": table.aliases(formula), "target": target}
     given["labels"] = [name for name, column in table.columns.items() if column.holds == "text"]
+    given["series"] = [name for name, column in table.columns.items() if not (column.shape or options.sequence)]
     reading = read(formula, **given) if options.sequence is None else _read_with_steps(formula, table, given)
     if lone := _lone_lookups(reading, table, options):
         reading = read(formula, **{**given, "columns": {**lone, **(given["columns"] or {})}})
@@ -136,16 +138,17 @@ def request_of(reading: Reading, table: Table, options: FitOptions) -> Request:
     sequence = names(options.sequence)
     known = reading.known_shapes()
     stated = ((name, tuple(filter(None, own))) for name, own in known.items() if None not in own)
+    columns = {each.name: each.column for each in reading.inputs if each.column is not None}
     return Request(
         targets=targets,
         task="auto",
-        inputs={each.name: each.column for each in reading.inputs if each.column is not None},
+        inputs=columns,
         vector=None if vector is None else vector.name,
         features=None if options.features is None else names(options.features),
         reserved=_reserved(options),
         steps=vector is not None and (vector.sequence or known.get(vector.name, ())[:1] == (None,)),
         window=options.window,
-        series=_series(options) if options.window else None,
+        series=_series(options) if options.window or lags_among([*columns.values(), *names(options.features)]) else None,
         sequence=(sequence[0], sequence[1]) if sequence else None,
         lookups=tuple(Numbering((each.name,)) for each in reading.inputs if each.numbers_rows),
         # Until the formula's sizes show otherwise.
