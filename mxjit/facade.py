@@ -9,18 +9,28 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
 
 from mxjit.data import Source
 from mxjit.fitting.fitting import fit_source
 from mxjit.fitting.options import OPTIONS, FitOptions, taking
 from mxjit.fitting.progress import Observer
+from mxjit.inference.concluding import concluded
+from mxjit.inference.intervals import interval_ends
+from mxjit.ir.types import Array
 from mxjit.model.fitted import FittedModel
+from mxjit.model.solution import unflattened
+from mxjit.reading.syntax import canonical_name
 
 if TYPE_CHECKING:
     import pandas as pd
     import torch
     from matplotlib.figure import Figure
+    from numpy.typing import ArrayLike
+
+T = TypeVar("T")
 
 
 @taking(OPTIONS)
@@ -36,7 +46,8 @@ def fit(
 
     `progress` is whether to show a bar on a terminal, or a function that watches the run and returns True to stop it.
     """
-    return Fit.of(fit_source(formula, data, FitOptions.of(target=target, **options), progress))
+    checked = FitOptions.of(target=target, **options)
+    return Fit.of(concluded(fit_source(formula, data, checked, progress), checked))
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
@@ -44,6 +55,15 @@ def load(path: str | os.PathLike[str]) -> Fit:
     from mxjit.outputs import storage
 
     return Fit.of(storage.load(path))
+
+
+class BySymbol(dict[str, T]):
+    """A dict that also answers to the formula's spelling of a key: `EC50` for `EC_50`, and `φ` for `phi`."""
+
+    def __missing__(self, key: str) -> T:
+        if isinstance(key, str) and canonical_name(key) in self:
+            return self[canonical_name(key)]
+        raise KeyError(key)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +74,13 @@ class Fit(FittedModel):
     def of(model: FittedModel) -> Fit:
         own = {each.name: getattr(model, each.name) for each in fields(model)}
         own["groups"] = {label: Fit.of(each) for label, each in model.groups.items()}
+        own["params"] = BySymbol(model.params)
         return Fit(**own)
+
+    @property
+    def stderr(self) -> dict[str, Array]:
+        """Each parameter's standard error: NaN where there is none, as after Adam."""
+        return BySymbol(super().stderr)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -70,6 +96,78 @@ class Fit(FittedModel):
 
         solution = self.uncertainty("correlations")
         return pd.DataFrame(solution.correlations, list(solution.entries), list(solution.entries))
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        """The covariance of the parameters' estimates."""
+        from mxjit.inference.questions import covariance_frame
+
+        return covariance_frame(self)
+
+    @property
+    def residuals(self) -> pd.Series[float] | pd.DataFrame:
+        """The target less the prediction, on each row that was fitted; under a left side such as `log y`, of that."""
+        from mxjit.inference.rows import own_residuals
+
+        return own_residuals(self)
+
+    @property
+    def dropped(self) -> pd.DataFrame:
+        """The rows that were left out, each with its place and the reason."""
+        from mxjit.inference.rows import dropped
+
+        return dropped(self)
+
+    def intervals(self, level: float = 0.95, method: str = "wald") -> dict[str, tuple[Array, Array]]:
+        """Each parameter's confidence interval, as (low, high). `method` may also be "profile" or "bootstrap"."""
+        shapes = {name: value.shape for name, value in self.params.items()}
+        ends = [interval_ends(each, level, method) for each in self.groups.values() or [self]]
+        low, high = ([unflattened(each[side], self.program.shapes("param")) for each in ends] for side in (0, 1))
+        return BySymbol(
+            (
+                name,
+                (
+                    np.reshape([each[name] for each in low], shape)[()],
+                    np.reshape([each[name] for each in high], shape)[()],
+                ),
+            )
+            for name, shape in shapes.items()
+        )
+
+    def derive(self, formula: str, level: float = 0.95, *, method: str = "wald") -> pd.Series[float] | pd.DataFrame:
+        """A quantity of the parameters, such as "ln(2)/k": value, stderr, low and high; with `by`, for each group."""
+        from mxjit.inference.questions import derived_frame
+
+        frame = derived_frame(self, formula, level, method)
+        return frame if self.groups else frame.iloc[0]
+
+    def invert(
+        self, values: ArrayLike, level: float = 0.95, *, given: Mapping[str, Any] | None = None, measured: bool = False
+    ) -> pd.DataFrame:
+        """The input that gives each value, with stderr, low and high. `given` fixes the other inputs.
+
+        With `measured`, each value is a new reading, and the interval allows for its noise too.
+        """
+        from mxjit.inference.inverse import inverted
+
+        return inverted(self, values, level, given or {}, measured)
+
+    def against(self, simpler: FittedModel) -> pd.Series[float]:
+        """The F or likelihood-ratio test against a fit of the same rows that this one contains: statistic, dof, p."""
+        import pandas as pd
+
+        from mxjit.inference.nested import against
+
+        kind, *numbers = against(self, simpler)
+        return pd.Series(numbers, ["statistic", "dof", "p"], float, name=kind)
+
+    def forecast(
+        self, data: Source, steps: int, level: float = 0.95, *, read: Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """The steps after the last row that has a target, with bands where the fit has a level of noise."""
+        from mxjit.inference.forecast import forecast
+
+        return forecast(self, self.preparation.read(data, read), steps, level)
 
     @cached_property
     def module(self) -> torch.nn.Module:

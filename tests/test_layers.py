@@ -19,6 +19,7 @@ LAYERS = [
     "facade",
     "module",
     "outputs",
+    "inference",
     "fitting stages timing",
     "reading",
     "language",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from mxjit.cli import bench, compare, export, ir, predict, serve, train
+from mxjit.cli import ask, bench, compare, export, ir, predict, serve, train
 from mxjit.cli.terminal import run
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 app.command()(train.train)
 app.command()(predict.predict)
+app.command()(ask.ask)
 app.command()(export.export)
 app.command()(compare.compare)
 app.command()(ir.ir)

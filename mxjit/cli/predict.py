@@ -10,6 +10,7 @@ import typer
 
 import mxjit
 from mxjit.cli.flags import Data, Model
+from mxjit.ir.errors import OptionError
 
 
 def predict(
@@ -22,17 +23,27 @@ def predict(
     bands: Annotated[
         float | None, typer.Option(metavar="LEVEL", help="Add confidence and prediction bands, such as 0.95.")
     ] = None,
+    residuals: Annotated[bool, typer.Option("--residuals", help="Add the target less the prediction.")] = False,
+    forecast: Annotated[
+        int | None, typer.Option(metavar="STEPS", help="Predict this many steps after the table's last target instead.")
+    ] = None,
     read: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of the file reader.")] = None,
 ) -> None:
     """Write a CSV with a prediction for each row of a table, in the rows' order."""
     from mxjit.data import parse_options, print_csv, write_csv
     from mxjit.files import check_writable, write_atomically
-    from mxjit.outputs.predictions import prediction_columns
+    from mxjit.outputs.predictions import forecast_columns, prediction_columns
 
+    if forecast is not None and (proba or residuals):
+        raise OptionError("a forecast has no --proba or --residuals")
     if out is not None:
         check_writable(out, reading=[model, data])
     fitted = mxjit.load(model)
-    columns = prediction_columns(fitted, fitted.preparation.read(data, parse_options(read or [])), proba, bands)
+    table = fitted.preparation.read(data, parse_options(read or []))
+    if forecast is None:
+        columns = prediction_columns(fitted, table, proba, bands, residuals)
+    else:
+        columns = forecast_columns(fitted, table, forecast, bands)
     if out is None:
         print_csv(columns)
     else:

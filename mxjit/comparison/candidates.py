@@ -35,7 +35,7 @@ _ALWAYS_IN_KEY = (
     " init constants backend dtype seed"
 )
 # These change no score. The graph stands for `hidden`, which many formulas do not depend on.
-_NEVER_IN_KEY = ("hidden", "test", "checkpoint", "distributed", "device")
+_NEVER_IN_KEY = ("hidden", "test", "checkpoint", "distributed", "device", "intervals", "derive")
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import numpy as np
 from mxjit import data as tables
 from mxjit.comparison.candidates import Grid, Setting, posed, settings_of
 from mxjit.comparison.journal import Journal, identity_of, saved_seed
+from mxjit.comparison.nesting import nested_tests, without_rejected
 from mxjit.comparison.pool import Finished, Pool
 from mxjit.comparison.ranking import complete_folds, ranked
 from mxjit.comparison.result import Comparison
@@ -64,7 +65,9 @@ def compare(
             finished, resumed, stopped = _run_all(trial, path, ranks, observer)
         complete = complete_folds(trial, finished)
         rows = ranked(trial, finished, complete, metric)
-        result = Comparison(trial, rows, metric, complete, list(dict.fromkeys(doubts)), resumed, stopped)
+        tests = {} if stopped else nested_tests(trial, rows)
+        rows, notes = without_rejected(rows, tests), list(dict.fromkeys(doubts))
+        result = Comparison(trial, rows, metric, complete, notes, resumed, stopped, tests)
         doubt_some(result.doubts(), "The printed comparison lists {} more doubts.")
         return result
 

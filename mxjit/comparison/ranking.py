@@ -28,9 +28,14 @@ class Row:
     # Of one fold's fit, on average.
     seconds: float = math.nan
     aic: float = math.nan
-    # It is the best, or within the noise of the best.
-    leads: bool = False
+    # It is the best or within the noise of the best; and it is rejected if a test against such a row says otherwise.
+    is_near_best: bool = False
+    is_rejected: bool = False
     doubts: Sequence[str] = ()
+
+    @property
+    def leads(self) -> bool:
+        return self.is_near_best and not self.is_rejected
 
     def mean(self, metric: str) -> float:
         return mean_and_spread(self.scores.get(metric, ()))[0]
@@ -65,7 +70,9 @@ def ranked(trial: Trial, finished: Mapping[Run, Result | Error], folds: Sequence
     rows.sort(key=lambda row: (math.isnan(row.mean(metric)), sign * row.mean(metric), row.parameters))
     held_per_kept = float(np.mean([len(trial.folds[fold][1]) / len(trial.folds[fold][0]) for fold in folds]))
     pairs = (_steadied(metric, np.stack([row.scores[metric], rows[0].scores[metric]])) for row in rows)
-    rows = [replace(row, leads=within_noise(*pair, held_per_kept)) for row, pair in zip(rows, pairs, strict=True)]
+    rows = [
+        replace(row, is_near_best=within_noise(*pair, held_per_kept)) for row, pair in zip(rows, pairs, strict=True)
+    ]
     return [*_with_comparable_aic(rows), *failed]
 
 

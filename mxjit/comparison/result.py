@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mxjit.comparison import text
+from mxjit.comparison.nesting import Tests
 from mxjit.comparison.ranking import Row, mean_and_spread
 from mxjit.comparison.trial import Trial
 from mxjit.facade import Fit
 from mxjit.fitting.distributed import is_first_process
 from mxjit.fitting.progress import observing
 from mxjit.fitting.runtime import Runtime
+from mxjit.inference.concluding import concluded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,6 +41,7 @@ class Comparison:
     # How many runs were read from the checkpoint.
     resumed: int
     stopped: bool
+    nested: Tests
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -48,8 +51,15 @@ class Comparison:
         return pd.DataFrame(self.columns()).astype({"parameters": "Int64"})
 
     @cached_property
+    def tests(self) -> pd.DataFrame:
+        """The F or likelihood-ratio test of each formula against one that it contains, by their rows of `table`."""
+        import pandas as pd
+
+        return pd.DataFrame(self.test_records(), columns=["larger", "simpler", "test", "statistic", "dof", "p"])
+
+    @cached_property
     def best(self) -> Fit:
-        """The first row, fitted on the rows of all folds when it is first asked for."""
+        """The first row that leads, fitted on the rows of all folds when it is first asked for."""
         return self.refitted(progress=False)
 
     def summary(self) -> str:
@@ -91,7 +101,22 @@ class Comparison:
 
     def refitted(self, progress: bool) -> Fit:
         with observing(progress and is_first_process()) as observer:
-            return Fit.of(self.trial.refitted(self.rows[0].candidate.key, Runtime(observer)))
+            key = next((row for row in self.rows if row.leads), self.rows[0]).candidate.key
+            return Fit.of(concluded(self.trial.refitted(key, Runtime(observer)), self.trial.tasks[key].options))
+
+    def test_records(self) -> list[dict[str, Any]]:
+        keys = [row.candidate.key for row in self.rows]
+        return [
+            {
+                "larger": keys.index(larger),
+                "simpler": keys.index(simpler),
+                "test": kind,
+                "statistic": value,
+                "dof": dof,
+                "p": p,
+            }
+            for (larger, simpler), (kind, value, dof, p) in self.nested.items()
+        ]
 
     def columns(self) -> dict[str, list[Any]]:
         rows = self.rows

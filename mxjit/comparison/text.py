@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from mxjit.comparison.judge import HIGHER_IS_BETTER
+from mxjit.comparison.nesting import is_significant
 from mxjit.comparison.ranking import Row
 from mxjit.ir.errors import printable
 from mxjit.outputs.report.summary import METRICS, MOST_NOTES, WIDTH, figure_text, json_value, note_lines
@@ -62,6 +63,7 @@ def summary(result: Comparison) -> str:
         _table(result, scored),
         whole,
         textwrap.wrap(_verdict(result, scored), WIDTH, subsequent_indent="  ", break_on_hyphens=False),
+        list(_tests(result, scored)),
         [text for line in lines[len(scored) :][:MOST_NOTES] for text in _failure(line)],
         _notes(result),
     ]
@@ -83,6 +85,7 @@ def as_json(result: Comparison) -> dict[str, Any]:
             each | {"scores": row.scores.get(result.metric)} for each, row in zip(rows, result.rows, strict=True)
         ],
         "baseline": {name: mean for name, (mean, _) in result.baseline.items()},
+        "tests": result.test_records(),
         "stopped": result.stopped,
         "notes": [*result.notes, *doubts(result)],
     }
@@ -207,6 +210,8 @@ def _verdict(result: Comparison, lines: Sequence[TableLine]) -> str:
         return ""
     if len(result.folds) < 2:
         return "One fold cannot tell the rows apart."
+    if len(leaders) == 1 and any(row.is_rejected for row in result.rows):
+        return f"* Row {leaders[0].rank} is significantly better than each row that the folds cannot tell from it."
     if len(leaders) == 1:
         return "* Row 1 is ahead of every other by more than the noise between folds."
     smallest = min(leaders, key=lambda line: line.row.parameters or 0)
@@ -216,6 +221,16 @@ def _verdict(result: Comparison, lines: Sequence[TableLine]) -> str:
         " noise of row 1, and other folds could put them in another order."
         + ("" if alike else f" Of the rows marked, row {smallest.rank} has the fewest parameters.")
     )
+
+
+def _tests(result: Comparison, lines: Sequence[TableLine]) -> Iterator[str]:
+    ranks = {line.row.candidate.key: line.rank for line in lines}
+    if result.nested:
+        yield "Nested formulas, tested on all the rows"
+    for larger, simpler in sorted(result.nested, key=lambda pair: (ranks[pair[0]], ranks[pair[1]])):
+        test = result.nested[larger, simpler]
+        verdict = "is better than" if is_significant(test) else "is not significantly better than"
+        yield f"  Row {ranks[larger]} {verdict} row {ranks[simpler]}, which it contains: {test}"
 
 
 def _failure(line: TableLine) -> list[str]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -27,6 +27,8 @@ from mxjit.portable.cells import counted, listing
 
 # In place of a fold's number: the fit on all rows that an exact solver makes for its AIC.
 WHOLE = -1
+# With no more exact candidates than this, those fits are kept and tested against each other.
+MOST_TESTED = 12
 
 
 @dataclass(frozen=True)
@@ -59,13 +61,16 @@ class Trial:
     rows: Array
     test: Array
     folds: Sequence[tuple[Array, Array]]
+    _wholes: Memo = field(default_factory=Memo)
 
     @staticmethod
     def of(candidates: Sequence[Candidate], options: FitOptions, folds: int) -> Trial:
         candidates = _of_one_target(candidates)
         tasks = {each.key: each.task for each in candidates if each.task is not None}
-        # The split is by time if any candidate reads a window, and else stratified if any has classes.
-        samples = max(tasks.values(), key=lambda task: (bool(task.options.window), task.observed.class_count)).samples
+        # The split is by time if any candidate reads earlier rows, and else stratified if any has classes.
+        samples = max(
+            tasks.values(), key=lambda task: (bool(task.samples.request.reach), task.observed.class_count)
+        ).samples
         seed, split, rows = int(options.seed or 0), options.split, _common_rows(list(tasks.values()))
         rows, test = samples.hold_out(options.test_share, split=split, seed=seed + 1, rows=rows)
         parts = samples.folds(folds, split=split, seed=seed, rows=rows)
@@ -79,7 +84,7 @@ class Trial:
             turn[key] = places[task.compiled] = places.get(task.compiled, -1) + 1
         # Candidates that need different kernels come first, so that the builds overlap.
         keys = sorted(self.tasks, key=turn.__getitem__)
-        exact = [key for key in keys if self.tasks[key].solver != "adam" and self.tasks[key].options.by is None]
+        exact = [key for key in keys if self.tasks[key].solver != "adam"]
         return [*(Run(key, fold) for fold in range(len(self.folds)) for key in keys), *(Run(k, WHOLE) for k in exact)]
 
     def result(self, run: Run, shared: Memo, runtime: Runtime) -> Result:
@@ -87,7 +92,11 @@ class Trial:
         began, task = time.perf_counter(), self.tasks[run.key]
         task = replace(task, options=replace(task.options, test=None))
         kept, held = (self.rows, self.rows[:0]) if run.fold == WHOLE else self.folds[run.fold]
-        if task.options.by is not None:
+        if run.fold == WHOLE:
+            fitted = self.whole(run.key)
+            params, aic = fitted.params, fitted.metrics.get("aic", math.nan)
+            scores = {"aic": aic + self.judge.aic_shift(task, task.split(kept).training)}
+        elif task.options.by is not None:
             fitted = fit_rows(task, kept, runtime)
             params, scores = (
                 fitted.params,
@@ -99,12 +108,22 @@ class Trial:
             params = trained.params
             for text in trained.doubts:
                 doubt(text)
-            if trained.solution is not None and run.fold == WHOLE:
-                aic = trained.solution.metrics.get("aic", math.nan)
-                scores = {"aic": aic + self.judge.aic_shift(task, split.training)}
-            else:
-                scores = self.judge.scores(task, held, trained.outcomes["test"])
+            scores = self.judge.scores(task, held, trained.outcomes["test"])
         return Result(scores, sum(np.size(each) for each in params.values()), time.perf_counter() - began)
+
+    @cached_property
+    def testable(self) -> list[str]:
+        exact = [key for key, task in self.tasks.items() if task.solver != "adam"]
+        return exact if 1 < len(exact) <= MOST_TESTED else []
+
+    def whole(self, key: str) -> FittedModel:
+        """An exact candidate's fit on the rows of all folds, which is not cross-validated again."""
+        task = self.tasks[key]
+        validation = 0 if task.options.validation == "auto" else task.options.validation
+        task = replace(task, options=replace(task.options, test=None, validation=validation))
+        return (self._wholes if key in self.testable else Memo()).once(
+            key, lambda: fit_rows(task, self.rows, Runtime())
+        )
 
     def refitted(self, key: str, runtime: Runtime) -> FittedModel:
         """A candidate's fit on the rows of all folds."""

@@ -61,6 +61,13 @@ class Samples:
     def has_unequal_lengths(self) -> bool:
         return self.sequences is not None and bool(np.ptp(self.sequences.lengths))
 
+    def reasons(self) -> dict[str, Array]:
+        """The unusable samples. Those that went after `select`, as for a weight of 0, share their reasons."""
+        is_told = np.zeros(len(self), bool)
+        is_told[np.concatenate([self.rows, *self.left_out.values()])] = True
+        later = " or ".join(reason for reason in self.dropped if reason not in self.left_out)
+        return {**self.left_out, **({later: np.flatnonzero(~is_told)} if later else {})}
+
     def where(self, sample: int) -> str:
         """A sample's place in the user's terms: "sales.csv, line 12"."""
         return self.table.where(int(self.sequences.last_rows()[sample]) if self.sequences else sample)

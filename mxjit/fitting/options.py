@@ -32,7 +32,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 #   model      sizes, starting values and the loss
 #   solver     any solver
 #   adam       Adam alone. `compare` varies these without posing the fit again
-Owner: TypeAlias = Literal["table", "reading", "model", "solver", "adam"]
+#   report     what is worked out once the fit is done
+Owner: TypeAlias = Literal["table", "reading", "model", "solver", "adam", "report"]
 
 PRECISIONS: dict[str, DType] = {"float32": "f32", "float64": "f64", "double": "f64"}
 
@@ -195,6 +196,15 @@ class FitOptions:
     seed: int | None = option(None, Kind("N", int), "solver", "One seed gives one result on one machine.")
     distributed: bool = option(
         True, kinds.SWITCH, "solver", "Under torchrun, share the work among the ranks.", spellings=None, fixed=True
+    )
+
+    intervals: str = option(
+        "wald", kinds.one_of("wald", "profile", "bootstrap"), "report",
+        "The intervals of the summary and the table: wald, profile or bootstrap.", fixed=True,
+    )
+    derive: str | Sequence[str] | None = option(
+        None, Kind("FORMULA", list, repeats=True), "report",
+        "A quantity of the parameters to report with them, such as ln(2)/k.", fixed=True,
     )
 
     epochs: int = option(200, kinds.COUNT, "adam", "The most passes over the data.")

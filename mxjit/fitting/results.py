@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mxjit.data import Samples
 from mxjit.data.samples import any_in_row
+from mxjit.fitting.exact import Problem
 from mxjit.fitting.exact.bounds import checked_bounds
 from mxjit.fitting.prepared import Prepared
+from mxjit.fitting.records import record_of
 from mxjit.fitting.runtime import Runtime
 from mxjit.fitting.task import RowSplit, Task
 from mxjit.fitting.trained import Trained
@@ -19,7 +22,7 @@ from mxjit.ir import reserved
 from mxjit.ir.errors import DataError, doubt, pointing_into
 from mxjit.ir.types import Array
 from mxjit.model.evaluation import evaluation_graph
-from mxjit.model.fitted import PARTS, FittedModel, Record
+from mxjit.model.fitted import PARTS, FittedModel
 from mxjit.model.observed import Observed, observe, with_weight
 from mxjit.model.recipe import AN_ARRAY, AdamRecipe, Recipe
 from mxjit.model.scores import Outcomes, Score
@@ -58,9 +61,6 @@ def _doubts_on_labels(prepared: Prepared, split: RowSplit) -> Iterator[str]:
 def assembled(prepared: Prepared, split: RowSplit, trained: Trained, recipe: Recipe | None = None) -> FittedModel:
     """`recipe` saves working out one that is known."""
     task, samples = prepared.task, prepared.task.samples
-    guesses = [f"{guess.chosen}; {guess.otherwise}." for guess in task.reading.guesses if guess.warn]
-    rows = len(split.training) + len(split.validation) + len(split.test)
-    notes = [*task.doubts, *trained.doubts, *guesses, *trained.notes]
     positions = min(prepared.programs.plain.longest.values(), default=None)
     return FittedModel(
         program=prepared.programs.served,
@@ -77,13 +77,20 @@ def assembled(prepared: Prepared, split: RowSplit, trained: Trained, recipe: Rec
             part: trained.outcomes[part].score(samples.target.columns) for part in PARTS if part in trained.outcomes
         },
         history=trained.history,
-        record=Record(samples.table.name, rows, samples.dropped, task.seed, trained.account, notes, trained.stopped),
+        record=record_of(prepared, split, trained),
         solution=trained.solution,
         recipe=recipe or recipe_of(prepared, split, trained.adam),
         shown=(task.observed, split.parts()),
         statistics=trained.statistics,
         plain=None if prepared.programs.plain is prepared.programs.served else prepared.programs.plain,
+        posed=partial(_problem, prepared, split.training) if trained.solution and not task.options.shared else None,
     )
+
+
+def _problem(prepared: Prepared, rows: Array) -> Problem:
+    from mxjit.fitting.solving import problem_on
+
+    return problem_on(prepared, rows)
 
 
 def _fit_float32(params: Mapping[str, Array]) -> bool:

@@ -148,7 +148,9 @@ def request_of(reading: Reading, table: Table, options: FitOptions) -> Request:
         reserved=_reserved(options),
         steps=vector is not None and (vector.sequence or known.get(vector.name, ())[:1] == (None,)),
         window=options.window,
-        series=_series(options) if options.window or lags_among([*columns.values(), *names(options.features)]) else None,
+        series=_series(options)
+        if options.window or lags_among([*columns.values(), *names(options.features)])
+        else None,
         sequence=(sequence[0], sequence[1]) if sequence else None,
         lookups=tuple(Numbering((each.name,)) for each in reading.inputs if each.numbers_rows),
         # Until the formula's sizes show otherwise.

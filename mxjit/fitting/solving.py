@@ -78,6 +78,11 @@ def solve_exactly(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Trai
     )
 
 
+def problem_on(prepared: Prepared, rows: Array) -> Problem:
+    """What the solver is given for these samples."""
+    return _observations(prepared, _problem(prepared, rows), rows)
+
+
 def _problem(prepared: Prepared, rows: Array) -> Problem:
     """Over all samples, to be cut down to rows."""
     task, vector = prepared.task, prepared.preparation.request.vector

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -46,6 +46,21 @@ class Record:
     notes: Sequence[str]
     # By Ctrl-C or by the observer.
     stopped: bool
+    # For each reason in `dropped`, the place of the first such row.
+    first_dropped: Mapping[str, str] = field(default_factory=dict)
+    # How the formula writes a symbol, where that is not its name.
+    spellings: Mapping[str, str] = field(default_factory=dict)
+    # The single numbers among `constants`, which the program has folded in.
+    fixed: Mapping[str, float] = field(default_factory=dict)
+    # From the exact solvers: the least and greatest of each numeric input, and sums that tell other rows from these.
+    ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    checksum: Sequence[float] = ()
+    # Each derived quantity's value, standard error and interval.
+    derived: Mapping[str, Sequence[float]] = field(default_factory=dict)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle may be older than a field."""
+        vars(self).update({name: {} for name in ("first_dropped", "spellings", "fixed", "ranges", "derived")} | state)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,6 +95,8 @@ class FittedModel:
     statistics: Mapping[str, Array] = field(default_factory=dict)
     # The formula's own program, where `program` has a fixed length, a mask, or rows for new labels.
     plain: Program | None = None
+    # Gives the exact solver's `Problem` again, for refits. A stored model does without.
+    posed: Callable[[], Any] | None = None
 
     @property
     def formula(self) -> str:
@@ -124,7 +141,7 @@ class FittedModel:
             baseline = {name: value for name, value in score.baseline.items() if name != "loss"}
             metrics |= {f"{PARTS[part]}baseline_{name}": value for name, value in baseline.items()}
             metrics[PARTS[part] + "rows"] = score.rows
-        return metrics | dict(self.solution.metrics if self.solution else {})
+        return metrics | dict(self.solution.metrics if self.solution else self._pooled_metrics)
 
     def predict(self, data: Source, *, read: Mapping[str, Any] | None = None) -> Array:
         """One value per row, in the target's own units or labels. A row that lacks an input gets NaN or None."""
@@ -141,13 +158,9 @@ class FittedModel:
         encoded, results = self.results(self.preparation.read(data, read))
         return encoded.per_row(self._probabilities(results))
 
-    def intervals(self, level: float = 0.95) -> dict[str, tuple[Array, Array]]:
-        """Each parameter's confidence interval, as (low, high)."""
-        return self.uncertainty("intervals").intervals(level)
-
     def __getstate__(self) -> dict[str, Any]:
         """A copy or a pickle holds the model, but not the table that it was fitted to."""
-        return {name: getattr(self, name) for name in self.__dataclass_fields__} | {"shown": None}
+        return {name: getattr(self, name) for name in self.__dataclass_fields__} | {"shown": None, "posed": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle may be older than a field."""
@@ -159,6 +172,47 @@ class FittedModel:
     def parameter_count(self) -> int:
         """How many numbers were fitted; with `by`, for each group."""
         return sum(map(math.prod, self.program.shapes("param").values()))
+
+    @property
+    def entries(self) -> list[str]:
+        """What each of those is called."""
+        if self.solution is not None:
+            return list(self.solution.entries)
+        levels = self.levels_by_axis
+        return [label for name, value in self.params.items() for label in entry_labels(name, value.shape, levels)]
+
+    @property
+    def estimates_noise(self) -> bool:
+        """Whether it is least squares with errors from the scatter, whose level AIC does not count."""
+        solution = self.solution or next(iter(self.solutions.values()), None)
+        return self.loss.family.is_least_squares and solution is not None and math.isfinite(solution.dof)
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether its likelihood is a probability, which cannot be set against a density."""
+        return self.loss.family.variance is not None
+
+    @cached_property
+    def _pooled_metrics(self) -> dict[str, float]:
+        """Of the groups as one model. Under least squares that has one level of noise, as `y = a[g] + b[g] x` has."""
+        parts = [each.metrics for each in self.solutions.values()]
+        if not parts or any("log_likelihood" not in each for each in parts):
+            return {}
+        likelihoods, criteria, dofs = np.array(
+            [[each[key] for key in ("log_likelihood", "aic", "dof")] for each in parts]
+        ).T
+        ranks = np.round(criteria / 2 + likelihoods)
+        counts, total = dofs + ranks, likelihoods.sum()
+        if self.estimates_noise:
+            squares = np.array([each["rss"] for each in parts])
+            total += counts @ np.log(squares / counts / (squares.sum() / counts.sum())) / 2
+        penalties = {"aic": 2 * ranks.sum(), "bic": np.log(counts.sum()) * ranks.sum()}
+        found = {
+            "log_likelihood": total,
+            "dof": dofs.sum(),
+            **{name: each - 2 * total for name, each in penalties.items()},
+        }
+        return {name: float(value) for name, value in found.items()}
 
     @property
     def step_shape(self) -> tuple[int, ...]:
@@ -246,6 +300,18 @@ class FittedModel:
         if self.solution is None:
             raise OptionError(f"a fit by Adam has no standard errors, and so no {wanted}")
         return self.solution
+
+    def own_rows(self, wanted: str, help: str) -> tuple[Observed, Mapping[str, Array]]:
+        if self.shown is None:
+            raise OptionError(f"a stored model does not hold its rows, so it cannot give {wanted}", help=help)
+        return self.shown
+
+    def own_problem(self, wanted: str) -> Any:
+        self.own_rows(wanted, f"fit again with intervals={wanted.split()[0]!r} (--intervals), and the model keeps them")
+        if self.posed is None:
+            help = "write the groups into the formula, as in k[group], in place of by and shared"
+            raise OptionError(f"groups that share parameters cannot be refitted for {wanted}", help=help)
+        return self.posed()
 
     def _refuse_groups(self, wanted: str) -> None:
         if self.groups:

@@ -15,6 +15,7 @@ from mxjit.ir.types import Array
 Solver: TypeAlias = Literal["lstsq", "lbfgs", "lm", "adam"]
 # The note on a solution that Ctrl-C cut short.
 STOPPED = "The search was stopped; this is the best fit so far, and it has no standard errors."
+USUAL_LEVEL = 0.95
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,16 @@ class Solution:
     # The standard deviation of a new observation of the rows' mean weight, or NaN where the loss implies none.
     noise: float
     # Those that apply of: loss (the mean), rss, r2, adjusted_r2, residual_sd, chi2, reduced_chi2, deviance,
-    # huber_delta, log_likelihood, aic, bic, dof.
+    # huber_delta, log_likelihood, aic, bic, dof; and after a search, starts and starts_agreed.
     metrics: Mapping[str, float]
     converged: bool
     # Whole sentences on whatever makes the result doubtful. The solvers do not warn: the caller does, with these.
     notes: Sequence[str] = ()
     # For each entry without a standard error, why: `on a bound`, `not determined`, `reference`, `diverges`…
     remarks: Mapping[str, str] = field(default_factory=dict)
+    # How the intervals that tables show were found. Unless they are Wald's, their lower ends and their upper.
+    method: str = "wald"
+    ends: Array | None = None
 
     @property
     def values(self) -> Array:
@@ -62,6 +66,20 @@ class Solution:
         with np.errstate(all="ignore"):
             units = self.root / flattened(self.stderr)[:, None]
         return np.asarray(np.clip(units @ units.T, -1, 1))
+
+    @property
+    def usual_ends(self) -> Array:
+        reaches = self.reach(USUAL_LEVEL) * flattened(self.stderr)
+        return np.array([self.values - reaches, self.values + reaches]) if self.ends is None else self.ends
+
+    @property
+    def p_values(self) -> Array:
+        """For each entry, two-sided, against a true value of 0."""
+        from scipy.special import ndtr, stdtr
+
+        with np.errstate(all="ignore"):
+            scores = -np.abs(self.values / flattened(self.stderr))
+        return np.asarray(2 * (ndtr(scores) if math.isinf(self.dof) else stdtr(self.dof, scores)))
 
     def reach(self, level: float = 0.95) -> float:
         """How many standard errors a confidence interval extends to either side."""

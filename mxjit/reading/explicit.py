@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from mxjit.data.lags import lags_among
 from mxjit.ir import notation, reserved
 from mxjit.ir.errors import FormulaError, OptionError, ShapeError, Span, doubt, suggestion
 from mxjit.ir.graph import Graph
@@ -92,8 +93,9 @@ class ExplicitReading(Reading):
         self.graph = self.graph.rewrite(lambda node, _: held.get(node)) if held else self.graph
 
     def _column(self, name: str) -> str | None:
-        headers = self._options.headers
-        return self._options.columns.get(name) or headers.get(canonical_name(self._lowered.columns.get(name, name)))
+        headers, stated = self._options.headers, self._lowered.columns.get(name, name)
+        lagged = (stated for source, _ in lags_among([stated]).values() if source in self._options.series)
+        return self._options.columns.get(name) or headers.get(canonical_name(stated)) or next(lagged, None)
 
     def _inputs(self, names: Sequence[str]) -> tuple[Input, ...]:
         """The one input that finds no column stands for all features."""

@@ -67,8 +67,7 @@ class PastedReading(Reading):
         return "mean" if transform is not None and (is_mean or "E" in result.aliases) else None
 
     @property
-    def quantities(self) -> Sequence[str]:
-        """The names of equations in the parameters alone."""
+    def quantities(self) -> Mapping[str, Span]:
         return self._plan.quantities
 
     def through_link(self) -> Reading:

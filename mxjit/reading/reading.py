@@ -125,6 +125,11 @@ class Reading(ABC):
         """What the left side is a function of, if that need not be the target itself: `logit(p)`, `log(μ)`."""
         return None
 
+    @property
+    def quantities(self) -> Mapping[str, Span]:
+        """The left sides of equations in the parameters alone, which a fit reports beside them."""
+        return {}
+
     def through_link(self) -> Reading:
         """The reading whose result is that probability or mean, for a target on which the `link` has no value."""
         return self

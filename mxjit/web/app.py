@@ -20,6 +20,7 @@ from fastapi.staticfiles import StaticFiles
 from mxjit.data import parse_options
 from mxjit.data.content import ExpansionError
 from mxjit.fitting.options import FitOptions
+from mxjit.inference.questions import Questions
 from mxjit.ir.errors import Error
 from mxjit.outputs import export, storage
 from mxjit.web import inspection, results, uploads
@@ -118,7 +119,7 @@ async def _run(run: int, here: Here) -> Run:
 
 Ordered = Annotated[Order, Depends(_order)]
 Named = Annotated[Run, Depends(_run)]
-ReadOptions = Annotated[list[str], Query(default_factory=list)]
+Texts = Annotated[list[str], Query(default_factory=list)]
 
 routes = APIRouter()
 
@@ -154,7 +155,7 @@ async def upload(request: Request, here: Here, name: str = "") -> Response:
 
 
 @routes.get("/api/files/{file}")
-def preview(file: str, here: Here, read: ReadOptions) -> Response:
+def preview(file: str, here: Here, read: Texts) -> Response:
     return _reply(uploads.preview(here.uploads[file].parsed(parse_options(read))))
 
 
@@ -250,14 +251,45 @@ def plot(named: Named) -> Response:
 
 
 @routes.get("/api/runs/{run}/predictions")
-def prediction_preview(named: Named, data: str, here: Here, read: ReadOptions) -> Response:
+def prediction_preview(named: Named, data: str, here: Here, read: Texts) -> Response:
     return _reply(results.prediction_preview(named.fitted(), here.uploads.in_passing(data), parse_options(read)))
 
 
 @routes.get("/api/runs/{run}/predictions.csv")
-def predictions(named: Named, data: str, here: Here, read: ReadOptions) -> Response:
-    content = results.prediction_file(named.fitted(), here.uploads.in_passing(data), parse_options(read))
+def predictions(named: Named, data: str, here: Here, read: Texts, residuals: bool = False) -> Response:
+    content = results.prediction_file(named.fitted(), here.uploads.in_passing(data), parse_options(read), residuals)
     return _download(content, "predictions.csv", "text/csv")
+
+
+@routes.get("/api/runs/{run}/answers")
+def answers(
+    named: Named,
+    here: Here,
+    derive: Texts,
+    invert: Annotated[list[float], Query(default_factory=list)],
+    given: Texts,
+    read: Texts,
+    measured: bool = False,
+    against: int | None = None,
+    covariance: bool = False,
+    level: float = 0.95,
+    steps: int | None = None,
+    data: str = "",
+) -> Response:
+    if sum(map(len, derive)) > here.limits.formula_length:
+        raise Refusal(
+            413, f"the formulas are longer than the page's limit of {here.limits.formula_length:,} characters"
+        )
+    simpler = None if against is None else here.runs[against].fitted()
+    asked = Questions(derive, invert, given, measured, simpler, covariance, level)
+    forecast = None if steps is None else (here.uploads.in_passing(data), parse_options(read), steps)
+    return _reply(results.answer_grids(named.fitted(), asked, forecast))
+
+
+@routes.get("/api/runs/{run}/forecast.csv")
+def forecast(named: Named, data: str, steps: int, here: Here, read: Texts, level: float = 0.95) -> Response:
+    content = results.forecast_file(named.fitted(), here.uploads.in_passing(data), parse_options(read), steps, level)
+    return _download(content, "forecast.csv", "text/csv")
 
 
 def _download(content: bytes, name: str, media_type: str) -> Response:

@@ -6,18 +6,29 @@ import io
 import math
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from mxjit.data import Table, write_csv
 from mxjit.data.column import Column
 from mxjit.facade import Fit
+from mxjit.inference.questions import Questions, answers
+from mxjit.inference.rows import has_rows, residual_columns
 from mxjit.ir.errors import Error, collecting_doubts
 from mxjit.ir.types import Array
-from mxjit.outputs.predictions import prediction_columns
-from mxjit.outputs.report.formula import fitted_formula
-from mxjit.outputs.report.summary import METRICS, MOST_WEIGHTS, baseline_text, fitted_side
-from mxjit.outputs.report.tables import ESTIMATE_COLUMNS, estimate_rows, statistics_line
+from mxjit.outputs.predictions import forecast_columns, prediction_columns
+from mxjit.outputs.report.formula import formula_of
+from mxjit.outputs.report.summary import (
+    METRICS,
+    MOST_WEIGHTS,
+    agreement,
+    baseline_text,
+    fitted_side,
+    reasons_for_dropping,
+)
+from mxjit.outputs.report.tables import cell_text, estimate_rows, frame_rows, spelt, statistics_line
 from mxjit.portable.cells import counted
 from mxjit.reading import syntax
 from mxjit.web.readings import math_of
@@ -50,11 +61,13 @@ def report(fit: Fit, warned: Sequence[str], seconds: float) -> Json:
     return {
         "outcome": outcome,
         "baseline": baseline_text(fit) if fit.preparation.target.columns else None,
-        "dropped": [
-            f"Left out: {counted(count, 'row')} with {reason}." for reason, count in fit.record.dropped.items() if count
-        ],
+        "dropped": [f"Left out: {counted(count, 'row')} with {why}." for count, why in reasons_for_dropping(fit)],
+        "dropped_rows": _frame_grid(fit.dropped.set_index("place")) if fit.record.dropped else None,
+        "is_exact": fit.solver != "adam",
+        "is_series": bool(fit.preparation.request.reach) and fit.classes is None,
+        "has_residuals": has_rows(fit),
         "parameters": _parameter_grid(fit),
-        "statistics": statistics_line(fit.solution).split("\n") if fit.solution else [],
+        "statistics": [*statistics_line(fit).split("\n"), *agreement(fit)] if fit.solver != "adam" else [],
         "fitted": _fitted(fit),
         "warnings": [for_page(text, list(fit.program.shapes("data"))) for text in dict.fromkeys(warned)],
         "notes": [for_page(note) for note in fit.record.notes if note.rstrip(".") not in said],
@@ -90,7 +103,7 @@ def prediction_preview(fit: Fit, upload: Upload, read: Mapping[str, object]) -> 
         table = fit.preparation.read(upload.file(), read)
         columns = _predictions(fit, table)
     shown = dict(list(columns.items())[:PREVIEW_COLUMNS])
-    cells = [list(map(_cell, row)) for row in zip(*(each[:PREVIEW_ROWS] for each in shown.values()), strict=True)]
+    cells = [list(map(cell_text, row)) for row in zip(*(each[:PREVIEW_ROWS] for each in shown.values()), strict=True)]
     rows = len(next(iter(columns.values())))
     given = list(_given(fit, table, columns, PREVIEW_ROWS).items())[:PREVIEW_COLUMNS]
     return {
@@ -103,12 +116,28 @@ def prediction_preview(fit: Fit, upload: Upload, read: Mapping[str, object]) -> 
     }
 
 
-def prediction_file(fit: Fit, upload: Upload, read: Mapping[str, object]) -> bytes:
+def prediction_file(fit: Fit, upload: Upload, read: Mapping[str, object], residuals: bool) -> bytes:
     text = io.StringIO()
     with collecting_doubts():  # the preview has shown them
         table = fit.preparation.read(upload.file(), read)
-        columns = _predictions(fit, table)
+        columns = _predictions(fit, table) | (residual_columns(fit, table) if residuals else {})
         write_csv(columns | _given(fit, table, columns, len(table)), text)
+    return text.getvalue().encode(errors="replace")
+
+
+def answer_grids(fit: Fit, asked: Questions, forecast: tuple[Upload, Mapping[str, object], int] | None) -> Json:
+    with collecting_doubts() as warned:
+        tables = answers(fit, asked)
+        if forecast:
+            upload, read, steps = forecast
+            tables["forecast"] = fit.forecast(upload.file(), steps, asked.level, read=read)
+    grids = {name: _frame_grid(table) for name, table in tables.items()}
+    return {"tables": grids, "doubts": list(map(for_page, dict.fromkeys(warned)))}
+
+
+def forecast_file(fit: Fit, upload: Upload, read: Mapping[str, object], steps: int, level: float) -> bytes:
+    with collecting_doubts():  # the answer has shown them
+        write_csv(forecast_columns(fit, fit.preparation.read(upload.file(), read), steps, level), text := io.StringIO())
     return text.getvalue().encode(errors="replace")
 
 
@@ -139,12 +168,15 @@ def _parameter_grid(fit: Fit) -> Json:
     if fit.groups:
         frame, entries = fit.table, fit.parameter_count
         is_network = fit.solver == "adam" and entries > MOST_WEIGHTS
-        frame = (frame.iloc[:, entries:] if is_network else frame).reset_index()
-        return _grid(list(map(str, frame)), [list(map(_cell, row)) for row in frame.itertuples(index=False)])
+        return _frame_grid((frame.iloc[:, entries:] if is_network else frame).rename(columns=partial(spelt, fit)))
     if fit.solution is not None:
-        return _grid(["parameter", *ESTIMATE_COLUMNS], estimate_rows(fit.solution))
+        header, *estimates = estimate_rows(fit)
+        return _grid(header, estimates)
     if fit.parameter_count <= MOST_WEIGHTS:
-        return _grid(["parameter", "value"], [[str(name), _cell(value)] for name, value in fit.table["value"].items()])
+        return _grid(
+            ["parameter", "value"],
+            [[spelt(fit, str(name)), cell_text(value)] for name, value in fit.table["value"].items()],
+        )
     rows = [
         [name, " × ".join(map(str, value.shape)) or "scalar", *(f"{each:.3g}" for each in _spread(value))]
         for name, value in fit.params.items()
@@ -160,18 +192,17 @@ def _grid(columns: list[str], rows: list[list[str]]) -> Json:
     return {"columns": columns, "cells": rows[:MOST_TABLE_ROWS], "rows": len(rows)}
 
 
+def _frame_grid(frame: pd.DataFrame) -> Json:
+    header, *cells = frame_rows(frame.iloc[:MOST_TABLE_ROWS, :MOST_TABLE_ROWS])
+    return _grid(header, cells) | {"rows": len(frame)}
+
+
 def _fitted(fit: Fit) -> Json | None:
     symbols = list(fit.program.graph.named_inputs())
     with suppress(Error):
-        if fitted := fitted_formula(fit.formula, fit.params, names=symbols, solution=fit.solution):
+        if fitted := formula_of(fit):
             return {"latex": fitted.latex, "math": math_of(syntax.parse(fitted.text, names=symbols))}
     return None
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, float | np.floating):
-        return "" if math.isnan(value) else f"{value:.6g}"
-    return "" if value is None else str(value)
 
 
 def _finite(values: Mapping[str, float]) -> dict[str, float | None]:

@@ -66,7 +66,7 @@ def test_an_autoregression_reads_the_targets_earlier_rows(name, target):
 
 @pytest.mark.parametrize(
     ("formula", "message"),
-    [(r"y_t = \sum_k a_k y_{t-k}", "how far back"), ("y_t = a y_{t-1} + b z_t", "reads z at several steps")],
+    [(r"y_t = \sum_k a_k y_{t-k}", "how far back"), ("h_t = a h_{t-1} + b z_t; y = h_T", "reads z at several steps")],
 )
 def test_lags_that_a_table_cannot_give_are_refused(formula, message):
     with pytest.raises(mxjit.Error, match=message):

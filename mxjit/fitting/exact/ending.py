@@ -45,6 +45,8 @@ class Ending:
     # Other entries that have no standard error, with the reason.
     remarks: Mapping[int, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    # After a search: how many starts ended here, and how many there were.
+    starts: tuple[int, int] | None = None
 
 
 def conclude(problem: Problem, model: Model, box: Box, solver: Solver, ending: Ending) -> Solution:
@@ -52,6 +54,7 @@ def conclude(problem: Problem, model: Model, box: Box, solver: Solver, ending: E
     rank = ending.root.shape[1]
     dof = (len(problem) if misfit.family.takes_classes else len(misfit.target)) - rank
     metrics = _metrics(problem, misfit, ending.predicted, rank, dof)
+    metrics |= dict(zip(("starts_agreed", "starts"), map(float, ending.starts or ()), strict=False))
     known_noise = misfit.family.is_likelihood or (misfit.is_squared and problem.sigma is not None)
     root, noise, targets = ending.root, math.nan, 1
     if misfit.is_squared and not known_noise:

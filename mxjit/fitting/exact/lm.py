@@ -48,10 +48,13 @@ def lm(problem: Problem, model: Model, box: Box, start: Array, reached: Reached)
     # Once it has freed a block this large, glibc stops handing each step's arrays back to the system page by page.
     np.empty(WORKING_BYTES, np.uint8)
     whole, rng = _landscape(problem, model, box), np.random.default_rng(problem.seed)
-    landscape, local, notes = _past_outliers(whole, partial(_best_optimum, start=start, rng=rng, reached=reached))
+    tallies: list[tuple[int, int]] = []
+    minimise = partial(_best_optimum, start=start, rng=rng, reached=reached, tallies=tallies)
+    landscape, local, notes = _past_outliers(whole, minimise)
     reached(local.theta)
     ending = appraised(problem, landscape, local, list(notes))
-    return replace(ending, misfit=whole.misfit.with_loss(landscape.misfit.loss))
+    starts = tallies[-1] if tallies and not notes else None  # a note says that init and the search differ
+    return replace(ending, misfit=whole.misfit.with_loss(landscape.misfit.loss), starts=starts)
 
 
 def refine(problem: Problem, model: Model, box: Box, theta: Array) -> Array:
@@ -90,11 +93,13 @@ def _nearest_optimum(landscape: Landscape, theta: Array) -> _Optimum:
     return _Optimum(landscape, polish(landscape, theta))
 
 
-def _best_optimum(whole: Landscape, start: Array, rng: np.random.Generator, reached: Reached) -> _Optimum:
+def _best_optimum(
+    whole: Landscape, start: Array, rng: np.random.Generator, reached: Reached, tallies: list[tuple[int, int]]
+) -> _Optimum:
     is_open = whole.misfit.loss.has_open_threshold
     # An open Huber threshold depends on the noise, which is measured around the most robust fit.
     landscape = _under(whole, Loss(ABSOLUTE.name)) if is_open else whole
-    search = Search(landscape, rng, alias_test(landscape, start))
+    search = Search(landscape, rng, alias_test(landscape, start), tallies=tallies)
     try:
         local, notes = _from_start_or_search(search, start)
     except KeyboardInterrupt:

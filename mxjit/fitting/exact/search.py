@@ -35,13 +35,15 @@ class Search:
     rejected: Callable[[Array], Array]
     # The leader of each round, for when the search is interrupted. Copies of the search add to the same list.
     led: list[Array] = field(default_factory=list)
+    # Likewise for each search: how many of its starts ended at its best optimum, and how many there were.
+    tallies: list[tuple[int, int]] = field(default_factory=list)
 
     def finalists(self, given: Array, seeds: Sequence[Array] = ()) -> list[Array]:
         """The best optima found, in order. Starts agree with `given` where it is not NaN."""
         size = len(self.whole.model.nonlinear)
         probe = self.whole.sample(max(PROBE_ROWS, 10 * len(given)), self.rng)
         leaders, costs = self._ranked(*descend(probe, np.reshape(seeds, (-1, len(given))), HEATS[-1][0]))
-        patience, idle = min(1 + size // 2, 4), 0
+        patience, idle, ends = min(1 + size // 2, 4), 0, list(costs)
         for done in range(MAX_ROUNDS):
             starts = self._redrawn(probe, leaders[idle % len(leaders)], given) if len(leaders) else []
             # While redrawing gains, wholly new starts can wait.
@@ -49,13 +51,16 @@ class Search:
                 starts.append(self._promising(probe, given, min(250 * size, 1200), min(16 + 16 * size, 80)))
                 starts += self._followed(given)
             previous = costs[0] if len(costs) else np.inf
-            theta, cost = self._race(probe, np.concatenate(starts))
+            theta, cost = self._race(probe, np.concatenate(starts), ends)
             leaders, costs = self._ranked(np.concatenate([leaders, theta]), np.concatenate([costs, cost]))
             if len(costs):
                 self.led.append(leaders[0])
                 idle = idle + 1 if costs[0] + PROGRESS * abs(costs[0]) >= previous else 0
                 if idle >= patience or (probe.misfit.is_squared and costs[0] < 1e-22 * _size_of_target(probe)):
                     break
+        if size and len(costs):
+            margin = PROGRESS * abs(costs[0]) + 1e-16 * abs(_size_of_target(probe)) * probe.misfit.is_squared
+            self.tallies.append((max(1, int(np.sum(np.array(ends) <= costs[0] + margin))), len(ends)))
         theta, cost = descend(self.whole.sample(FINAL_ROWS, self.rng), leaders, 60, 1e-10)
         if probe is self.whole:
             cost = probe.confirmed(theta, cost)
@@ -92,10 +97,13 @@ class Search:
             theta, _ = self._ranked(theta, cost, max(FINALISTS, len(theta) * 2 // 3))
         return [theta]
 
-    def _race(self, probe: Landscape, theta: Array) -> tuple[Array, Array]:
+    def _race(self, probe: Landscape, theta: Array, ends: list[float]) -> tuple[Array, Array]:
+        """`ends` gains the cost at which each candidate left the race."""
         for steps, share in HEATS:
-            theta, cost = descend(probe, theta, steps)
-            theta, cost = self._ranked(theta, cost, max(FINALISTS, int(share * len(theta))))
+            theta, reached = descend(probe, theta, steps)
+            theta, cost = self._ranked(theta, reached, max(FINALISTS, int(share * len(theta))))
+            ends.extend(np.delete(reached, [np.argmax(reached == each) for each in cost]))
+        ends.extend(cost)
         return theta, probe.confirmed(theta, cost)
 
     def _ranked(self, theta: Array, cost: Array, count: int = FINALISTS) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from mxjit.ir.errors import FormulaError
 from mxjit.ir.types import Array
+from mxjit.model.fitted import FittedModel
 from mxjit.model.solution import Solution
 from mxjit.reading import parse
 from mxjit.reading.syntax import substitute, to_latex, to_text
@@ -23,6 +24,17 @@ ROUNDING_ALLOWED = 0.1
 class FittedFormula:
     text: str
     latex: str
+
+
+def formula_of(fit: FittedModel) -> FittedFormula | None:
+    """With its fixed constants in place too."""
+    values = {**fit.params, **{name: np.array(value) for name, value in fit.record.fixed.items()}}
+    names = [
+        *fit.program.graph.named_inputs(),
+        *values,
+        *(source for source, _ in fit.preparation.request.lags.values()),
+    ]
+    return fitted_formula(fit.formula, values, names=names, solution=fit.solution)
 
 
 def fitted_formula(

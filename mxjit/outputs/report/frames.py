@@ -8,29 +8,28 @@ import pandas as pd
 from mxjit.data import Table
 from mxjit.data.table import checked
 from mxjit.fitting import exact
+from mxjit.inference.estimates import COLUMNS
 from mxjit.ir.errors import OptionError, doubt
 from mxjit.ir.types import Array
-from mxjit.model.fitted import FittedModel, entry_labels
+from mxjit.model.fitted import FittedModel
 from mxjit.model.observed import mapped
 from mxjit.model.program import Program
 from mxjit.model.solution import flattened
-from mxjit.outputs.report.tables import group_table
+from mxjit.outputs.report.tables import estimate_numbers, group_table
 
 
 def parameter_frame(fit: FittedModel) -> pd.DataFrame:
-    """Each entry's value, standard error and 95% confidence interval."""
-    values, errors = flattened(fit.params), flattened(fit.stderr)
-    reach = errors * fit.solution.reach() if fit.solution else errors
-    columns = {"value": values, "stderr": errors, "low": values - reach, "high": values + reach}
-    return pd.DataFrame(columns, pd.Index(_entries(fit), name="parameter"))
+    """Each entry's value, standard error, 95% confidence interval and p-value; then the derived quantities."""
+    names, numbers = estimate_numbers(fit)
+    return pd.DataFrame(numbers, pd.Index(names, name="parameter"), [*COLUMNS, "p"])
 
 
 def group_frame(fit: FittedModel) -> pd.DataFrame:
     assert fit.by is not None
     if fit.solutions:
-        return group_table(fit.solutions, fit.by)
+        return group_table(fit.groups, fit.by)
     rows = [
-        {fit.by: label, **dict(zip(_entries(each), flattened(each.params), strict=True)), **each.metrics}
+        {fit.by: label, **dict(zip(each.entries, flattened(each.params), strict=True)), **each.metrics}
         for label, each in fit.groups.items()
     ]
     return pd.DataFrame(rows).set_index(fit.by)
@@ -78,10 +77,3 @@ def _bands(
             # A falling transform, such as 1/T, turns a band over.
             columns[f"{kind}_low"], columns[f"{kind}_high"] = np.sort([column(end) for end in band], axis=0)
     return columns
-
-
-def _entries(fit: FittedModel) -> list[str]:
-    if fit.solution is not None:
-        return list(fit.solution.entries)
-    levels = fit.levels_by_axis
-    return [label for name, value in fit.params.items() for label in entry_labels(name, value.shape, levels)]

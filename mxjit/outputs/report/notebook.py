@@ -8,16 +8,8 @@ from html import escape
 
 from mxjit.ir.errors import Error, printable
 from mxjit.model.fitted import FittedModel
-from mxjit.model.solution import Solution
 from mxjit.outputs.report import summary
-from mxjit.outputs.report.tables import (
-    MAX_GROUP_COLUMNS,
-    MAX_LINES,
-    estimate_rows,
-    group_cells,
-    rounded,
-    statistics_line,
-)
+from mxjit.outputs.report.tables import MAX_LINES, estimate_rows, group_rows, rounded, statistics_line
 from mxjit.portable.cells import counted
 from mxjit.reading import parse
 from mxjit.reading.syntax import to_mathml
@@ -66,20 +58,12 @@ def module_html(
 
 def _parameters(fit: FittedModel) -> str:
     """A network's weights mean nothing one by one, so they are left out."""
-    if fit.solution is not None:
-        statistics = _lines(statistics_line(fit.solution))
-        return f'{_table(_estimates(fit.solution))}<p style="white-space:pre-wrap">{statistics}</p>'
-    if solutions := fit.solutions:
-        header = [str(fit.by), *next(iter(solutions.values())).entries[:MAX_GROUP_COLUMNS]]
-        return _table([header, *([str(label), *group_cells(each)] for label, each in solutions.items())])
+    if fit.solution or fit.solutions:
+        rows = group_rows(fit) if fit.groups else estimate_rows(fit)
+        return f'{_table(rows)}<p style="white-space:pre-wrap">{_lines(statistics_line(fit))}</p>'
     if fit.params and not any(value.ndim for value in fit.params.values()):
         return _table([["Parameter", "value"], *([name, rounded(float(value))] for name, value in fit.params.items())])
     return ""
-
-
-def _estimates(solution: Solution) -> list[list[str]]:
-    rows = ([*cells, low and f"{low} to {high}"] for *cells, low, high in estimate_rows(solution))
-    return [["Parameter", "value", "std. error", "95% interval"], *rows]
 
 
 def _formula(formula: str, names: Iterable[str]) -> str:

@@ -6,10 +6,11 @@ import math
 from typing import TYPE_CHECKING
 
 from mxjit.data import Source
+from mxjit.inference.rows import observed_in
 from mxjit.ir.errors import OptionError
 from mxjit.ir.types import Array
 from mxjit.model.fitted import PARTS, FittedModel
-from mxjit.model.observed import Observed, observe, probabilities
+from mxjit.model.observed import Observed, probabilities
 from mxjit.outputs.report.plots import Curve, curve_figure, history_figure, scores_figure
 from mxjit.outputs.report.summary import fitted_side
 from mxjit.portable.dates import date_text
@@ -48,8 +49,8 @@ def _is_curve(fit: FittedModel) -> bool:
 def _rows_to_show(fit: FittedModel, data: Source | None) -> tuple[Observed, Array, str]:
     """Scores are drawn for rows that the model has not learnt, where there are any; a curve is drawn with its own."""
     if data is not None:
-        samples = fit.preparation.select(fit.preparation.read(data))
-        return observe(samples, None, fit.transform, None, None), samples.rows, samples.table.name
+        observed = observed_in(fit, fit.preparation.read(data))
+        return observed, observed.samples.rows, observed.samples.table.name
     if fit.shown is None:
         raise OptionError("a stored model holds no rows to draw", help="give it some: plot(data)")
     observed, parts = fit.shown

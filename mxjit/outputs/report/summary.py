@@ -9,11 +9,22 @@ from typing import Any
 
 import numpy as np
 
+from mxjit.inference.estimates import COLUMNS
 from mxjit.ir.errors import printable
 from mxjit.model.fitted import FittedModel
 from mxjit.model.scores import Score, metric_of
-from mxjit.outputs.report.formula import fitted_formula
-from mxjit.outputs.report.tables import MOST_LISTED, aligned, group_text, listed, parameter_table, statistics_line
+from mxjit.outputs.report.formula import formula_of
+from mxjit.outputs.report.tables import (
+    MOST_LISTED,
+    aligned,
+    estimate_numbers,
+    group_text,
+    listed,
+    parameter_table,
+    respelt,
+    spelt,
+    statistics_line,
+)
 from mxjit.portable.cells import counted
 
 WIDTH = 100
@@ -32,7 +43,7 @@ def summary(fit: FittedModel) -> str:
         _columns(fit),
         _parameters(fit),
         aligned(score_rows(fit)),
-        note_lines(fit.record.notes),
+        note_lines([respelt(fit, note) for note in fit.record.notes]),
     ]
     return "\n\n".join(filter(None, ("\n".join(printable(line).rstrip() for line in each) for each in sections)))
 
@@ -56,15 +67,29 @@ def as_json(fit: FittedModel) -> dict[str, Any]:
         "params": fit.params,
         "statistics": fit.statistics,
         "stderr": None if fit.solver == "adam" else fit.stderr,
+        "table": table_records(fit),
+        "constants": {**fit.record.fixed, **fit.constants},
+        "dropped_rows": fit.shown and fit.shown[0].samples.reasons(),
         "converged": fit.solution and fit.solution.converged,
         "stopped": fit.record.stopped,
         "history": fit.history,
         "notes": fit.record.notes,
     }
     if fit.groups:
-        groups = [{"label": label, "metrics": each.metrics} for label, each in fit.groups.items()]
+        groups = [
+            {"label": label, "metrics": each.metrics, "table": table_records(each)}
+            for label, each in fit.groups.items()
+        ]
         facts |= {"by": fit.by, "groups": groups}
     return {name: json_value(value) for name, value in facts.items()}
+
+
+def table_records(fit: FittedModel) -> list[dict[str, Any]] | None:
+    """The rows of `fit.table`, where an exact solver gave it errors."""
+    if fit.solution is None or fit.groups:
+        return None
+    keys = "name", *COLUMNS, "p"
+    return [dict(zip(keys, (name, *row), strict=True)) for name, row in zip(*estimate_numbers(fit), strict=True)]
 
 
 def json_value(value: Any) -> Any:
@@ -79,8 +104,8 @@ def json_value(value: Any) -> Any:
 
 def _overview(fit: FittedModel) -> Iterator[str]:
     record, shapes = fit.record, fit.program.shapes("param")
-    dropped = "".join(f"; {count:,} left out, with {reason}" for reason, count in record.dropped.items() if count)
-    sizes = [f"{name} {'×'.join(map(str, shape))}".rstrip() for name, shape in shapes.items()]
+    dropped = "".join(f"; {count:,} left out, with {why}" for count, why in reasons_for_dropping(fit))
+    sizes = [f"{spelt(fit, name)} {'×'.join(map(str, shape))}".rstrip() for name, shape in shapes.items()]
     yield from _entry(
         "Data",
         f"{record.source}, {counted(record.rows, 'sequence' if fit.preparation.request.sequence else 'row')}{dropped}",
@@ -88,10 +113,36 @@ def _overview(fit: FittedModel) -> Iterator[str]:
     yield from _entry("Target", _target(fit))
     yield from _entry("Inputs", "; ".join(_inputs(fit)))
     yield from _entry("Model", f"{counted(fit.parameter_count, 'parameter')}: {listed(sizes)}")
-    first, *others = record.account
+    fixed = [f"{spelt(fit, name)} = {value:.12g}" for name, value in record.fixed.items()]
+    fixed += [
+        f"{spelt(fit, name)} {'×'.join(map(str, each.shape))}" for name, each in fit.constants.items() if each.ndim
+    ]
+    yield from _entry("Fixed", listed(fixed, 3 * MOST_LISTED))
+    first, *others = (*record.account, *agreement(fit))
     yield from _entry("Solver", f"{SOLVERS[fit.solver]}, minimising {fit.loss.family.description}; {first}")
     for phrase in others:
         yield from _entry("", phrase)
+
+
+def reasons_for_dropping(fit: FittedModel) -> Iterator[tuple[int, str]]:
+    """How many rows were left out for each reason, and the reason with where the first of them is."""
+    for reason, count in fit.record.dropped.items():
+        place = fit.record.first_dropped.get(reason, "").replace(" (counting from 0)", ", counting from 0")
+        yield count, reason + (f" ({'first at ' if count > 1 else ''}{place})" if place else "")
+
+
+def agreement(fit: FittedModel) -> list[str]:
+    """How many starts of a search ended at the optimum; with groups, in the one where fewest did."""
+    searched = [
+        each.metrics for each in filter(None, [fit.solution, *fit.solutions.values()]) if "starts" in each.metrics
+    ]
+    least = min(searched, key=lambda metrics: metrics["starts_agreed"], default=None)
+    if least is None:
+        return []
+    agreed, where = least["starts_agreed"], " in the group where fewest did" if len(searched) > 1 else ""
+    if agreed > 1:
+        return [f"{agreed:,.0f} of {least['starts']:,.0f} starts reached this optimum{where}"]
+    return [f"only 1 of {least['starts']:,.0f} starts reached this optimum{where}, so another seed may find a better"]
 
 
 def _entry(name: str, text: str) -> list[str]:
@@ -121,7 +172,8 @@ def _inputs(fit: FittedModel) -> Iterator[str]:
     for symbol, header in request.inputs.items():
         # The report may add a unit: "input t, in days since 2020-01-01".
         unit = fit.preparation.report[header].removeprefix(f"input {symbol}")
-        yield (header if symbol == header else f"{symbol} is the column {header}") + unit
+        is_plain = header in (symbol, spelt(fit, symbol)) or header in request.lags
+        yield (header if is_plain else f"{spelt(fit, symbol)} is the column {header}") + unit
     if request.vector is not None:
         shape = fit.preparation.shapes[request.vector]
         size = " × ".join(f"{each:,}" for each in shape)
@@ -146,17 +198,17 @@ def _columns(fit: FittedModel) -> Iterator[str]:
 
 def _parameters(fit: FittedModel) -> Iterator[str]:
     """A network's weights mean nothing one by one, so they are left out."""
-    if fit.by is not None and fit.solutions:
-        yield from group_text(fit.solutions, fit.by).splitlines()
-    elif fit.solution is not None:
-        yield from f"{parameter_table(fit.solution)}\n{statistics_line(fit.solution)}".splitlines()
+    if fit.solution or fit.solutions:
+        yield from f"{group_text(fit) if fit.groups else parameter_table(fit)}\n{statistics_line(fit)}".splitlines()
     elif fit.parameter_count <= MOST_WEIGHTS:
         yield "Parameters"
         for label, each in (fit.groups or {"": fit}).items():
-            values = (f"{name} = {' '.join(f'{v:.6g}' for v in own.ravel())}" for name, own in each.params.items())
+            shown = {**each.params, **{name: np.array(own[0]) for name, own in each.record.derived.items()}}
+            values = (
+                f"{spelt(fit, name)} = {' '.join(f'{v:.6g}' for v in own.ravel())}" for name, own in shown.items()
+            )
             yield from _bullet((f"{fit.by} {label}: " if fit.groups else "") + ", ".join(values))
-    symbols = list(fit.program.graph.named_inputs())
-    if fitted := fitted_formula(fit.formula, fit.params, names=symbols, solution=fit.solution):
+    if fitted := formula_of(fit):
         yield from ("", f"Fitted  {fitted.text}", f"LaTeX   {fitted.latex}")
 
 

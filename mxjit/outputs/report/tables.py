@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from mxjit.ir.errors import printable
-from mxjit.model.solution import Solution, flattened
+from mxjit.ir.types import Array
+from mxjit.model.fitted import FittedModel
+from mxjit.model.solution import flattened
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +26,6 @@ MAX_GROUP_COLUMNS = 8
 STRONG_CORRELATION = 0.95
 MAX_CORRELATIONS = 3
 
-ESTIMATE_COLUMNS = ("value", "std. error", "95% low", "95% high")
 _STATISTICS = {
     "rss": "RSS",
     "r2": "R²",
@@ -38,66 +40,120 @@ _STATISTICS = {
 }
 
 
-def estimate_rows(solution: Solution) -> list[list[str]]:
-    """Each entry's name, value, standard error and 95% confidence interval, or the reason why it has none."""
-    reach, rows = solution.reach(), []
-    for name, value, error in zip(solution.entries, solution.values, flattened(solution.stderr), strict=True):
-        if math.isnan(error):
-            cells = [solution.remarks.get(name, "-"), "", ""]
-        else:
-            cells = [f"{error:.3g}", rounded(value - reach * error, error), rounded(value + reach * error, error)]
-        rows.append([name, rounded(value, error), *cells])
+def spelt(fit: FittedModel, name: str) -> str:
+    """A symbol, or an entry of one, as the formula writes it."""
+    symbol, bracket, place = name.partition("[")
+    return fit.record.spellings.get(symbol, symbol) + bracket + place
+
+
+def respelt(fit: FittedModel, text: str) -> str:
+    """A sentence with the symbols in it as the formula writes them."""
+    return re.sub(r"\w+", lambda word: spelt(fit, word[0]), text)
+
+
+def estimate_numbers(fit: FittedModel) -> tuple[list[str], Array]:
+    """The entries and then the derived quantities, each with its value, error, 95% interval and p-value."""
+    values, errors, solution = flattened(fit.params), flattened(fit.stderr), fit.solution
+    rows = np.column_stack([values, errors, *([*solution.usual_ends, solution.p_values] if solution else [errors] * 3)])
+    derived = ([*each, math.nan] for each in fit.record.derived.values())
+    return [*fit.entries, *fit.record.derived], np.vstack([rows, *derived])
+
+
+def estimate_rows(fit: FittedModel) -> list[list[str]]:
+    """A header, each entry with its errors or the reason why it has none, and the derived quantities."""
+    solution = fit.uncertainty("table")
+    how = "95%" if solution.method == "wald" else f"95% {solution.method}"
+    rows = [["parameter", "value", "std. error", f"{how} low", "95% high" if how == "95%" else "high", "p"]]
+    for name, numbers in zip(*estimate_numbers(fit), strict=True):
+        rows.append([spelt(fit, name), *_estimate_cells(solution.remarks.get(name, "-"), *numbers)])
     return rows
 
 
-def parameter_table(solution: Solution) -> str:
-    rows = ([f"  {name}", *cells] for name, *cells in estimate_rows(solution))
-    return _printed([["Parameters", *ESTIMATE_COLUMNS], *rows])
+def _estimate_cells(remark: str, value: float, error: float, low: float, high: float, p: float) -> list[str]:
+    if math.isnan(error):
+        return [rounded(value), remark, "", "", ""]
+    chance = "" if math.isnan(p) else "<1e-16" if p < 1e-16 else f"{p:.2g}"
+    return [rounded(value, error), f"{error:.3g}", rounded(low, error), rounded(high, error), chance]
 
 
-def statistics_line(solution: Solution) -> str:
+def parameter_table(fit: FittedModel) -> str:
+    (_, *header), *rows = estimate_rows(fit)
+    rows, count = [[f"  {name}", *cells] for name, *cells in rows], len(fit.entries)
+    derived = [["Derived", *[""] * len(header)], *rows[count:]] if rows[count:] else []
+    return _printed([["Parameters", *header], *rows[:count]], derived)
+
+
+def statistics_line(fit: FittedModel) -> str:
     """How well it fits, and on a second line any strong correlations between entries."""
-    metrics = solution.metrics
+    solution = fit.solution
+    metrics = solution.metrics if solution else fit.metrics
     line = "   ".join(
         f"{title} {_statistic(name, metrics[name])}" for name, title in _STATISTICS.items() if name in metrics
     )
-    if len(solution.entries) >= MAX_LINES:
+    if solution is None or len(solution.entries) >= MAX_LINES:
         return f"  {line}"
     correlations = np.nan_to_num(np.triu(solution.correlations, 1))
     pairs = sorted(np.argwhere(np.abs(correlations) > STRONG_CORRELATION), key=lambda pair: -abs(correlations[*pair]))
-    names = [printable(name) for name in solution.entries]
+    names = [printable(spelt(fit, name)) for name in solution.entries]
     strong = [f"{names[a]} with {names[b]} {correlations[a, b]:+.3f}" for a, b in pairs]
     return f"  {line}\n  Strong correlations: {listed(strong, MAX_CORRELATIONS)}" if strong else f"  {line}"
 
 
-def group_table(solutions: Mapping[Label, Solution], by: str) -> pd.DataFrame:
-    """A row for each group: each entry and its `_stderr`, then the statistics."""
+def group_table(groups: Mapping[Label, FittedModel], by: str) -> pd.DataFrame:
+    """A row for each group: each entry and derived quantity with its `_stderr`, then the statistics."""
     import pandas as pd
 
     rows = []
-    for solution in solutions.values():
+    for fit in groups.values():
         row: dict[str, object] = {}
-        for name, value, error in zip(solution.entries, solution.values, flattened(solution.stderr), strict=True):
+        solution = fit.uncertainty("table")
+        for name, (value, error, low, high) in _estimates(fit).items():
             row |= {name: value, f"{name}_stderr": error}
+            row |= {} if solution.method == "wald" else {f"{name}_low": low, f"{name}_high": high}
         facts = {**solution.metrics, "converged": solution.converged}
         rows.append(row | {f"fit_{name}" if name in row else name: value for name, value in facts.items()})
-    return pd.DataFrame(rows, pd.Index(list(solutions), name=by))
+    return pd.DataFrame(rows, pd.Index(list(groups), name=by))
 
 
-def group_text(solutions: Mapping[Label, Solution], by: str) -> str:
-    """A line for each group, with each entry as value ± standard error."""
-    first = next(iter(solutions.values()))
-    shown = [name for name in ("r2", "deviance") if name in first.metrics][:1]
-    lines = [[by, *first.entries[:MAX_GROUP_COLUMNS], *(_STATISTICS[name] for name in shown), ""]]
-    for label, solution in solutions.items():
+def group_rows(fit: FittedModel) -> list[list[str]]:
+    """A header, and a line for each group with each estimate as value ± standard error, or else with its interval."""
+    first = next(iter(fit.groups.values()))
+    names = [*first.entries[:MAX_GROUP_COLUMNS], *first.record.derived]
+    shown = [name for name in ("r2", "deviance") if name in first.uncertainty("table").metrics][:1]
+    lines = [[str(fit.by), *(spelt(fit, name) for name in names), *(_STATISTICS[name] for name in shown), ""]]
+    for label, each in fit.groups.items():
+        solution, estimates = each.uncertainty("table"), _estimates(each)
+        cells = [_group_cell(solution.method, *estimates[name]) for name in names]
         scores = [_statistic(name, solution.metrics.get(name, math.nan)) for name in shown]
-        lines.append([f"  {label}", *group_cells(solution), *scores, "" if solution.converged else "not converged"])
-    return _printed(lines)
+        lines.append([str(label), *cells, *scores, "" if solution.converged else "not converged"])
+    return lines
 
 
-def group_cells(solution: Solution) -> list[str]:
-    pairs = list(zip(solution.values, flattened(solution.stderr), strict=True))[:MAX_GROUP_COLUMNS]
-    return [rounded(value, error, 4) + (f" ± {error:.2g}" if math.isfinite(error) else "") for value, error in pairs]
+def group_text(fit: FittedModel) -> str:
+    header, *rows = group_rows(fit)
+    return _printed([header, *([f"  {label}", *cells] for label, *cells in rows)])
+
+
+def _estimates(fit: FittedModel) -> dict[str, Sequence[float]]:
+    names, numbers = estimate_numbers(fit)
+    return dict(zip(names, numbers[:, :4].tolist(), strict=True))
+
+
+def _group_cell(method: str, value: float, error: float, low: float, high: float) -> str:
+    spread = f" ± {error:.2g}" if method == "wald" else f" ({rounded(low, error, 3)} to {rounded(high, error, 3)})"
+    return rounded(value, error, 4) + (spread if math.isfinite(error) else "")
+
+
+def frame_rows(frame: pd.DataFrame) -> list[list[str]]:
+    """A header and the cells, with the index in front."""
+    plain = frame.reset_index(allow_duplicates=True)
+    return [list(map(str, plain.columns)), *(list(map(cell_text, row)) for row in plain.itertuples(index=False))]
+
+
+def cell_text(value: object) -> str:
+    if isinstance(value, float | np.floating):
+        return "" if math.isnan(value) else f"{value:.6g}"
+    return "" if value is None else str(value)
 
 
 def listed(items: Sequence[object], most: int = MOST_LISTED) -> str:
@@ -125,7 +181,8 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     ]
 
 
-def _printed(lines: Sequence[Sequence[str]]) -> str:
-    shown = aligned([[printable(cell) for cell in line] for line in lines[: MAX_LINES + 1]])
-    more = [f"  … and {len(lines) - len(shown):,} more in fit.table"] if len(lines) > len(shown) else []
-    return "\n".join([line.rstrip() for line in shown] + more)
+def _printed(lines: Sequence[Sequence[str]], last: Sequence[Sequence[str]] = ()) -> str:
+    kept = lines[: MAX_LINES + 1]
+    shown = [line.rstrip() for line in aligned([[printable(cell) for cell in line] for line in (*kept, *last)])]
+    more = [f"  … and {len(lines) - len(kept):,} more in fit.table"] if len(lines) > len(kept) else []
+    return "\n".join([*shown[: len(kept)], *more, *shown[len(kept) :]])

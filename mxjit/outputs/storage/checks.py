@@ -97,6 +97,11 @@ def _check_run(fit: FittedModel, shapes: Mapping[str, tuple[int, ...]]) -> None:
         count = sum(map(math.prod, shapes.values()))
         is_sized = solution.root.ndim == 2 and len(solution.root) == len(solution.entries) == count
         _require(is_sized and _shapes(solution.stderr) == shapes, "the standard errors do not fit the weights")
+        _require(solution.ends is None or solution.ends.shape == (2, count), "the intervals do not fit the weights")
+    sizes = [
+        len(each) == size for size, own in ((2, fit.record.ranges), (4, fit.record.derived)) for each in own.values()
+    ]
+    _require(all(sizes) and len(fit.record.checksum) in (0, 3), "the record has a list of the wrong length")
 
 
 def _check_recipe(fit: FittedModel, recipe: Recipe) -> None:

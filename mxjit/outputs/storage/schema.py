@@ -147,10 +147,25 @@ SOLUTION = record(
     converged=FLAG,
     notes=NAMES,
     remarks=map_of(TEXT),
+    method=_later(one_of("wald", "profile", "bootstrap"), lambda: "wald"),
+    ends=omissible(ARRAY),
 )
 SCORE = record(Score, rows=COUNT, model=map_of(REAL), baseline=map_of(REAL))
 RECORD = record(
-    Record, source=TEXT, rows=COUNT, dropped=map_of(COUNT), seed=COUNT, account=TEXTS, notes=TEXTS, stopped=FLAG
+    Record,
+    source=TEXT,
+    rows=COUNT,
+    dropped=map_of(COUNT),
+    seed=COUNT,
+    account=TEXTS,
+    notes=TEXTS,
+    stopped=FLAG,
+    first_dropped=_later(map_of(TEXT), dict),
+    spellings=_later(map_of(TEXT), dict),
+    fixed=_later(map_of(REAL), dict),
+    ranges=_later(map_of(list_of(REAL)), dict),
+    checksum=_later(list_of(REAL), tuple),
+    derived=_later(map_of(list_of(REAL)), dict),
 )
 SCALING = record(Scaling, shift=ARRAY, scale=ARRAY)
 ADAM_RECIPE = record(

@@ -13,7 +13,9 @@ BY: str = ""
 GROUPS: list[Any] = []
 # A sample is this many rows before the one predicted.
 WINDOW: int = 0
-# A window takes only rows with the same value in this column.
+# A column that the table lacks, as another column so many rows above.
+LAGS: dict[str, tuple[str, int]] = {}
+# A window or a lag takes only rows with the same value in this column.
 SERIES: str = ""
 # A sample is all the rows of one ID, by ORDER.
 ID: str = ""

@@ -54,6 +54,7 @@ from mxjit.portable.script.declared import LEVELS, UNTRAINED, Array, Table
 from mxjit.portable.script.settings import (
     DATE_COLUMNS,
     ID,
+    LAGS,
     MOST_STEPS,
     NUMBER_COLUMNS,
     ORDER,
@@ -104,6 +105,10 @@ def header_of(table: Table, column: str) -> Any:
 
 def values_of(table: Table, column: str) -> Array:
     """Numbers, dates, or else text in an array of objects."""
+    if LAGS:
+        is_made = column in LAGS and column not in table  # a table may bring its own lagged column
+        if is_made:
+            return earlier(table, *LAGS[column])
     if (header := header_of(table, column)) is None:
         raise DataError(f"the table has no column {quoted(column)}")
     values = np.asarray(table[header])
@@ -111,6 +116,13 @@ def values_of(table: Table, column: str) -> Array:
         return np.array(values.tolist(), float)
     typed = typed_values(pd.Series(values).infer_objects())
     return np.array(["" if pd.isna(cell) else text_of(cell) for cell in values], object) if typed is None else typed
+
+
+def earlier(table: Table, column: str, lag: int) -> Array:
+    """A column's values so many rows above, and blanks where there are too few."""
+    values = values_of(table, column)
+    above = pd.Series(values).groupby(label_codes(table, SERIES) if SERIES else np.zeros(len(values))).shift(lag)
+    return above.fillna("").to_numpy(object) if values.dtype == object else above.to_numpy()
 
 
 def distinct_cells(texts: Array) -> tuple[Array, list[str], list[str]]:

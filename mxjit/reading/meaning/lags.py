@@ -117,5 +117,7 @@ def _limits(definition: Definition, index: Index, read: tree.Node) -> tuple[int,
 
 def _plain_left(definition: Definition) -> tree.Node | None:
     """The `log y` of `log y_{t+1}`."""
-    left = definition.function_of and replace(definition, right=definition.function_of)
-    return left and left.with_reads([definition.name], lambda read: replace(read, positions=())).right
+    if definition.function_of is None:
+        return None
+    left = replace(definition, right=definition.function_of)
+    return left.with_reads([definition.name], lambda read: replace(read, positions=())).right

@@ -46,7 +46,7 @@ class Plan:
     results: Sequence[str]
     kept: Sequence[str]
     # Definitions in the parameters alone, which are no part of the model.
-    quantities: Sequence[str]
+    quantities: Mapping[str, Span]
 
 
 def plan_formula(formula: tree.Formula, options: Options) -> Plan:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Set
 
+from mxjit.ir.errors import Span
 from mxjit.language import tree
 from mxjit.reading.meaning.order import needed_by
 from mxjit.reading.meaning.references import Definition
@@ -15,11 +16,11 @@ from mxjit.reading.rules import ROLE, guess, rule
 @rule(ROLE, "y = a exp(-k x); h = ln(2)/k", "y = a exp(-k x)", leaves="h = ln(2)/k; y = a^{x/h}", headers=["x", "y"])
 def derived_quantities(
     definitions: Mapping[str, Definition], needs: Mapping[str, Sequence[str]], likely: Set[str], options: Options
-) -> list[str]:
+) -> dict[str, Span]:
     """Beside a table, an unused equation in the model's parameters alone is a quantity to report with them."""
     used = {other for others in needs.values() for other in others}
     if not options.headers or len(definitions.keys() - used) < 2:
-        return []
+        return {}
     data = {*likely, *FEATURES, *options.headers, *options.columns, *options.wanted, *(options.inputs or ())}
 
     def symbols(name: str) -> set[str]:
@@ -36,4 +37,4 @@ def derived_quantities(
     ]
     for name in found:
         guess(f"{name} is derived from the parameters", "use it in another equation to fit it", definitions[name].span)
-    return found
+    return {name: definitions[name].span for name in found}

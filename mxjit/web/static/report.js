@@ -4,6 +4,7 @@ import { h, math } from "./dom.js";
 import { downloadButton } from "./downloads.js";
 import { count, counted, score } from "./format.js";
 import { prediction } from "./prediction.js";
+import { questions } from "./questions.js";
 import { copyButton, grid, warning } from "./widgets.js";
 
 /** `figure` is the place of the plot, which comes a moment later. */
@@ -24,6 +25,8 @@ export function report(run, figure) {
       ),
     takeaway(run),
     prediction(run),
+    questions(run, { data: run.data, read: run.options.read }),
+    leftOut(run.report.dropped_rows),
     h("details.fold", h("summary", "The whole summary"), h("pre", { tabindex: 0 }, summary)),
   ];
 }
@@ -81,10 +84,18 @@ function parameters({ parameters: { columns, cells, rows }, statistics }) {
   );
 }
 
+function leftOut(found) {
+  if (!found) return null;
+  const { columns, cells, rows } = found;
+  const more = rows > cells.length && h("p.hint", `and ${count(rows - cells.length)} more`);
+  return h("details.fold", h("summary", "The rows left out"), grid("Rows left out", columns, cells), more);
+}
+
 function takeaway(run) {
   const notes = h("div", { "aria-live": "polite" });
   const file = (label, name, query = "") => downloadButton(label, `api/runs/${run.id}/${name}${query}`, name, notes);
   const read = (run.options.read ?? []).map((each) => ["read", each]);
+  const own = `?${new URLSearchParams([["data", run.data], ...read])}`;
   const command = h("code", run.command);
   return h(
     "div.part",
@@ -93,7 +104,8 @@ function takeaway(run) {
       h("h3", "Download"),
       file("Model", "model.mxjit"),
       file("PyTorch script", "model.py"),
-      file("Predictions", "predictions.csv", `?${new URLSearchParams([["data", run.data], ...read])}`),
+      file("Predictions", "predictions.csv", own),
+      run.report.has_residuals && file("Residuals", "predictions.csv", `${own}&residuals=true`),
       file("Plot", "plot.svg"),
     ),
     notes,

@@ -27,7 +27,7 @@ def test_a_fit_shows_its_formula_and_scores(kind):
 
 def test_estimates_come_with_their_errors():
     fit = fitted("curve")[0]
-    _, value, error, _ = next(row for row in rows(parsed(fit)) if row[0] == "k")
+    _, value, error, *_ = next(row for row in rows(parsed(fit)) if row[0] == "k")
     assert (float(value), float(error)) == pytest.approx((float(fit.params["k"]), float(fit.stderr["k"])), rel=1e-2)
 
 

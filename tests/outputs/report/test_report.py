@@ -5,8 +5,9 @@ from mxjit.fitting.exact import solve
 from mxjit.ir.errors import OptionError
 from mxjit.outputs.report.formula import fitted_formula
 from mxjit.outputs.report.plots import Curve, curve_figure, save_figure, scores_figure
-from mxjit.outputs.report.tables import group_table, group_text, parameter_table, rounded, statistics_line
+from mxjit.outputs.report.tables import group_text, parameter_table, rounded, statistics_line
 from tests.fitting.exact.problems import noise, problem_of, solved
+from tests.fitting.tables import quick_fit
 
 X = np.linspace(1, 10, 30)
 Y = 2 * X - 3 + 0.1 * noise(30)
@@ -19,20 +20,23 @@ def curve_of(formula, x, y, **options):
 
 
 def test_the_table_gives_value_error_and_interval_or_the_reason():
-    solution = solved("y = mx + b", X, Y, bounds={"b": (-2, None)})
-    _, slope, intercept = (line.split(maxsplit=4) for line in parameter_table(solution).splitlines())
-    expected = [solution.params["m"], solution.stderr["m"], *solution.intervals()["m"]]
-    np.testing.assert_allclose([float(cell) for cell in slope[1:]], expected, rtol=5e-3)
+    with pytest.warns(UserWarning, match="on a bound"):
+        fit = quick_fit("y = mx + b", {"x": X, "y": Y}, bounds={"b": (-2, None)})
+    _, slope, intercept = (line.split() for line in parameter_table(fit).splitlines())
+    expected = [fit.params["m"], fit.stderr["m"], *fit.intervals()["m"]]
+    np.testing.assert_allclose([float(cell) for cell in slope[1:-1]], expected, rtol=5e-3)
+    assert slope[-1] == "<1e-16"
     assert intercept == ["b", "-2", "on", "a", "bound"]
 
 
 def test_labels_cannot_move_the_cursor():
-    solution = solved("y = Wx + b", noise((30, 2)) + 50, Y, labels={"x": ["a\x1b[2J", "b\n"]})
-    assert "\x1b" not in parameter_table(solution) + statistics_line(solution) + group_text({"\x1b": solution}, "g")
+    fit = quick_fit("y = Wx + b", {"a\x1b[2J": X + 2000, "y": Y, "g": "\x1b[2J"}, by="g")
+    (only,) = fit.groups.values()
+    assert "\x1b" not in parameter_table(only) + statistics_line(only) + group_text(fit)
 
 
 def test_strong_correlations_are_listed():
-    assert "m with b -1.000" in statistics_line(solved("y = mx + b", X + 2000, Y))
+    assert "m with b -1.000" in statistics_line(quick_fit("y = mx + b", {"x": X + 2000, "y": Y}))
 
 
 def test_a_timestamp_keeps_the_digits_that_its_error_resolves():
@@ -40,7 +44,7 @@ def test_a_timestamp_keeps_the_digits_that_its_error_resolves():
 
 
 def test_the_group_table_has_a_row_for_each_group():
-    table = group_table({"up": solved("y = mx", X, 2 * X), "down": solved("y = mx", X, -X)}, "way")
+    table = quick_fit("y = mx", {"x": [*X, *X], "y": [*2 * X, *-X], "way": ["up"] * 30 + ["down"] * 30}, by="way").table
     assert table["m"].to_dict() == {"up": 2, "down": -1}
     assert {"m_stderr", "rss", "converged"} <= set(table)
 

@@ -71,6 +71,7 @@ def of_model(fit: FittedModel, arguments: Mapping[str, str]) -> dict[str, object
         "BY": fit.by,
         "GROUPS": list(fit.groups),
         "WINDOW": request.window,
+        "LAGS": request.lags,
         "SERIES": None if fit.groups else request.series,
         "ID": identifier,
         "ORDER": order,

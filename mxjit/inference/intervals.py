@@ -1,0 +1,28 @@
+"""Confidence intervals by each method."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mxjit.fitting.options import OPTIONS
+from mxjit.ir.errors import OptionError
+from mxjit.ir.types import Array
+from mxjit.model.fitted import FittedModel
+from mxjit.model.solution import USUAL_LEVEL, flattened
+
+
+def checked_method(method: str) -> str:
+    OPTIONS["intervals"].kind.check("method", method)
+    return method
+
+
+def interval_ends(fit: FittedModel, level: float, method: str) -> Array:
+    """The lower ends of the entries' intervals, and the upper. They are NaN where an entry has no standard error."""
+    solution = fit.uncertainty("intervals")
+    reaches = solution.reach(level) * flattened(solution.stderr)
+    if checked_method(method) == "wald":
+        return np.array([solution.values - reaches, solution.values + reaches])
+    if (method, level) == (solution.method, USUAL_LEVEL):
+        return solution.usual_ends
+    fit.own_problem(f"{method} intervals")
+    raise OptionError(f"{method} intervals are not available yet")
