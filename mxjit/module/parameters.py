@@ -85,11 +85,9 @@ class LazyParameters(torch.nn.Module):
         before, self._like = self._like, fn(self._like)
         self._is_placed |= self._like.device != before.device
         # A lazy parameter refuses some conversions, and in others torch would put an ordinary, empty one in its stead.
-        aside: dict[str, Parameter] = {
-            name: each for name, each in self._parameters.items() if isinstance(each, UninitializedParameter)
-        }
+        aside = {name: each for name, each in self._parameters.items() if each is not None and is_lazy(each)}
         for parameter in aside.values():
-            if _can_become(parameter, self._like):
+            if parameter is not None and _can_become(parameter, self._like):
                 parameter.data = self._like.clone()
         self._parameters.update(dict.fromkeys(aside))
         try:
