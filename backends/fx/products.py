@@ -15,6 +15,7 @@ from mxjit.backends.fx.writer import Writer
 from mxjit.ir import ops
 from mxjit.ir.node import Node
 from mxjit.ir.types import Dim, N, is_fixed, size_of
+from mxjit.passes.patterns.views import either_way
 
 
 @dataclass(frozen=True)
@@ -132,13 +133,22 @@ def contract(out: Writer, node: Node) -> fx.Node:
 
 
 def affine(out: Writer, node: Node) -> fx.Node | None:
-    """A product with a matrix, plus a bias."""
-    for term, bias in (node.args, node.args[::-1]):
-        if term.op is ops.contract and term.shape == node.shape and out.is_private(term):
-            product = Product.of(term)
-            if product.inner and not product.stack and _takes_bias(product, bias):
-                return _by_matrix(out, product, bias)
+    """A product with a matrix, plus a bias. A residual connection may stand between them, as in `z + a W + b`."""
+    for term, bias in either_way(node, ops.add):
+        if value := _with_bias(out, term, bias, node):
+            return value
+        for inner, residual in either_way(term, ops.add) if bias.rank == 1 and out.is_private(term) else ():
+            if residual.op is not ops.contract and (value := _with_bias(out, inner, bias, node)):
+                return out.call(operator.add, out.tensor(residual), value)
     return None
+
+
+def _with_bias(out: Writer, term: Node, bias: Node, total: Node) -> fx.Node | None:
+    if term.op is not ops.contract or term.shape != total.shape or not out.is_private(term):
+        return None
+    product = Product.of(term)
+    is_affine = product.inner and not product.stack and _takes_bias(product, bias)
+    return _by_matrix(out, product, bias) if is_affine else None
 
 
 def _takes_bias(product: Product, bias: Node) -> bool:

@@ -94,6 +94,9 @@ def test_a_bias_is_added_within_its_product():
     hidden = ops.relu(ops.contract(symbol("W", 4, 3), symbol("x", N, 3), spec="ij,nj->ni") + symbol("b", 4))
     result = symbol("c", 2) + ops.matmul(hidden, symbol("V", 4, 2))
     assert "add" not in calls(emit(graph_of(2 * result)))
+    residual = graph_of(hidden + ops.matmul(hidden, symbol("U", 4, 4)) + symbol("d", 4))
+    assert calls(emit(residual)).count("add") == 1
+    assert_agrees(residual)
 
 
 def test_a_product_with_two_uses_is_not_repeated():
