@@ -17,11 +17,12 @@ def has_modes(sample: Graph) -> bool:
 
 def in_mode(sample: Graph, *, training: bool) -> Graph:
     """The graph for one mode. Outside training nothing is drawn, no statistic moves, and the rows are independent."""
-    fixed = {reserved.TRAINING} | (set() if training else {reserved.ROW_KEY, reserved.DRAW, reserved.PRESENT})
+    in_evaluation = {reserved.TRAINING: 0, reserved.ROW_KEY: 0, reserved.DRAW: 0, reserved.PRESENT: 1}
+    fixed = {reserved.TRAINING: 1} if training else in_evaluation
 
     def visit(node: Node, args: Sequence[Node]) -> Node | None:
         if node.op is ops.input_ and node.attrs["name"] in fixed:
-            return ops.number(node.attrs["name"] in (reserved.PRESENT, training and reserved.TRAINING), node.dtype)
+            return ops.number(fixed[node.attrs["name"]], node.dtype)
         if training or node.op not in (ops.uniform, ops.over_rows):
             return None
         return ops.full(0.5, node.shape, node.dtype) if node.op is ops.uniform else args[0]

@@ -130,7 +130,7 @@ class Emitter(Entries):
     def _input(self, node: Node) -> Value:
         name, role, shape = node.attrs["name"], node.attrs["role"], self.shape(node)
         if role != "data" and not is_fixed(shape):
-            help = f"give {name} a shape for the longest sequence, and read its rows, as in {name}_t"
+            help = f"give that length a number; or give {name} a row for each step of the longest, and write {name}_t"
             raise ShapeError(f"{name} would need an entry for each step, but their number is free", help=help)
         self.inputs[node] = symbol = ops.declare(name, role, Type("i64" if name in self._integers else "f64", shape))
         return Value(ops.cast(symbol, dtype="f64") if name in self._integers else symbol)

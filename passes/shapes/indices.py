@@ -181,7 +181,7 @@ def _strides_from_zero(nodes: Sequence[Node]) -> set[Node]:
             if (index := _strided_index(form, node)) is not None:
                 firsts = (ops.value_of(each.args[0]) if each.args else 1 for each in form.terms if each is not index)
                 shifts = [int(first or 0) for first in firsts]
-                is_ahead = form.constant + sum(shifts) >= (not shifts)
+                is_ahead = form.constant + sum(shifts) >= (0 if shifts else 1)
                 offsets = strides.setdefault((node.args[0], axis), {})
                 offsets[index] = offsets.get(index, False) or is_ahead
     return {index for along in strides.values() if any(along.values()) for index in along}

@@ -60,6 +60,13 @@ def test_running_statistics_are_those_of_torch_over_the_same_batches(backend, ac
     np.testing.assert_allclose(fit.predict({"x": table["x"][:1]}), fit.predict(table)[:1])
 
 
+def test_no_batch_of_one_row_moves_the_statistics():
+    table = {"x": features(measurements(17)), "y": measurements(17)["y"]}
+    fit = quick_fit(NORMED, table, epochs=40, batch_size=8, backend="eager")
+    assert "batches of 9" in fit.summary()
+    np.testing.assert_allclose(list(fit.statistics.values())[1], table["x"].var(0, ddof=1), rtol=0.05, atol=1e-3)
+
+
 def test_the_statistics_go_with_the_best_epoch_a_checkpoint_and_a_group(tmp_path):
     options = {"lr": 0.5, "backend": "eager", "dtype": "float64", "batch_size": 30}
     table = measurements(100) | {"y": np.random.default_rng(1).normal(size=100)}

@@ -142,6 +142,28 @@ CASES = [
     case(r"y = \{l_1, …, l_N\}^T; l_n = x_n^2", {"x": (4,)}, lambda p: p.x**2),
     case("softmax(X)_{ij} = exp(X_{ij})/Σ_k exp(X_{ik})", {"X": (2, 3)}, lambda p: p.X.softmax(1)),
     case("y = softmax(x), where y_i = exp(x_i)/Σ_j exp(x_j)", {"x": (3,)}, lambda p: p.x.softmax(0)),
+    *(
+        case(f"L = {total} max(0, s_j - s_y + 1)", {"s": (4,), "y": ()}, lambda p: 4 * F.multi_margin_loss(p.s, p.y))
+        for total in ("Σ_{j ≠ y}", "Σ_{j = 0, j ≠ y}^3", "Σ_{j = 1, j ≠ y}^4")
+    ),
+    case("y = Σ_{k=0}^2 A^k x", {"A": (3, 3), "x": (3,)}, lambda p: p.x + p.A @ p.x + p.A @ p.A @ p.x),
+    case("y = X (2 I + W)", {"X": (2, 3)}, lambda p: 2 * p.X + p.X @ p.W),
+    case("y = (1/|X|) ∑_{x_i ∈ X} x_i^2", {"X": (4, 2)}, lambda p: (p.X**2).mean(0)),
+    case("y = ∑_{p ∈ V} x_p τ_{abs}/|V|", {"x": (4,), "V": (4,)}, lambda p: p.x.mean() * p.tau_abs),
+    case(r"y = r(x \mid z); r(a \mid b) = a - 2 b", {"x": (), "z": ()}, lambda p: p.x - 2 * p.z),
+    case(r"y = r_{\text{reg.}} {\|x\|}_F", {"x": (2, 3)}, lambda p: p.r_reg * p.x.norm()),
+    case("y_{il} = Σ_k x_{ik} w_{lk}", STEPS, lambda p: p.x @ p.w.T, shapes={"w": (2, 4)}),
+    case(
+        "h = tanh(x); y = [h[0]; h[-1]; mean(h)]",
+        STEPS,
+        lambda p: torch.cat([*p.x.tanh()[[0, -1]], p.x.tanh().mean(0)]),
+    ),
+    case("y = [P[u]; Q[i]]", PAIR, lambda p: torch.cat([p.P[p.u], p.Q[p.i]]), **LEVELS),
+    *(
+        case(f"e = MaxPool(x, 1); y = {joined}", IMAGE, lambda p: torch.cat([p.x, 2 * p.x]))
+        for joined in ("[e, 2x]", "[e; 2x]", "concat(e, 2x)")
+    ),
+    case("y = softmax(MaxPool(x, 1))", IMAGE, lambda p: p.x.softmax(0)),
     case("y = TopK(x, 2)", STEPS, lambda p: p.x.masked_fill(p.x < p.x.topk(2).values[:, -1:], -math.inf)),
     case("y = Conv(x, 6, 3, 2, 1, 2, 2)", IMAGE, lambda p: F.conv2d(p.x, p.conv_1_W, p.conv_1_b, 2, 1, 2, 2)),
     case(
@@ -405,3 +427,19 @@ def test_cases_with_a_probability_are_drawn_for_each_entry(rest):
     assert (drawn == 0).float().mean(0).std() < 0.05 < (drawn == 0).float().mean(1).min()
     assert (drawn == 0).float().mean() == pytest.approx(0.25, abs=0.02)
     torch.testing.assert_close(model.eval()(x), x)
+
+
+def test_a_case_that_is_not_drawn_leaves_no_trace():
+    text = r"y = \begin{cases} x & \text{with probability } 0.5 \\ -10^9 & \text{otherwise} \end{cases}"
+    torch.manual_seed(0)
+    assert mxjit.compile(text, backend="eager")(torch.full((2, 40), 3.0))[0].unique().tolist() == [-1e9, 3]
+
+
+@pytest.mark.parametrize(
+    ("text", "variance"),
+    [("h_0 = x; h_l = g(h_{l-1}); y = h_4", 4), ("y = g(x) - g(2x)", 2), ("y = Σ_{k=1}^3 g(k x)", 3)],
+)
+def test_each_call_of_a_function_draws_its_own_noise(text, variance):
+    torch.manual_seed(0)
+    drawn = mxjit.compile(f"{text}; g(z) = z + ε; ε ~ N(0, I)", backend="eager")(torch.zeros(50, 200))
+    assert drawn.var(1).mean().item() == pytest.approx(variance, rel=0.05)

@@ -76,6 +76,8 @@ def train_with_adam(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Tr
 
     gradients, update, step, limits = _graphs(prepared, trained, recipe, bounds)
     batch_size = min(options.batch_size, len(split.training))
+    while statistics and batch_size > 1 and len(split.training) % batch_size == 1:
+        batch_size += 1  # a last batch of one row has no variance
     choice = task.compiled.call(
         choose_backend,
         step,

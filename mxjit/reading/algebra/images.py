@@ -1,4 +1,4 @@
-"""`W ∗ x`, and vectors beside what a convolution gives."""
+"""`W ∗ x`, and what runs along the channels of an image."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from mxjit.reading.algebra.forms import Resolved, is_capital, parameter_stem
 from mxjit.reading.rules import STRUCTURE, guess, rule
 
 KERNEL_SIZE = 3
+_CONVOLVED = {"data": {"x": (2, 4, 4)}}
 
 
 def may_be_kernel(node: Node) -> bool:
@@ -39,3 +40,20 @@ def _star_convolves(graph: Resolved, kernel: Node, x: Node) -> Node:
     x = graph.add(notation.transposed(x), 2) if is_turned else x
     node = graph.add(notation.convolve(x, kernel, dims=dims, size=size, **notation.CONVOLUTION), dims + 1, learnt=True)
     return graph.add(notation.transposed(node), 2, learnt=True, channels_first=True) if is_turned else node
+
+
+@rule(STRUCTURE, "y = [Conv(x, 2, 1), x]", "y = concat(Conv(x, 2, 1), x, axis=0)", leaves="y = [x, x]", **_CONVOLVED)
+def joined_channels(graph: Resolved, old: Node, images: Sequence[Node]) -> Node:
+    """Where one of them comes from a convolution, a pooling or a norm, images are joined along their channels."""
+    guess("the images are joined along their channels", "write concat(…, axis=…) for another axis", old.span)
+    node = notation.joined(*images, separator=";", stack=False)
+    return graph.add(node, graph.rank_of(node), learnt=True, channels_first=True)
+
+
+@rule(STRUCTURE, "y = softmax(Conv(x, 3))", "y = softmax(Conv(x, 3), axis=0)", leaves="y = softmax(x)", **_CONVOLVED)
+def along_channels(graph: Resolved, old: Node, image: Node) -> Node:
+    """The softmax of such an image runs along its channels."""
+    function = old.attrs["function"]
+    guess(f"{function} runs along the channels", f"write {function}(…, axis=…) for another axis", old.span)
+    node = notation.along(image, function=function, axis=0)
+    return graph.add(node, graph.rank_of(node), learnt=True, channels_first=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import reduce
+from itertools import accumulate
 
 from mxjit.ir import notation, ops
 from mxjit.ir.node import Node
@@ -25,7 +25,8 @@ def power(graph: Resolved, base: Node, exponent: Node, *, in_product: bool) -> N
     if base.attrs.get("function") == "diag" and not graph.forms[exponent].rank:
         return graph.add(base.rebuilt([graph.elementwise(base.args[0] ** exponent)]), 2)
     name = graph.name(base)
-    is_whole = value is not None and value.is_integer() and 1 <= value <= MAX_MATRIX_POWER
+    counts = _counts(exponent)
+    is_whole = bool(counts)
     if not form.data and not is_whole:
         help = f"write pow({name}, p) to raise each entry, or a recurrence for repeated products"
         raise graph.refuse(f"so its power must be -1 or a whole number up to {MAX_MATRIX_POWER}", base, help)
@@ -33,23 +34,37 @@ def power(graph: Resolved, base: Node, exponent: Node, *, in_product: bool) -> N
         return _power_of_degrees(graph, base, exponent)
     # Features are squared entry by entry, however many rows they happen to have.
     is_features = form.stack or name.partition("_")[0] == "X"
-    if not form.data or (is_whole and in_product and graph.leaning.matrix_powers and not is_features):
-        return _matrix_power(graph, base, int(value or 0))
-    return _power_of_each_entry(graph, base, exponent)
+    acts_as_matrix = in_product and graph.leaning.matrix_powers and not is_features
+    if not form.data or (is_whole and acts_as_matrix):
+        return _matrix_power(graph, base, exponent, counts)
+    return _power_of_each_entry(graph, base, exponent, acts_as_matrix=acts_as_matrix and value is None)
+
+
+def _counts(exponent: Node) -> range:
+    """The values of a small whole number, or of an index that runs between two."""
+    ends = [ops.value_of(each) for each in (exponent.args if exponent.op is notation.index else [exponent])]
+    whole = [int(end) for end in ends if end is not None and end.is_integer() and 0 <= end <= MAX_MATRIX_POWER]
+    return range(whole[0], whole[-1] + 1) if whole and whole[-1] and len(whole) == len(ends) else range(0)
 
 
 @rule(STRUCTURE, "y = A^2 x", "y = (A A) x", leaves="y = pow(A, 2) x", **_GRAPH)
-def _matrix_power(graph: Resolved, base: Node, count: int) -> Node:
+def _matrix_power(graph: Resolved, base: Node, exponent: Node, counts: range) -> Node:
     """A power of a matrix of parameters, or of a square one in a matrix product, is the repeated product."""
     name = graph.name(base)
     guess(f"a power of {name} is a repeated matrix product", f"write pow({name}, p) for each entry's", base.span)
-    return reduce(Products(graph).matmul, [base] * count)
+    powers = dict(enumerate(accumulate([base] * counts[-1], Products(graph).matmul), 1))
+    chosen = powers[counts[-1]]
+    for count in counts[:-1]:
+        is_it = graph.elementwise(ops.eq(exponent, graph.add(ops.number(count), 0)))
+        value = powers[count] if count else graph.add(notation.filled(function="identity"), 2)
+        chosen = graph.elementwise(ops.select(is_it, value, chosen))
+    return chosen
 
 
 @rule(STRUCTURE, "y = A^2 + x", "y = pow(A, 2) + x", leaves="y = A^{-1} x", **_GRAPH)
-def _power_of_each_entry(graph: Resolved, base: Node, exponent: Node) -> Node:
+def _power_of_each_entry(graph: Resolved, base: Node, exponent: Node, *, acts_as_matrix: bool) -> Node:
     """Any other power of a matrix of data raises each entry."""
-    if is_capital((name := graph.name(base)).partition("_")[0]):
+    if is_capital((name := graph.name(base)).partition("_")[0]) or acts_as_matrix:
         otherwise = "write out a matrix power, or raise diag(d) for a diagonal matrix"
         guess(f"a power of {name} raises each entry", otherwise, base.span, warn=not name.startswith("X"))
     return graph.elementwise(base**exponent)

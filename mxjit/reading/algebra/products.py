@@ -10,7 +10,7 @@ from mxjit.ir import notation, ops
 from mxjit.ir.node import Node
 from mxjit.reading.algebra import cues
 from mxjit.reading.algebra.cues import Use
-from mxjit.reading.algebra.forms import Resolved, bare, parameter_stem
+from mxjit.reading.algebra.forms import Resolved, bare, input_stem, is_capital, parameter_stem
 from mxjit.reading.rules import STRUCTURE, guess, rule
 
 _INNER = "write aᵀb for the inner product"
@@ -96,13 +96,22 @@ class Products:
         if self._may_act_on_rows(a, b):
             return self._weights_mix_rows(a, b)
         if max(left.rank, right.rank) > 1:
-            return self._times(a, b) if self._broadcasts(a, b, sign) else self._of_matrices(a, b, sign)
+            return self._star_between_arrays(a, b) if self._broadcasts(a, b, sign) else self._of_matrices(a, b, sign)
         if left.row == right.row:
             return self._vectors(a, b, sign)
         if left.row:
             return self.matmul(a, b)
         is_row = (left.data and not right.data) or a.op is notation.lookup
         return self._row_times_column(a, b) if is_row else self._column_times_row(a, b)
+
+    @rule(STRUCTURE, "y = A * x", "y = A ⊙ x", leaves="y = A x", inputs=["A", "x"], data={"A": (3, 3), "x": (3,)})
+    def _star_between_arrays(self, a: Node, b: Node) -> Node:
+        """A star between a matrix and a vector of data multiplies entry by entry, as in NumPy."""
+        left, right = self.graph.forms[a], self.graph.forms[b]
+        if left.rank == 2 and right.rank == 1 and right.data and not left.stack and is_capital(input_stem(a)):
+            otherwise = "write @ for the matrix product, or ⊙ to confirm"
+            guess(f"{self._names(a, b)} multiplies entry by entry", otherwise, a.span, warn=True)
+        return self._times(a, b)
 
     def _of_matrices(self, a: Node, b: Node, sign: str) -> Node:
         """Vectors that are stacked multiply as each pair of them would."""

@@ -308,6 +308,9 @@ class _Reader:
                 for arg in node.args:
                     is_row = (parameter_stem(arg) or "").islower() and node.attrs["separator"] == ";"
                     yield arg, 1 if is_row else 2
+            case notation.joined:
+                rows = (arg for arg in node.args if arg.op is notation.lookup and arg.args[0] not in self.data)
+                yield from ((arg, (self._form(arg.args[1]) or Form(0)).rank + 1) for arg in rows)
             case notation.collapse | notation.along if len(node.args) == 1:
                 axis = node.attrs["axis"] or 0
                 yield first, max(axis + 1, -axis, 1 + (self.matrices[first] and node.op is notation.collapse))
@@ -327,6 +330,8 @@ class _Reader:
                 yield first, node.attrs["dims"] or 1
             case notation.batch_norm | notation.group_norm:
                 yield from ((arg, 1) for arg in node.args)
+            case _ if node.op.elementwise and (rank := max((self._form(arg) or Form(0)).rank for arg in node.args)):
+                yield from ((arg, rank) for arg in node.args if arg in self.noise)
 
     def _beside_star(self, product: Node) -> Wants:
         """A kernel has one axis more than what it convolves."""

@@ -11,7 +11,7 @@ from mxjit.passes.shapes.axes import counted_axes
 from mxjit.reading.algebra import statistics
 from mxjit.reading.algebra.cues import Use
 from mxjit.reading.algebra.forms import Resolved
-from mxjit.reading.algebra.images import convolved
+from mxjit.reading.algebra.images import along_channels, convolved, joined_channels
 from mxjit.reading.algebra.powers import power
 from mxjit.reading.algebra.products import Products
 from mxjit.reading.rules import STRUCTURE, guess, rule
@@ -61,6 +61,10 @@ class Resolver:
                 return self._bars_around_an_array(args[0], squared=old.attrs["squared"])
             case notation.along if old.attrs.get("if_scalar") and graph.forms[args[0]].rank:
                 args = args[:1]
+            case notation.along if old.attrs.get("unsaid") and graph.forms[args[0]].channels_first:
+                return along_channels(graph, old, args[0])
+            case notation.joined if "axis" not in old.attrs and any(graph.forms[arg].channels_first for arg in args):
+                return joined_channels(graph, old, args)
             case notation.collapse:
                 return statistics.collapse(graph, old, args[0], self.users)
             case notation.joined:

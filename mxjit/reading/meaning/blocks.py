@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 
 from mxjit.ir.errors import FormulaError
+from mxjit.reading.meaning.functions import NOISE
 from mxjit.reading.meaning.order import needed_by
 from mxjit.reading.meaning.references import Definition, IndexedCall, Reference, ungrouped
 
@@ -42,14 +43,16 @@ def with_steps_inside(
 def with_weights_inside(
     definitions: Mapping[str, Definition], needs: Needs, functions: Set[str], weights: Set[str]
 ) -> dict[str, Definition]:
-    """What one function alone computes from weights, as in `A = -exp(a)`, belongs to each copy of that function."""
+    """What one function alone draws, or computes from weights as in `A = -exp(a)`, belongs to each of its calls."""
     done = dict(definitions)
     for name, each in reversed(list(definitions.items())):
         sources = [definitions[source] for source in needed_by(name, needs)]
         read = {symbol for source in sources for symbol in source.names} - definitions.keys()
         users = [done[user] for user in definitions if name in needs[user] and user != name]
         owners = {user.within or ((user.name,) if user.name in functions else ()) for user in users}
-        if name not in functions and not each.within and len(owners) == 1 and read and read <= weights:
+        is_drawn = any(getattr(node, "function", None) in NOISE for source in sources for node in source.nodes)
+        is_own = read <= weights and bool(read or is_drawn)
+        if name not in functions and not each.within and len(owners) == 1 and is_own:
             done[name] = replace(each, within=owners.pop())
     return done
 

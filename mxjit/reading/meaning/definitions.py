@@ -128,8 +128,19 @@ def _resolver(
         index_letters=index_letters,
         sizes={name for limit in limits for name in label_names(limit)} - index_letters,
         t_is_a_value=tree.Symbol("T") in nodes and any(_uses_as_value(each.right, "T") for each in formula.equations),
-        counted_from_zero=set(_names(zeroth)) & set(FEATURES),
+        numbered_by_position=(set(_names(zeroth)) & set(FEATURES)) | _picked_from(formula.equations),
     )
+
+
+def _picked_from(equations: Sequence[tree.Equation]) -> set[str]:
+    """The names that are defined whole, and then read with square brackets."""
+    defined: set[str] = set()
+    picked: set[str] = set()
+    for each in equations:
+        bases = [node.base for node in tree.walk(each.right) if isinstance(node, tree.Subscript) and node.bracketed]
+        picked |= defined & set(_names(bases))
+        defined |= {each.left.name} if isinstance(each.left, tree.Symbol) else set()
+    return picked
 
 
 @rule(STRUCTURE, "z = W x; y = z_1 z_2", "z = W x; y = (z)_1 (z)_2", leaves="z = W x; y = z_1 z")

@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from mxjit.ir import notation, ops
@@ -182,8 +182,9 @@ class Equations(Expressions):
             indices[letter], copy = copy.positions[0], Copy()
         own = self._indices(function, without=[*indices, *([letter] if copy.positions else [])])
         with self.shared.within(copy if copy.labels or copy.positions else Copy()):
-            self._run((function.name,), Scope(indices, arguments))
-            value = self.lower(function.right, Scope(indices | own, arguments))
+            inside = Scope(indices, arguments, callers=tuple(scope.indices.values()))
+            self._run((function.name,), inside)
+            value = self.lower(function.right, replace(inside, indices=indices | own))
         return _tabulated(value, own)
 
     def positions(self, call: tree.Call, scope: Scope) -> tuple[Node, ...]:
@@ -301,7 +302,7 @@ class Equations(Expressions):
 
     def _value(self, definition: Definition, indices: Mapping[str, Node], scope: Scope) -> Node:
         """One entry of a definition, or its whole value if it has no indices."""
-        value = self.lower(definition.right, Scope({**scope.indices, **indices}, scope.arguments))
+        value = self.lower(definition.right, replace(scope, indices={**scope.indices, **indices}))
         left = definition.function_of
         if left is not None and (definition is not self.plan.result or self._loop):
             if not definition.indices:

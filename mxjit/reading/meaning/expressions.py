@@ -29,6 +29,8 @@ class Scope:
     arguments: Mapping[str, Node] = field(default_factory=dict)
     # For an index of a masked reduction, where it holds.
     masks: Mapping[Node, Node] = field(default_factory=dict)
+    # The indices around the call of that function. Each of their values has draws of its own.
+    callers: tuple[Node, ...] = ()
 
 
 class Expressions(ABC):
@@ -191,8 +193,9 @@ class Expressions(ABC):
             condition = self._condition(node.arguments[0], scope)
             values = [self.lower(each, scope) for each in node.arguments[1:]]
             return ops.select(condition, *values) if values else functions.truth(condition)
-        if name in ("normal_noise", "uniform_noise"):
-            return notation.noise(function=name.removesuffix("_noise"), stream=self.new_stream())
+        if name in functions.NOISE:
+            noise = notation.noise(function=name.removesuffix("_noise"), stream=self.new_stream())
+            return notation.element(noise, *scope.callers) if scope.callers else noise
         arguments = [self.lower(each, scope) for each in node.arguments]
         axis = self._keywords(node, arguments, scope)
         if name in ("var", "std") and len(arguments) == 1:

@@ -31,7 +31,9 @@ def collapse(function: str, x: Node, axis: Axis | None = None) -> Node:
 
 
 def along(function: str, x: Node, axis: Axis | None = None) -> Node:
-    return notation.along(x, function=function, axis=-1 if axis is None else axis.number)
+    if axis is None:
+        return notation.along(x, function=function, axis=-1, unsaid=True)
+    return notation.along(x, function=function, axis=axis.number)
 
 
 def variance(x: Node, correction: Node | None = None, axis: Axis | None = None) -> Node:
@@ -64,8 +66,11 @@ def _extreme(function: str, *operands: Node, axis: Axis | None = None) -> Node:
 
 
 def _concat(*items: Node, axis: Axis | None = None) -> Node:
-    number = -1 if axis is None else axis.number
-    return notation.joined(*items, separator="," if number else ";", axis=number) if items[1:] else items[0]
+    if not items[1:]:
+        return items[0]
+    if axis is None:
+        return notation.joined(*items, separator=",")
+    return notation.joined(*items, separator="," if axis.number else ";", axis=axis.number)
 
 
 def _clip(x: Node, low: Operand, high: Operand) -> Node:
@@ -145,6 +150,7 @@ _SAME_NAME = (
 )
 
 # These take `axis=`.
+NOISE = ("normal_noise", "uniform_noise")
 OVER_AXES: dict[str, Callable[..., Node]] = {
     **{name: partial(collapse, name) for name in ("sum", "prod", "mean", "logsumexp")},
     **{name: partial(along, name) for name in ("softmax", "log_softmax", "cumsum")},

@@ -11,7 +11,7 @@ from mxjit.language import tree
 from mxjit.reading.meaning.evidence import is_word
 from mxjit.reading.meaning.references import is_softmax
 from mxjit.reading.meaning.scripts import Script, label_names, letters, script_of, split
-from mxjit.reading.names import COEFFICIENTS, FEATURES, INDEX_LETTERS
+from mxjit.reading.names import COEFFICIENTS, COUNTERS, FEATURES, INDEX_LETTERS
 from mxjit.reading.rules import STRUCTURE, guess, rule
 
 
@@ -86,6 +86,7 @@ def index_or_label(equations: Sequence[Survey], known: Set[str], ranged: Set[str
     evident = stepped | summed | ((ranged | INDEX_LETTERS) - labels)
     unread = [each for each in equations if _is_read_otherwise(each, equations, evident, known)]
     evident |= (_by_structure(equations, known, data) | {a for each in unread for a in each.own_letters}) - labels
+    evident |= {letter for each in equations for letter in _beside_an_index(each)} - labels
     for each in (each for each in equations if _candidates(each, evident)):
         limits = (limit for total in each.reductions for limit in (*total.ranges, total.condition))
         used = each.script_letters | (each.reads & ranged)
@@ -103,6 +104,13 @@ def index_or_label(equations: Sequence[Survey], known: Set[str], ranged: Set[str
         if each.left and not each.indices and each.left_letters and each.left_letters <= each.script_letters:
             guess(f"{each.name} is a name, not an entry", "give its letter a range, as in c = 1, …, 8", each.left.span)
     return [each.indices for each in equations]
+
+
+def _beside_an_index(equation: Survey) -> set[str]:
+    """The l of `v_{il} = a_{ik} w_{lk}`, but not the n of `V_{in} = R_{in} I_{in}`."""
+    letters, labels = equation.left_letters, {script.label for _, script in equation.scripts}
+    are_counters = not letters.isdisjoint(INDEX_LETTERS) and letters <= COUNTERS & equation.script_letters
+    return letters if are_counters and not any(each.label in labels for each in equation.left_scripts) else set()
 
 
 def _only_on_noise(scripts: Sequence[tuple[str | None, Script]], reads: Set[str]) -> set[str]:

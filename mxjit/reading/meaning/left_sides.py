@@ -38,7 +38,7 @@ def define(equation: tree.Equation, indices: Sequence[str], resolver: Resolver, 
         bound[name[-1]] = 1  # the k of f_k(x)
     right = resolver.resolve(equation.right, bound)
     while resolver.free.keys() - bound.keys():  # binding one index can show another beside it
-        bound |= _free_index(resolver.free, equation)
+        bound |= _free_index(resolver.free, equation, beside_others=bool(indices))
         right = resolver.resolve(equation.right, bound)
     sides = [side for side in (equation.left, *equation.aliases) if side is not None]
     span = sides[0].span if sides else equation.span
@@ -56,9 +56,10 @@ def define(equation: tree.Equation, indices: Sequence[str], resolver: Resolver, 
 
 
 @rule(STRUCTURE, "y = x_i - Σ_j x_j", "y_i = x_i - Σ_j x_j", leaves="y = x_c - Σ_j x_j")
-def _free_index(letters: Collection[str], equation: tree.Equation) -> dict[str, int]:
+def _free_index(letters: Collection[str], equation: tree.Equation, *, beside_others: bool) -> dict[str, int]:
     """On an array, an i, j, k, t or other index that nothing binds gives the equation a value for each entry."""
-    guess(f"there is a value for each {' and '.join(letters)}", "write it on the left, or sum over it", equation.span)
+    chosen = f"there is a value for each {' and '.join(letters)}"
+    guess(chosen, "write it on the left, or sum over it", equation.span, warn=beside_others)
     return dict.fromkeys(letters, 1)
 
 

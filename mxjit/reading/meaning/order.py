@@ -105,7 +105,7 @@ def choose_result(
     chosen = [each for each in computed if each.name in likely] if computed[1:] else computed
     if asked:  # a function may return it under a name of its own
         chosen = [next((each for each in ends if each.right == Reference(asked[0])), definitions[asked[0]])]
-        ends = [each for each in ends if each.name not in asked]
+        ends = [each for each in ends if set(asked).isdisjoint(groups[group_of[each.name]])]
     if len(chosen) != 1:
         message = f"the formula has several results: {', '.join(each.name for each in computed[:6])}"
         help = "the result is the value that no other equation uses: check the spelling, add y = …, or return a, b"

@@ -55,8 +55,8 @@ class Resolver:
     # The bounds that remarks such as `k = 1, …, n` give.
     domains: Mapping[str, tree.Range] = field(default_factory=dict)
     t_is_a_value: bool = False
-    # The inputs that are written `x[0]`, whose other numbers are positions too.
-    counted_from_zero: Set[str] = frozenset()
+    # The inputs that are written `x[0]` and the definitions that are read as `h[1]`, whose other numbers are positions too.
+    numbered_by_position: Set[str] = frozenset()
 
     def resolve(self, node: Any, bound: dict[str, int]) -> Any:
         """`bound` gives the first value of each index in scope."""
@@ -185,9 +185,9 @@ class Resolver:
 
     def _respelt(self, stem: str, script: Script) -> Script:
         """`h_last` is `h[-1]`, and `x_{2k}` is a product, not row 2, where the formula also writes `2k + 1`."""
-        if stem in FEATURES and (script.label or "").startswith("minus"):
+        if stem in (*FEATURES, *self.numbered_by_position) and (script.label or "").startswith("minus"):
             return replace(script, label=None)
-        if stem in self.counted_from_zero and (script.label or "").isdecimal():
+        if stem in self.numbered_by_position and (script.label or "").isdecimal():
             return script if f"{stem}_{script.label}" in self.known else replace(script, label=None)
         if script.label in _LAST_WORDS and stem in self.states:
             return Script(None, (tree.Sum(("-",), (tree.Number(1.0),)),))

@@ -60,4 +60,5 @@ def library_name(word: str) -> str | None:
 
 
 def usage(name: str) -> str:
-    return f"{name}({definitions()[name][0].parameters})"
+    spellings = (re.sub(r"\w+:", "", each.parameters) for each in definitions()[name])  # `rows:-1` must be -1
+    return " or ".join(f"{name}({each})" for each in spellings)

@@ -57,7 +57,7 @@ def parse(text: str, names: Iterable[str] = (), functions: Iterable[str] = ()) -
 
 def _structured(pieces: list[Piece], source: Source) -> list[Piece]:
     nested = Markup(source).read(nest(pieces, source))
-    settle_sets(nested)
+    settle_sets(nested, source.names)
     settle_limits(nested, source)
     return nested
 

@@ -275,3 +275,10 @@ def test_onnx_puts_what_one_file_cannot_hold_in_a_second(tmp_path, monkeypatch):
     np.testing.assert_allclose(found, expected(model, batch)[reserved.RESULT])
     with pytest.raises(mxjit.Error, match="at most 2 GB"):
         to_bytes(model, ".onnx")
+
+
+def test_a_script_keeps_its_numbers_whole_beside_an_input_of_integers(tmp_path):
+    model = mxjit.compile("y = where(t > 1, 0.5, 0.25) + x", inputs=["t", "x"], backend="eager")
+    model(steps := torch.tensor([5, 2, 1]), x := torch.zeros(3))
+    model.export(tmp_path / "model.py")
+    assert runpy.run_path(str(tmp_path / "model.py"))["Model"]()(steps, x).tolist() == [0.5, 0.5, 0.25]

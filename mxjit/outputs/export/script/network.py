@@ -72,7 +72,9 @@ def _method(name: str, model: ExportedModel, sample: Graph, *about: str) -> list
     statements = function_body(batched, inputs, frame, names, as_tuple=bool(model.results))
     body = [line for statement in statements for line in wrapped(statement, " " * 8)]
     signature = f"{name}(self, {', '.join(arguments.values())})"
-    return _defined(signature, [*about, *_lengths(model, arguments, frame, body), *body])
+    return _defined(
+        signature, [*about, *_lengths(model, arguments, frame, body), *_as_floats(model, frame, body), *body]
+    )
 
 
 def function_of(name: str, about: str, sample: Graph, arguments: Sequence[str]) -> str:
@@ -120,6 +122,13 @@ def _lengths(model: ExportedModel, arguments: Mapping[str, str], frame: Frame, b
             yield f"if {name} > {literal(most)}:"
             fault = f"{arguments[symbol]} may have a length of {literal(most)} at most, not {{{name}}}"
             yield f'    raise ValueError(f"{fault}")'
+
+
+def _as_floats(model: ExportedModel, frame: Frame, body: Sequence[str]) -> list[str]:
+    """Numbers take the dtype of the first input, so it must not stay an integer, as a step or a length may arrive."""
+    like, cast = frame.like, "double" if model.dtype == "f64" else "float"
+    lends_dtype = like.isidentifier() and any(f"{like}.new_" in line or f"{like}.dtype" in line for line in body)
+    return [f"{like} = {like} if {like}.is_floating_point() else {like}.{cast}()"] * lends_dtype
 
 
 def _about(model: ExportedModel) -> list[str]:

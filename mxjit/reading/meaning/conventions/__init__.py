@@ -29,7 +29,7 @@ _CONVENTIONS: tuple[Convention, ...] = (
     _in_each(statistics.bars_beside_sum),
     statistics.moments_of_layer_norm,
     _in_each(counts.number_of_entries),
-    _in_each(constants.identity_matrix),
+    constants.identity_matrix,
 )
 
 

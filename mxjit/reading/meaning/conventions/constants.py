@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence, Set
 from dataclasses import replace
 from typing import Any
@@ -17,6 +18,7 @@ from mxjit.reading.meaning.references import (
     stem,
     ungrouped,
 )
+from mxjit.reading.names import MATRICES
 from mxjit.reading.rules import ROLE, guess, rule
 
 _IDENTITIES = ("I", "I_N", "I_n", "I_d")
@@ -69,8 +71,19 @@ def capital_e(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[De
 
 
 @rule(ROLE, "y = (I - A) x", "y = x - A x", leaves="y = (I - a) x", data={"x": (3,)})
-def identity_matrix(definition: Definition, taken: Set[str]) -> Definition:
+def identity_matrix(definitions: Sequence[Definition], taken: Set[str]) -> Sequence[Definition]:
     """Added to matrices, I is the identity, and `δ_{ij}` is an entry of it. The 1 of `1ᵀx` is a vector of ones."""
+    done = [_with_identities(each, taken | each.locals) for each in definitions]
+    reads = [Counter(read.name for each in formula for read in each.references) for formula in (definitions, done)]
+    found = (reads[0] - reads[1]).keys() & {*_IDENTITIES}
+
+    def everywhere(read: Reference) -> tree.Node:
+        return read if read.positions else call_of("identity", span=read.span)
+
+    return [each.with_reads(found - each.locals, everywhere) for each in done] if found else done
+
+
+def _with_identities(definition: Definition, taken: Set[str]) -> Definition:
     identities = [Reference(name) for name in _IDENTITIES if name not in taken]
 
     def found(name: str, what: str, node: tree.Node) -> tree.Call:
@@ -94,7 +107,7 @@ def identity_matrix(definition: Definition, taken: Set[str]) -> Definition:
             case tree.Call("diag", (tree.Product((" ",), (matrix, tree.Number(1) as one)) as sums,)):
                 return replace(node, arguments=(replace(sums, factors=(matrix, call_of("ones", span=one.span))),))
             case tree.Product(operators, (*first, last)) if set(operators) <= {" ", "@"}:
-                last = with_identity(last) if _transposes(last) else last
+                last = with_identity(last) if _transposes(last) or _has_matrix(last) else last
                 return replace(node, factors=(*map(with_identity, first), last))
             case tree.Power(base, tree.Sum(("-",), (tree.Number(1),))):
                 return replace(node, base=with_identity(base))
@@ -114,6 +127,10 @@ def identity_matrix(definition: Definition, taken: Set[str]) -> Definition:
 
 def _transposes(term: tree.Node) -> bool:
     return any(isinstance(each, tree.Transpose) for each in tree.walk(term))
+
+
+def _has_matrix(term: tree.Node) -> bool:
+    return any(stem(each.name) in MATRICES | {"Theta"} for each in references(term))
 
 
 def _may_be_matrix(term: tree.Node) -> bool:

@@ -49,9 +49,14 @@ def _by_chance(cases: tree.Cases) -> tree.Expr:
     if second is None or any(more) or not all(each and _is_rest(each.arguments[0], chance.inner) for each in draws[1:]):
         help = "write two cases, the second with probability 1 - p or otherwise"
         raise FormulaError("these cases are no choice between two values", at=span, help=help)
-    share = _bernoulli(call_of("uniform_noise", span=span), chance, span)
-    gap = sum_of([("+", first), ("-", tree.Group("(", second, span=span))], span)
-    return sum_of([("+", second), ("+", product_of("⊙", [share, tree.Group("(", gap, span=span)], span))], span)
+    noise = call_of("uniform_noise", span=span)
+    drawn = tree.Cases((tree.Comparison(("<",), (noise, chance), span=span),), (first,), second, span=span)
+    shares = chance, tree.Group("(", sum_of([("+", _ONE), ("-", chance)], span), span=span)
+    terms = (
+        product_of("⊙", [share, tree.Group("(", value, span=span)], span)
+        for share, value in zip(shares, (first, second), strict=True)
+    )
+    return _in_training(drawn, sum_of((("+", each) for each in terms), span))
 
 
 def _bernoulli(noise: tree.Expr, chance: tree.Expr, span: Span) -> tree.Expr:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mxjit.language import tree
-from mxjit.reading.meaning.references import call_of, word_of
+from mxjit.reading.meaning.references import call_of, rewritten, sum_of, word_of
 from mxjit.reading.meaning.scripts import label_names
 from mxjit.reading.names import COUNTERS
 from mxjit.reading.options import Options
@@ -50,8 +50,13 @@ class _Lookups:
         self.defined = {tree.name_of(each.left) for each in equations if each.left}
         self.arrays = {_stem(each.left) for each in equations if each.left}
         self.declared = {name for each in self.formula.declarations for name in map(tree.name_of, each.symbols)}
-        self.bound = {node.index for node in tree.walk(self.formula) if isinstance(node, tree.Range)}
-        self.values = set().union(*(label_names(each.right) for each in equations))
+        totals = [node for node in tree.walk(self.formula) if isinstance(node, tree.Reduction)]
+        # The y of `Σ_{j ≠ y}` is the label, and no second index.
+        self.data |= {each.index for total in totals if total.implied for each in total.ranges} & {*_LABELS}
+        self.bound = {each.index for total in totals for each in total.ranges} - self.data
+        on_left = set().union(*(label_names(part) for each in equations for part in getattr(each.left, "indices", ())))
+        self.columns = options.headers.keys() - on_left
+        self.values = set().union(*(label_names(rewritten(each.right, _without_condition)) for each in equations))
         # What picks the rows of each table.
         self.pickers: dict[str | None, set[str | None]] = defaultdict(set)
 
@@ -75,7 +80,7 @@ class _Lookups:
         if not stem or stem in self.bound:
             return False
         if node.bracketed:
-            return stem in self.data | self.arrays or stem not in COUNTERS
+            return stem in self.data | self.arrays | self.columns or stem not in COUNTERS
         is_only_here = stem not in self.values and tree.name_of(part) not in self.values
         if isinstance(part, tree.Subscript):
             has_index = any(word_of(each) in COUNTERS for each in part.indices) or part.label is None
@@ -91,6 +96,8 @@ class _Lookups:
         return replace(declaration, symbols=(symbol,))
 
     def read(self, node: Any) -> Any:
+        if isinstance(node, tree.Reduction) and node.condition:
+            node = self._with_labels_counted(node)
         parts = self.picking_parts(node) if isinstance(node, tree.Subscript) else []
         if not parts:
             return tree.map_children(node, self.read)
@@ -103,6 +110,18 @@ class _Lookups:
             else:
                 waiting.append(part)
         return _at(value, waiting, node)
+
+    def _with_labels_counted(self, total: tree.Reduction) -> tree.Reduction:
+        """In `Σ_{j ≠ y} s_j - s_y`, y counts from 0 wherever j starts."""
+        pickers = set().union(*self.pickers.values())
+        ranges = tuple(each for each in total.ranges if not (total.implied and each.index in pickers & self.data))
+
+        def counted(node: Any) -> Any:
+            if isinstance(node, tree.Symbol) and node.name in pickers and ranges:
+                return sum_of([("+", node), ("+", ranges[0].lower or tree.Number(1.0, span=node.span))], node.span)
+            return node if isinstance(node, tree.Subscript) else tree.map_children(node, counted)
+
+        return replace(total, ranges=ranges, condition=counted(total.condition))
 
     @rule(
         STRUCTURE,
@@ -129,6 +148,10 @@ class _Lookups:
             return tree.Symbol(f"{table}_{picker}", span=node.base.span)
         guess(f"{picker} picks a row of {table or 'its value'}, counted from 0", "spell a label otherwise", node.span)
         return node.base
+
+
+def _without_condition(node: Any) -> Any:
+    return replace(node, condition=None) if isinstance(node, tree.Reduction) else node
 
 
 def _by_word(node: tree.Subscript) -> tree.Subscript:

@@ -192,6 +192,8 @@ class Markup:
     def _upright(self, items: list[Piece], span: Span, is_operator: bool = False) -> list[Piece]:
         """Upright letters spell one name or function, but the text may also be keywords or a remark."""
         items = solid(items)
+        if len(items) == 2 and items[0].kind == "word" and items[1].is_op("."):  # an abbreviation
+            items.pop()
         if len(items) == 1 and is_remark(items[0]):
             return [Piece("break", "remark", span)]
         if words := _phrase(items):
@@ -216,6 +218,8 @@ class Markup:
         done.append(Piece("name", f"{letter.text}_{accent.text}", letter.span | accent.span, letter.spaced))
 
     def _group(self, group: Piece, rest: deque[Piece], done: list[Piece]) -> list[Piece]:
+        if group.text == "{" and len(group.items) == 1 and group.items[0].is_group("‖"):  # {‖x‖}_2
+            group = group.items[0]
         bracket = group.text
         items = self.read(_without_cell_braces(group.items) if bracket in _TABLES else group.items)
         if bracket in _ENCLOSURES:

@@ -13,7 +13,7 @@ from mxjit.reading.syntax.pieces import Piece, at, extent, has_op, is_symbol, jo
 _REDUCTIONS = ("Sigma", "Pi", "max", "min", "mean")
 
 
-def settle_sets(pieces: list[Piece]) -> None:
+def settle_sets(pieces: list[Piece], given: Set[str]) -> None:
     """`j ∈ N(i)` under a sum becomes a condition, `|N(i)|` a count, and `N(i) = {j : …}` an indicator."""
     defined = {
         level[index].text for level in levels(pieces) for index in range(len(level)) if _members(level, index + 1)
@@ -22,13 +22,18 @@ def settle_sets(pieces: list[Piece]) -> None:
     for level in levels(pieces):
         for sign, script in pairwise(level):
             if (sign.kind == "reduction" or sign.text in _REDUCTIONS) and script.kind == "sub":
+                # A given array is a mask of members, but the x of `x ∈ X` is its entry.
+                is_mask = len(script.items) == 3 and script.items[1].is_op("∈") and script.texts[2] in given
+                defined |= {script.texts[2]} - {script.texts[0].upper()} if is_mask else set()
                 names |= _membership(script, defined)
     for level in levels(pieces) if names else ():
         for index, piece in reversed(list(enumerate(level))):
             named = level[index : index + 1 + (at(level, index + 1).text != "=")]
             if piece.text in names and _is_set(named, defined) and _members(level, index + len(named)):
                 _define(level, index, named)
-            elif at(piece.items, 0).text == "abs" and _is_set(inside := piece.items[1].items, defined):
+            elif (
+                piece.is_group("") and piece.texts == ["abs", "("] and _is_set(inside := piece.items[1].items, defined)
+            ):
                 level[index] = _count(inside, piece) if inside[0].text in names else piece
 
 
@@ -53,8 +58,9 @@ def _entry(named: list[Piece], member: Piece) -> list[Piece]:
     return [replace(named[0], kind="name"), Piece("sub", "", span, items=positions)]
 
 
-def _is_member(named: list[Piece], member: Piece) -> Piece:
-    return Piece.call("membership", [_entry(named, member)], extent(named))
+def _is_member(named: list[Piece], member: Piece) -> list[Piece]:
+    span = extent(named)
+    return [Piece.call("membership", [_entry(named, member)], span), Piece.op("!=", span), Piece.number(0, span)]
 
 
 def _membership(script: Piece, defined: Set[str]) -> set[str]:
@@ -66,7 +72,7 @@ def _membership(script: Piece, defined: Set[str]) -> set[str]:
     if not _is_set(named, defined) or len(more) < has_op(sets[0], "∪") or not all(map(is_symbol, more)):
         return set()
     span = extent(named)
-    condition = [_is_member(named, member[0]), Piece.op("!=", span), Piece.number(0, span)]
+    condition = _is_member(named, member[0])
     for each in more:
         condition += [Piece("keyword", "or", span), replace(member[0]), Piece.op("==", span), *each]
     script.items = [*member, Piece.op(",", span), *condition]
@@ -91,4 +97,5 @@ def _define(level: list[Piece], index: int, named: list[Piece]) -> None:
 def _count(named: list[Piece], bars: Piece) -> Piece:
     member = Piece("name", "ell", bars.span)
     total = [Piece("reduction", "sum", bars.span), Piece("sub", "", bars.span, items=[member])]
-    return Piece.group("(", [*total, _is_member(named, Piece("name", "ell", bars.span))], bars.span, spaced=True)
+    counted = Piece.call("indicator", [_is_member(named, member)], bars.span)
+    return Piece.group("(", [*total, counted], bars.span, spaced=True)

@@ -50,6 +50,7 @@ class _Calls:
         piece, end = pieces[index], past_scripts(pieces, index + 1)
         bracket, name, stem = at(pieces, end), key_at(pieces, index), key_at([piece], 0)
         if bracket.is_group("(", "[") and name in self.defined and name not in self.own:
+            bracket.items = [replace(each, text=",") if each.is_op("|", "‖") else each for each in bracket.items]
             end = index + 1 + count_labels(pieces, index)
             span, pieces[index + 1 : end] = extent(pieces[index:end]), []
             return Piece("defined", name, span, piece.spaced)

@@ -245,10 +245,9 @@ class _Idioms:
         if is_species and before.kind != "function":
             return self._put(replace(first, span=group.span, spaced=group.spaced, written="["), *scripts)
         is_factor = not group.spaced and before.kind == "name" and not at(self.pieces, self.index + 1).is_op("=")
-        if is_factor and all(item.kind == "name" for item in group.items):
-            advice = (
-                f"to pick an entry, index with one of {' '.join(sorted(COUNTERS))}, or name it in inputs or in shapes"
-            )
+        may_be_table = before.text in self.source.names and before.text[:1].isupper() and not self.source.latex
+        if is_factor and (may_be_table or all(item.kind == "name" for item in group.items)):
+            advice = f"to pick an entry, index with one of {' '.join(sorted(COUNTERS))}, or with one symbol that is named in inputs or in shapes"
             self.source.guess(before.span | group.span, "a product", advice, warn=not (self.source.latex and scripts))
         return False
 
@@ -265,6 +264,11 @@ class _Idioms:
             if items[2].text in self.source.names:
                 _members_as_entries(self.pieces, self.index + 1, items[0], items[2])
             return self._put(replace(script, text=items[0].text, items=items[:1]))
+        if before.kind == "reduction" and _names_entries(items):
+            arrays = [each for each in within(self.pieces[self.index :]) if each.text == items[0].text]
+            for piece in arrays if items[3].text in self.source.names else ():
+                piece.text = items[3].text
+            return self._put(replace(script, text=items[1].text, items=items[1].items))
         if has_op(script.items, ":") and before.kind == "name":
             entries.take_slice(script, self.done)
         elif has_op(script.items, "|") and before.kind == "name":
@@ -281,6 +285,12 @@ class _Idioms:
             self.source.guess(before.span | plus.span, "the positive part of x", otherwise, warn=True)
             return self._apply("relu", [before], plus)
         return before.is_group("(", "[") and self._apply("relu", before.items, plus)
+
+
+def _names_entries(below: list[Piece]) -> bool:
+    """As `x_i ∈ X` does, under a sum over i."""
+    is_member = len(below) == 4 and below[1].kind == "sub" and below[1].text in COUNTERS and below[2].is_op("∈")
+    return is_member and below[0].text.upper() == below[3].text
 
 
 def _members_as_entries(pieces: list[Piece], start: int, member: Piece, array: Piece) -> None:

@@ -366,12 +366,14 @@ class _Splitter:
         opens_with_number = at(bracket.items, 0).kind == "number" and at(bracket.items, 1).is_op("+", "-")
         is_sum = has_op(bracket.items, "+", "-")
         of_symbols = piece.kind == "word" and len(word) == 3 and is_sum
-        if (opens_with_number and not misspelt(word)) or (
-            of_symbols and not near and set(word) & (self.inputs | self.spelt)
-        ):
+        alternative = f"if {word} is a function, define it, as in {word}(z) = …"
+        if opens_with_number and not misspelt(word) and fold(word) not in ABSENT:
+            if word.islower() and len(word) > 4 and not bracket.spaced:
+                self.source.guess(piece.span | bracket.span, "a product", alternative, warn=True)
+            return
+        if of_symbols and not near and set(word) & (self.inputs | self.spelt):
             return
         if bracket.spaced and not piece.upright and (piece.kind == "name" or (is_sum and not near)):
-            alternative = f"if {word} is a function, define it, as in {word}(z) = …"
             self.source.guess(piece.span | bracket.span, "a product", alternative, warn=piece.kind == "word")
             return
         defined = nearest(word[:40], self.source.names - {word}, 0.75)
