@@ -42,19 +42,22 @@ def reparameterised(equation: tree.Equation) -> tree.Equation:
 
 def _by_chance(cases: tree.Cases) -> tree.Expr:
     """`a with probability p, b otherwise` is drawn for each entry, and is its mean in evaluation."""
-    span, draws, values = cases.span, list(map(_drawn, cases.conditions)), [*cases.values, cases.otherwise]
+    span, draws = cases.span, list(map(_drawn, cases.conditions))
     if draws[0] is None:
         return cases
-    chance, (first, second, *more) = tree.Group("(", draws[0].arguments[0], span=span), values
-    if second is None or any(more) or not all(each and _is_rest(each.arguments[0], chance.inner) for each in draws[1:]):
+    chance, values = (
+        tree.Group("(", draws[0].arguments[0], span=span),
+        [*cases.values, *filter(None, [cases.otherwise])],
+    )
+    if len(values) != 2 or not all(each and _is_rest(each.arguments[0], chance.inner) for each in draws[1:]):
         help = "write two cases, the second with probability 1 - p or otherwise"
         raise FormulaError("these cases are no choice between two values", at=span, help=help)
     noise = call_of("uniform_noise", span=span)
-    drawn = tree.Cases((tree.Comparison(("<",), (noise, chance), span=span),), (first,), second, span=span)
+    drawn = tree.Cases((tree.Comparison(("<",), (noise, chance), span=span),), (values[0],), values[1], span=span)
     shares = chance, tree.Group("(", sum_of([("+", _ONE), ("-", chance)], span), span=span)
     terms = (
         product_of("⊙", [share, tree.Group("(", value, span=span)], span)
-        for share, value in zip(shares, (first, second), strict=True)
+        for share, value in zip(shares, values, strict=True)
     )
     return _in_training(drawn, sum_of((("+", each) for each in terms), span))
 
