@@ -47,6 +47,12 @@ class Graph:
         """The outputs that are the next values of statistics."""
         return {name: self.outputs[name] for name in self.named_inputs("statistic") if name in self.outputs}
 
+    @property
+    def results(self) -> dict[str, Node]:
+        """The other outputs."""
+        updates = self.updates
+        return {name: node for name, node in self.outputs.items() if name not in updates}
+
     def giving(self, outputs: Mapping[str, Node]) -> Graph:
         """As `returning`, but the statistics go on being updated."""
         return self.returning({**outputs, **self.updates})

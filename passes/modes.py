@@ -30,8 +30,7 @@ def in_mode(sample: Graph, *, training: bool) -> Graph:
     def rewritten(graph: Graph) -> Graph:
         return graph.map_bodies(rewritten).rewrite(visit)
 
-    kept = {name: node for name, node in sample.outputs.items() if training or name not in sample.updates}
-    return rewritten(sample.returning(kept))
+    return rewritten(sample.returning(sample.outputs if training else sample.results))
 
 
 def pooled_axes(sample: Graph) -> list[Shape]:

@@ -296,7 +296,8 @@ class _Driver:
     def _rebuilt(self, node: Node) -> Node:
         args = [self.settled[arg] for arg in node.args]
         if node.op is ops.scan:
-            body = self.rules(_with_numbers_inside(node, args), self.fired, in_loop=True)
+            # The rules must see that an operand has been folded to a number.
+            body = self.rules(ops.body_with(node, args, lambda arg: arg.op is ops.const), self.fired, in_loop=True)
             if body is not node.attrs["body"]:
                 return node.rebuilt(args, body=body)
         return node.rebuilt(args)
@@ -326,11 +327,3 @@ def _fitted(replacement: Node, node: Node, rule: Rule) -> Node:
     except InvalidIR:
         pass
     raise InvalidIR(f"the rule {rule.name} turned {node.type} into {replacement.type}")
-
-
-def _with_numbers_inside(scan: Node, args: Sequence[Node]) -> Graph:
-    """The body, in which the rules can see that an operand has been folded to a number."""
-    body: Graph = scan.attrs["body"]
-    wholes = ops.scan_groups(scan, list(zip(body.inputs, args, strict=True)))[2]
-    numbers = {local: arg for local, arg in wholes if arg.op is ops.const and body.users[local]}
-    return body.rewrite(lambda node, own: node.rebuilt([numbers.get(each, each) for each in own])) if numbers else body

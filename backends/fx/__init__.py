@@ -2,6 +2,7 @@
 
 from mxjit.backends.fx.eager import EagerBackend
 from mxjit.backends.fx.emit import emit
+from mxjit.backends.fx.widening import exact_inputs
 from mxjit.backends.fx.writer import TORCH_DTYPES, functions_of
 
-__all__ = ["TORCH_DTYPES", "EagerBackend", "emit", "functions_of"]
+__all__ = ["TORCH_DTYPES", "EagerBackend", "emit", "exact_inputs", "functions_of"]

@@ -13,7 +13,7 @@ from mxjit.backends.fx import idioms, loops, norms, products
 from mxjit.backends.fx.library import LIBRARY
 from mxjit.backends.fx.plain import PLAIN, by_name
 from mxjit.backends.fx.recurrent import gru, lstm
-from mxjit.backends.fx.widening import with_dots_as_sums
+from mxjit.backends.fx.widening import exact_inputs, with_dots_as_sums
 from mxjit.backends.fx.writer import Emitter, Setting, Writer, functions_of
 from mxjit.ir import ops
 from mxjit.ir.cost import runs
@@ -31,14 +31,15 @@ def emit(
 
     The code holds generated names only, and no device: constants are buffers, made on `device`. Outputs may be
     views of the inputs or of each other. If the tensors `may_be_half` precision, norms are computed in float32.
-    If their `dtype` is known to be, so are positions and noise.
+    If their `dtype` is known to be, so are positions and noise, and the `exact_inputs` come in float32.
     """
     setting = Setting(torch.device(device), may_be_half, dtype if dtype and dtype.itemsize < 4 else None)
+    exact = exact_inputs(graph) if setting.narrow else []
     # cuDNN rounds to TF32 by default. A module follows torch's settings, but a fit follows `matmul_precision`.
     inexact = set() if may_be_half or setting.device.type == "cpu" else _CONVOLUTIONS
     graph = with_library_ops(norms.with_counts_inside_loops(graph), LIBRARY.keys() - inexact)
     graph = expand(graph, lambda node: not node.op.torch and node.op not in _ALONE)
-    return _emitted(with_dots_as_sums(graph) if may_be_half else graph, setting)
+    return _emitted(with_dots_as_sums(graph) if may_be_half else graph, setting, exact=exact)
 
 
 def _emitted(graph: Graph, setting: Setting, is_rounded: bool = False, exact: Collection[Node] = ()) -> fx.GraphModule:

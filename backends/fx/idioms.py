@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 
 import torch
@@ -13,10 +12,7 @@ from mxjit.backends.fx.plain import REDUCTIONS, extra_unit_axis
 from mxjit.backends.fx.writer import Writer
 from mxjit.ir import ops
 from mxjit.ir.node import Node
-from mxjit.ir.types import is_fixed, size_of
-from mxjit.passes.patterns.views import scaled
 from mxjit.passes.rewrite import beneath_layout
-from mxjit.passes.rules.algebra import is_count_of
 
 
 def exact_quotient(out: Writer, node: Node) -> fx.Node | None:
@@ -26,16 +22,10 @@ def exact_quotient(out: Writer, node: Node) -> fx.Node | None:
 
 def mean(out: Writer, node: Node) -> fx.Node | None:
     """A sum, over the number of its terms."""
-    total, factor = scaled(node) or (node.args[0], 0.0)
-    if total.op is not ops.sum_ or not out.is_private(total) or node in out.before_rounding:
+    found = ops.mean_of(node)
+    if not found or not out.is_private(node.args[0]) or node in out.before_rounding:
         return None
-    terms, axes = total.args[0], total.attrs["axes"]
-    dims = [terms.shape[axis] for axis in axes]
-    if is_fixed(dims):
-        is_mean = bool(dims) and math.isclose(factor * size_of(tuple(dims)), 1, rel_tol=1e-15)
-    else:
-        is_mean = node.op is ops.div and is_count_of(node.args[1], dims)
-    return out.call(torch.mean, out.tensor(terms), axes) if is_mean else None
+    return out.call(torch.mean, out.tensor(found[0]), found[1])
 
 
 def kept_axes(out: Writer, node: Node) -> fx.Node | None:

@@ -18,7 +18,6 @@ from mxjit.passes.loops import has_loops
 from mxjit.passes.patterns import with_inside_loops
 from mxjit.passes.patterns.views import either_way
 from mxjit.passes.pipeline import Pipeline
-from mxjit.passes.rules.algebra import is_count_of
 from mxjit.passes.rules.layout import long_axes, padded_shape
 
 _COUNTING = (ops.const, ops.broadcast, ops.sum_, ops.mul)
@@ -97,10 +96,7 @@ def _as_vector(node: Node) -> Node:
 
 def _is_mean(mean: Node, terms: Node, axis: int) -> bool:
     """Over all other axes."""
-    total, others = mean.args[0] if mean.op is ops.div else mean, [at for at in range(terms.rank) if at != axis]
-    if total is mean or total.op is not ops.sum_ or total.args[0] is not terms:
-        return False
-    return total.attrs["axes"] == tuple(others) and is_count_of(mean.args[1], [terms.shape[at] for at in others])
+    return ops.mean_of(mean) == (terms, tuple(at for at in range(terms.rank) if at != axis))
 
 
 def _is_variance(variance: Node, centred: Node, axis: int) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from mxjit.ir import ops
-from mxjit.ir.graph import Graph
+from mxjit.ir.graph import Graph, walk
 from mxjit.ir.node import Node
 from mxjit.ir.types import rough_size
 from mxjit.passes.decompose import spell_out_thin_products
@@ -26,6 +26,23 @@ def with_dots_as_sums(graph: Graph) -> Graph:
         return product.dtype == "f32" and left == right != result
 
     return spell_out_thin_products(graph, is_dot)
+
+
+def exact_inputs(graph: Graph) -> list[Node]:
+    """The data that positions are computed from, or that are only compared, as the lengths of padded sequences are."""
+    compared: set[Node] = set()
+    for node in reversed(graph.nodes):
+        uses = (user.dtype == "bool" or (user.op in LAYOUT and user in compared) for user in graph.users[node])
+        if node not in graph.outputs.values() and all(uses):
+            compared.add(node)
+    behind = set(walk(filter(_makes_positions, graph.nodes)))
+    return [node for node in graph.named_inputs("data").values() if node in compared or node in behind]
+
+
+def _makes_positions(node: Node) -> bool:
+    if node.op is ops.scan:
+        return any(map(_makes_positions, node.attrs["body"].nodes))
+    return node.op is ops.cast and node.dtype == "i64"
 
 
 def exact_nodes(graph: Graph, given: Collection[Node]) -> set[Node]:

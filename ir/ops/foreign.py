@@ -9,13 +9,13 @@ from mxjit.ir.node import Node, op
 from mxjit.ir.ops import traits
 from mxjit.ir.ops.arithmetic import float_dtype
 from mxjit.ir.ops.layout import broadcast_to
-from mxjit.ir.types import Array, Dim, Shape, Type
+from mxjit.ir.types import Array, Dim, DType, Shape, Type
 
 
-def _call_type(*args: Type, function: str, shape: Shape, lead: int, stream: int) -> Type:
+def _call_type(*args: Type, function: str, shape: Shape, lead: int, stream: int, dtype: DType) -> Type:
     if any(arg.shape[:lead] != shape[:lead] for arg in args):
         raise InvalidIR(f"the operands of {function} do not all start with the axes {shape[:lead]}")
-    return Type(float_dtype(*(arg for arg in args if arg.dtype != "i64")), shape)
+    return Type(float_dtype(Type(dtype), *(arg for arg in args if arg.dtype != "i64")), shape)
 
 
 def _call_batching(node: Node, args: Sequence[Node], size: Dim) -> Node:
@@ -31,10 +31,11 @@ def _call_batching(node: Node, args: Sequence[Node], size: Dim) -> Node:
     attributes={
         "function": lambda name: type(name) is str,
         "shape": traits.is_shape,
+        "dtype": traits.is_dtype,
         **dict.fromkeys(("lead", "stream"), traits.is_count),
     },
 )
-def call(*args: Array, function: str, shape: Shape, lead: int, stream: int) -> Array:
+def call(*args: Array, function: str, shape: Shape, lead: int, stream: int, dtype: DType) -> Array:
     """The first `lead` axes of the operands and of the result are, together, the function's batch.
 
     Each call has a `stream` of its own, so that two of them are never merged: the function may draw random numbers.

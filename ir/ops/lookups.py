@@ -125,7 +125,3 @@ def put(table: Array, rows: Array, index: Array) -> Array:
     result = table.copy()
     result[places] = rows.reshape(index.size, *table.shape[1:])[firsts]
     return result
-
-
-def as_integers(x: Node) -> Node:
-    return x.args[0] if x.op is cast else cast(x, dtype="i64")

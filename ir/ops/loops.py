@@ -70,6 +70,14 @@ def scan_groups(node: Node, operands: Sequence[T]) -> tuple[Sequence[T], Sequenc
     return _groups(operands, node.attrs["carries"], node.attrs["sequences"])
 
 
+def body_with(node: Node, args: Sequence[Node], is_wanted: Callable[[Node], bool]) -> Graph:
+    """A scan's body, which itself computes the wanted ones of the operands that every step sees whole."""
+    body: Graph = node.attrs["body"]
+    wholes = scan_groups(node, list(zip(body.inputs, args, strict=True)))[2]
+    known = {inner: arg for inner, arg in wholes if body.users[inner] and is_wanted(arg)}
+    return body.rewrite(lambda inner, own: inner.rebuilt([known.get(each, each) for each in own])) if known else body
+
+
 def run_steps(
     node: Node,
     operands: Sequence[T],

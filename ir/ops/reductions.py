@@ -11,11 +11,11 @@ import numpy as np
 
 from mxjit.ir.node import Node, op
 from mxjit.ir.ops import traits
-from mxjit.ir.ops.arithmetic import abs_, and_, detach, eq, float_dtype, indicator, lt, or_, select
+from mxjit.ir.ops.arithmetic import abs_, and_, detach, div, eq, float_dtype, indicator, lt, mul, or_, select
 from mxjit.ir.ops.functions import exp, log, sqrt
-from mxjit.ir.ops.layout import broadcast_to, check_axes, full, reshaped, with_unit_axes
-from mxjit.ir.ops.sources import iota, number
-from mxjit.ir.types import Array, Dim, DType, N, Type
+from mxjit.ir.ops.layout import broadcast, broadcast_to, check_axes, full, reshaped, with_unit_axes
+from mxjit.ir.ops.sources import iota, number, value_of
+from mxjit.ir.types import Array, Dim, DType, N, Type, is_fixed
 
 Axes = tuple[int, ...]
 
@@ -187,6 +187,31 @@ def count_of(dims: Sequence[Dim], dtype: DType) -> Node:
     """The number of entries along these axes. A symbolic size is a sum of ones."""
     free, fixed = [dim for dim in dims if isinstance(dim, str)], math.prod(dim for dim in dims if isinstance(dim, int))
     return total(full(fixed, free, dtype)) if free else number(fixed, dtype)
+
+
+def counted(node: Node) -> list[Dim]:
+    """The inverse of `count_of`: the node's `count_factors` if it is a count, and else none."""
+    copies = node.args[0] if node.op is sum_ and not node.rank and node.args[0].op is broadcast else None
+    each = value_of(copies.args[0] if copies else node)
+    if each is None or not (each.is_integer() and each > 0):
+        return []
+    return count_factors([int(each), *(copies.shape if copies else ())])
+
+
+def count_factors(dims: Sequence[Dim]) -> list[Dim]:
+    """The symbolic sizes in order, and the product of the others unless that adds nothing."""
+    free, fixed = sorted(dim for dim in dims if isinstance(dim, str)), math.prod(d for d in dims if isinstance(d, int))
+    return [*free, *([fixed] if fixed != 1 or not free else [])]
+
+
+def mean_of(node: Node) -> tuple[Node, Axes] | None:
+    """The inverse of `mean`: the terms and axes, if the node is a sum over the number of its terms."""
+    if node.op not in (div, mul) or node.args[0].op is not sum_:
+        return None
+    (summed, other), axes = node.args, node.args[0].attrs["axes"]
+    count = count_factors([summed.args[0].shape[axis] for axis in axes])
+    is_mean = counted(other) == count if node.op is div else is_fixed(count) and value_of(other) == 1 / int(count[0])
+    return (summed.args[0], axes) if is_mean and count != [1] else None
 
 
 def total(x: Node, axes: Sequence[int] | None = None) -> Node:

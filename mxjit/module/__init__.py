@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from mxjit.ir.errors import OptionError
 from mxjit.ir.types import Array
 from mxjit.model.family import Loss
 from mxjit.model.initial import InitOption, resolve_seed
@@ -71,6 +72,8 @@ def compile(
         functions=list(functions),
         strict=strict,
     )
+    if not reading.inputs:
+        raise OptionError("a module needs an input, and this formula has none", help="name one with inputs=[...]")
     checked_sizes("hidden", hidden)
     if outputs is not None:
         checked_sizes("outputs", outputs)

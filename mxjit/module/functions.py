@@ -30,7 +30,10 @@ class Bound(NamedTuple):
 
     def __call__(self, operands: Sequence[Tensor], shape: tuple[int, ...]) -> Tensor:
         # Copies, since it may work in place, as `ReLU(inplace=True)` does, on what the formula uses again.
-        copies = [each.to(self.takes or each.dtype, copy=True) for each in operands]
+        copies = [
+            each.to(self.takes if self.takes and each.is_floating_point() else each.dtype, copy=True)
+            for each in operands
+        ]
         result = _tensor(self.name, self.function(*copies))
         if result.shape != shape:
             raise ShapeError(
@@ -64,7 +67,10 @@ def probe(name: str, function: Callable[..., Any], types: Sequence[Type], like: 
 def _shape_given(name: str, function: Callable[..., Any], types: Sequence[Type], like: Tensor) -> tuple[int, ...]:
     shapes = [(PROBE_ROWS, *concrete(each.shape)) for each in types]
     with _without_effects(like.device):
-        operands = [like.new_empty(shape).uniform_(0.5, 1) for shape in shapes]
+        operands = [
+            like.new_zeros(shape, dtype=torch.int64) if each.dtype == "i64" else like.new_empty(shape).uniform_(0.5, 1)
+            for each, shape in zip(types, shapes, strict=True)
+        ]
         try:
             result = function(*operands)
         except Exception as error:  # the user's code may raise anything

@@ -31,7 +31,6 @@ def check_rows(name: str, tensor: Tensor, limit: int) -> None:
     else:
         low, high = map(Tensor.item, torch.aminmax(tensor if tensor.is_signed() else tensor.long()))
     if not 0 <= low <= high < limit:
-        raise DataError(
-            f"{name} must hold numbers from 0 to {limit - 1}, but holds {int(low if low < 0 else high)}",
-            help="rows are counted from 0, and a table gets its size from its shape",
-        )
+        message = f"{name} must hold numbers from 0 to {limit - 1}, but holds {int(low if low < 0 else high)}"
+        of_masks = "a mask is true where attention is allowed, and false elsewhere; " if limit == 2 else ""
+        raise DataError(message, help=f"{of_masks}a table's rows are counted from 0, and its shape gives their number")

@@ -105,9 +105,8 @@ class _Kernels(torch.autograd.Function):
                 gradients[index] = gradient = torch.empty_like(args[index], memory_format=torch.contiguous_format)
                 filled.append(gradient)
             tensors = (*args, *seeds, *filled, *tape)
-            if not (filled and (outcome := kernel.run(tensors, _threads()))) or _ran_on_copies(
-                kernel, tensors, outcome
-            ):
+            outcome = kernel.run(tensors, _threads()) if filled else Outcome.DONE
+            if not outcome or _ran_on_copies(kernel, tensors, outcome):
                 return None, *gradients
         with torch.autocast("cpu", enabled=False):
             return None, *runtime.gradients_by(native.eager, args, ctx.needs_input_grad[1:], cotangents)

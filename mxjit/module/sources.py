@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, TypeAlias
 
 from mxjit import stages
 from mxjit.ir import reserved
-from mxjit.ir.errors import ShapeError, doubt
+from mxjit.ir.errors import Error, ShapeError, collecting_doubts, doubt
 from mxjit.ir.types import Array, Shape, Type
 from mxjit.model.program import Program
 from mxjit.reading import Reading
@@ -62,7 +63,18 @@ class TextSource:
 
     @cached_property
     def known_shapes(self) -> Mapping[str, Sample]:
-        return self.reading.known_shapes()
+        """Those that follow from the weights are left out where a call with more axes would need other parameters."""
+        known = self.reading.known_shapes()
+        stated = {name: shape for name, shape in known.items() if self.reading.states_shape_of(name)}
+        if len(stated) < len(known) == len(self.inputs):
+            with suppress(Error), collecting_doubts():
+                longer = {name: (stages.STEPS, *shape) for name, shape in known.items()} | stated
+                fewest, more = (
+                    self.reading.sketch(each, self.hidden).named_inputs("param") for each in (known, longer)
+                )
+                if any(node.shape != more[name].shape for name, node in fewest.items()):
+                    return stated
+        return known
 
     @cached_property
     def stated_shapes(self) -> Mapping[str, Sample]:
@@ -134,8 +146,7 @@ class ProgramSource:
 
     @property
     def results(self) -> tuple[str, ...]:
-        graph = self.fixed.graph
-        names = tuple(name for name in graph.outputs if name not in graph.updates)
+        names = tuple(self.fixed.graph.results)
         return names if len(names) > 1 else ()
 
     @property

@@ -36,6 +36,7 @@ CLEAR_LEAD = 2
 TRIAL_SECONDS = 1.5
 # A closer result than this is left to eager code.
 MARGIN = 1.1
+MAX_LENGTHS = 256
 # A weight with more entries does not fit a core's cache. Past this share of time on such weights, nothing is tried.
 LARGE_WEIGHT = 2**18
 LIBRARY_SHARE = 0.8
@@ -76,7 +77,7 @@ class Tiers:
         self.eager, self._backend, self._note = eager, backend, note
         self._graph, self._placement = graph, (dtype, device)
         self._native, self._inductor = NativeRung(graph, eager, dtype, device), InductorRung(graph, eager, emit)
-        self._by_lengths: dict[Hashable, NativeRung] = {}
+        self._by_lengths: dict[Hashable, tuple[NativeRung, dict[object, Code]]] = {}
         # Trials and second derivatives call code again, which a user's function might notice.
         self._obstacle = "the formula calls a function of yours" if functions_of(graph) else None
         self._codes: dict[object, Code] = {}
@@ -91,19 +92,22 @@ class Tiers:
         if self._backend == "eager" or rows == 0 or not (rungs := self._rungs(rows)):
             return self.eager
         if not lengths or rungs[0] is not self._native:
-            return self._code(rungs, rows, self.eager)
+            return self._code(self._codes, rungs, rows, self.eager)
         # One compilation serves all lengths, so they share its account. A kernel serves one.
-        key = tuple(lengths.items())
-        if key not in self._by_lengths:
-            is_first = self._backend == "native" and not self._by_lengths
-            self._by_lengths[key] = LengthRung(self._graph, self.eager, *self._placement, lengths, is_first)
-        return self._code([self._by_lengths[key]], rows, self._code(rungs[1:], rows, self.eager))
+        key, is_first = tuple(lengths.items()), self._backend == "native" and not self._by_lengths
+        with self._lock:
+            known = self._by_lengths.pop(key, None)
+            rung, codes = known or (LengthRung(self._graph, self.eager, *self._placement, lengths, is_first), {})
+            self._by_lengths[key] = rung, codes
+            if len(self._by_lengths) > MAX_LENGTHS:
+                del self._by_lengths[next(iter(self._by_lengths))]
+        return self._code(codes, [rung], rows, self._code(self._codes, rungs[1:], rows, self.eager))
 
-    def _code(self, rungs: Sequence[Rung], rows: int, below: Code) -> Code:
+    def _code(self, codes: dict[object, Code], rungs: Sequence[Rung], rows: int, below: Code) -> Code:
         if not rungs:
             return below
         kind = tuple(rung.size_class(rows) for rung in rungs)
-        return self._codes.get(kind) or self._codes.setdefault(kind, self._dispatcher(rungs, below))
+        return codes.get(kind) or codes.setdefault(kind, self._dispatcher(rungs, below))
 
     def _rungs(self, rows: int) -> list[Rung]:
         if self._backend == "auto":

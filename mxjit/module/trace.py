@@ -11,12 +11,11 @@ from weakref import WeakValueDictionary
 import torch
 from torch import Tensor, fx
 
-from mxjit.backends.fx import emit, functions_of
+from mxjit.backends.fx import emit, exact_inputs, functions_of
 from mxjit.backends.torch_private import unobserved
 from mxjit.ir import ops, reserved
 from mxjit.ir.errors import DataError, OptionError
 from mxjit.ir.graph import Graph
-from mxjit.ir.node import Node
 from mxjit.ir.types import DType, Shape, concrete, sized
 from mxjit.model.family import Loss
 from mxjit.model.program import Program
@@ -32,7 +31,6 @@ from mxjit.passes import graphs, modes
 from mxjit.passes.analysis.lookups import index_limits
 from mxjit.passes.objective import head_of, without_head
 from mxjit.passes.pipeline import Pipeline
-from mxjit.passes.rewrite import LAYOUT
 from mxjit.passes.rules import canonicalize
 
 DRAWS = 2**32
@@ -70,7 +68,9 @@ class Trace:
         self._limits = {name: None for name in source.inputs if types[name].dtype == "i64"} | {
             name: limit for name, limit in index_limits(sample).items() if name in source.inputs
         }
-        self._compared = _only_compared(self.graph) if self.dtype.itemsize < 4 else set()
+        exact = [node.attrs["name"] for node in exact_inputs(self.graph)] if self.dtype.itemsize < 4 else []
+        self._dtypes = {name: torch.float32 if name in exact else self.dtype for name in source.inputs}
+        self._dtypes |= dict.fromkeys(self._limits, torch.int64)
         self._draws = reserved.DRAW in self.graph.named_inputs()
         held = [*source.parameters, *source.statistics]
         self._held, self._moved = len(held), [held.index(name) for name in self.graph.updates]
@@ -126,7 +126,7 @@ class Trace:
         code = self.tiers.code_for(math.prod(batch), lengths)
         is_ready = len(batch) == 1 and self.is_direct and (self.device.type == "cpu" or not self._limits)
         is_ready &= all(
-            self._fits(tensor, batch + sized(shape, lengths), torch.int64 if name in self._limits else self.dtype)
+            self._fits(tensor, batch + sized(shape, lengths), self._dtypes[name])
             for (name, shape), tensor in zip(self._shapes.items(), tensors, strict=False)
         )
         if is_ready and self.objective is None:
@@ -149,7 +149,7 @@ class Trace:
     def _fed(self, name: str, tensor: Tensor, lengths: Mapping[str, int]) -> Tensor:
         if name in self._limits:
             return indices.as_integers(name, tensor, self._limit(name, lengths)).to(self.device)
-        return tensor.to(self.device, torch.float32 if name in self._compared else self.dtype)
+        return tensor.to(self.device, self._dtypes[name])
 
     @property
     def _target_dtype(self) -> torch.dtype:
@@ -207,12 +207,11 @@ class Trace:
         else:
             sample = _without_heads(self._sample) if output == "logits" else self._sample
             graph = graphs.forward_graph(sample, dtype, pipeline)
-        inputs, updates = graph.named_inputs(), graph.updates
+        inputs = graph.named_inputs()
         added = [name for name in (reserved.TARGET, reserved.ROW_KEY, reserved.DRAW) if name in inputs]
         order = [*source.inputs, *added, *source.parameters, *source.statistics, *graph.named_inputs("constant")]
-        results = {name: node for name, node in graph.outputs.items() if name not in updates}
-        moved = {name: ops.detach(node) for name, node in updates.items()}
-        return Graph(tuple(inputs[name] for name in order), results | moved)
+        moved = {name: ops.detach(node) for name, node in graph.updates.items()}
+        return Graph(tuple(inputs[name] for name in order), graph.results | moved)
 
     def _shared_module(self, graph: Graph) -> fx.GraphModule:
         key = (str(graph), self.device, self.dtype)
@@ -228,19 +227,10 @@ def ir_dtype(dtype: torch.dtype) -> DType:
     return "f64" if dtype == torch.float64 else "f32"
 
 
-def _only_compared(graph: Graph) -> set[str]:
-    """Such inputs, as the lengths of padded sequences are, need not be rounded to half precision."""
-    compared: set[Node] = set()
-    for node in reversed(graph.nodes):
-        uses = (user.dtype == "bool" or (user.op in LAYOUT and user in compared) for user in graph.users[node])
-        if node not in graph.outputs.values() and all(uses):
-            compared.add(node)
-    return {name for name, node in graph.named_inputs("data").items() if node in compared}
-
-
 def _without_heads(sample: Graph) -> Graph:
     """Each result before its last sigmoid or softmax."""
     canonical = canonicalize(sample)
-    results = {name: node for name, node in canonical.outputs.items() if name not in canonical.updates}
-    alone = {name: without_head(canonical.returning({reserved.RESULT: node})) for name, node in results.items()}
+    alone = {
+        name: without_head(canonical.returning({reserved.RESULT: node})) for name, node in canonical.results.items()
+    }
     return canonical.giving({name: graph.outputs[reserved.LOGITS] for name, graph in alone.items()})

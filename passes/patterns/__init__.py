@@ -64,11 +64,7 @@ def with_inside_loops(graph: Graph, is_wanted: Callable[[Node], bool]) -> Graph:
     def visit(node: Node, args: Sequence[Node]) -> Node | None:
         if node.op is not ops.scan:
             return None
-        body: Graph = node.attrs["body"]
-        wholes = ops.scan_groups(node, list(zip(body.inputs, args, strict=True)))[2]
-        known = {local: arg for local, arg in wholes if is_wanted(arg)}
-        inlined = body.rewrite(lambda inner, operands: inner.rebuilt([known.get(each, each) for each in operands]))
-        return node.rebuilt(args, body=with_inside_loops(inlined, is_wanted))
+        return node.rebuilt(args, body=with_inside_loops(ops.body_with(node, args, is_wanted), is_wanted))
 
     return prune(graph.rewrite(visit)) if has_loops(graph) else graph
 

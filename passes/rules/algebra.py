@@ -13,7 +13,7 @@ from functools import lru_cache, reduce
 
 from mxjit.ir import ops
 from mxjit.ir.node import Node, Op
-from mxjit.ir.types import Dim, DType, Shape
+from mxjit.ir.types import DType, Shape
 from mxjit.passes.rewrite import PRODUCTS, SUMS, beneath_layout, exposed, same
 from mxjit.passes.rules.layout import long_axes, padded_shape, sides, squeezed
 from mxjit.passes.rules.signs import is_nonnegative
@@ -154,21 +154,6 @@ def whole_number(node: Node) -> int | None:
     """The node's value, if it is a small whole number."""
     value = ops.value_of(node)
     return int(value) if value is not None and value.is_integer() and abs(value) <= REACH else None
-
-
-def is_count_of(node: Node, dims: Sequence[Dim]) -> bool:
-    """Whether the node is the number of entries along these axes. A symbolic size is a sum of ones."""
-    product = product_of(node)
-    number = product.scale
-    found: Shape = ()
-    for factor, power in product.powers:
-        copies = factor.args[0] if factor.op is ops.sum_ and not factor.rank and power > 0 else None
-        if not copies or copies.op is not ops.broadcast or (each := ops.value_of(copies.args[0])) is None:
-            return False
-        number, found = number * each**power, found + copies.shape * power
-    free, fixed = [dim for dim in dims if isinstance(dim, str)], [dim for dim in dims if isinstance(dim, int)]
-    number *= math.prod(dim for dim in found if isinstance(dim, int))
-    return sorted(dim for dim in found if isinstance(dim, str)) == sorted(free) and number == math.prod(fixed)
 
 
 def added(terms: Iterable[Product | Node]) -> Node:

@@ -46,13 +46,9 @@ def _second_moments(terms: tuple[Product, ...]) -> Iterator[tuple[int, float, li
             yield index, term.scale * product_of(summed[0]).scale, pair, summed[1]
 
 
-def _is_free_count(x: Node) -> bool:
-    return x.op is ops.sum_ and not x.rank and beneath_layout(x.args[0])[0].op is ops.const
-
-
 def _apart_from_counts(term: Product) -> tuple[Product, Product]:
     """A free length is a factor where a fixed one is part of the scale."""
-    counts = [(x, power) for x, power in term.powers if _is_free_count(x)]
+    counts = [(x, power) for x, power in term.powers if ops.counted(x)]
     rest = tuple(each for each in term.powers if each not in counts)
     return Product(term.dtype, term.scale, rest), Product(term.dtype, 1.0, tuple(counts))
 
@@ -96,8 +92,10 @@ def centre_moments(node: Node) -> Node | None:
 def _mean_along(term: Product, like: Node) -> tuple[Node, int] | None:
     """(x, axis), if the term is the mean of x along an axis, laid out to broadcast against `like`."""
     found = term.multiple_of and reduced_from(term.multiple_of, like.shape)
-    length = found and like.shape[found[1]]
-    return found or None if isinstance(length, int) and _close(term.scale * length, 1) else None
+    if not found:
+        return None
+    length = like.shape[found[1]]
+    return found if isinstance(length, int) and _close(term.scale * length, 1) else None
 
 
 def _variance_offset(variance: Node, centred: Node, axis: int) -> float | None:

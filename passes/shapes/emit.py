@@ -15,7 +15,7 @@ from mxjit.passes.shapes.arrays import along, array_op, filled, reduced
 from mxjit.passes.shapes.entries import Entries, as_number, linear, read_at
 from mxjit.passes.shapes.layers import LAYERS
 from mxjit.passes.shapes.linear import Linear
-from mxjit.passes.shapes.lookups import lookups_by_input, symbol_behind
+from mxjit.passes.shapes.lookups import as_given, lookups_by_input, symbol_behind
 from mxjit.passes.shapes.sizes import SizeConstraints
 from mxjit.passes.shapes.training import Training
 from mxjit.passes.shapes.values import Value, counter, elementwise, joint_extents, spread, sum_of_product
@@ -259,9 +259,9 @@ class Emitter(Entries):
 
 def _call(node: Node, args: Sequence[Value], shape: Shape, stream: int) -> Value:
     extents = joint_extents(args)
-    operands = (spread(arg, extents).node for arg in args)
+    operands = (as_given(spread(arg, extents).node) for arg in args)
     attrs = {"function": node.attrs["function"], "shape": (*extents.values(), *shape), "lead": len(extents)}
-    return Value(ops.call(*operands, **attrs, stream=stream), tuple(extents))
+    return Value(ops.call(*operands, **attrs, stream=stream, dtype="f64"), tuple(extents))
 
 
 def _factors(product: Node, limit: int = 32) -> list[Node]:

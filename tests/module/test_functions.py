@@ -109,3 +109,8 @@ def test_an_export_says_that_it_cannot_hold_one(tmp_path, name):
 def test_one_that_works_in_place_spoils_nothing():
     model, x = mxjit.compile("y = x + F(x)", functions={"F": nn.ReLU(inplace=True)}), X.clone()
     assert_close((model(x), x), (X + X.relu(), X))
+
+
+def test_an_input_that_numbers_rows_reaches_it_as_integers():
+    model = mxjit.compile("y = Enc(x) + E[x]", functions={"Enc": nn.Embedding(9, 4)}, shapes={"E": (9, 4)})
+    assert_close(model(x := torch.tensor([[1, 8, 0]])), model.Enc(x) + model.E[x])

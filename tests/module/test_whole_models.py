@@ -261,3 +261,21 @@ def test_a_written_cross_entropy_in_half_precision():
     model = mxjit.compile("p = σ(w x); y = -x log p - (1 - x) log(1 - p)").bfloat16()
     x = torch.tensor([0.0, 0.25, 1.0]).bfloat16()
     assert_close(model(x), F.binary_cross_entropy_with_logits(model.w * x, x, reduction="none"))
+
+
+def test_computed_positions_are_exact_in_half_precision():
+    model, x = mxjit.compile("k = x + 1; y = A[k] + 2 x", shapes={"A": (800,)}, inputs=["x"]).bfloat16(), [301, 515]
+    assert_close(model(x), model.A[[302, 516]] + 2 * torch.tensor(x).bfloat16())
+
+
+@pytest.mark.parametrize(
+    "formula", ["y = softmax(W mean(E[x]))", "y = σ(w·GRU(E[x]))", "y = Transformer(E[x])", "y = E[x] + P"]
+)
+def test_a_table_does_not_say_how_many_axes_its_index_has(formula):
+    inferred, stated = (built(formula, shapes={"E": (9, 4), **x}, hidden=8) for x in ({}, {"x": (5,)}))
+    assert_close(inferred(tokens(3, 5)), stated(tokens(3, 5)))
+
+
+def test_a_module_needs_an_input():
+    with pytest.raises(mxjit.Error, match="input"):
+        mxjit.compile("q = [1, 2]", inputs=[])

@@ -63,7 +63,7 @@ def obstacle(graph: Graph) -> str | None:
 def build(graph: Graph, wanted: Collection[str], blocking: Blocking, target: Target, host: Array) -> Kernels:
     """For a graph without an `obstacle`, the gradients of these inputs, and a blocking that its `Costs` chose."""
     builder, names = _Builder(graph, blocking, target, host), list(graph.outputs)
-    seeded = [index for index, name in enumerate(names) if name not in graph.updates]
+    seeded = [index for index, name in enumerate(names) if name in graph.results]
     if blocking.is_whole:
         graph = with_live_totals(graph)
     passes = split_passes(graph, [names[index] for index in seeded], wanted) if wanted else None

@@ -51,8 +51,7 @@ class ExportedModel:
     @property
     def outputs(self) -> dict[str, Node]:
         """The results, without the next values of the statistics."""
-        graph = self.program.graph
-        return {name: node for name, node in graph.outputs.items() if name not in graph.updates}
+        return self.program.graph.results
 
     @property
     def lengths(self) -> dict[str, tuple[str, int]]:

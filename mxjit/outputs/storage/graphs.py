@@ -111,7 +111,7 @@ def _check_inputs(graph: Graph, place: Place) -> None:
 
 
 def _check_outputs(graph: Graph, place: Place, first: str) -> None:
-    results = [(name, node.dtype) for name, node in graph.outputs.items() if name not in graph.updates]
+    results = [(name, node.dtype) for name, node in graph.results.items()]
     wanted = [first, *(reserved.result(n) for n in range(2, len(results) + 1) if first == reserved.RESULT)]
     has_results = results == [(name, "f64") for name in wanted] and next(iter(graph.outputs)) == first
     place.require(has_results, f"IR with one f64 {first} first, and then only further results and statistics")

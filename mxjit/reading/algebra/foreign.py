@@ -10,7 +10,9 @@ from mxjit.ir.errors import ShapeError
 from mxjit.ir.graph import Graph, walk
 from mxjit.ir.node import Node
 from mxjit.ir.types import Shape, Type
+from mxjit.passes.rewrite import beneath_layout
 from mxjit.passes.shapes import Inference
+from mxjit.passes.shapes.lookups import as_given, lookups_by_input
 
 # From a function's name and the types of one sample's operands to the shape of its result.
 Probe: TypeAlias = Callable[[str, Sequence[Type]], Shape]
@@ -31,7 +33,7 @@ def function_shapes(
                 Graph(tuple(graph.named_inputs("data").values()), {}, graph.names).returning(operands), shapes
             )
             shapes[call.attrs["function"]] = probe(
-                call.attrs["function"], _types(inference, list(inference.core.outputs.values()))
+                call.attrs["function"], _types(inference, list(inference.core.outputs.values()), graph)
             )
     return shapes
 
@@ -39,11 +41,13 @@ def function_shapes(
 def check_calls(inference: Inference, probe: Probe) -> None:
     for call in (node for node in inference.core.nodes if node.op is notation.call):
         name, wanted = call.attrs["function"], inference.found.shape(call)
-        if (shape := tuple(probe(name, _types(inference, call.args)))) != wanted:
+        if (shape := tuple(probe(name, _types(inference, call.args, inference.core)))) != wanted:
             help = "a function gives one shape in all of its calls, and within a recurrence that of its first operand"
             raise ShapeError(f"{name} gives the shape {shape} here, but {wanted} is needed", at=call.span, help=help)
 
 
-def _types(inference: Inference, operands: Sequence[Node]) -> list[Type]:
-    values = (inference.found.values[each] for each in operands)
-    return [Type("f64", value.shape) for value in values]
+def _types(inference: Inference, operands: Sequence[Node], whole: Graph) -> list[Type]:
+    """An input is given as integers if the `whole` formula looks it up."""
+    values, integers = [inference.found.values[each] for each in operands], lookups_by_input(whole)
+    names = [beneath_layout(as_given(value.node))[0].attrs.get("name") for value in values]
+    return [Type("i64" if name in integers else "f64", value.shape) for name, value in zip(names, values, strict=True)]

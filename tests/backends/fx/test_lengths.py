@@ -50,7 +50,7 @@ EXAMPLES = {
     "regrouping": [ops.reshaped(X, (N, "T", 2, 2)), ops.contract(X, OTHER, spec="nik,mjk->nimj")],
     "first rows": [X + ops.strided(symbol("P", 9, 4), 0, 0, "T")],
     "shifts": [ops.strided(X, 1, start, "T", fill=2.0) for start in (-2, 1)],
-    "last step": [ops.take(X, ops.broadcast_to(ops.as_integers(ops.count_of(["T"], "f64") - 1), (N,)), shared=1)],
+    "last step": [ops.take(X, ops.broadcast_to(ops.cast(ops.count_of(["T"], "f64") - 1, dtype="i64"), (N,)), shared=1)],
     "overlap": [ops.overlap(X, **STEPS, length="T", start=-1)],
     "scan": running(X),
     "scan without sequences": [counting()],

@@ -156,7 +156,7 @@ def test_what_kernels_cannot_take_is_named():
     assert obstacle(forward_graph(models.residual(), "f32")) is None
     assert "length" in obstacle(forward_graph(graph_of(ops.total(data("x", "T"))), "f32"))
     assert "function" in obstacle(
-        forward_graph(graph_of(ops.call(x, function="f", shape=(3,), lead=0, stream=0)), "f32")
+        forward_graph(graph_of(ops.call(x, function="f", shape=(3,), lead=0, stream=0, dtype="f64")), "f32")
     )
     assert "floats" in obstacle(forward_graph(graph_of(ops.lt(x, 0.0)), "f32"))
 

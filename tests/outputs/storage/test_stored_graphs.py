@@ -50,7 +50,7 @@ def test_what_the_front_end_makes_comes_back(field, graph):
 
 
 HARMFUL = {
-    "function of your own": graph_of(ops.call(X, function="Encoder", shape=(3,), lead=0, stream=0)),
+    "function of your own": graph_of(ops.call(X, function="Encoder", shape=(3,), lead=0, stream=0, dtype="f64")),
     "typed IR": graph_of(library.gelu_tanh(X)),
     "such as 'row.key'": graph_of(ops.take(TABLE, declared(reserved.ROW_KEY, "data", dtype="i64"), shared=0)),
     "such as 'ids'": graph_of(ops.take(TABLE, declared("ids", "param", dtype="i64"), shared=0)),

@@ -69,7 +69,7 @@ class Expressions:
         if node.op is ops.const:
             return _number(node)
         if is_number(node):
-            factors = list(map(self.size, _counted(node)))
+            factors = list(map(self.size, ops.counted(node)))
             return Code(" * ".join(factors), PRODUCT if factors[1:] else ATOM)
         if node.op is ops.select and self.variables.get(node.args[0]) == TRAINING:
             then, otherwise = (self._stretched(each, node) for each in node.args[1:])
@@ -121,7 +121,7 @@ class Expressions:
 
     def _infix(self, node: Node) -> Code:
         first = node.args[0]
-        if self.inlined(first, ops.sum_) and _is_mean(node):
+        if self.inlined(first, ops.sum_) and ops.mean_of(node):
             return Code(f"{self.atom(first.args[0])}.mean({_axes(first.attrs['axes'])})")
         left, right = self._operands(node.args)
         if node.op is ops.pow_:
@@ -233,31 +233,7 @@ def _number(node: Node) -> Code:
 
 def is_number(node: Node) -> bool:
     """A constant, or a count of entries along symbolic axes. Python has either without a tensor."""
-    return node.op is ops.const or bool(_counted(node))
-
-
-def _is_mean(node: Node) -> bool:
-    """Whether a sum is divided by the number of its terms."""
-    total, other = node.args
-    count = _factors([total.args[0].shape[axis] for axis in total.attrs["axes"]])
-    if node.op is ops.mul and is_fixed(count):
-        return count != [1] and ops.value_of(other) == 1 / int(count[0])
-    return node.op is ops.div and count != [1] and _counted(other) == count
-
-
-def _counted(node: Node) -> list[Dim]:
-    """The factors of a whole number, if the node is one that `ops.count_of` gives."""
-    ones = node.args[0] if node.op is ops.sum_ and not node.shape else None
-    is_filled = ones is not None and ones.op is ops.broadcast
-    each = ops.value_of(ones.args[0] if ones and is_filled else node)
-    if each is None or not (each.is_integer() and each > 0):
-        return []
-    return _factors([int(each), *(ones.shape if ones else ())])
-
-
-def _factors(dims: Sequence[Dim]) -> list[Dim]:
-    free, fixed = sorted(dim for dim in dims if isinstance(dim, str)), math.prod(d for d in dims if isinstance(d, int))
-    return [*free, *([fixed] if fixed != 1 or not free else [])]
+    return node.op is ops.const or bool(ops.counted(node))
 
 
 def _split_axis(whole: Shape, split: Shape) -> int | None:

@@ -48,7 +48,7 @@ def function_body(
     variables = {node: inputs[name] for name, node in graph.named_inputs().items() if name in inputs}
     block = _Block(graph, Expressions(variables, frame), names)
     block.write({})
-    results = [node for name, node in graph.outputs.items() if name not in graph.updates]
+    results = list(graph.results.values())
     if graph.updates:
         # Every value is computed before any statistic moves.
         moves = [f"{inputs[name]} = {block.variable(node)}.detach()" for name, node in graph.updates.items()]
