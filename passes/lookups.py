@@ -1,13 +1,22 @@
-"""Two other forms of a graph's look-ups: one that answers for new labels, and one without whole numbers."""
+"""Look-ups put into a graph, and two other forms of them: one for new labels, and one without whole numbers."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
 from mxjit.ir import ops
-from mxjit.ir.graph import Graph
+from mxjit.ir.graph import Graph, substitute
 from mxjit.ir.node import Node
 from mxjit.ir.types import Type
+
+
+def with_tables(sample: Graph, parameters: Collection[str], index: str, rows: int) -> Graph:
+    """The graph in which each of these parameters has a value for each of `rows` groups, and a new input picks one."""
+    group, own = ops.declare(index, "data", Type("i64")), sample.named_inputs()
+    tables = {own[name]: own[name].rebuilt((), type=Type("f64", (rows, *own[name].shape))) for name in parameters}
+    outputs = substitute(sample.outputs.values(), {node: ops.take(tables[node], group, shared=0) for node in tables})
+    inputs = (*(tables.get(node, node) for node in sample.inputs), group)
+    return Graph(inputs, dict(zip(sample.outputs, outputs, strict=True)))
 
 
 def with_mean_rows(sample: Graph, inputs: Collection[str]) -> Graph:

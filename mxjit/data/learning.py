@@ -20,12 +20,13 @@ from mxjit.data.samples import Samples
 from mxjit.data.sequences import longest
 from mxjit.data.store import in_parallel
 from mxjit.data.suspicions import doubt_left_out, doubt_numbers, doubt_serial_numbers, doubt_spellings
-from mxjit.data.table import Table
+from mxjit.data.table import Table, source_of
 from mxjit.ir.errors import DataError, doubt
 from mxjit.ir.types import Array
 from mxjit.portable.cells import listing, quoted
 from mxjit.portable.conventions import Conventions
 from mxjit.portable.dates import date_text
+from mxjit.portable.labels import label_order
 
 MOST_ENTRIES = 200_000
 ROWS_WORTH_THREADS = 200_000
@@ -44,6 +45,7 @@ def learn(samples: Samples, rows: Array, *, warn: bool = True) -> Preparation:
     report = dict.fromkeys(table.names, "not used")
     report |= dict.fromkeys(request.reserved, "not a feature: it weighs, groups or orders the rows")
     report |= dict(zip(request.sequence or (), ("the id of a sequence", "the order in a sequence"), strict=False))
+    report |= dict.fromkeys(_compared(samples), "compared with a label")
     parts = _features(samples, table_rows, report) if request.vector else []
     leaks = _leaks(samples, parts, rows)
     report |= {name: f"{report[name]}; it gives the target away" for name in leaks}
@@ -123,7 +125,7 @@ def _doubt_crowded_levels(table: Table, parts: list[Feature], groups: Sequence[A
 
 def _features(samples: Samples, rows: Array, report: dict[str, str]) -> list[Feature]:
     table, request = samples.table, samples.request
-    taken = {*request.targets, *request.inputs.values(), *request.reserved, *(request.sequence or ())}
+    taken = {*request.targets, *map(source_of, request.inputs.values()), *request.reserved, *(request.sequence or ())}
     names = [name for name in table.names if name not in taken] if request.features is None else list(request.features)
     names += [name for name in request.targets if request.window and name not in names]
 
@@ -200,7 +202,7 @@ def _leaks(samples: Samples, parts: list[Feature], rows: Array) -> list[str]:
 
 def _warn(samples: Samples, parts: list[Feature], leaks: list[str]) -> None:
     request, table = samples.request, samples.table
-    inputs = [*(part.column for part in parts), *request.inputs.values()]
+    inputs = [*(part.column for part in parts), *request.inputs.values(), *_compared(samples)]
     for column in map(
         table.column, dict.fromkeys([*inputs, *request.targets, *request.reserved, *(request.sequence or ())])
     ):
@@ -232,6 +234,12 @@ def _warn(samples: Samples, parts: list[Feature], leaks: list[str]) -> None:
 
 def _numeric_inputs(request: Request) -> list[str]:
     return [header for symbol, header in request.inputs.items() if symbol not in request.labelled]
+
+
+def _compared(samples: Samples) -> list[str]:
+    """The columns that the formula compares with a label."""
+    made = (header for header in samples.request.inputs.values() if header not in samples.table.columns)
+    return list(dict.fromkeys(map(source_of, made)))
 
 
 def _as_stated(request: Request, symbol: str, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -348,6 +356,8 @@ def _conventions(samples: Samples, parts: list[Feature]) -> Conventions:
     categories = [part.column for part in parts if isinstance(part, Category)]
     categories += request.targets if samples.target.classes else ()
     categories += (request.inputs[symbol] for symbol in request.labelled)
+    levels = {name: sorted(table.column(name).flat.labels.names, key=label_order) for name in _compared(samples)}
+    categories += levels
     style = table.column(table.names[0]).style
     return Conventions(
         headers=table.names,
@@ -357,6 +367,7 @@ def _conventions(samples: Samples, parts: list[Feature]) -> Conventions:
         renamed=table.renamed,
         missing=sorted(style.missing),
         case=style.case,
+        levels=levels or None,
         categories=[name for name in categories if table.column(name).holds == "text"],
         decimal=table.decimal or next((column.decimal for column in numbers), None),
         dates={c.name: c.date_order for c in written if c.holds == "date" and c.date_order},

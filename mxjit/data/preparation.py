@@ -21,7 +21,7 @@ from mxjit.data.request import Request
 from mxjit.data.samples import Samples, any_in_row, named_values, select
 from mxjit.data.sequences import check_time_steps, longest, sequences_of, series_of, windows
 from mxjit.data.store import allocate, in_parallel, memory_limit
-from mxjit.data.table import Table, checked
+from mxjit.data.table import Table, checked, source_of
 from mxjit.data.target import Target
 from mxjit.ir import reserved
 from mxjit.ir.errors import DataError, doubt
@@ -153,8 +153,8 @@ class Preparation:
 
     def read(self, source: Source, options: Mapping[str, object] | None = None, *, name: str | None = None) -> Table:
         """Read new data, with the training file's conventions where it does not show its own."""
-        if len(self._columns) == 1 and is_bare(source):
-            source = {self._columns[0]: source}
+        if len(needed := set(map(source_of, self._columns))) == 1 and is_bare(source):
+            source = {needed.pop(): source}
         elif isinstance(source, Mapping):
             symbols = {
                 symbol: header

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mxjit.data.column import Column
+from mxjit.data.indicators import indicator
 from mxjit.data.kinds import Kind, kind_of
 from mxjit.ir.errors import DataError, nearest
 from mxjit.ir.types import Array
 from mxjit.portable.cells import counted, find_header, find_trained, listing, odd_rows, quoted, without_units
 from mxjit.portable.conventions import Conventions, how_to
-from mxjit.portable.labels import Label, label_order
+from mxjit.portable.labels import Label, label_order, tested_label
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,6 +43,8 @@ class Table:
     renamed: list[str] = field(default_factory=list)
     # The labels that pandas had for the rows.
     index: pd.Index[Any] | None = None
+    # The columns such as `state == "treated"` that have been asked for.
+    _indicators: dict[str, Column] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -54,6 +57,8 @@ class Table:
         """The header that is `name`, or the only one that differs just in case, spaces, punctuation or a unit."""
         if name in self.columns:
             return name
+        if test := tested_label(name):
+            return self.find(test[0]) and name
         if self.trained is not None:  # a trained model must not take `mass (lb)` for `mass`
             return find_trained(name, self.columns, self.trained.headers)
         found = find_header(name, self.columns)
@@ -71,10 +76,15 @@ class Table:
 
     def column(self, name: str) -> Column:
         self.require([name])
-        return self.columns[self.find(name) or name]
+        if name in self.columns or not (test := tested_label(name)):
+            return self.columns[self.find(name) or name]
+        if name not in self._indicators:
+            known = (self.trained.levels or {}).get(test[0]) if self.trained else None
+            self._indicators[name] = indicator(name, self.column(test[0]), test[1], known)
+        return self._indicators[name]
 
     def require(self, names: Iterable[str]) -> None:
-        absent = [str(name) for name in names if self.find(str(name)) is None]
+        absent = list(dict.fromkeys(source_of(str(name)) for name in names if self.find(str(name)) is None))
         if absent:
             near = nearest(absent[0], set(self.columns) - set(self.trained.headers if self.trained else ()))
             hint = f"did you mean {quoted(near)}?" if near else f"its columns are {listing(self.columns, 20)}"
@@ -115,6 +125,11 @@ class Table:
 
     def preview(self, rows: int = 10) -> list[list[str]]:
         return [[column.cell(row) for column in self.columns.values()] for row in range(min(rows, len(self)))]
+
+
+def source_of(header: str) -> str:
+    """The file's own column behind a header."""
+    return (tested_label(header) or (header,))[0]
 
 
 def grouped(column: Column, codes: Array, rows: Array) -> dict[Label, Array]:

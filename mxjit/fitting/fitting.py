@@ -35,8 +35,6 @@ def fit_rows(task: Task, rows: Array, runtime: Runtime) -> FittedModel:
     """Fit on some of the task's usable samples, as if they were all that there is."""
     if task.options.shared is not None and task.options.by is None:
         raise OptionError("shared needs by, which names the groups", help="without by, every parameter is shared")
-    if task.options.shared is not None:
-        raise OptionError("shared is not available yet", help="give the other parameters a subscript, as in k[group]")
     if task.options.by is not None:
         return fit_groups(task, task.options.by, rows, runtime)
     split = task.split(rows)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mxjit.fitting.distributed import RankLostError
-from mxjit.fitting.prepared import prepare_groups
+from mxjit.fitting.exact.twins import distances, most_typical
+from mxjit.fitting.kinds import names
+from mxjit.fitting.prepared import Prepared, prepare_groups
 from mxjit.fitting.progress import doubt_some
 from mxjit.fitting.results import assembled, read_test, recipe_of, solved, tested
 from mxjit.fitting.runtime import Runtime
@@ -20,9 +23,12 @@ from mxjit.ir.types import Array
 from mxjit.model.family import Loss
 from mxjit.model.fitted import PARTS, FittedModel
 from mxjit.model.scores import Outcomes
+from mxjit.model.solution import flattened, unflattened
 from mxjit.portable.cells import counted
 
 MAX_GROUPS = 10_000
+# Parameters this near to the most typical group's have no twin that is much nearer.
+ALIKE = 0.05
 
 
 def fit_groups(task: Task, by: str, rows: Array, runtime: Runtime) -> FittedModel:
@@ -31,28 +37,28 @@ def fit_groups(task: Task, by: str, rows: Array, runtime: Runtime) -> FittedMode
     whole = RowSplit(*map(_joined, zip(*((s.training, s.validation, s.test) for s in splits.values()), strict=True)))
     prepared, of_groups = prepare_groups(task, whole.training, list(splits.values()))
     own = dict(zip(splits, of_groups, strict=True))
-    test, parts = read_test(prepared), {}
+    test = read_test(prepared)
     for label, split in splits.items():
         if lacking := own[label].labels_missing_from(split.training):
             raise DataError(
                 f"the groups share their labels, but {by} {label} has no training row with {lacking}",
                 help="fit each group's rows by themselves",
             )
-        try:
-            parts[label] = solved(own[label], split, runtime)
-        except KeyboardInterrupt:
-            if not parts:
-                raise
-            break
-        except (OptionError, RankLostError):
-            raise
-        except Error as error:
-            failures[label] = error
-        if label in parts and parts[label].stopped:
-            break
-    if not parts:
-        raise failures[next(iter(splits))]
-    together = _together(by, task.loss, parts, failures)
+    if task.options.shared:
+        from mxjit.fitting.sharing import solved_together
+
+        joint, parts = solved_together(prepared, splits, runtime)
+        together = _together(by, task.loss, parts, failures)
+        account = [
+            f"one fit for all {len(parts):,} of {by}, sharing {', '.join(names(task.options.shared))}",
+            *joint.account,
+        ]
+        together = replace(joint, outcomes=together.outcomes, account=account, doubts=[*together.doubts, *joint.doubts])
+        task = replace(task, solver=joint.solution.solver) if joint.solution else task
+        prepared, own = replace(prepared, task=task), {label: replace(each, task=task) for label, each in own.items()}
+    else:
+        parts = _solved_apart(own, splits, runtime, failures)
+        together = _together(by, task.loss, parts, failures)
     if left := len(splits.keys() - parts.keys() - failures.keys()):
         unfitted = f"The run was stopped with {counted(left, 'group')} still to fit."
         together = replace(together, doubts=[unfitted, *together.doubts], stopped=True)
@@ -66,6 +72,57 @@ def fit_groups(task: Task, by: str, rows: Array, runtime: Runtime) -> FittedMode
     }
     header = task.samples.table.column(by).name
     return tested(replace(assembled(prepared, whole, together, recipe), by=header, groups=groups), task, whole, test)
+
+
+def _solved_apart(
+    own: Mapping[Any, Prepared], splits: Mapping[Any, RowSplit], runtime: Runtime, failures: dict[Any, Error]
+) -> dict[Any, Trained]:
+    """The groups that have a fit. The others join `failures`, unless the run was stopped before them."""
+    parts: dict[Any, Trained] = {}
+    try:
+        for label, split in splits.items():
+            try:
+                parts[label] = solved(own[label], split, runtime)
+            except (OptionError, RankLostError):
+                raise
+            except Error as error:
+                failures[label] = error
+            if label in parts and parts[label].stopped:
+                return parts
+        for label, params in _nearer_twins(own, splits, parts):
+            task = own[label].task
+            started = replace(own[label], task=replace(task, options=replace(task.options, init=params)))
+            parts[label] = solved(started, splits[label], runtime)
+            if parts[label].stopped:
+                break
+    except KeyboardInterrupt:
+        if not parts:
+            raise
+    if not parts:
+        raise failures[next(iter(splits))]
+    return parts
+
+
+def _nearer_twins(
+    own: Mapping[Any, Prepared], splits: Mapping[Any, RowSplit], parts: Mapping[Any, Trained]
+) -> Iterator[tuple[Any, Mapping[str, Array]]]:
+    """Other parameters for a group, where they give the very same curve and are more like those of the rest."""
+    solutions = {label: each.solution for label, each in parts.items() if each.solution and each.solution.converged}
+    solutions = {label: each for label, each in solutions.items() if each.solver not in ("lstsq", "lbfgs")}
+    if len(solutions) < 2:
+        return
+    from mxjit.fitting.solving import twin_near
+
+    typical = most_typical(np.stack([each.values for each in solutions.values()]))
+    for label, solution in solutions.items():
+        start = unflattened(typical, own[label].program.shapes("param"))
+        if (
+            distance := distances(solution.values, typical)
+        ) > ALIKE and "not determined" not in solution.remarks.values():
+            with suppress(Error):
+                twin = twin_near(own[label], splits[label].training, solution, start)
+                if twin is not None and distances(flattened(twin), typical) < distance - 1e-3:
+                    yield label, twin
 
 
 def _group_splits(task: Task, by: str, rows: Array) -> tuple[dict[Any, RowSplit], dict[Any, Error]]:

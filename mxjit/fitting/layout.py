@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -11,6 +13,7 @@ from mxjit.data import Samples
 from mxjit.data.lookups import Lookup
 from mxjit.data.request import Numbering, Request
 from mxjit.data.samples import named_values
+from mxjit.fitting.options import FitOptions
 from mxjit.ir import reserved
 from mxjit.ir.errors import DataError
 from mxjit.ir.graph import Graph
@@ -21,17 +24,23 @@ from mxjit.passes.objective import head_of
 from mxjit.portable.cells import quoted
 from mxjit.reading import Reading
 
-# A table of the sketch has this many rows, unless the formula itself sizes it.
-SKETCHED_ROWS = 53
+
+def sketched_rows(formula: str, options: FitOptions) -> int:
+    """The rows of a sketch's tables, unless the formula sizes them: a number that neither it nor an option has."""
+    constants = [
+        (np.shape(value), value if np.isscalar(value) else None) for value in (options.constants or {}).values()
+    ]
+    given = set(re.findall("[0-9]+", f"{formula} {options.shapes} {constants}"))
+    return next(rows for rows in itertools.count(53, 2) if str(rows) not in given)
 
 
-def laid_out(reading: Reading, samples: Samples, sketch: Graph) -> Request:
+def laid_out(reading: Reading, samples: Samples, sketch: Graph, open_rows: int) -> Request:
     """The samples' request, with the inputs that share tables, the axes of images, and whether the target has steps."""
     request, slid = samples.request, slid_axes(sketch)
     slid |= {(symbol, 0) for symbol in request.masked}
     return replace(
         request,
-        lookups=_numberings(samples, sketch),
+        lookups=_numberings(samples, sketch, open_rows),
         stepwise=request.stepwise and _has_steps(reading, samples, sketch),
         slid={name: tuple(sorted(axis for own, axis in slid if own == name)) for name in reading.input_names},
     )
@@ -51,7 +60,7 @@ def _has_steps(reading: Reading, samples: Samples, sketch: Graph) -> bool:
     return result[:1] == y.shape[1:2] and result[:1] in lengths and (has_classes or not samples.known.all())
 
 
-def _numberings(samples: Samples, sketch: Graph) -> tuple[Numbering, ...]:
+def _numberings(samples: Samples, sketch: Graph, open_rows: int) -> tuple[Numbering, ...]:
     whole = [name for name, node in sketch.named_inputs("data").items() if node.dtype == "i64"]
     if samples.request.vector in whole:
         raise DataError(f"{samples.request.vector} holds whole numbers, so it must name a column", help="use columns")
@@ -62,7 +71,7 @@ def _numberings(samples: Samples, sketch: Graph) -> tuple[Numbering, ...]:
     params, numberings = sketch.named_inputs("param"), []
     for symbols in _sharing(whole, axes):
         own = {axis for axis, inputs in axes.items() if inputs.intersection(symbols)}
-        sizes = {limits.get(symbol, SKETCHED_ROWS) for symbol in symbols} - {SKETCHED_ROWS}
+        sizes = {limits.get(symbol, open_rows) for symbol in symbols} - {open_rows}
         if any(isinstance(size, str) for size in sizes):
             raise DataError(f"{symbols[0]} numbers the steps of a sequence, which fit cannot check")
         rows = min(map(int, sizes), default=None)

@@ -12,7 +12,7 @@ from mxjit.data import Preparation, Request, Samples
 from mxjit.data.learning import changes_in_sequences, learn_lookups
 from mxjit.data.lookups import Lookup
 from mxjit.fitting.heads import Shapes, settled_target, sketched, specialized
-from mxjit.fitting.layout import SKETCHED_ROWS, laid_out
+from mxjit.fitting.layout import laid_out, sketched_rows
 from mxjit.fitting.memo import Memo
 from mxjit.fitting.options import FitOptions
 from mxjit.ir import reserved
@@ -95,10 +95,13 @@ def _drafted(
     reading: Reading, samples: Samples, masked: tuple[str, ...], loss: Loss | None, options: FitOptions, compiled: Memo
 ) -> tuple[Samples, Head | None, Program]:
     samples = replace(samples, request=replace(samples.request, masked=masked))
-    shapes, tables = _glanced_shapes(reading, samples), dict.fromkeys(samples.request.labelled, SKETCHED_ROWS)
+    open_rows = sketched_rows(reading.formula, options)
+    shapes, tables = _glanced_shapes(reading, samples), dict.fromkeys(samples.request.labelled, open_rows)
     sizes = Sizes.of(shapes, tables, samples.request)
     sketch = sketched(reading, dict(sizes.shapes), dict(sizes.levels), options)
-    samples, head = settled_target(reading, samples, laid_out(reading, samples, sketch), sketch, loss, options)
+    samples, head = settled_target(
+        reading, samples, laid_out(reading, samples, sketch, open_rows), sketch, loss, options
+    )
     rows = samples.sequences.rows_of(samples.rows) if samples.sequences and tables else samples.rows
     sizes = Sizes.of(shapes, _rows_of(learn_lookups(samples, rows)), samples.request)
     return samples, head, _programs(reading, sizes, samples, head, options, compiled).trained

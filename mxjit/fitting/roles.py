@@ -12,6 +12,7 @@ from mxjit import data
 from mxjit.data import Request, Samples, Table
 from mxjit.data.lags import lags_among
 from mxjit.data.request import Numbering
+from mxjit.fitting.factors import groups_and_measurements
 from mxjit.fitting.kinds import names
 from mxjit.fitting.losses import is_objective
 from mxjit.fitting.options import FitOptions
@@ -35,6 +36,9 @@ def read_formula(formula: str, table: Table | None, options: FitOptions) -> Read
     given |= {"headers": table.names, "aliases": table.aliases(formula), "target": target}
     given["labels"] = [name for name, column in table.columns.items() if column.holds == "text"]
     given["series"] = [name for name, column in table.columns.items() if not (column.shape or options.sequence)]
+    mapped = {name: found for name, header in (options.columns or {}).items() if (found := table.find(str(header)))}
+    symbols = {name: name for name in table.names} | given["aliases"] | mapped
+    given["levels"], given["measured"] = groups_and_measurements(formula, table, symbols)
     reading = read(formula, **given) if options.sequence is None else _read_with_steps(formula, table, given)
     if lone := _lone_lookups(reading, table, options):
         reading = read(formula, **{**given, "columns": {**lone, **(given["columns"] or {})}})

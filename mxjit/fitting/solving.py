@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,8 @@ from mxjit.portable.cells import quoted
 from mxjit.portable.indices import spread
 
 FOLDS = 5
+# As a share of its range.
+SAME_CURVE = 1e-6
 FEWEST_TO_CROSS_VALIDATE = 20
 # The most rows × entries² at which five more fits take no more than about a second.
 CHEAP_WORK = {"lstsq": 3e8, "lbfgs": 5e7, "lm": 2e6}
@@ -83,6 +86,16 @@ def problem_on(prepared: Prepared, rows: Array) -> Problem:
     return _observations(prepared, _problem(prepared, rows), rows)
 
 
+def twin_near(
+    prepared: Prepared, rows: Array, solution: Solution, params: Mapping[str, Array]
+) -> Mapping[str, Array] | None:
+    """The optimum that a descent from `params` reaches, if it predicts these rows as the solution does."""
+    problem = problem_on(prepared, rows)
+    twin = exact.refit(problem, replace(solution, params=params))
+    own, other = (exact.predict(problem.program, each, problem.inputs) for each in (solution.params, twin))
+    return twin if np.abs(other - own).max() <= SAME_CURVE * np.ptp(own) else None
+
+
 def _problem(prepared: Prepared, rows: Array) -> Problem:
     """Over all samples, to be cut down to rows."""
     task, vector = prepared.task, prepared.preparation.request.vector
@@ -120,6 +133,21 @@ def _outcomes(
     served = replace(problem, program=prepared.programs.served)
     results = exact.predict(served.program, params, served.rows(rows).inputs)
     return observed.outcomes(rows, results, observed.baseline(training))
+
+
+def outcomes_by_group(
+    prepared: Prepared, params: Mapping[str, Array], splits: Mapping[Any, RowSplit], runtime: Runtime
+) -> dict[Any, dict[str, Outcomes]]:
+    """Each group's, of one model for all, beside its own baseline."""
+    observed, inputs = prepared.task.observed, {**prepared.inputs, **prepared.task.reading.constants}
+    results = exact.predict(prepared.programs.served, params, inputs)
+    return {
+        label: {
+            part: observed.outcomes(rows, results[rows], observed.baseline(split.training))
+            for part, rows in split.parts(runtime.tests_only).items()
+        }
+        for label, split in splits.items()
+    }
 
 
 def _should_cross_validate(prepared: Prepared, rows: Array, solution: Solution) -> bool:

@@ -14,6 +14,7 @@ from mxjit import data
 from mxjit.data import Preparation, Samples, Table
 from mxjit.fitting.exact import at_one_step, choose_solver, suits_rows
 from mxjit.fitting.kinds import names
+from mxjit.fitting.limits import check_constraints, with_written_bounds
 from mxjit.fitting.losses import is_objective, named_loss, settled_loss
 from mxjit.fitting.memo import Memo
 from mxjit.fitting.options import FitOptions
@@ -104,11 +105,13 @@ def pose(formula: str, table: Table, options: FitOptions) -> Task:
     if not reading.parameters:
         raise FormulaError("the formula has no parameter to fit", help="give it a coefficient, as in y = a x")
     options = with_past(reading, replace(options, init=_by_symbol(options.init), bounds=_by_symbol(options.bounds)))
+    options = with_written_bounds(reading, options)
     samples = with_weight(data.select(table, request_of(reading, table, options)), options.sample_weight)
     compiled = Memo()
     samples, head, draft = drafted(reading, samples, named, options, compiled)
     loss = settled_loss(named, options, samples, head, draft)
     solver, network = _solver(draft, loss, samples, options)
+    check_constraints(draft, solver)
     if solver in ("lstsq", "lbfgs"):
         samples = replace(samples, request=replace(samples.request, reference_level=True))
     observed = observe(samples, head, reading.transform, options.sample_weight, options.sigma)
@@ -155,5 +158,5 @@ def _solver(draft: Program, loss: Loss, samples: Samples, options: FitOptions) -
             f"the solver {options.solver} runs in NumPy, not on the {options.backend} back end",
             help="leave backend out, or use solver='adam'",
         )
-    is_exact = options.backend in ("auto", "eager") and program.objective is None and suits_rows(program, rows)
+    is_exact = options.backend in ("auto", "eager") and program.objective is None and suits_rows(program, loss, rows)
     return best if is_exact else "adam", best == "adam"

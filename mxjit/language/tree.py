@@ -236,6 +236,8 @@ class Formula(Node):
     described: tuple[Symbol, ...] = field(default=(), compare=False, repr=False)
     # The names after a closing `return π, v`.
     results: tuple[str, ...] = field(default=(), repr=False)
+    # Each coefficient that one of R's formulas implies, with the name of its term.
+    terms: tuple[tuple[str, str], ...] = field(default=(), compare=False, repr=False)
 
 
 Expr = (

@@ -119,9 +119,10 @@ class FittedModel:
 
     @property
     def levels(self) -> dict[str, list[Any]]:
-        """For each column that is looked up, its labels in the order of the table's rows."""
+        """For each column that is looked up or compared, its labels in the order of a table's rows."""
         inputs, lookups = self.preparation.request.inputs, self.preparation.lookups.items()
-        return {inputs[symbol]: list(each.levels or range(each.rows)) for symbol, each in lookups}
+        compared = {header: list(labels) for header, labels in (self.preparation.conventions.levels or {}).items()}
+        return compared | {inputs[symbol]: list(each.levels or range(each.rows)) for symbol, each in lookups}
 
     @property
     def stderr(self) -> dict[str, Array]:

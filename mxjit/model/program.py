@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from mxjit.ir.errors import OptionError
 from mxjit.ir.graph import Graph, Role
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.types import Type, concrete
+from mxjit.model.constraints import Constraint
 
 
 @dataclass(frozen=True)
@@ -61,14 +62,25 @@ class Program:
     objective: Graph | None = None
     # The most that a free length may be, where the formula reads so many rows of a table.
     longest: Mapping[str, int] = field(default_factory=dict)
+    constraints: tuple[Constraint, ...] = ()
+    # What R calls each coefficient that its formula implies.
+    terms: Mapping[str, str] = field(default_factory=dict)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"longest": {}} | state)  # which release 0.1.0 did not pickle
+        vars(self).update({"longest": {}, "terms": {}} | state)  # which release 0.1.0 did not pickle
 
     def explicit_text(self) -> str:
         if self.explicit is None:
             raise OptionError("this model was saved without its explicit text", help="compile its formula to get one")
         return str(self.explicit)
+
+    def rewritten(self, change: Callable[[Graph], Graph]) -> Program:
+        return replace(self, graph=change(self.graph), objective=self.objective and change(self.objective))
+
+    @property
+    def couplings(self) -> list[Constraint]:
+        """The constraints that are more than bounds."""
+        return [each for each in self.constraints if each.ends is None]
 
     def types(self, role: Role) -> dict[str, Type]:
         """The per-sample type of each of the formula's own symbols with this role."""

@@ -34,6 +34,7 @@ class Solution:
     # What each entry is called: `k`, `W[age]`, `W[setosa, age]`.
     entries: Sequence[str]
     # The entries' covariance is `root @ root.T`. Bands computed from the root keep their digits when that would not.
+    # That of a large table is one of SciPy's sparse arrays.
     root: Array
     # Degrees of freedom of Student's t for intervals; infinite where the noise level is known.
     dof: float
@@ -59,12 +60,12 @@ class Solution:
     @property
     def covariance(self) -> Array:
         known = np.where(np.isnan(flattened(self.stderr)), np.nan, 1.0)
-        return np.asarray(self.root @ self.root.T * np.outer(known, known))
+        return np.asarray(_dense(self.root @ self.root.T) * np.outer(known, known))
 
     @property
     def correlations(self) -> Array:
         with np.errstate(all="ignore"):
-            units = self.root / flattened(self.stderr)[:, None]
+            units = _dense(self.root) / flattened(self.stderr)[:, None]
         return np.asarray(np.clip(units @ units.T, -1, 1))
 
     @property
@@ -92,6 +93,10 @@ class Solution:
             name: (value - reach * self.stderr[name], value + reach * self.stderr[name])
             for name, value in self.params.items()
         }
+
+
+def _dense(matrix: Array) -> Array:
+    return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())
 
 
 def interval_reach(dof: float, level: float = 0.95) -> float:

@@ -46,6 +46,8 @@ class Conventions:
     units: dict[str, str] = field(default_factory=dict)
     # The `case` option. The first release stored none, and ignored case.
     case: str | None = None
+    # The labels of each column that the formula compares with one.
+    levels: dict[str, list[str | int | float]] | None = None
 
     @property
     def label_case(self) -> str:

@@ -95,6 +95,17 @@ def places_among(known: Sequence[Label], names: Sequence[Label], missing: Collec
     return np.array([*found, BLANK])
 
 
+def label_test(column: str, label: Label) -> str:
+    """The header of a column that is made from another: 1 where that has this label, and 0 where it has any other."""
+    return f'{column} == "{label}"'
+
+
+def tested_label(header: str) -> tuple[str, str] | None:
+    """The column and the label of a `label_test`."""
+    column, sign, rest = header.partition(' == "')
+    return (column, rest[:-1]) if sign and rest.endswith('"') else None
+
+
 def row_numbers(places: Array, count: int) -> Array:
     """From places among a table's `count` labels: NaN for a blank, and for a new label the row after the last."""
     return np.select([places == BLANK, places == UNKNOWN], [np.nan, count], places)

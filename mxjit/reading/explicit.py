@@ -7,16 +7,18 @@ from dataclasses import replace
 from typing import TypeVar
 
 from mxjit.data.lags import lags_among
-from mxjit.ir import notation, reserved
+from mxjit.ir import notation, ops, reserved
 from mxjit.ir.errors import FormulaError, OptionError, ShapeError, Span, doubt, suggestion
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import concrete
 from mxjit.language import core
 from mxjit.language.core.lowering import default_init
 from mxjit.language.core.statements import Definition, Loop
+from mxjit.model.constraints import Constraint
 from mxjit.model.program import Init, Transform
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.shapes import Hint, Inference, SizeConstraints, typed
+from mxjit.portable.labels import tested_label
 from mxjit.reading.algebra import Task
 from mxjit.reading.options import OpenShape, kept_value
 from mxjit.reading.reading import Input, Reading, Shapes
@@ -46,7 +48,7 @@ class ExplicitReading(Reading):
         if model.target and lowered.transform and results[0] == model.results[0]:
             self.result = model.target.symbol.name
             self.left_side = self.formula[model.target.forward.span.start : model.target.forward.span.end]
-            self.transform = Transform(self.left_side, *map(_of_one_number, lowered.transform))
+            self.transform = Transform(self.left_side, *map(_of_numbers, lowered.transform))
         given, symbols = self._options, self.graph.named_inputs
         self._options = options = replace(
             given,
@@ -65,6 +67,20 @@ class ExplicitReading(Reading):
             raise OptionError(f"the text calls your own function {name}", help=f"pass functions={{'{name}': …}}")
         self.target = options.target or self._column(self.result)
         self.inputs = self._inputs(list(order))
+        self.constraints = tuple(filter(None, map(self._constraint, lowered.constraints)))
+
+    def _constraint(self, stated: Constraint) -> Constraint | None:
+        """With the numbers of its constants, and None if that leaves no parameter."""
+        assert stated.span is not None
+        text, symbols = self.formula[stated.span.start : stated.span.end], stated.graph.named_inputs()
+        if not self._options.headers:
+            doubt(f"{text} has no effect outside a fit")
+            return None
+        if any(self.constants[name].ndim for name in symbols.keys() & self.constants.keys()):
+            raise FormulaError("a constant in a requirement must be one number", at=stated.span)
+        numbers = {symbols[name]: ops.number(float(self.constants[name])) for name in symbols if name in self.constants}
+        graph = stated.graph.rewrite(lambda node, _: numbers.get(node))
+        return replace(stated, text=text, graph=_of_numbers(graph)) if graph.inputs else None
 
     def warn_of_unused(self) -> None:
         for name in (
@@ -94,8 +110,8 @@ class ExplicitReading(Reading):
 
     def _column(self, name: str) -> str | None:
         headers, stated = self._options.headers, self._lowered.columns.get(name, name)
-        lagged = (stated for source, _ in lags_among([stated]).values() if source in self._options.series)
-        return self._options.columns.get(name) or headers.get(canonical_name(stated)) or next(lagged, None)
+        is_made = tested_label(stated) or any(each in self._options.series for each, _ in lags_among([stated]).values())
+        return self._options.columns.get(name) or headers.get(canonical_name(stated)) or (stated if is_made else None)
 
     def _inputs(self, names: Sequence[str]) -> tuple[Input, ...]:
         """The one input that finds no column stands for all features."""
@@ -147,5 +163,5 @@ def _by_symbol(option: str, given: Mapping[str, T], symbols: Sequence[str]) -> d
     return {spelt[name]: value for name, value in given.items()}
 
 
-def _of_one_number(function: Graph) -> Graph:
-    return typed(SizeConstraints(function, {"value": Hint(())})).typed
+def _of_numbers(function: Graph) -> Graph:
+    return typed(SizeConstraints(function, dict.fromkeys(function.named_inputs(), Hint(())))).typed

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -35,6 +35,9 @@ class Options:
     labels: frozenset[str] = frozenset()
     # The headers that have one value in each row, so that an earlier step of theirs is an earlier row.
     series: frozenset[str] = frozenset()
+    # The names of those that hold groups, with their labels if R's formula needs them; and of those that hold none.
+    levels: Mapping[str, Sequence[object]] | None = None
+    measured: frozenset[str] = frozenset()
     results: tuple[str, ...] = ()
     # The caller's own functions: the name that a formula's call has, and the caller's.
     functions: Mapping[str, str] = field(default_factory=dict)

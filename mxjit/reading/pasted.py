@@ -14,7 +14,9 @@ from mxjit.passes.shapes import Inference
 from mxjit.reading import syntax
 from mxjit.reading.algebra import Task, choose_inits, infer_shapes, known_shapes
 from mxjit.reading.meaning import layers, roles
+from mxjit.reading.meaning.constraints import constraints_of, without_equalities
 from mxjit.reading.meaning.inverses import is_log_odds
+from mxjit.reading.meaning.labels import with_label_tests
 from mxjit.reading.meaning.lowered import Lowered, lower
 from mxjit.reading.meaning.plan import by_rows, plan_formula
 from mxjit.reading.meaning.references import stem
@@ -32,11 +34,10 @@ class PastedReading(Reading):
     def _read(self) -> None:
         options = self._options
         with recording() as guesses:
-            self.parsed = syntax.parse(
-                self.formula, names=(*options.spellings, *options.results), functions=options.functions
-            )
-            options = self._note_wanted(self.parsed)
-            self._plan = plan_formula(self.parsed, options)
+            names = (*options.spellings, *options.results)
+            self.parsed = syntax.parse(self.formula, names, options.functions, options.levels)
+            formula, options = with_label_tests(self.parsed, self._note_wanted(self.parsed))
+            self._plan, self._columns = plan_formula(without_equalities(formula, options), options), options.columns
         # Each index of `y_{it}` may number the rows. In a table they all do; elsewhere, those that have no axis.
         self._within: list[Lowered] = []
         while True:
@@ -48,7 +49,9 @@ class PastedReading(Reading):
             self._plan, guesses = fewer, [*guesses, *of_rows]
         plan, self._lowered = self._plan, lower(self._plan, options, guesses)
         keep(*self._lowered.guesses)
-        quote_unread(self.parsed, plan, self._lowered.graph.named_inputs("param").keys())
+        parameters = self._lowered.graph.named_inputs("param").keys()
+        self.constraints = constraints_of(formula, plan, parameters, options) if options.headers else ()
+        quote_unread(formula, plan, parameters, {each.span for each in self.constraints})
         self.graph, self.transform = self._lowered.graph, transform_of(plan, options)
         roles.check_dots(self.graph, plan.uses, options)
         symbols = {*self.graph.named_inputs(), *plan.uses, *plan.definitions}
@@ -123,9 +126,9 @@ class PastedReading(Reading):
         return name in self._plan.definitions
 
     def _input(self, name: str) -> Input:
-        options, rank = self._options, self._lowered.least_ranks[name]
+        rank = self._lowered.least_ranks[name]
         features = {symbol: header for symbol, header in self._plan.headers.items() if header != self._plan.target}
-        column = options.columns.get(name) or features.get(name)
+        column = self._columns.get(name) or features.get(name)
         only_reader = len(self._plan.inputs) == 1 and (len(set(features.values())) == 1 or rank > 0)
         all_features = column is None and (name in FEATURES or only_reader)
         if LAST_STEP in self._plan.sizes and name in self._plan.result.arguments:

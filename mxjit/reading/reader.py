@@ -31,6 +31,8 @@ def read(
     headers: Sequence[str] = (),
     labels: Iterable[str] = (),
     series: Iterable[str] = (),
+    levels: Mapping[str, Sequence[object]] | None = None,
+    measured: Iterable[str] = (),
     aliases: Mapping[str, str] | None = None,
     target: str | None = None,
     strict: bool = False,
@@ -41,6 +43,7 @@ def read(
     """Read a formula. `headers` are the data's columns, the target's included; `columns` maps symbols to them.
 
     `labels` are those that hold text, and `series` those whose earlier steps are earlier rows.
+    `levels` has those that hold groups, with their labels if they may be R's factors; `measured` cannot be groups.
     `aliases` are other names for headers, which count as if the columns were called so, unless they name a function.
     With `strict`, any guess is an error. `functions` names the caller's own. A `loss` may use the formula's symbols.
     """
@@ -52,8 +55,11 @@ def read(
     known |= {header: header for header in headers}
     texts = set(labels)
     options = checked_options(inputs, shapes, constants, columns, known, target)
+    named, measured = {**options.headers, **options.columns}, set(measured)
     options = replace(
         options,
+        levels={name: levels[header] for name, header in named.items() if header in levels} if levels else None,
+        measured=frozenset(name for name, header in named.items() if header in measured),
         strict=strict,
         results=tuple(map(canonical_name, checked_names("results", results) or ())),
         functions={

@@ -16,6 +16,7 @@ from mxjit.ir.types import Array, Dim, free_length
 from mxjit.language import core, tree
 from mxjit.language.printers.printing import dump
 from mxjit.language.tree import Formula
+from mxjit.model.constraints import Constraint
 from mxjit.model.program import Deferred, Init, Program, Transform
 from mxjit.passes.objective import Head
 from mxjit.passes.pipeline import Pipeline
@@ -81,6 +82,8 @@ class Reading(ABC):
     open_head = False
     # The names of the results, if they are to be given as a tuple.
     results: tuple[str, ...] = ()
+    # What a fit must keep. A module cannot, so a reading without a table has none.
+    constraints: tuple[Constraint, ...] = ()
 
     def __init__(self, formula: str, options: Options) -> None:
         self.formula = formula
@@ -230,7 +233,10 @@ class Reading(ABC):
             self._objective.typed(inference) if self._objective else None,
             self.open_head and not head,
         )
-        return Program(self.formula, typed, inits, explanation, open_head, explicit, objective, inference.found.longest)
+        program = Program(
+            self.formula, typed, inits, explanation, open_head, explicit, objective, inference.found.longest
+        )
+        return replace(program, constraints=self.constraints, terms=dict(self.parsed.terms))
 
     @property
     def _outputs(self) -> list[str]:
@@ -262,7 +268,7 @@ class Reading(ABC):
     def _explicit(self, inference: Inference, inits: Mapping[str, Init]) -> str:
         columns = {each.name: each.column for each in self.inputs if each.column}
         transform = (self.result, self.transform.forward, self.transform.inverse) if self.transform else None
-        return core.explicit_text(inference, self._outputs, inits, self.constants, columns, transform)
+        return core.explicit_text(inference, self._outputs, inits, self.constants, columns, transform, self.constraints)
 
     def _allowed(self, guesses: Iterable[Guess]) -> tuple[Guess, ...]:
         found = ranked(guesses)

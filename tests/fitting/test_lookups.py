@@ -64,8 +64,8 @@ def test_columns_that_share_a_table_share_its_labels():
     strength = {"ants": 0.0, "bees": 1.0, "cats": 3.0, "dogs": 4.5}
     table = pd.DataFrame({"home": ["ants", "bees", "cats", "ants"], "away": ["bees", "cats", "dogs", "dogs"]})
     table["y"] = table["home"].map(strength) - table["away"].map(strength)
-    with pytest.warns(UserWarning):
-        fit = quick_fit("y = s[home] - s[away]", table)
+    fit = quick_fit("y = s[home] - s[away]", table)
+    np.testing.assert_allclose(fit.params["s"], list(strength.values()))
     assert fit.levels == {"home": list(strength), "away": list(strength)}
     np.testing.assert_allclose(fit.predict({"home": "dogs", "away": "bees"}), 3.5)
 

@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from mxjit.fitting.exact.problem import Problem
 from mxjit.ir.errors import OptionError, suggestion
 from mxjit.ir.types import Array
 from mxjit.model.program import Program
-from mxjit.model.solution import flattened
+from mxjit.model.solution import flattened, unflattened
+
+
+class Ends(NamedTuple):
+    """A parameter's bounds that need no check. Where the two are equal, the entry is held."""
+
+    low: Array
+    high: Array
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,10 @@ class Box:
     @property
     def bounded(self) -> Array:
         return np.asarray(np.isfinite(self.low) | np.isfinite(self.high))
+
+    @property
+    def held(self) -> Array:
+        return np.asarray(self.low == self.high)
 
     def clip(self, theta: Array) -> Array:
         return np.asarray(np.clip(theta, self.low, self.high))
@@ -50,7 +62,18 @@ def box_of(program: Program, bounds: Mapping[str, Any] | None) -> Box:
     return Box(*(flattened({name: pair[side] for name, pair in ends.items()}) for side in (0, 1)))
 
 
+def holding(problem: Problem, values: Mapping[int, float]) -> Problem:
+    """The problem with some entries, given by their numbers, held at these values."""
+    box, shapes = box_of(problem.program, problem.bounds), problem.program.shapes("param")
+    box.low[list(values)] = box.high[list(values)] = list(values.values())
+    lows, highs = unflattened(box.low, shapes), unflattened(box.high, shapes)
+    limited = (name for name in shapes if Box(lows[name], highs[name]).bounded.any())
+    return replace(problem, bounds={name: Ends(lows[name], highs[name]) for name in limited})
+
+
 def _ends(name: str, pair: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    if isinstance(pair, Ends):
+        return pair
     try:
         low, high = (
             np.broadcast_to(np.asarray(open_end if end is None else end, np.float64), shape)

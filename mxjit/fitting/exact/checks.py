@@ -19,6 +19,7 @@ def start_of(problem: Problem, box: Box) -> Array:
     values = initial_values(problem.program, problem.seed, problem.init)
     given = problem.init if isinstance(problem.init, Mapping) else {}
     start = flattened({name: value if name in given else value * np.nan for name, value in values.items()})
+    start[box.held] = np.nan
     for index in np.flatnonzero((start < box.low) | (start > box.high)):
         raise OptionError(
             f"the starting value of {entry_names(problem)[index]}, {start[index]:g}, is outside its bounds"

@@ -20,6 +20,7 @@ from mxjit.model.program import Program
 from mxjit.model.solution import Solver
 from mxjit.passes.analysis.linearity import is_affine
 from mxjit.passes.analysis.scalars import obstacle_to_unrolling
+from mxjit.passes.analysis.tables import OneGroup, one_group
 from mxjit.passes.objective import Link, before_link
 
 SOLVERS: tuple[Solver, ...] = get_args(Solver)
@@ -41,6 +42,9 @@ STEP = "row.step"
 
 def choose_solver(program: Program, loss: Loss, asked: str = "auto") -> Solver:
     """The best solver, or the one asked for if it can do the job."""
+    if asked in ("auto", "lstsq", "lm") and (form := large_table(program, loss)):
+        for_one = choose_solver(replace(program, graph=form.graph), loss, asked)
+        return "lm" if for_one == "lbfgs" else for_one
     if asked == "auto":
         exact: tuple[Solver, ...] = ("lbfgs",) if _is_network(program) else ("lstsq", "lbfgs", "lm")
         return next((solver for solver in exact if not _obstacle(program, loss, solver)), "adam")
@@ -55,9 +59,21 @@ def choose_solver(program: Program, loss: Loss, asked: str = "auto") -> Solver:
     return solver
 
 
-def suits_rows(program: Program, rows: int) -> bool:
+def large_table(program: Program, loss: Loss) -> OneGroup | None:
+    """The formula of one group, if the groups are many and `lstsq` or `lm` can take them block by block."""
+    form, family = one_group(program.graph), loss.family
+    if form is None or form.table_entries <= MAX_CURVE_ENTRIES or program.objective is not None:
+        return None
+    if size_of(program.result_shape) > 1 or not (family.is_least_squares or family.variance):
+        return None
+    # Rows of several numbers are an embedding, unless the formula is a regression in them.
+    has_vectors = any(form.graph.named_inputs()[name].shape for name in form.tables)
+    return None if has_vectors and not _is_linear(linear_predictor(form.graph, family.link) or form.graph) else form
+
+
+def suits_rows(program: Program, loss: Loss, rows: int) -> bool:
     """Whether an exact solver can afford the formula's look-ups on this many rows."""
-    nodes = list(runs(program.graph))
+    nodes = list(runs((large_table(program, loss) or program).graph))
     tables = sum(times * size_of(node.args[0].shape) for node, times in nodes if node.op is ops.take)
     steps = sum(times for _, times in nodes) if STEP in program.graph.named_inputs() else 0
     return rows * (tables + steps) <= MAX_WRITTEN_OUT

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from mxjit.fitting.exact.bounds import Box
-from mxjit.fitting.exact.linalg import lengths, triangle
+from mxjit.fitting.exact.linalg import lengths, root_lengths, triangle
 from mxjit.fitting.exact.misfit import Misfit
 from mxjit.fitting.exact.model import Model
 from mxjit.fitting.exact.problem import Problem, entry_names
@@ -65,12 +65,13 @@ def conclude(problem: Problem, model: Model, box: Box, solver: Solver, ending: E
             deviation = metrics.get("residual_sd", math.nan)
             root, noise = root * deviation, deviation / math.sqrt(misfit.weights.mean())
 
-    held: list[int] = np.flatnonzero(box.touches(ending.theta)).tolist()
+    held: list[int] = np.flatnonzero(box.touches(ending.theta) & ~box.held).tolist()
     tangled = set(ending.repeats)
     if solver == "lm":  # a regression without its collinear columns is still a model, whose errors mean something
         tangled.update(*ending.repeats.values())
     remarks = {**dict.fromkeys(tangled, "not determined"), **ending.remarks, **dict.fromkeys(held, "on a bound")}
-    stderr = lengths(root)
+    remarks |= dict.fromkeys(np.flatnonzero(box.held).tolist(), "reference")
+    stderr = root_lengths(root)
     stderr[list(remarks)] = np.nan
 
     notes = [*ending.notes, *_repeat_notes(ending.repeats, names, solver)]

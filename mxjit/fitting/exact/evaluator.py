@@ -51,7 +51,12 @@ def rows_of(values: Values, chosen: Array | slice) -> Values:
         return value[..., chosen] if isinstance(chosen, slice) else value.take(chosen, -1)
 
     inputs = ((node, value) for node, value in values.items() if node.op is ops.input_)
-    return {node: taken(value) if node.attrs["role"] == "data" else value for node, value in inputs}
+    # A group's own parameters change from row to row too.
+    return {node: taken(value) if _is_by_row(node, value) else value for node, value in inputs}
+
+
+def _is_by_row(node: Node, value: Array) -> bool:
+    return node.attrs["role"] == "data" or np.shape(value)[-1:] > (1,)
 
 
 @lru_cache(maxsize=256)

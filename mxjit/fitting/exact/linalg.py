@@ -101,10 +101,19 @@ def lengths(rows: Array) -> Array:
     return np.asarray(peak[..., 0] * np.sqrt(np.einsum("...i,...i->...", units, units)))
 
 
+def root_lengths(root: Array) -> Array:
+    """The standard errors that a root of the covariance gives. That of a large table is sparse."""
+    return lengths(root) if isinstance(root, np.ndarray) else np.sqrt((root**2).sum(axis=1))
+
+
 def bounded_solve(matrix: Array, right: Array, low: Array, high: Array) -> Array:
     """The least-squares solution within bounds. An entry that a bound holds back equals it exactly."""
     from scipy.optimize import lsq_linear
 
+    if (held := low == high).any():
+        values, right = np.where(held, low, 0), right - matrix[:, held] @ low[held]
+        values[~held] = bounded_solve(matrix[:, ~held], right, low[~held], high[~held]) if not held.all() else []
+        return values
     scale = lengths(matrix.T) / (float(lengths(right)) or 1)
     scale = np.where(scale > 0, scale, 1)
     unit = float(lengths(right)) or 1

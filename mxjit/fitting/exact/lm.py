@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mxjit.fitting.exact.appraisal import appraised, has_converged
+from mxjit.fitting.exact.blocks.arranged import Blocks
+from mxjit.fitting.exact.blocks.ending import block_ending, polished
+from mxjit.fitting.exact.blocks.search import GroupSearch
 from mxjit.fitting.exact.bounds import Box
+from mxjit.fitting.exact.choice import large_table
 from mxjit.fitting.exact.descent import descend
 from mxjit.fitting.exact.ending import Ending, Reached
 from mxjit.fitting.exact.landscape import Landscape
@@ -28,6 +33,7 @@ from mxjit.fitting.outliers import fences
 from mxjit.ir.errors import Error, TrainingError
 from mxjit.ir.types import Array
 from mxjit.model.family import ABSOLUTE, Loss
+from mxjit.passes.analysis.tables import one_group
 
 # A start has stalled if it explains less than this share of what the search's optimum does, or if that optimum
 # leaves less than this share of the start's cost.
@@ -48,8 +54,15 @@ def lm(problem: Problem, model: Model, box: Box, start: Array, reached: Reached)
     # Once it has freed a block this large, glibc stops handing each step's arrays back to the system page by page.
     np.empty(WORKING_BYTES, np.uint8)
     whole, rng = _landscape(problem, model, box), np.random.default_rng(problem.seed)
+    blocks = Blocks.of(problem, form, box) if (form := one_group(problem.program.graph)) else None
+    if blocks and large_table(problem.program, problem.loss):
+        if (theta := _by_groups(blocks, start, rng)) is None:
+            raise _nowhere_finite(blocks.pooled, start[blocks.places(0)], rng)
+        reached(theta)
+        return block_ending(problem, polished(blocks, theta))
+    by_groups = partial(_by_groups, blocks, start * np.nan, rng) if blocks and blocks.searched.any() else None
     tallies: list[tuple[int, int]] = []
-    minimise = partial(_best_optimum, start=start, rng=rng, reached=reached, tallies=tallies)
+    minimise = partial(_best_optimum, start=start, rng=rng, reached=reached, tallies=tallies, by_groups=by_groups)
     landscape, local, notes = _past_outliers(whole, minimise)
     reached(local.theta)
     ending = appraised(problem, landscape, local, list(notes))
@@ -59,6 +72,8 @@ def lm(problem: Problem, model: Model, box: Box, start: Array, reached: Reached)
 
 def refine(problem: Problem, model: Model, box: Box, theta: Array) -> Array:
     """The optimum nearest to `theta`."""
+    if form := large_table(problem.program, problem.loss):
+        return polished(Blocks.of(problem, form, box), theta).theta
     return _past_outliers(_landscape(problem, model, box), partial(_nearest_optimum, theta=theta)).local.theta
 
 
@@ -93,13 +108,34 @@ def _nearest_optimum(landscape: Landscape, theta: Array) -> _Optimum:
     return _Optimum(landscape, polish(landscape, theta))
 
 
+def _by_groups(blocks: Blocks, start: Array, rng: np.random.Generator) -> Array | None:
+    def single(landscape: Landscape, given: Array) -> Array | None:
+        with suppress(Error):
+            return _best_optimum(landscape, given, rng, lambda theta: None, []).local.theta
+        return None
+
+    def rest(landscape: Landscape, given: Array) -> Array | None:
+        found = Search(landscape.pinned(given), rng, alias_test(landscape, given)).finalists(given)
+        return found[0] if found else None
+
+    # The steps that settle groups one by one need a smooth loss; a robust one takes over from their optimum.
+    is_smooth = blocks.pooled.misfit.is_squared or blocks.pooled.misfit.family.is_likelihood
+    blocks = blocks if is_smooth else replace(blocks, pooled=blocks.pooled.squared)
+    return GroupSearch(rng, single, rest).best(blocks, start)
+
+
 def _best_optimum(
-    whole: Landscape, start: Array, rng: np.random.Generator, reached: Reached, tallies: list[tuple[int, int]]
+    whole: Landscape,
+    start: Array,
+    rng: np.random.Generator,
+    reached: Reached,
+    tallies: list[tuple[int, int]],
+    by_groups: Callable[[], Array | None] | None = None,
 ) -> _Optimum:
     is_open = whole.misfit.loss.has_open_threshold
     # An open Huber threshold depends on the noise, which is measured around the most robust fit.
     landscape = _under(whole, Loss(ABSOLUTE.name)) if is_open else whole
-    search = Search(landscape, rng, alias_test(landscape, start), tallies=tallies)
+    search = Search(landscape, rng, alias_test(landscape, start), tallies=tallies, by_groups=by_groups)
     try:
         local, notes = _from_start_or_search(search, start)
     except KeyboardInterrupt:
@@ -190,7 +226,11 @@ def _searched(search: Search) -> Local | None:
     landscape, misfit = search.whole, search.whole.misfit
     if not landscape.model.nonlinear and (solved := _linear_optimum(landscape)):
         return polish(landscape, solved[0])
-    best = _best_on(landscape, search)
+    grouped = search.by_groups() if search.by_groups else None
+    own = polish(landscape, grouped) if grouped is not None else None
+    if own is not None and not misfit.family.is_robust and np.isfinite(own.cost):
+        return own
+    best = min(filter(None, (own, _best_on(landscape, search))), key=lambda local: local.cost, default=None)
     if best is None or not misfit.family.is_robust or _is_sound(landscape, best):
         return best
     # Even a robust loss can be lowered by a spike that meets a few outliers and ignores the other rows.

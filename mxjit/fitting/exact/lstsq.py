@@ -6,7 +6,10 @@ import itertools
 
 import numpy as np
 
+from mxjit.fitting.exact.blocks.arranged import Blocks
+from mxjit.fitting.exact.blocks.ending import block_ending, polished
 from mxjit.fitting.exact.bounds import Box
+from mxjit.fitting.exact.choice import large_table
 from mxjit.fitting.exact.ending import Ending, Reached, barely_determined
 from mxjit.fitting.exact.linalg import Basis, bounded_solve, independent, lengths, triangle
 from mxjit.fitting.exact.misfit import Misfit
@@ -25,6 +28,12 @@ LINEAR_ADVICE = "leave those rows out, or change the formula"
 
 
 def lstsq(problem: Problem, model: Model, box: Box, reached: Reached) -> Ending:
+    if form := large_table(problem.program, problem.loss):
+        blocks = Blocks.of(problem, form, box)
+        if not np.isfinite(blocks.predict(np.ones(model.size))).all():
+            one = blocks.pooled.model
+            raise not_finite([one.result], one.at(blocks.pooled.data, np.ones(one.size)), LINEAR_ADVICE)
+        return block_ending(problem, polished(blocks, box.clip(np.zeros(model.size))))
     misfit = Misfit.of(problem)
     extended = len(misfit.target) * model.size**2 <= EXTENDED_WORK
     dtype = np.longdouble if extended else np.float64

@@ -105,7 +105,8 @@ def _reweighted(landscape: Landscape, theta: Array) -> Array:
 
 def _trust_region(landscape: Landscape, theta: Array) -> Array:
     """SciPy's trust-region method on the moving entries."""
-    moving, box = landscape.moving, landscape.box
+    box, is_free = landscape.box, ~landscape.box.held[landscape.moving]
+    moving = landscape.moving[is_free]
     latest: dict[bytes, Linearisation] = {}
 
     def local(point: Array) -> Linearisation:
@@ -117,7 +118,7 @@ def _trust_region(landscape: Landscape, theta: Array) -> Array:
         return latest[point.tobytes()]
 
     first = local(theta[moving])
-    effects = lengths(first.slopes[0])
+    effects = lengths(first.slopes[0, is_free])
     if not (0 < first.cost[0] < np.inf and effects.any()):
         return np.asarray(first.theta[0]) if np.isfinite(first.cost[0]) else theta
     # SciPy's tolerances and margins are absolute in places, so it is shown numbers of about one.
@@ -129,7 +130,7 @@ def _trust_region(landscape: Landscape, theta: Array) -> Array:
         return np.asarray(local(point * scale).residuals[0] / unit)
 
     def jacobian(point: Array) -> Array:
-        return np.asarray(local(point * scale).slopes[0].T * (scale / unit))
+        return np.asarray(local(point * scale).slopes[0, is_free].T * (scale / unit))
 
     try:
         found = scipy.optimize.least_squares(

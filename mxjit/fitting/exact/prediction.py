@@ -55,7 +55,7 @@ def bands(
 
     with np.errstate(all="ignore"):
         value, error = _with_errors(model, model.bind(inputs), solution, rows)
-        if "diverges" in solution.remarks.values() and not solution.root.any():
+        if "diverges" in solution.remarks.values() and not abs(solution.root).sum():
             error[:] = np.nan
         confidence = shown(value - reach * error), shown(value + reach * error)
         own = np.nan if weights is None else solution.metrics.get("residual_sd", np.nan) / np.sqrt(weights)

@@ -37,6 +37,8 @@ class Search:
     led: list[Array] = field(default_factory=list)
     # Likewise for each search: how many of its starts ended at its best optimum, and how many there were.
     tallies: list[tuple[int, int]] = field(default_factory=list)
+    # For a formula with a table, a search that goes group by group.
+    by_groups: Callable[[], Array | None] | None = None
 
     def finalists(self, given: Array, seeds: Sequence[Array] = ()) -> list[Array]:
         """The best optima found, in order. Starts agree with `given` where it is not NaN."""

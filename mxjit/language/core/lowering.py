@@ -18,6 +18,7 @@ from mxjit.language import tree
 from mxjit.language.core.expressions import Expressions, first_of, literal
 from mxjit.language.core.statements import Declaration, Definition, Loop, Model, Target
 from mxjit.language.core.words import FUNCTIONS, ROLES
+from mxjit.model.constraints import Constraint
 from mxjit.model.program import Init
 from mxjit.passes.shapes import Hint
 from mxjit.passes.shapes.indices import linear_form
@@ -39,6 +40,8 @@ class Lowered:
     defined: set[str] = field(default_factory=set)
     # From the target to the result and back, each with the one input `value`.
     transform: tuple[Graph, Graph] | None = None
+    # Their graphs are untyped, and they have no text.
+    constraints: list[Constraint] = field(default_factory=list)
 
 
 def default_init(shape: Sequence[int]) -> Init:
@@ -82,7 +85,18 @@ class _Statements(Expressions):
         values = {name: self.value(symbol, {}) for name, symbol in outputs.items()}
         self.lowered.graph = Graph(tuple(self.symbols), values, self.names)
         self.lowered.transform = _transform(model.target, model.results[0]) if model.target else None
+        self.lowered.constraints = list(map(self._constraint, model.requirements))
         return self.lowered
+
+    def _constraint(self, comparison: tree.Comparison) -> Constraint:
+        (relation,), place, fixed = comparison.relations, comparison.span, self.lowered.graph.named_inputs
+        high, low = reversed(comparison.operands) if "<" in relation else comparison.operands
+        margin = high if low == tree.Number(0.0) else tree.Sum(("+", "-"), (high, low), span=place)
+        symbols = {node.name: node for node in tree.walk(margin) if isinstance(node, tree.Symbol)}
+        if relation == "!=" or not symbols.keys() <= fixed("param", "constant").keys():
+            raise FormulaError("require takes parameters and constants, and one of < <= == >= >", at=place)
+        graph = _entrywise({name: symbols[name] for name in sorted(symbols)}, margin, "its parameters, entry by entry")
+        return Constraint("", graph, "==" if relation == "==" else ">=" if "=" in relation else ">", place)
 
     def _statement(self, statement: Declaration | Definition | Loop) -> None:
         running = self.running[-1] if self.running else None
@@ -302,14 +316,19 @@ def _array(node: tree.Expr) -> Array:
 
 def _transform(target: Target, result: tree.Symbol) -> tuple[Graph, Graph]:
     def function(of: tree.Symbol, body: tree.Expr) -> Graph:
-        statements = _Statements()
-        value = notation.symbol("value", "data")
-        statements.ranks[value] = 0
-        statements._introduce(of)
-        statements._bind(of.name, value)
-        graph = Graph((value,), {reserved.RESULT: statements.value(body, {})})
-        if not all(node.op.elementwise or not node.args for node in graph.nodes):
-            raise FormulaError(f"this must be a function of the one number {of.name}", at=body.span)
-        return graph
+        return _entrywise({"value": of}, body, f"the one number {of.name}")
 
     return function(target.symbol, target.forward), function(result, target.inverse)
+
+
+def _entrywise(arguments: Mapping[str, tree.Symbol], body: tree.Expr, described: str) -> Graph:
+    """A function of single numbers, whose inputs are named by the keys."""
+    statements, inputs = _Statements(), tuple(notation.symbol(name, "data") for name in arguments)
+    for symbol, value in zip(arguments.values(), inputs, strict=True):
+        statements.ranks[value] = 0
+        statements._introduce(symbol)
+        statements._bind(symbol.name, value)
+    graph = Graph(inputs, {reserved.RESULT: statements.value(body, {})})
+    if not all(node.op.elementwise or not node.args for node in graph.nodes):
+        raise FormulaError(f"this must be a function of {described}", at=body.span)
+    return graph

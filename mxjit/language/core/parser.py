@@ -84,7 +84,9 @@ class _Builder(Transformer[Token, Model]):
 
     def start(self, *parts: Any) -> Model:
         *statements, (results, target) = parts
-        return Model(tuple(statements), results, target, span=_span(*statements, *results))
+        required = tuple(each for each in statements if isinstance(each, tree.Comparison))
+        others = tuple(each for each in statements if not isinstance(each, tree.Comparison))
+        return Model(others, results, target, required, span=_span(*statements, *results))
 
     def declaration(self, role: Token, symbol: Symbol, sizes: tuple[Expr, ...], *clauses: tree.Keyword) -> Declaration:
         return Declaration(str(role), symbol, sizes, clauses, span=_span(role, symbol, *sizes, *clauses))
@@ -136,6 +138,8 @@ class _Builder(Transformer[Token, Model]):
 
     def comparison(self, left: Expr, relation: Any, right: Expr) -> Expr:
         return tree.Comparison((relation.value,), (left, right), span=_span(left, right))
+
+    requirement = comparison
 
     def sum(self, *parts: Any) -> Expr:
         return tree.Sum(("+", *(sign.value for sign in parts[1::2])), parts[::2], span=_span(*parts))

@@ -68,9 +68,20 @@ def pointwise(node: Node, operands: Sequence[Text]) -> Text:
     return Text(text, binding, max(first.depth + (first.binding != binding), operands[1].depth + 1))
 
 
-def function_text(graph: Graph, argument: str) -> str:
-    """A function of one number, as an expression."""
-    texts = {graph.inputs[0]: Text(spelt(argument))}
-    for node in graph.nodes[1:]:
+def function_text(graph: Graph, *arguments: str) -> str:
+    """A function of single numbers, as an expression."""
+    return _texts(graph, arguments)[graph.outputs[reserved.RESULT]].text
+
+
+def condition_text(margin: Graph, relation: str) -> str:
+    """That a function of single numbers lies above zero, or at it."""
+    texts, result = _texts(margin, list(margin.named_inputs())), margin.outputs[reserved.RESULT]
+    high, low = (texts[arg].text for arg in result.args) if result.op is ops.sub else (texts[result].text, "0")
+    return f"{high} {relation} {low}"
+
+
+def _texts(graph: Graph, arguments: Sequence[str]) -> dict[Node, Text]:
+    texts = {node: Text(spelt(name)) for node, name in zip(graph.inputs, arguments, strict=True)}
+    for node in graph.nodes[len(texts) :]:
         texts[node] = pointwise(node, [texts[arg] for arg in node.args])
-    return texts[graph.outputs[reserved.RESULT]].text
+    return texts

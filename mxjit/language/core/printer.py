@@ -15,8 +15,19 @@ from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
 from mxjit.ir.types import Array, Dim, Shape, concrete
 from mxjit.language.core.lowering import default_init
-from mxjit.language.core.pointwise import ATOM, SUM, Text, around, called, function_text, number, pointwise
+from mxjit.language.core.pointwise import (
+    ATOM,
+    SUM,
+    Text,
+    around,
+    called,
+    condition_text,
+    function_text,
+    number,
+    pointwise,
+)
 from mxjit.language.core.words import FUNCTIONS, REDUCTIONS, ROLES, named, spelt
+from mxjit.model.constraints import Constraint
 from mxjit.model.program import Init
 from mxjit.passes.shapes import Inference
 from mxjit.passes.shapes.entries import linear
@@ -55,6 +66,7 @@ def explicit_text(
     constants: Mapping[str, Array],
     columns: Mapping[str, str],
     transform: tuple[str, Graph, Graph] | None = None,
+    constraints: Sequence[Constraint] = (),
 ) -> str:
     """`results` names each output. `transform` is the target's name, and the functions to the result and back."""
     printer = _Printer(inference, results, transform[:1] if transform else ())
@@ -71,6 +83,7 @@ def explicit_text(
             declarations[-1] += f", from `{columns[name]}`"
     calls = {node.attrs["function"]: node for node in inference.core.nodes if node.op is notation.call}
     declarations += [f"function {spelt(name)} ∈ {printer.space(inference.found.shape(calls[name]))}" for name in calls]
+    declarations += [f"require {condition_text(each.graph, each.relation)}" for each in constraints]
     returned = [
         name for name, key in zip(printer.results, inference.core.outputs, strict=True) if reserved.is_result(key)
     ]

@@ -58,6 +58,8 @@ class Model(Node):
     statements: tuple[Declaration | Definition | Loop, ...]
     results: tuple[Symbol, ...]
     target: Target | None
+    # The conditions on the parameters.
+    requirements: tuple[tree.Comparison, ...] = ()
 
     def as_formula(self, text: str) -> tree.Formula:
         """The equations alone, to be typeset."""

@@ -18,7 +18,9 @@ REDUCTIONS = {"sum": "Σ", "prod": "Π", "max": "max", "min": "min"}
 # An option without a default.
 REQUIRED = object()
 
-_KEYWORDS = word_set("input parameter constant statistic function state which in for end down to return and or NaN")
+_KEYWORDS = word_set("input parameter constant statistic function state which in for end down to return and or NaN") | {
+    "require"
+}
 _PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _LETTER_NAMES = {letter: name for name, letter in GREEK.items()}
 

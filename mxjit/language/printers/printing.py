@@ -173,7 +173,7 @@ def _name(name: str) -> str:
     if re.fullmatch(f"{_LETTER}_(prime|star)", name):
         return name
     is_safe = _SAFE_NAME.fullmatch(name) and not function_named(name) and name not in KEYWORDS
-    return name if is_safe else f"`{name}`"
+    return name if is_safe or re.fullmatch('"[^"]*"', name) else f"`{name}`"
 
 
 def _function_name(name: str) -> str:

@@ -27,11 +27,14 @@ class FittedFormula:
 
 
 def formula_of(fit: FittedModel) -> FittedFormula | None:
-    """With its fixed constants in place too."""
+    """With its fixed constants in place too. R's factors are left to the table, which names their terms."""
+    if fit.program.terms and fit.levels:
+        return None
     values = {**fit.params, **{name: np.array(value) for name, value in fit.record.fixed.items()}}
     names = [
         *fit.program.graph.named_inputs(),
         *values,
+        *fit.levels,
         *(source for source, _ in fit.preparation.request.lags.values()),
     ]
     return fitted_formula(fit.formula, values, names=names, solution=fit.solution)

@@ -15,13 +15,14 @@ from mxjit.model.fitted import FittedModel
 from mxjit.model.observed import mapped
 from mxjit.model.program import Program
 from mxjit.model.solution import flattened
-from mxjit.outputs.report.tables import estimate_numbers, group_table
+from mxjit.outputs.report.tables import estimate_numbers, group_table, term_of
 
 
 def parameter_frame(fit: FittedModel) -> pd.DataFrame:
     """Each entry's value, standard error, 95% confidence interval and p-value; then the derived quantities."""
     names, numbers = estimate_numbers(fit)
-    return pd.DataFrame(numbers, pd.Index(names, name="parameter"), [*COLUMNS, "p"])
+    frame = pd.DataFrame(numbers, pd.Index(names, name="parameter"), [*COLUMNS, "p"])
+    return frame.assign(term=[term_of(fit, name) for name in names]) if fit.program.terms else frame
 
 
 def group_frame(fit: FittedModel) -> pd.DataFrame:

@@ -46,6 +46,18 @@ def spelt(fit: FittedModel, name: str) -> str:
     return fit.record.spellings.get(symbol, symbol) + bracket + place
 
 
+def term_of(fit: FittedModel, entry: str) -> str:
+    """What R calls a coefficient that its formula implies, or else nothing."""
+    symbol, bracket, place = entry.partition("[")
+    return fit.program.terms[symbol] + bracket + place if symbol in fit.program.terms else ""
+
+
+def _titled(fit: FittedModel, entry: str) -> str:
+    """The term first, and then the name by which `params` has it."""
+    term = term_of(fit, entry)
+    return f"{term} ({entry.partition('[')[0]})" if term else spelt(fit, entry)
+
+
 def respelt(fit: FittedModel, text: str) -> str:
     """A sentence with the symbols in it as the formula writes them."""
     return re.sub(r"\w+", lambda word: spelt(fit, word[0]), text)
@@ -65,7 +77,7 @@ def estimate_rows(fit: FittedModel) -> list[list[str]]:
     how = "95%" if solution.method == "wald" else f"95% {solution.method}"
     rows = [["parameter", "value", "std. error", f"{how} low", "95% high" if how == "95%" else "high", "p"]]
     for name, numbers in zip(*estimate_numbers(fit), strict=True):
-        rows.append([spelt(fit, name), *_estimate_cells(solution.remarks.get(name, "-"), *numbers)])
+        rows.append([_titled(fit, name), *_estimate_cells(solution.remarks.get(name, "-"), *numbers)])
     return rows
 
 
@@ -120,7 +132,7 @@ def group_rows(fit: FittedModel) -> list[list[str]]:
     first = next(iter(fit.groups.values()))
     names = [*first.entries[:MAX_GROUP_COLUMNS], *first.record.derived]
     shown = [name for name in ("r2", "deviance") if name in first.uncertainty("table").metrics][:1]
-    lines = [[str(fit.by), *(spelt(fit, name) for name in names), *(_STATISTICS[name] for name in shown), ""]]
+    lines = [[str(fit.by), *(_titled(fit, name) for name in names), *(_STATISTICS[name] for name in shown), ""]]
     for label, each in fit.groups.items():
         solution, estimates = each.uncertainty("table"), _estimates(each)
         cells = [_group_cell(solution.method, *estimates[name]) for name in names]

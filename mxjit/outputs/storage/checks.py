@@ -95,7 +95,7 @@ def _check_run(fit: FittedModel, shapes: Mapping[str, tuple[int, ...]]) -> None:
         _require(_takes(fit.loss.graph, [fit.step_shape] * 2), "the loss does not fit the result")
     if (solution := fit.solution) is not None:
         count = sum(map(math.prod, shapes.values()))
-        is_sized = solution.root.ndim == 2 and len(solution.root) == len(solution.entries) == count
+        is_sized = solution.root.ndim == 2 and solution.root.shape[0] == len(solution.entries) == count
         _require(is_sized and _shapes(solution.stderr) == shapes, "the standard errors do not fit the weights")
         _require(solution.ends is None or solution.ends.shape == (2, count), "the intervals do not fit the weights")
     sizes = [

@@ -134,6 +134,35 @@ def record(build: Callable[..., Any], /, **fields: Field) -> Field:
     )
 
 
+_SPARSE = record(dict, shape=list_of(COUNT, tuple), data=ARRAY, indices=ARRAY, indptr=ARRAY)
+
+
+def _write_matrix(value: Any, place: Place) -> Any:
+    return (ARRAY if isinstance(value, np.ndarray) else _SPARSE).write(value, place)
+
+
+def _read_matrix(value: Any, place: Place) -> Any:
+    if not isinstance(value, dict):
+        return ARRAY.read(value, place)
+    from scipy.sparse import csr_array
+
+    parts = _SPARSE.read(value, place)
+    try:
+        with np.errstate(invalid="ignore"):
+            matrix = csr_array(
+                (parts["data"], *(parts[key].astype(np.int64) for key in ("indices", "indptr"))), parts["shape"]
+            )
+        matrix.check_format()
+    except (ValueError, OverflowError):
+        place.require(False, "a matrix in compressed rows")
+    place.require(matrix.ndim == 2 and matrix.shape[1] <= matrix.shape[0], "no wider than it is high")
+    return matrix
+
+
+# An array, or SciPy's compressed rows.
+MATRIX = Field(_write_matrix, _read_matrix)
+
+
 def tagged(kinds: Mapping[str, tuple[type, Field]]) -> Field:
     """One of several records, told apart by the key `kind`."""
 

@@ -13,6 +13,7 @@ from mxjit.data.features import Category, Date, Number
 from mxjit.data.lookups import Lookup
 from mxjit.data.request import Numbering
 from mxjit.ir import reserved
+from mxjit.model.constraints import Constraint
 from mxjit.model.family import FAMILIES, Loss
 from mxjit.model.fitted import FittedModel, Record
 from mxjit.model.program import Init, Program, Transform
@@ -24,6 +25,7 @@ from mxjit.outputs.storage.fields import (
     COUNT,
     FLAG,
     LABEL,
+    MATRIX,
     REAL,
     SIZE,
     TEXT,
@@ -68,6 +70,10 @@ def _program(free: bool) -> Field:
         explicit=omissible(replace(TEXT, write=lambda text, _: str(text))),
         objective=omissible(graph_field(reserved.LOSS, free=free)),
         longest=_later(map_of(SIZE), dict),
+        constraints=_later(
+            list_of(record(Constraint, text=TEXT, graph=GRAPH, relation=one_of(">", ">=", "==")), tuple), tuple
+        ),
+        terms=_later(map_of(TEXT), dict),
     )
 
 
@@ -105,6 +111,7 @@ CONVENTIONS = record(
     dates=map_of(TEXT),
     units=map_of(TEXT),
     case=omissible(one_of("auto", "keep", "ignore")),
+    levels=omissible(map_of(list_of(LABEL))),
 )
 NUMBER = record(Number, column=TEXT, fill=list_of(REAL), shape=list_of(SIZE))
 CATEGORY = record(
@@ -140,7 +147,7 @@ SOLUTION = record(
     loss=TEXT,
     stderr=map_of(ARRAY),
     entries=NAMES,
-    root=ARRAY,
+    root=MATRIX,
     dof=REAL,
     noise=REAL,
     metrics=map_of(REAL),

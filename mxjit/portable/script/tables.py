@@ -47,6 +47,7 @@ from mxjit.portable.labels import (
     number_label,
     places_among,
     row_numbers,
+    tested_label,
 )
 from mxjit.portable.layout import find_layout
 from mxjit.portable.numbers import check_unit, column_decimal, is_ambiguous, parse_numbers, usual_unit, without_codes
@@ -109,6 +110,8 @@ def values_of(table: Table, column: str) -> Array:
         is_made = column in LAGS and column not in table  # a table may bring its own lagged column
         if is_made:
             return earlier(table, *LAGS[column])
+    if column not in table and (test := tested_label(column)):
+        return has_label(table, *test)
     if (header := header_of(table, column)) is None:
         raise DataError(f"the table has no column {quoted(column)}")
     values = np.asarray(table[header])
@@ -216,6 +219,15 @@ def places(table: Table, column: str, known: Sequence[Label]) -> Array:
     is_numeric = values.dtype.kind in "fiu" or not has_words
     codes, names = distinct_labels((marked_numbers(table, column) if is_numeric else values).ravel())
     return places_among(known, names, TRAINED.missing, TRAINED.label_case).take(codes).reshape(values.shape)
+
+
+def has_label(table: Table, column: str, label: str) -> Array:
+    """1 or 0, and NaN for a blank."""
+    known = (TRAINED.levels or {})[column]
+    found = places(table, column, known)
+    if new := np.sum(found == UNKNOWN):
+        doubt(f"{quoted(column)} has new labels in {new} cells, which count as none of those that the formula names")
+    return np.where(found == BLANK, math.nan, found == places_among(known, [label], (), TRAINED.label_case)[0])
 
 
 def rows_by_label(table: Table, column: str) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Set
 
-from mxjit.ir.errors import printable
+from mxjit.ir.errors import Span, printable
 from mxjit.language import tree
 from mxjit.reading.meaning.plan import Plan
 from mxjit.reading.meaning.references import stem
@@ -12,19 +12,22 @@ from mxjit.reading.meaning.scripts import domain_of
 from mxjit.reading.rules import ROLE, guess, rule
 
 
-def quote_unread(formula: tree.Formula, plan: Plan, parameters: Set[str]) -> None:
-    _remark_on_parameter(formula, parameters, plan.inputs)
+def quote_unread(formula: tree.Formula, plan: Plan, parameters: Set[str], kept: Set[Span | None]) -> None:
+    """`kept` are the places of those that have become constraints."""
+    _remark_on_parameter(formula, parameters, plan.inputs, kept)
     _remark_on_domain(formula, plan)
     _declaration_of_nothing(formula)
 
 
 @rule(ROLE, "y = a x^h, 0 < h < 2", "y = a x^h", leaves="y = a x^h, x > 0")
-def _remark_on_parameter(formula: tree.Formula, parameters: Set[str], inputs: Iterable[str]) -> None:
-    """A condition, a distribution or a set such as ℝ₊ does not constrain a parameter."""
-    for remark in (*formula.conditions, *formula.described, *filter(_is_constraint, formula.equations[1:])):
+def _remark_on_parameter(
+    formula: tree.Formula, parameters: Set[str], inputs: Iterable[str], kept: Set[Span | None]
+) -> None:
+    """A distribution or a set such as ℝ₊ does not constrain a parameter, and outside a fit nor does a condition."""
+    for remark in (*formula.conditions, *formula.described, *filter(is_equality, formula.equations[1:])):
         names = _names(remark, parameters)
-        if (named := sorted(names & parameters)) and names.isdisjoint(inputs):
-            said = _quoted(remark, formula)
+        if (named := sorted(names & parameters)) and names.isdisjoint(inputs) and remark.span not in kept:
+            said = quoted_remark(remark, formula)
             other = "pass a draw as an input, or build a limit into the formula, as exp(a) keeps a factor positive"
             guess(f"{said} has no effect, and {named[0]} is a free parameter", other, remark.span, warn=True)
 
@@ -34,7 +37,7 @@ def _remark_on_domain(formula: tree.Formula, plan: Plan) -> None:
     """A condition on an input computes nothing, and a range counts only for a sum or where it starts at 0 or 1."""
     definitions = plan.definitions.values()
     for remark in formula.conditions:
-        domain, said = domain_of(remark), _quoted(remark, formula)
+        domain, said = domain_of(remark), quoted_remark(remark, formula)
         own = [each for each in definitions if domain and domain.index in each.indices]
         if domain and own and domain.lower != tree.Number(1) and domain.index not in plan.from_zero:
             # Under a shift or among given entries, the equations themselves say where the index starts.
@@ -54,15 +57,15 @@ def _declaration_of_nothing(formula: tree.Formula) -> None:
     stems = {stem(node.name) for node in nodes if isinstance(node, tree.Symbol | tree.Signature)}
     for symbol in declared:
         if stems.isdisjoint(map(stem, _names(symbol, set()))):
-            chosen = f"{_quoted(symbol, formula)} is declared but never used"
+            chosen = f"{quoted_remark(symbol, formula)} is declared but never used"
             guess(chosen, "check its spelling", symbol.span, warn=True)
 
 
-def _quoted(node: tree.Node, formula: tree.Formula) -> str:
+def quoted_remark(node: tree.Node, formula: tree.Formula) -> str:
     return " ".join(printable(formula.text[node.span.start : node.span.end]).split())
 
 
-def _is_constraint(equation: tree.Equation) -> bool:
+def is_equality(equation: tree.Equation) -> bool:
     """As `a + b = 1` and `Σ w_i = 1` are."""
     return isinstance(equation.right, tree.Number) and isinstance(equation.left, tree.Sum | tree.Reduction | tree.Call)
 

@@ -63,3 +63,9 @@ def key_at(pieces: list[Piece], index: int) -> str:
     stem = function_named(piece.text) if piece.kind == "function" else None
     labels = (_script_label(script) or "" for script in pieces[index + 1 : index + 1 + count_labels(pieces, index)])
     return "_".join([stem or piece.text, *labels]) if piece.kind in ("name", "function") else ""
+
+
+def name_of(pieces: list[Piece]) -> str:
+    """`x_1` for letters with their subscripts, and nothing for any other pieces."""
+    labels = [label_of(each.items) if each.kind == "sub" else None for each in pieces[1:]]
+    return "_".join([pieces[0].text, *map(str, labels)]) if pieces and pieces[0].is_letters and all(labels) else ""

@@ -32,9 +32,9 @@ def unit(span: Span, source: Source, warn: bool = True) -> None:
 
 
 @rule(SPELLING, "nls(y ~ a*x^b, data = d)", "y = a*x^b", leaves="y ~ a*x^b")
-def model_in_call(span: Span, source: Source) -> None:
+def model_in_call(span: Span, source: Source, warn: bool = True) -> None:
     """Of a call that fits or builds a model, such as `nls` or `fittype`, only the model is read."""
-    source.guess(span, "its model alone", "pass data, weights, starts and loss as options", warn=True)
+    source.guess(span, "its model alone", "pass data, weights, starts and loss as options", warn=warn)
 
 
 def describe(symbols: list[Piece], span: Span, source: Source) -> None:

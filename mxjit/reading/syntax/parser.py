@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from mxjit.ir.errors import Error, FormulaError, Span, pointing_into
 from mxjit.language.tree import Declaration, Equation, Expr, Formula, Symbol, deeper_than
@@ -31,8 +31,16 @@ _REGULAR = re.compile(rf"[A-Za-z]+(_[0-9]+)?|([A-Za-z]|{'|'.join(GREEK)})_[A-Za-
 _HEADER = re.compile(r"[\w. ]*\w(\.*| [(\[].+[)\]])")
 
 
-def parse(text: str, names: Iterable[str] = (), functions: Iterable[str] = ()) -> Formula:
-    """Reads all of `text`, or raises FormulaError. Letters that spell one of `names` are not split."""
+def parse(
+    text: str,
+    names: Iterable[str] = (),
+    functions: Iterable[str] = (),
+    levels: Mapping[str, Sequence[object]] | None = None,
+) -> Formula:
+    """Reads all of `text`, or raises FormulaError. Letters that spell one of `names` are not split.
+
+    `levels` has the names that hold groups, each with its labels if one of R's formulas may take it for a factor.
+    """
     if len(text) > MAX_LENGTH:
         raise FormulaError(
             f"the formula has {len(text):,} characters, and the limit is {MAX_LENGTH:,}",
@@ -41,6 +49,7 @@ def parse(text: str, names: Iterable[str] = (), functions: Iterable[str] = ()) -
     with pointing_into(text), recording() as guesses:
         own = frozenset(functions)
         source = Source(text, {*map(canonical_name, names), *own}, parse, own)
+        source.levels = {canonical_name(name): labels for name, labels in (levels or {}).items()}
         try:
             pieces = scan(source, filter(_is_irregular, source.names))
             pieces = _structured(pieces, source)
@@ -117,4 +126,5 @@ def _formula(statements: list[Statement], source: Source) -> Formula:
     span = Span(0, len(source.text))
     described = tuple(Symbol(name, span=place) for name, place in source.described)
     parts = tuple(equations), tuple(declarations), (*conditions, *remarks)
-    return Formula(*parts, source.text, described, tuple(map(canonical_name, source.results)), span=span)
+    results = tuple(map(canonical_name, source.results))
+    return Formula(*parts, source.text, described, results, terms=tuple(source.terms.items()), span=span)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -127,6 +127,8 @@ class Source:
     parse: Callable[[str], Formula]  # for the definitions in library.formula, which are formulas themselves
     functions: frozenset[str] = frozenset()  # the caller's own
     results: list[str] = field(default_factory=list)  # those of `return π, v`
+    levels: Mapping[str, Sequence[object]] = field(default_factory=dict)  # the names that hold groups; see `parse`
+    terms: dict[str, str] = field(default_factory=dict)  # what R calls each coefficient that its formula implies
     latex: bool = False
     program: bool = False  # in a programming language
     code: bool = False  # a program, or plain text that multiplies with *

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mxjit.language import tree
-from mxjit.reading.meaning.references import call_of, rewritten, sum_of, word_of
+from mxjit.reading.meaning.references import call_of, product_of, rewritten, sum_of, word_of
 from mxjit.reading.meaning.scripts import label_names
 from mxjit.reading.names import COUNTERS
 from mxjit.reading.options import Options
@@ -17,11 +17,15 @@ _LABELS = ("y", "target", "label")
 
 
 def with_lookups(formula: tree.Formula, options: Options) -> tree.Formula:
+    if options.measured:
+        equations = tuple(replace(each, right=_with_factors(each.right, options)) for each in formula.equations)
+        formula = replace(formula, equations=equations)
     reader = _Lookups(formula, options)
     subscripts = (node for each in formula.equations for node in tree.walk(each.right) if type(node) is tree.Subscript)
     for node in subscripts:
         for part in reader.picking_parts(node):
             reader.pickers[tree.name_of(node.base)].add(_stem(part))
+        reader.column_of_numbers_in_name(node)
     if not reader.pickers:
         return formula
     equations = tuple(replace(each, right=reader.read(each.right)) for each in formula.equations)
@@ -29,6 +33,26 @@ def with_lookups(formula: tree.Formula, options: Options) -> tree.Formula:
         reader.declared_table(symbol, each) for each in formula.declarations for symbol in each.symbols
     )
     return replace(formula, equations=equations, declarations=declarations)
+
+
+def _with_factors(node: Any, options: Options) -> Any:
+    inner = node.base if isinstance(node, tree.Power) else node
+    node = tree.map_children(node, lambda child: _with_factors(child, options))
+    match inner:
+        case tree.Subscript(base, _, parts, bracketed=True) if tree.name_of(base) not in options.named:
+            if parts and all(tree.name_of(part) in options.measured for part in parts):
+                if isinstance(node, tree.Power):  # it raises the last bracket alone
+                    return product_of(" " * len(parts), (base, *parts[:-1], replace(node, base=parts[-1])), node.span)
+                return _measurement_is_factor(node)
+    return node
+
+
+@rule(STRUCTURE, "y = k[ATP]", "y = k ATP", leaves="y = k/[ATP]", headers=["ATP", "y"], measured=["ATP"])
+def _measurement_is_factor(node: tree.Subscript) -> Any:
+    """Square brackets around a column of measurements are a factor. Around labels, they pick an entry."""
+    name = tree.name_of(node.indices[0])
+    guess(f"[{name}] is a factor, since {name} holds measurements", "list it in read's categories to group", node.span)
+    return product_of(" " * len(node.indices), (node.base, *node.indices), node.span)
 
 
 @dataclass
@@ -87,6 +111,15 @@ class _Lookups:
             return has_index and is_only_here and stem not in self.arrays
         picks_from_value = tree.name_of(node.base) in self.defined - self.values and stem in _LABELS
         return is_only_here and (stem in self.data or picks_from_value)
+
+    @rule(STRUCTURE, "y = a_{Tree} x", "y = `a_Tree` x", leaves="y = a_{Tree} Tree", headers=["Tree", "x", "y"])
+    def column_of_numbers_in_name(self, node: tree.Subscript) -> None:
+        """A subscript that names a column of numbers is part of a name. Square brackets look the column up."""
+        name, word = tree.name_of(node), node.label or ""
+        is_column = word[2:] and word in self.options.headers.keys() - self.data - self.values - self.defined
+        if name and is_column and not node.bracketed and name not in self.options.known | self.defined:
+            otherwise = f"write {tree.name_of(node.base)}[{word}] for one for each value of the column {word}"
+            guess(f"{name} is one parameter", otherwise, node.span, warn=True)
 
     def declared_table(self, symbol: tree.Expr, declaration: tree.Declaration) -> tree.Declaration:
         """`p_u ∈ ℝ^f` gives the shape of each row."""

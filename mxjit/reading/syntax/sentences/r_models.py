@@ -1,40 +1,57 @@
-"""R's `y ~ …`, whose right side is arithmetic for `nls` and a list of terms for `lm`."""
+"""R's `y ~ …`, whose right side is arithmetic for `nls` and a list of terms for `lm`, and the calls around it."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import replace
-from itertools import combinations
 
 from mxjit.ir.errors import FormulaError, Span
-from mxjit.language.vocabulary import GREEK, function_named
+from mxjit.language.vocabulary import GREEK
 from mxjit.reading.rules import STRUCTURE, rule
 from mxjit.reading.syntax import omissions
 from mxjit.reading.syntax.labels import label_of
-from mxjit.reading.syntax.pieces import (
-    Piece,
-    Source,
-    at,
-    extent,
-    has_op,
-    is_symbol,
-    joined,
-    last,
-    levels,
-    solid,
-    split,
-    within,
-)
-
-Term = list[list[Piece]]  # variables that multiply
+from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, last, levels, solid, split, within
+from mxjit.reading.syntax.sentences.r_terms import linear, terms_of
+from mxjit.reading.syntax.structure.brackets import nest
 
 _COEFFICIENT = re.compile(f"(?:[a-sA-Su-wU-W]|{'|'.join(GREEK)})(?:_.*)?")
-_MAX_CROSSED = 6
-_LINKS = {"logit": "sigmoid", "probit": "normal_cdf", "cloglog": "inv_cloglog", "log": "exp", "identity": ""}
-_FAMILIES = {"binomial": "sigmoid", "quasibinomial": "sigmoid", "poisson": "exp", "quasipoisson": "exp", "gaussian": ""}
-_FITTERS = ("lm", "nls", "nlsLM", "nlxb", "gnls", "formula")
+# In these templates, eta is the sum of the terms, and mean is what the inverse link makes of it.
+_INVERSE_LINKS = {
+    "identity": "eta",
+    "log": "exp(eta)",
+    "logit": "sigmoid(eta)",
+    "probit": "normal_cdf(eta)",
+    "cloglog": "inv_cloglog(eta)",
+    "inverse": "1/(eta)",
+    "sqrt": "(eta)*(eta)",
+}
+# For each function, the argument that chooses its family, and each family's usual link and statement. The first is
+# the default.
+_LEAST_SQUARES = "", {"": ("identity", "y = mean")}
+_FITTERS = {
+    **dict.fromkeys(("lm", "aov", "nls", "nlsLM", "nlxb", "gnls", "formula"), _LEAST_SQUARES),
+    "glm": (
+        "family",
+        {
+            "gaussian": ("identity", "y = mean"),
+            "binomial": ("logit", "y ~ Bernoulli(mean)"),
+            "poisson": ("log", "y ~ Poisson(mean)"),
+            "Gamma": ("inverse", "y ~ Gamma(shape, shape/(mean))"),
+        },
+    ),
+    "nb": ("", {"": ("log", "y ~ NegBin(mean, theta)")}),
+    "survreg": (
+        "dist",
+        {
+            "weibull": ("log", "y ~ Weibull(shape, mean)"),
+            "exponential": ("log", "y ~ Exponential(1/mean)"),
+            "lognormal": ("identity", "y ~ LogNormal(mean, sigma)"),
+            "gaussian": ("identity", "y ~ Normal(mean, sigma)"),
+        },
+    ),
+}
 
 
 def model_in_call(pieces: list[Piece], source: Source) -> list[Piece]:
@@ -44,41 +61,80 @@ def model_in_call(pieces: list[Piece], source: Source) -> list[Piece]:
         return pieces[2:] if source.quote(at(pieces, 1).span) == "<-" and has_op(pieces, "~") else pieces
     if not name.is_letters:
         return bracket.items
-    span = name.span | bracket.span
-    arguments = split(solid(bracket.items), ",")
+    span, arguments = name.span | bracket.span, [each for each in split(solid(bracket.items), ",") if each]
     formula = next(each for each in arguments if has_op(each, "~"))
-    others = [each for each in arguments if each and each is not formula]
-    link = _inverse_link(_family(others)) if name.text == "glm" else "" if name.text in _FITTERS else None
-    if link is None or any(each[0].text == "offset" for each in others):
-        advice = "write the prediction with =, as in y = sigmoid(a*x + b)"
-        raise FormulaError("this call's model cannot be read", at=span, help=advice)
+    others = [each for each in arguments if each is not formula]
+    unnamed = [each for each in others if not _is_named(each)]
+    named = {each[0].text: each[2:] for each in others if _is_named(each)}
+    if name.text == "glm" and unnamed and "family" not in named:
+        named["family"] = unnamed.pop(0)
+    link, statement = _family(name.text, named, span)
     source.remarks += map(extent, others)
-    omissions.model_in_call(span, source)
-    is_named = at(formula, 1).is_op("=") and formula[0].is_letters
-    left, value = split(as_equation(formula[2:] if is_named else formula, source), "=")
-    return [*left, Piece.op("=", span), *([Piece.call(link, [value], span)] if link else value)]
+    omissions.model_in_call(span, source, warn=bool(unnamed or named.keys() - {"offset"}))
+    target, eta = split(as_equation(formula[2:] if _is_named(formula) else formula, source), "=")
+    if offset := named.get("offset"):
+        eta += [Piece.op("+", span), Piece.group("(", offset)]
+    values = {"y": target, "mean": _filled(_INVERSE_LINKS[link], {"eta": eta}, span, source)}
+    if "Bernoulli" in statement and target[0].text == "cbind":
+        statement, values = "y ~ Binomial(trials, mean)", values | _successes_and_trials(target)
+    elif "Bernoulli" in statement and link == "logit":
+        statement = "y = mean"  # a sigmoid brings that likelihood, and takes labels and proportions too
+    elif "Bernoulli" in statement or "Poisson" in statement:  # until `y ~ Family(…)` is fitted
+        statement = "y = mean"
+    return _filled(statement, values, span, source)
 
 
-def _family(arguments: list[list[Piece]]) -> set[str]:
-    """The words of the argument that is named `family`, or else of the first that has no name."""
-    named = [each for each in arguments if each[0].text == "family"]
-    chosen = named or [each for each in arguments if not at(each, 1).is_op("=")]
-    return {piece.text for each in chosen[:1] for piece in within(each)}
+def _is_named(argument: list[Piece]) -> bool:
+    return argument[0].is_letters and at(argument, 1).is_op("=")
 
 
-def _inverse_link(words: set[str]) -> str | None:
-    """The function that `glm` applies to its terms; "" for none, and None if it is not known."""
-    chosen = "link" in words or not words.isdisjoint(_LINKS)
-    table = _LINKS if chosen else _FAMILIES
-    default = None if chosen or words & {"family", "Gamma", "inverse"} else ""
-    return next((table[word] for word in table if word in words), default)
+def _family(fitter: str, arguments: Mapping[str, list[Piece]], span: Span) -> tuple[str, str]:
+    """The link, and the template of the statement."""
+    key, families = _FITTERS.get(fitter, ("", {}))
+    words = [each.text for each in within([*arguments.get(key, ()), *arguments.get("link", ())]) if each.kind != "op"]
+    family, *links = [word for word in words if word not in ("(", "link")] or [""]
+    if key not in arguments:
+        family, links = next(iter(families), ""), [*filter(None, [family]), *links]
+    if family not in families or links[1:] or not _INVERSE_LINKS.keys() >= set(links):
+        known = f"its {key} may be {', '.join(families)}; or " if key else ""
+        advice = f"{known}write the model itself, as in y ~ Poisson(exp(a + b*x)) or y = sigmoid(a*x + b)"
+        raise FormulaError("this call's model cannot be read", at=span, help=advice)
+    usual, statement = families[family]
+    return links[0] if links else usual, statement
+
+
+def _successes_and_trials(cbind: list[Piece]) -> dict[str, list[Piece]]:
+    counts = split(solid(cbind[-1].items), ",")
+    if len(counts) != 2 or not all(counts):
+        raise FormulaError("cbind takes the successes and the failures", at=extent(cbind))
+    (successes, failures), span = counts, extent(cbind)
+    total, taken = failures[: -len(successes) - 1], failures[-len(successes) - 1 :]
+    is_rest = total and [each.text for each in within(taken[1:])] == [each.text for each in within(successes)]
+    trials = total if is_rest and taken[0].is_op("-") else [*successes, Piece.op("+", span), *failures]
+    return {"y": successes, "trials": trials}
+
+
+def _filled(template: str, values: Mapping[str, list[Piece]], span: Span, source: Source) -> list[Piece]:
+    """The pieces of a template, with `values` in place of its words."""
+
+    def piece(text: str) -> Piece:
+        if text in "()":
+            return Piece("open" if text == "(" else "close", text, span)
+        return Piece("number" if text.isdigit() else "name" if text[0].isalpha() else "op", text, span)
+
+    def fill(pieces: list[Piece]) -> list[Piece]:
+        for each in pieces:
+            each.items = fill(each.items)
+        return [part for each in pieces for part in deepcopy(values.get(each.text, [each]))]
+
+    return fill(nest(list(map(piece, re.findall(r"\w+|\S", template))), source))
 
 
 def as_equation(pieces: list[Piece], source: Source) -> list[Piece]:
     left, right, *more = split(pieces, "~")
     sign = pieces[len(left)]
     is_call = len(right) == 2 and right[1].is_group("(")
-    is_distribution = is_call and right[0].text[:1].isupper() and not right[0].text.startswith(("SS", "I"))
+    is_distribution = is_call and right[0].text[:1].isupper() and not re.match("SS|I|C$", right[0].text)
     if source.quote(sign.span) != "~" or not right or more or has_op(pieces, "=") or is_distribution:
         advice = "write the prediction with = and name every coefficient, as in y = a*x + b"
         problem = f"{source.quote(sign.span)} states a distribution or a trend, not a value"
@@ -90,17 +146,20 @@ def as_equation(pieces: list[Piece], source: Source) -> list[Piece]:
 @rule(STRUCTURE, "y ~ age", "y = β_0 + β_1 age", leaves="y = b*age", inputs=["age"])
 def _terms_or_arithmetic(right: list[Piece], source: Source) -> list[Piece]:
     """After R's `~` comes arithmetic if it names coefficients, as for `nls`, and otherwise the terms of `lm`."""
+    _without_conversions(right)
     span, symbols = extent(right), _symbols(right)
     known, everything = symbols & source.names, within(right)
     lettered = {name for name in symbols if _COEFFICIENT.fullmatch(name) and (has_op(right, "*") or not known)}
-    are_columns = symbols == known == lettered
+    are_columns = symbols == known
+    has_terms = any(piece.text in ("offset", "factor") and after.is_group("(") for piece, after in _with_next(right))
     unknown = symbols - known if known else set()
-    coefficients = set() if are_columns or has_op(everything, ":", "|") else lettered | unknown
-    terms = _terms(right)
+    coefficients = set() if are_columns or has_op(everything, ":", "|") or has_terms else lettered | unknown
+    is_plain = not has_op(right[:-2], "-") and not has_op(right, "/") and not _has_brackets(right)
+    terms = terms_of(right) if is_plain or symbols == known else None
     _keep_words_whole(right)
     if terms is not None and not coefficients:
         source.guess(span, "a linear model with a coefficient for each term", "write = for arithmetic", warn=True)
-        return _linear(terms, span)
+        return linear(terms, span, source)
     starts_itself = right[0].text.startswith("SS")
     divides = has_op(everything, "/") and not has_op(everything, ":", "|") and not known
     if not (coefficients or starts_itself or divides):
@@ -111,6 +170,18 @@ def _terms_or_arithmetic(right: list[Piece], source: Source) -> list[Piece]:
     for level in levels(right):  # I(…) only shields arithmetic
         level[:] = [piece for place, piece in enumerate(level) if not _is_shield(piece, at(level, place + 1))]
     return right
+
+
+def _without_conversions(pieces: list[Piece]) -> None:
+    """`as.factor` is `factor`."""
+    for level in levels(pieces):
+        for place in reversed(range(len(level))):
+            if [piece.text for piece in level[place : place + 3]] == ["as", ".", "factor"]:
+                level[place : place + 3] = [replace(level[place + 2], span=extent(level[place : place + 3]))]
+
+
+def _has_brackets(pieces: list[Piece]) -> bool:
+    return any(piece.is_group("(") and not at(pieces, place - 1).is_letters for place, piece in enumerate(pieces))
 
 
 def _is_shield(name: Piece, bracket: Piece) -> bool:
@@ -124,49 +195,12 @@ def _keep_words_whole(pieces: list[Piece]) -> None:
 
 
 def _symbols(pieces: list[Piece]) -> set[str]:
-    uses = (use for use in _with_next(pieces) if use[0].is_letters and use[0].text != "pi" and not use[1].is_group("("))
+    words = (use for use in _with_next(pieces) if use[0].is_letters and not use[0].text.startswith('"'))
+    uses = (
+        (each, after) for each, after in words if each.text != "pi" and not after.is_group("(") and after.text != "="
+    )
     return {f"{each.text}_{label_of(after.items)}" if after.kind == "sub" else each.text for each, after in uses}
 
 
 def _with_next(pieces: list[Piece]) -> Iterator[tuple[Piece, Piece]]:
     return ((piece, at(level, index + 1)) for level in levels(pieces) for index, piece in enumerate(level))
-
-
-def _terms(right: list[Piece]) -> list[Term] | None:
-    """The terms of a linear model, among which the intercept is the empty one; None if it is not such a list."""
-    if len(right) == 1 and right[0].is_op("."):
-        return [[], [[Piece("name", "x", right[0].span)]]]
-    no_intercept = [piece.text for piece in right[-2:]] == ["-", "1"]
-    parts = split(right[:-2] if no_intercept else right, "+")
-    numbers = [part[0].text for part in parts if len(part) == 1 and part[0].text in ("0", "1")]
-    terms: dict[frozenset[str], Term] = {} if no_intercept or "0" in numbers else {frozenset(): []}
-    for part in parts:
-        if len(part) == 1 and part[0].text in numbers:
-            continue
-        crossed = [split(each, ":") for each in split(part, "*")]
-        if len(crossed) > _MAX_CROSSED or not all(_is_variable(each) for factor in crossed for each in factor):
-            return None
-        for count in range(1, len(crossed) + 1):
-            for chosen in combinations(crossed, count):
-                variables = {_spelling(each): each for factor in chosen for each in factor}
-                terms.setdefault(frozenset(variables), list(variables.values()))
-    return list(terms.values()) or None
-
-
-def _is_variable(pieces: list[Piece]) -> bool:
-    if len(pieces) == 2 and pieces[1].is_group("("):
-        return pieces[0].text == "I" or function_named(pieces[0].text) is not None
-    return is_symbol(pieces) and all(piece.kind != "sup" for piece in pieces)
-
-
-def _spelling(pieces: list[Piece]) -> str:
-    return " ".join(f"{piece.text}({_spelling(piece.items)})" for piece in pieces)
-
-
-def _linear(terms: list[Term], span: Span) -> list[Piece]:
-    products = []
-    for number, term in enumerate(terms, bool(terms[0])):
-        coefficient = [Piece("name", "beta", span), Piece("sub", "", span, items=[Piece.number(number, span)])]
-        variables = (each[1:] if each[0].text == "I" and each[-1].is_group("(") else each for each in deepcopy(term))
-        products.append(joined([coefficient, *([Piece.group("", each)] for each in variables)], "*", span))
-    return joined(products, "+", span)

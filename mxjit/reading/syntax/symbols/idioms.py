@@ -218,7 +218,7 @@ class _Idioms:
 
         def is_position(part: list[Piece]) -> bool:
             stem = part[0].text
-            is_species = stem[0].isupper() and (len(stem) == 1 or is_rate_law)
+            is_species = stem[0].isupper() and (len(stem) == 1 or is_rate_law) and stem not in self.source.levels
             is_entry = bool(part[1:]) and (stem not in self.values or key_at(part, 0) in named)
             return (stem in named or is_entry) and not is_species
 

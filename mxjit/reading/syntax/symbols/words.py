@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from itertools import pairwise
 
@@ -20,7 +20,7 @@ from mxjit.language.vocabulary import (
 )
 from mxjit.reading.names import FEATURES, MATRICES
 from mxjit.reading.rules import SPELLING, keep, recording, rule
-from mxjit.reading.syntax.labels import label_of
+from mxjit.reading.syntax.labels import label_of, name_of
 from mxjit.reading.syntax.library import library_name
 from mxjit.reading.syntax.pieces import (
     NOTHING,
@@ -251,7 +251,8 @@ class _Splitter:
         # Two letters that appear nowhere else could not be fitted apart.
         lone = word.istitle() and not (self.spelt | self.inputs | self.source.names) & set(word) and not after.is_script
         is_constant = lone and self.has_input and (word[0] in (*MATRICES, "K") or not after.starts_operand)
-        if self._word_is_name(pieces, index, is_constant and _LABELLED.fullmatch(word) is not None):
+        is_table = word.islower() and self.inputs.isdisjoint(word) and _holds_names(after, self.source.levels)
+        if self._word_is_name(pieces, index, is_table or (is_constant and _LABELLED.fullmatch(word) is not None)):
             return [replace(piece, kind="name")]
         pronounceable = len(word) == 3 and word[-1] not in self.inputs and re.search("[aeiou]", word[1:]) is not None
         starred = self.written_out and has_op(pieces, "*")
@@ -361,6 +362,8 @@ class _Splitter:
         of_letter = bracket.is_group("[") and len(bracket.items) == 1 and len(bracket.items[0].text) == 1
         if of_letter and not (word.istitle() and self.calls_in_square_brackets):
             return  # Vmax[S]
+        if _holds_names(bracket, self.source.names):
+            return  # Top[compound]
         count = len(split(bracket.items, ","))
         near = nearest_function(word[:40], count)
         opens_with_number = at(bracket.items, 0).kind == "number" and at(bracket.items, 1).is_op("+", "-")
@@ -380,6 +383,10 @@ class _Splitter:
         define = f"define it, as in {word}(z) = …, or write {word}*(…) for a product"
         advice = ABSENT.get(fold(word)) or (f"did you mean {defined or near}?" if defined or near else define)
         raise FormulaError(f"unknown function {word}", at=piece.span, help=advice)
+
+
+def _holds_names(bracket: Piece, names: Container[str]) -> bool:
+    return bracket.is_group("[") and all(name_of(part) in names for part in split(bracket.items, ","))
 
 
 def _is_offset(pieces: list[Piece], index: int) -> bool:

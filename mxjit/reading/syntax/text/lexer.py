@@ -14,6 +14,7 @@ from mxjit.reading.syntax.pieces import Kind, Piece, Source
 from mxjit.reading.syntax.text.characters import normalise
 from mxjit.reading.syntax.text.identifiers import MODULE, read_word
 from mxjit.reading.syntax.text.numbers import NUMBER, mark_on_number
+from mxjit.reading.syntax.text.wrappers import LABEL_MASK
 
 
 def _any(*patterns: str) -> str:
@@ -42,6 +43,7 @@ _PATTERNS = {
         _COMMENT,
     ),
     "module": MODULE,
+    "label": f"{LABEL_MASK}+",
     "quoted": _any(
         r"`[^`\n]+`",
         r"""(?:(?<==)|(?<== ))(?:"\w+"|'\w+')""",
@@ -134,6 +136,10 @@ class Lexer:
         """`` `dose (mg)` ``, the value in `activation='relu'`, and the key of `df["dose"]`."""
         inside = _QUOTED.search(self._as_written(match)) or _QUOTED.search(match[0])
         return _Found("name", inside[1] if inside else match[0], match.end())
+
+    def _label(self, match: re.Match[str]) -> _Found:
+        """Its double quotes stay, and tell it from a symbol."""
+        return _Found("name", f'"{self._as_written(match)[1:-1]}"', match.end())
 
     def _private(self, match: re.Match[str]) -> _Found:
         return _Found("name", match[0], match.end()) if self.source.code else _Found("op", "_", match.start() + 1)

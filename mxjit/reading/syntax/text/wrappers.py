@@ -16,6 +16,13 @@ from mxjit.reading.syntax.text import commands
 
 # Fills the room that a shorter spelling leaves; `characters.normalise` drops it.
 _FILLER = "\u200b"
+# Stands over a label and its quotes, so that nothing in it is taken for notation.
+LABEL_MASK = "\ue000"
+_LABEL = re.compile(r"""(?<![\w)\]}'])(?:"[^"\n]{0,200}"|'[^'\n]{0,200}'|“[^”\n]{0,200}”|‘[^’\n]{0,200}’)""")
+_LABELS = re.compile(
+    rf"(?:==|!=|≠|\\neq?|\bref ?=) *{_LABEL.pattern}|{_LABEL.pattern} *[=!]="
+    rf"|(?:∈|\bin) *\\?\{{ *{_LABEL.pattern}(?: *, *{_LABEL.pattern})*"
+)
 # The left side of an equation, up to its equals sign. The = of an option or a comparison is none.
 _LEFT_SIDE = r"((?:[^\n=&<>!()]|\([^()\n]{0,60}\)){1,60})=[^=]"
 _FRAMES = re.compile(
@@ -76,7 +83,8 @@ _UNPACKING = re.compile(r"^[ \t]+\w+(?:, ?\w+)+ ?= ?(\w+)$", re.MULTILINE)
 
 
 def unwrap(source: Source) -> str:
-    text = _uncommented(_out_of_program(_drawn_copy(source), source))
+    text = _LABELS.sub(lambda found: _LABEL.sub(lambda own: LABEL_MASK * len(own[0]), found[0]), _drawn_copy(source))
+    text = _uncommented(_out_of_program(text, source))
     if text.lstrip().startswith(">>>"):
         text = _SECOND_PROMPT.sub(_blank, text)
     text = _without_html(_FRAMES.sub(_blank, _with_single_backslashes(text)))

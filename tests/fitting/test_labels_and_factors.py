@@ -1,0 +1,201 @@
+"""Comparisons with labels, and R's factors, against least squares on a model matrix that is written out by hand."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mxjit
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(a linear model with|its model alone)")
+
+
+def fit(formula, data, **options):
+    return mxjit.fit(formula, data, seed=0, progress=False, **options)
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "x": rng.uniform(1, 2, 90),
+            "z": rng.uniform(1, 2, 90),
+            "g": np.tile(["p", "q", "r"], 30),
+            "h": np.repeat(["lo", "hi"], 45),
+            "year": np.tile(np.repeat([60, 65, 70], 5), 6),
+        }
+    )
+    return table.assign(y=table.x + (table.g == "q") * table.z - (table.h == "lo") + rng.normal(0, 0.1, 90))
+
+
+def least_squares(columns, y):
+    matrix = np.column_stack([np.ones(len(y)) * each for each in columns])
+    values, (rss,), *_ = np.linalg.lstsq(matrix, y)
+    return values, np.sqrt(np.diag(np.linalg.inv(matrix.T @ matrix)) * rss / (len(y) - len(values)))
+
+
+def entries(arrays):
+    return np.concatenate([np.ravel(each) for each in arrays.values()])
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        '(g == "q")',
+        "('q' == g)",
+        '(1 - (g != "q"))',
+        '1[g = "q"]',
+        r"\mathbb{1}[g = \text{q}]",
+        '(1 - (g ∈ {"p", "r"}))',
+        '(1 if g == "q" else 0)',
+        '(g != "p" and g != "r")',
+        "(g == “q”)",
+    ],
+)
+def test_a_comparison_with_a_label_is_zero_or_one(table, test):
+    found = fit(f"y = a + b·x + D·{test}", table)
+    values, errors = least_squares([1, table.x, table.g == "q"], table.y)
+    np.testing.assert_allclose([entries(found.params), entries(found.stderr)], [values, errors])
+    assert found.levels == {"g": ["p", "q", "r"]}
+
+
+@pytest.mark.parametrize(
+    "label", ["5 mg/kg", "the best", "a*b # $1", "S.alba", "é <i>ü</i>", "it's", "__import__('os')"]
+)
+def test_a_label_stays_text(table, label, tmp_path):
+    table = table.assign(g=table.g.replace({"q": label}))
+    found = fit(f'y = a + bx + D (g == "{label}")', table)
+    np.testing.assert_allclose(entries(found.params), least_squares([1, table.x, table.g == label], table.y)[0])
+    np.testing.assert_allclose(fit(found.explicit(), table).predict(table), found.predict(table))
+    assert label in found.summary()
+
+
+def test_a_column_can_be_compared_and_looked_up_at_once(table):
+    found = fit('y = A[g] + b·x·(g == "q")', table)
+    columns = [*(table.g == each for each in "pqr"), table.x * (table.g == "q")]
+    np.testing.assert_allclose(entries(found.params), least_squares(columns, table.y)[0])
+
+
+def test_a_compared_column_is_no_feature(table):
+    assert fit('y = w·X + b + D·(g == "q")', table[["z", "year", "g", "y"]]).features == ["z", "year"]
+
+
+def test_blank_and_new_labels(table):
+    found = fit('y = a + D·(g == "q")', table.assign(g=[None, *table.g[1:]]))
+    assert found.metrics["rows"] == 89
+    with pytest.warns(UserWarning, match="never saw|is missing") as said:
+        predicted = found.predict({"g": ["q", "s", None]})
+    np.testing.assert_allclose(predicted, [found.params["a"] + found.params["D"], found.params["a"], np.nan])
+    assert any("none of the labels" in str(each.message) for each in said)
+
+
+@pytest.mark.parametrize(
+    ("formula", "said"),
+    [
+        ('y = a + b·(h == "low")', "did you mean 'lo'"),
+        ('y = a + b·(arm == "lo")', "names no column"),
+        ('y = a + b·(2·x == "lo")', "only be compared with a column"),
+        ('y ~ relevel(g, ref = "s")', "cannot be the reference"),
+        ("y ~ factor(g, ordered = TRUE)", "factor cannot be read"),
+        ("y ~ x:offset(z)", "offset has no coefficient"),
+        ("y ~ x - z", "cannot be read"),
+        ("y ~ x + (1 | g)", "cannot be read"),
+        ("glm(y ~ x, family = quasipoisson)", "cannot be read"),
+    ],
+)
+def test_mistakes(table, formula, said):
+    with pytest.raises(mxjit.Error, match=said):
+        fit(formula, table)
+
+
+# What R's model.matrix calls the columns.
+R_TERMS = {
+    "x + g": "(Intercept) x gq gr",
+    "g - 1": "gp gq gr",
+    "0 + x + g + h": "x gp gq gr hlo",
+    "h*g": "(Intercept) hlo gq gr hlo:gq hlo:gr",
+    "x + x:g": "(Intercept) x x:gq x:gr",
+    "g:x": "(Intercept) gp:x gq:x gr:x",
+    "h/x": "(Intercept) hlo hhi:x hlo:x",
+    "(x + z + h)^2 - x:z": "(Intercept) x z hlo x:hlo z:hlo",
+    "(x + z)*h": "(Intercept) x z hlo x:hlo z:hlo",
+    "factor(year) + x": "(Intercept) factor(year)65 factor(year)70 x",
+    "as.factor(year)": "(Intercept) as.factor(year)65 as.factor(year)70",
+    "C(year)": "(Intercept) C(year)65 C(year)70",
+}
+
+
+def column_of(term, table):
+    known = {"(Intercept)": 1, "x": table.x, "z": table.z}
+    known |= {f"{name}{level}": table[name] == level for name in "gh" for level in set(table[name])}
+    return np.prod([known[each] if each in known else table.year == int(each[-2:]) for each in term.split(":")], axis=0)
+
+
+@pytest.mark.parametrize("terms", R_TERMS)
+def test_factors_are_coded_as_in_r(table, terms):
+    found, names = fit(f"y ~ {terms}", table), R_TERMS[terms].split()
+    assert list(found.table["term"]) == names
+    assert all(name in found.summary() for name in names)
+    expected = least_squares([column_of(name, table) for name in names], table.y)
+    np.testing.assert_allclose([entries(found.params), entries(found.stderr)], expected)
+
+
+@pytest.mark.parametrize(
+    "call", ['lm(y ~ relevel(g, ref = "r") + offset(2*x))', 'lm(y ~ relevel(g, ref="r"), offset = 2*x)']
+)
+def test_an_offset_and_another_reference(table, call):
+    expected = least_squares([1, table.g == "p", table.g == "q"], table.y - 2 * table.x)[0]
+    np.testing.assert_allclose(entries(fit(call, table).params), expected)
+
+
+def test_a_factor_with_many_levels_is_a_table():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"G": np.repeat(np.arange(60) / 2, 3), "x": rng.random(180), "y": rng.random(180)})
+    found = fit("y ~ x + factor(G)", table)
+    values, errors = least_squares([1, table.x, *(each / 2 == table.G for each in range(1, 60))], table.y)
+    np.testing.assert_allclose(entries(found.params), np.insert(values, 2, 0), atol=1e-12)
+    np.testing.assert_allclose(entries(found.stderr), np.insert(errors, 2, np.nan))
+
+
+def test_brackets_around_measurements_multiply_and_around_labels_pick(table):
+    table = table.assign(ATP=table.x, CURVE=table.year)
+    np.testing.assert_allclose(fit("y = k[ATP]", table).params["k"], least_squares([table.x], table.y)[0][0])
+    np.testing.assert_allclose(fit("y = k[CURVE]", table).params["k"], table.groupby("year").y.mean())
+    assert (
+        fit("y = Vmax[CURVE]/(Km + [CURVE])", table.assign(y=table.year / (table.year + 9))).params["Vmax"].shape == ()
+    )
+
+
+@pytest.mark.parametrize("term", ["ka[Tree]", "Top[Tree]", "EC50[G]", "A[Tree]^2", "K_{G}", "A[Tree][h]", "k[G, h]"])
+def test_spellings_of_a_table(table, term):
+    (values,) = fit(f"y = {term} x", table.assign(Tree=table.year, G=table.g, y=table.x)).params.values()
+    np.testing.assert_allclose(np.abs(values), np.ones((3, 2)[: 1 + ("h" in term)]))
+
+
+def test_a_power_after_a_measurement_and_a_column_of_numbers_in_a_name(table):
+    assert fit("y = k[dose]^2", {"dose": table.x, "y": 3 * table.x**2}).params["k"] == pytest.approx(3)
+    with pytest.warns(match=r"a_year is one parameter; write a\[year\]"):
+        fit("y = a_{year} x", table)
+
+
+def test_a_stored_model_and_a_script_predict_in_a_new_process(table, tmp_path):
+    found = fit("y ~ x*h + factor(year)", table)
+    found.save(tmp_path / "m.mxj")
+    found.export(tmp_path / "m.py")
+    table[50:].drop(columns="y").to_csv(tmp_path / "new.csv", index=False)
+    code = (
+        "import m, mxjit, numpy as np; fit = mxjit.load('m.mxj'); assert 'x:hlo' in fit.summary();"
+        "np.save('both', [fit.predict('new.csv'), m.predict(m.read_table('new.csv'))])"
+    )
+    subprocess.run(
+        [
+            sys.executable,
+            "-c",
+            f"import sys; sys.path.append({str(tmp_path)!r}); import os; os.chdir(sys.path[-1]); {code}",
+        ],
+        check=True,
+    )
+    np.testing.assert_allclose(np.load(tmp_path / "both.npy"), [found.predict(table[50:])] * 2)
