@@ -163,7 +163,7 @@ LAYERS: dict[str, Function] = {
 CALLABLES = FUNCTIONS | LAYERS
 
 _ABSENT = {
-    "pool meanpool adaptiveavgpool adaptiveavgpool2d": "write MaxPool(x, 2), AvgPool(x, 2), or GlobalAvgPool(x) for all positions",
+    "pool meanpool adaptiveavgpool adaptiveavgpool2d": "write MaxPool(x, 2), AvgPool(x, 2) or GlobalAvgPool(x)",
     "cumprod": "write exp(cumsum(log(x))), or a recurrence such as p_t = p_{t-1} x_t; p_0 = 1",
     "detach stopgradient stopgrad": "gradients always flow; pass a function that stops them in functions=…",
     "upsample": "write ConvTranspose(x, size, 2, 2), or pass torch's layer in functions=…",

@@ -55,7 +55,7 @@ class Resolver:
     # The bounds that remarks such as `k = 1, …, n` give.
     domains: Mapping[str, tree.Range] = field(default_factory=dict)
     t_is_a_value: bool = False
-    # The inputs that are written `x[0]` and the definitions that are read as `h[1]`, whose other numbers are positions too.
+    # The inputs written `x[0]` and the definitions read as `h[1]`, whose other numbers are positions too.
     numbered_by_position: Set[str] = frozenset()
 
     def resolve(self, node: Any, bound: dict[str, int]) -> Any:

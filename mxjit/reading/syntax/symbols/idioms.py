@@ -247,7 +247,8 @@ class _Idioms:
         is_factor = not group.spaced and before.kind == "name" and not at(self.pieces, self.index + 1).is_op("=")
         may_be_table = before.text in self.source.names and before.text[:1].isupper() and not self.source.latex
         if is_factor and (may_be_table or all(item.kind == "name" for item in group.items)):
-            advice = f"to pick an entry, index with one of {' '.join(sorted(COUNTERS))}, or with one symbol that is named in inputs or in shapes"
+            letters = " ".join(sorted(COUNTERS))
+            advice = f"to pick an entry, index with one of {letters}, or with one symbol named in inputs or in shapes"
             self.source.guess(before.span | group.span, "a product", advice, warn=not (self.source.latex and scripts))
         return False
 
