@@ -13,7 +13,7 @@ from mxjit.backends.native.statements import Map, Nest, Product, Reduce, writes
 from mxjit.backends.native.views import Counter, View
 
 # Vector instructions that a part must have to do before it is worth passing its operands to another core.
-PART_WORK = 25_000
+PART_WORK = 100_000
 
 PART = Counter("part")
 S = TypeVar("S", Map, Product, Reduce)
