@@ -194,6 +194,8 @@ class Preparation:
         if sequences and request.masked:
             steps = self._masked_length(sequences)
             inputs[reserved.LENGTH] = np.minimum(sequences.lengths, steps).astype(dtype)
+        if not self.shapes:
+            inputs[reserved.BLANK] = np.zeros(len(complete), dtype)
         if request.vector:
             inputs[request.vector] = self._vector(table, series, sequences, np.dtype(dtype), scaled.get(request.vector))
         for symbol, header in request.inputs.items():

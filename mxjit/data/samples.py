@@ -27,6 +27,7 @@ from mxjit.data.sequences import (
 from mxjit.data.table import Table, checked, grouped
 from mxjit.data.target import Target, learn_target
 from mxjit.ir.errors import DataError, OptionError, doubt
+from mxjit.ir.reserved import OBSERVED
 from mxjit.ir.types import Array
 from mxjit.portable import splits
 from mxjit.portable.cells import counted, listing, quoted
@@ -300,9 +301,10 @@ def _resolved(table: Table, request: Request, with_reserved: bool) -> Request:
 
     targets, inputs = headers(request.targets), headers(request.inputs.values())
     features = None if request.features is None else tuple(dict.fromkeys(headers(request.features)))
+    named = [name for symbol, name in zip(request.inputs, inputs, strict=True) if not symbol.endswith(OBSERVED)]
     past = features if request.window else ()
     for name in targets:
-        if name in (*inputs, *(features or ())) and not (name in (past or ()) and name not in inputs):
+        if name in named or (name in (features or ()) and name not in (past or ())):
             hint = "to predict a column from its own past, use window=N"
             raise OptionError(f"{quoted(name)} is the target, so it cannot be an input as well", help=hint)
     _check_sequence_options(request)

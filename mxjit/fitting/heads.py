@@ -11,11 +11,13 @@ from typing import Literal, TypeAlias
 
 from mxjit import data
 from mxjit.data import Request, Samples
+from mxjit.fitting.likelihoods import is_distribution_function
 from mxjit.fitting.options import FitOptions
 from mxjit.ir import reserved
 from mxjit.ir.errors import DataError, FixedLengthError, OptionError, ShapeError
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import is_fixed, size_of
+from mxjit.model.distributions import BERNOULLI
 from mxjit.model.family import Loss
 from mxjit.model.observed import with_weight
 from mxjit.model.program import Program
@@ -40,8 +42,11 @@ def settled_target(
     reading: Reading, samples: Samples, request: Request, sketch: Graph, loss: Loss | None, options: FitOptions
 ) -> tuple[Samples, Head | None]:
     """The samples under this request with their target as numbers or labels, and how the result gives probabilities."""
-    head = None if reading.open_head or not request.targets else head_of(sketch)
-    kind = _kind_of_target(reading, head, loss, request)
+    predicts_mean = reading.is_stated and loss is None
+    head = None if reading.open_head or not request.targets or predicts_mean else head_of(sketch)
+    kind = "number" if predicts_mean else _kind_of_target(reading, head, loss, request)
+    if kind == "number" and loss is None and _has_two_words(reading, samples, sketch):
+        kind = "auto"
     if kind not in ("auto", "number" if samples.target.classes is None else "labels"):
         request = replace(request, task=kind)
     if request != samples.request:
@@ -119,6 +124,14 @@ def _kind_of_target(
     if "softmax" in (head, link):
         return "labels"
     return "auto" if "sigmoid" in (head, link) or (reading.open_head and loss is None) else "number"
+
+
+def _has_two_words(reading: Reading, samples: Samples, sketch: Graph) -> bool:
+    """Whether the result is the chance of one of two labels of text, though it may end in no sigmoid."""
+    if not any(isinstance(label, str) for label in samples.target.classes or ()):
+        return False
+    stated = any(node.op is BERNOULLI.op for node in reading.graph.nodes)
+    return stated or (not reading.is_stated and is_distribution_function(sketch))
 
 
 def _check_target(samples: Samples, head: Head | None) -> None:

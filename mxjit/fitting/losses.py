@@ -10,12 +10,13 @@ import numpy as np
 
 from mxjit.data import Samples
 from mxjit.fitting.folding import Folder, UnfoldableError
+from mxjit.fitting.likelihoods import named_likelihood
 from mxjit.fitting.options import FitOptions
 from mxjit.ir import reserved
 from mxjit.ir.errors import DataError, Error, FormulaError, OptionError, collecting_doubts, did_you_mean
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array
-from mxjit.model.family import SPELLINGS, WRITTEN, Loss, loss_for
+from mxjit.model.family import SPELLINGS, STATED, WRITTEN, Loss, loss_for
 from mxjit.model.program import Program
 from mxjit.model.recipe import Scaling
 from mxjit.passes.objective import Head
@@ -42,9 +43,20 @@ def named_loss(text: str, formula: str = "") -> Loss | None:
     return Loss(family.name, math.nan) if family.has_threshold else Loss(family.name)
 
 
+def is_auto(text: str) -> bool:
+    return text.strip().lower() == "auto"
+
+
+def loss_by_name(program: Program) -> Loss | None:
+    """The named loss that is the same as the program's likelihood, if there is one."""
+    stated = program.likelihood
+    name = stated.families[0].loss if stated and len(stated.names) == 1 and not stated.is_censored else None
+    return Loss(name) if name else None
+
+
 def is_objective(text: str, formula: str) -> bool:
     """Whether it is a formula in more than y and ŷ, which must then be read together with the model's."""
-    if text.strip().lower() == "auto" or named_loss(text, formula):
+    if is_auto(text) or named_loss(text, formula):
         return False
     try:
         with collecting_doubts():
@@ -69,9 +81,13 @@ def settled_loss(
     target = samples.y[samples.rows]
     if program.objective is not None:
         _check_objective(program.objective, samples, head)
-        return Loss(WRITTEN.name)
-    if named is None and options.loss.strip().lower() != "auto":
-        return Loss(WRITTEN.name, graph=read_loss(options.loss, program.result_shape[samples.request.stepwise :]))
+        if program.likelihood is None or is_auto(options.loss):
+            return Loss((STATED if program.likelihood else WRITTEN).name)
+        if named is None or named != loss_by_name(program):
+            raise OptionError("a distribution sets the loss, so loss cannot be another", help="write = in place of ~")
+    if named is None and not is_auto(options.loss):
+        written = Loss(WRITTEN.name, graph=read_loss(options.loss, program.result_shape[samples.request.stepwise :]))
+        return (options.solver != "adam" and named_likelihood(written, target)) or written
     if named is None:
         # Proportions, and shares under a softmax, are fitted as numbers.
         is_labels = np.isin(target, (0, 1)).all() if head == "sigmoid" else samples.target.classes is not None

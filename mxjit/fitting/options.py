@@ -179,8 +179,8 @@ class FitOptions:
     )
 
     solver: str = option(
-        "auto", kinds.one_of("auto", "adam", "lstsq", "lbfgs", "lm"), "solver",
-        "What finds the parameters: lstsq, lbfgs, lm or adam."
+        "auto", kinds.one_of("auto", "adam", "lstsq", "lbfgs", "lm", "newton"), "solver",
+        "What finds the parameters: lstsq, lbfgs, lm, newton or adam."
     )
     validation: float | Literal["auto"] = option(
         "auto", kinds.SHARE_OR_AUTO, "solver", "The share of rows held out.",

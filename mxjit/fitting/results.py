@@ -13,17 +13,17 @@ from mxjit.data import Samples
 from mxjit.data.samples import any_in_row
 from mxjit.fitting.exact import Problem
 from mxjit.fitting.exact.bounds import checked_bounds
+from mxjit.fitting.likelihoods import check_arguments
 from mxjit.fitting.prepared import Prepared
 from mxjit.fitting.records import record_of
 from mxjit.fitting.runtime import Runtime
 from mxjit.fitting.task import RowSplit, Task
 from mxjit.fitting.trained import Trained
-from mxjit.ir import reserved
 from mxjit.ir.errors import DataError, doubt, pointing_into
 from mxjit.ir.types import Array
 from mxjit.model.evaluation import evaluation_graph
 from mxjit.model.fitted import PARTS, FittedModel
-from mxjit.model.observed import Observed, observe, with_weight
+from mxjit.model.observed import Observed
 from mxjit.model.recipe import AN_ARRAY, AdamRecipe, Recipe
 from mxjit.model.scores import Outcomes, Score
 from mxjit.portable.cells import counted
@@ -35,6 +35,9 @@ LARGEST_IN_FLOAT32 = 1e30
 def solved(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Trained:
     """Run the task's solver."""
     with pointing_into(prepared.program.formula):
+        if likelihood := prepared.program.likelihood:
+            task, rows = prepared.task, np.concatenate(list(split.parts().values()))
+            check_arguments(likelihood, task.observed, task.reading.constants, prepared.inputs, rows)
         if prepared.task.solver == "adam":
             from mxjit.fitting.adam.training import train_with_adam as solve
         else:
@@ -114,6 +117,7 @@ def recipe_of(prepared: Prepared, split: RowSplit, adam: AdamRecipe | None) -> R
         bounds=checked_bounds(prepared.program, options.bounds),
         open_threshold=task.loss.has_open_threshold,
         adam=adam,
+        weight_formula=task.weight_formula,
     )
 
 
@@ -128,13 +132,7 @@ def read_test(prepared: Prepared) -> Observed | None:
     task, options = prepared.task, prepared.task.options
     if options.test is None or isinstance(options.test, int | float | np.number):
         return None
-    samples = prepared.preparation.select(prepared.preparation.read(options.test, options.read))
-    # Arrays of weights belong to the training table, but a column may be in both.
-    weights, sigma = (
-        each if isinstance(each, str) and samples.table.find(each) else None
-        for each in (options.sample_weight, options.sigma)
-    )
-    return observe(with_weight(samples, weights), task.observed.head, task.reading.transform, weights, sigma)
+    return task.observed_in(prepared.preparation.read(options.test, options.read), prepared.preparation)
 
 
 def tested(fitted: FittedModel, task: Task, split: RowSplit, test: Observed | None) -> FittedModel:
@@ -171,8 +169,7 @@ def outcomes_of(
         baseline = observed.repeated(by_row[rows], rows)
     losses = None
     if objective := fitted.program_for(encoded).objective:
-        target = objective.named_inputs().get(reserved.TARGET)
-        inputs = {**encoded.inputs, **({reserved.TARGET: observed.target_as(target.shape)} if target else {})}
+        inputs = {**encoded.inputs, **observed.for_loss(objective)}
         usable = replace(encoded, inputs=inputs, complete=np.isin(np.arange(len(results)), rows))
         losses = fitted.evaluated(evaluation_graph(objective), observed.samples.table, usable, warn=False)[1][rows]
     return observed.outcomes(rows, results[rows], baseline, losses)

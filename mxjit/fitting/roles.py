@@ -34,6 +34,7 @@ def read_formula(formula: str, table: Table | None, options: FitOptions) -> Read
         return read(formula, **given)
     target = next(map(table.find, names(options.target)), None)
     given |= {"headers": table.names, "aliases": table.aliases(formula), "target": target}
+    given["targets"] = [table.find(name) or name for name in names(options.target)]
     given["labels"] = [name for name, column in table.columns.items() if column.holds == "text"]
     given["series"] = [name for name, column in table.columns.items() if not (column.shape or options.sequence)]
     mapped = {name: found for name, header in (options.columns or {}).items() if (found := table.find(str(header)))}
@@ -142,7 +143,7 @@ def request_of(reading: Reading, table: Table, options: FitOptions) -> Request:
     sequence = names(options.sequence)
     known = reading.known_shapes()
     stated = ((name, tuple(filter(None, own))) for name, own in known.items() if None not in own)
-    columns = {each.name: each.column for each in reading.inputs if each.column is not None}
+    columns = {each.name: each.column for each in reading.all_inputs if each.column is not None}
     return Request(
         targets=targets,
         task="auto",

@@ -20,6 +20,7 @@ from mxjit.fitting.trained import SCORED_IN_HASTE, Trained
 from mxjit.ir.errors import DataError, Error, nearest
 from mxjit.ir.types import Array
 from mxjit.language.vocabulary import GREEK
+from mxjit.model.evaluation import RowEvaluator, evaluation_graph
 from mxjit.model.fitted import axis_levels
 from mxjit.model.scores import Outcomes
 from mxjit.model.solution import STOPPED, Solution
@@ -31,7 +32,7 @@ FOLDS = 5
 SAME_CURVE = 1e-6
 FEWEST_TO_CROSS_VALIDATE = 20
 # The most rows × entries² at which five more fits take no more than about a second.
-CHEAP_WORK = {"lstsq": 3e8, "lbfgs": 5e7, "lm": 2e6}
+CHEAP_WORK = {"lstsq": 3e8, "lbfgs": 5e7, "lm": 2e6, "newton": 2e6}
 # After Ctrl-C the answer is wanted at once, so scores come from no more rows than make this many rows × entries.
 ELEMENTS_WHEN_STOPPED = 1_000_000
 
@@ -65,7 +66,11 @@ def solve_exactly(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Trai
         replace(task.loss, delta=solution.metrics.get("huber_delta", task.loss.delta)),
         "eager",
         outcomes,
-        account=["in float64, with NumPy", *(["each rank solved the whole problem"] if runtime.ranks.size > 1 else [])],
+        account=[
+            "in float64, with NumPy",
+            *task.account,
+            *(["each rank solved the whole problem"] if runtime.ranks.size > 1 else []),
+        ],
         history={"loss": [solution.metrics.get("loss", math.nan)]},
         notes=[
             *_unused(task.options, task.solver, warned=False),
@@ -106,6 +111,7 @@ def _problem(prepared: Prepared, rows: Array) -> Problem:
         task.loss,
         weights=prepared.loss_weights(rows),
         sigma=task.observed.sigma,
+        censored=task.observed.censored,
         init=task.options.init,
         bounds=task.options.bounds,
         seed=task.seed,
@@ -132,7 +138,16 @@ def _outcomes(
     observed = prepared.task.observed
     served = replace(problem, program=prepared.programs.served)
     results = exact.predict(served.program, params, served.rows(rows).inputs)
-    return observed.outcomes(rows, results, observed.baseline(training))
+    return observed.outcomes(rows, results, observed.baseline(training), _losses(prepared, params, rows))
+
+
+def _losses(prepared: Prepared, params: Mapping[str, Array], rows: Array) -> Array | None:
+    """Each row's value of the program's objective, if it has one."""
+    task, objective = prepared.task, prepared.programs.served.objective
+    if objective is None:
+        return None
+    each = RowEvaluator(task.compiled.call(evaluation_graph, objective), len(rows))
+    return each({**task.reading.constants, **params}, {**prepared.inputs, **task.observed.for_loss(objective)}, rows)
 
 
 def outcomes_by_group(
@@ -141,9 +156,12 @@ def outcomes_by_group(
     """Each group's, of one model for all, beside its own baseline."""
     observed, inputs = prepared.task.observed, {**prepared.inputs, **prepared.task.reading.constants}
     results = exact.predict(prepared.programs.served, params, inputs)
+    losses = _losses(prepared, params, np.arange(len(results)))
     return {
         label: {
-            part: observed.outcomes(rows, results[rows], observed.baseline(split.training))
+            part: observed.outcomes(
+                rows, results[rows], observed.baseline(split.training), None if losses is None else losses[rows]
+            )
             for part, rows in split.parts(runtime.tests_only).items()
         }
         for label, split in splits.items()

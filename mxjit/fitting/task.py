@@ -2,6 +2,8 @@
 
 reading → samples → the inputs' shapes → a sketch of the graph → the layout → the kind of target → program → loss
 → solver
+
+Only the target's own values send a reading back: to be censored, or to take the family that its link calls for.
 """
 
 from __future__ import annotations
@@ -10,19 +12,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from mxjit import data
 from mxjit.data import Preparation, Samples, Table
+from mxjit.fitting.censoring import Limits, limits_in
+from mxjit.fitting.computed import is_formula, weights_in
 from mxjit.fitting.exact import at_one_step, choose_solver, suits_rows
+from mxjit.fitting.exact.choice import large_table
 from mxjit.fitting.kinds import names
+from mxjit.fitting.likelihoods import check_support, implied_family
 from mxjit.fitting.limits import check_constraints, with_written_bounds
-from mxjit.fitting.losses import is_objective, named_loss, settled_loss
+from mxjit.fitting.losses import is_auto, is_objective, loss_by_name, named_loss, settled_loss
 from mxjit.fitting.memo import Memo
 from mxjit.fitting.options import FitOptions
 from mxjit.fitting.programs import Programs, drafted, programs_for
 from mxjit.fitting.roles import curve_of_all_columns, read_formula, request_of, with_past
 from mxjit.ir.errors import FormulaError, OptionError, doubt
 from mxjit.ir.types import Array
-from mxjit.model.family import Loss, loss_for
+from mxjit.model.family import STATED, Loss, loss_for
 from mxjit.model.initial import resolve_seed
 from mxjit.model.observed import Observed, observe, with_weight
 from mxjit.model.program import Program
@@ -67,6 +75,8 @@ class Task:
     compiled: Memo
     # About how the formula meets the table. They have been warned of.
     doubts: Sequence[str] = ()
+    # The formula in columns that `options.sample_weight` was computed from.
+    weight_formula: str | None = None
 
     @property
     def samples(self) -> Samples:
@@ -83,7 +93,39 @@ class Task:
 
     def programs(self, preparation: Preparation) -> Programs:
         """The formula at the sizes of a preparation."""
-        return programs_for(preparation, self.reading, self.samples, self.observed.head, self.options, self.compiled)
+        found = programs_for(preparation, self.reading, self.samples, self.observed.head, self.options, self.compiled)
+        if self.draft.objective or not found.plain.objective:
+            return found
+        named = {id(each): replace(each, objective=None) for each in (found.plain, found.trained, found.served)}
+        return Programs(named[id(found.plain)], named[id(found.trained)], named[id(found.served)])
+
+    @property
+    def account(self) -> list[str]:
+        """Phrases for the summary, on what was minimised."""
+        likelihood, censored, rows = self.draft.likelihood, self.observed.censored, self.samples.rows
+        phrases = []
+        if likelihood and not self.reading.is_stated:
+            phrases.append(f"the link calls for a {likelihood.names[0]} likelihood")
+        elif self.draft.objective and not likelihood:
+            phrases.append(f"the loss is {' '.join(self.options.loss.split())}")
+        if censored is not None:
+            below, above = (np.count_nonzero(censored[rows] == side) for side in (-1, 1))
+            phrases.append(f"censored: {below:,} below their limit, {above:,} above")
+        return phrases + ([f"the weights are {self.weight_formula}"] if self.weight_formula else [])
+
+    def observed_in(self, table: Table, preparation: Preparation) -> Observed:
+        """The targets and weights of a second table. Arrays belong to the first, but a column may be in both."""
+        limits = (
+            limits_in(table, self.samples.request.targets, self.reading.event) if self.reading.is_censored else None
+        )
+        weights, sigma = (
+            each if isinstance(each, str) and table.find(each) else None
+            for each in (self.options.sample_weight, self.options.sigma)
+        )
+        weights = weights_in(table, self.weight_formula) if self.weight_formula else weights
+        samples = with_weight(preparation.select(limits.table if limits else table), weights)
+        observed = observe(samples, self.observed.head, self.reading.transform, weights, sigma)
+        return _under_likelihood(observed, self.draft, self.reading, limits)
 
     def _held_out(self, rows: Array, share: float, seed: int) -> tuple[Array, Array]:
         if not share:
@@ -97,24 +139,37 @@ def pose(formula: str, table: Table, options: FitOptions) -> Task:
     for target in names(options.target):
         table.column(target)  # a misspelt target is the likelier fault, so it is named first
     reading = read_formula(formula, table, options)
-    if len(reading.results) > 1 and not is_objective(options.loss, formula):
+    if reading.targets and {table.find(name) for name in names(options.target)} in (set(), set(reading.targets)):
+        options = replace(options, target=reading.targets)
+    elif len(reading.results) > 1 and not is_objective(options.loss, formula):
         raise FormulaError(
             "fit predicts one result, but the formula returns several",
-            help="return one; or write a loss in them, and the first is predicted; or compile it as a module",
+            help="return one, or name each after its target column; or write a loss in them, and the first is"
+            " predicted; or compile it as a module",
         )
     if not reading.parameters:
         raise FormulaError("the formula has no parameter to fit", help="give it a coefficient, as in y = a x")
     options = with_past(reading, replace(options, init=_by_symbol(options.init), bounds=_by_symbol(options.bounds)))
     options = with_written_bounds(reading, options)
-    samples = with_weight(data.select(table, request_of(reading, table, options)), options.sample_weight)
-    compiled = Memo()
-    samples, head, draft = drafted(reading, samples, named, options, compiled)
-    loss = settled_loss(named, options, samples, head, draft)
+    weight_formula = options.sample_weight if is_formula(options.sample_weight, table) else None
+    options = replace(options, sample_weight=weights_in(table, options.sample_weight))
+    request = request_of(reading, table, options)
+    limits = limits_in(table, request.targets, reading.event) if reading.is_stated else None
+    if limits and (reading.event or limits.sides.any()):
+        table, request = limits.table, replace(request, reserved=(*request.reserved, *limits.headers))
+        reading = reading.given_cells(censored=True)
+    selected = with_weight(data.select(table, request), options.sample_weight)
+    samples, head, draft = drafted(reading, selected, named, options, compiled := Memo())
+    if is_auto(options.loss) and (family := implied_family(reading, draft, samples)):
+        reading = reading.given_cells(implied=family)
+        samples, head, draft = drafted(reading, selected, named, options, compiled := Memo())
+    draft, loss = _plainest(draft, settled_loss(named, options, samples, head, draft), samples, options)
     solver, network = _solver(draft, loss, samples, options)
     check_constraints(draft, solver)
-    if solver in ("lstsq", "lbfgs"):
+    if solver in ("lstsq", "lbfgs", "newton"):
         samples = replace(samples, request=replace(samples.request, reference_level=True))
     observed = observe(samples, head, reading.transform, options.sample_weight, options.sigma)
+    observed = _under_likelihood(observed, draft, reading, limits)
     observed.check_sizes(samples.rows)
     if options.sigma is not None:
         loss.family.check_takes_sigma()
@@ -123,7 +178,29 @@ def pose(formula: str, table: Table, options: FitOptions) -> Task:
     for text in doubts:
         doubt(text)
     seed = resolve_seed(options.seed)
-    return Task(options, reading, observed, loss, solver, network, seed, draft, compiled, doubts)
+    return Task(options, reading, observed, loss, solver, network, seed, draft, compiled, doubts, weight_formula)
+
+
+def _plainest(draft: Program, loss: Loss, samples: Samples, options: FitOptions) -> tuple[Program, Loss]:
+    """A Poisson or logistic regression that is stated as a distribution goes to the solver that it has by name.
+
+    So does any such mean with a large table, which that solver takes block by block.
+    """
+    plain, named = replace(draft, objective=None), loss_by_name(draft)
+    if named and loss.family is STATED and options.solver != "newton":
+        solver = _solver(plain, named, samples, replace(options, solver="auto"))[0]
+        is_regression = solver == "lbfgs" or (solver == "lm" and large_table(plain, named) is not None)
+        loss = named if options.solver == "lm" or (is_regression and options.solver != "adam") else loss
+    return draft if loss.family.is_written or not draft.objective else plain, loss
+
+
+def _under_likelihood(observed: Observed, draft: Program, reading: Reading, limits: Limits | None) -> Observed:
+    if (likelihood := draft.likelihood) is None:
+        return observed
+    if limits and likelihood.is_censored:
+        observed = limits.marked(observed, likelihood, reading.transform)
+    check_support(likelihood, observed)
+    return replace(observed, has_likelihood=True)
 
 
 def _by_symbol(given: Any) -> Any:
@@ -148,15 +225,16 @@ def _solver(draft: Program, loss: Loss, samples: Samples, options: FitOptions) -
     """And whether the formula is a network, for which no exact solver would do however few the rows."""
     program = draft if samples.known is None else at_one_step(draft)
     rows = len(samples.rows) if samples.known is None else int(samples.known[samples.rows].sum())
-    shaped_like = (program, loss) if program.objective is None else (replace(program, objective=None), loss_for(None))
-    best = choose_solver(*shaped_like)
+    best = choose_solver(program, loss)
+    is_written = program.objective is not None and program.likelihood is None
+    network = (choose_solver(replace(program, objective=None), loss_for(None)) if is_written else best) == "adam"
     if options.backend in ("auto", "eager") and options.solver != "auto":
-        return choose_solver(program, loss, options.solver), best == "adam"
+        return choose_solver(program, loss, options.solver), network
     # The exact solvers run in NumPy, so a compiling back end that was asked for by name implies Adam.
     if options.solver not in ("auto", "adam"):
         raise OptionError(
             f"the solver {options.solver} runs in NumPy, not on the {options.backend} back end",
             help="leave backend out, or use solver='adam'",
         )
-    is_exact = options.backend in ("auto", "eager") and program.objective is None and suits_rows(program, loss, rows)
-    return best if is_exact else "adam", best == "adam"
+    is_exact = options.backend in ("auto", "eager") and suits_rows(program, loss, rows)
+    return best if is_exact else "adam", network

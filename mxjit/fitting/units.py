@@ -31,6 +31,8 @@ class Units:
     # From float64 parameters for the scaled data to those for the data as it is in the file, and back.
     to_file: Conversion = dict
     to_scaled: Conversion = dict
+    # And to those for the data as Adam holds it, which under an objective is not scaled.
+    to_held: Conversion = dict
 
 
 def foldable_units(

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mxjit.data import Samples, Table
+from mxjit.fitting.censoring import limits_in
 from mxjit.ir.errors import OptionError, collecting_doubts
 from mxjit.ir.types import Array
 from mxjit.model.fitted import FittedModel
@@ -17,7 +18,12 @@ from mxjit.model.observed import Observed, observe, probabilities
 
 def observed_in(fit: FittedModel, table: Table) -> Observed:
     """Another table's targets, as the fit takes them."""
-    return observe(fit.preparation.select(table), None, fit.transform, None, None)
+    likelihood = fit.program.likelihood
+    if likelihood is None or not likelihood.is_censored:
+        return observe(fit.preparation.select(table), None, fit.transform, None, None)
+    limits = limits_in(table, fit.preparation.target.columns, likelihood.event)
+    observed = observe(fit.preparation.select(limits.table), None, fit.transform, None, None)
+    return limits.marked(observed, likelihood, fit.transform)
 
 
 def own_residuals(fit: FittedModel) -> pd.Series[float] | pd.DataFrame:
@@ -56,6 +62,8 @@ def residuals(fit: FittedModel, observed: Observed, rows: Array) -> pd.Series[fl
         else:
             names = fit.classes
     misses = (target - results.reshape(target.shape)).reshape(len(target), -1)
+    if observed.censored is not None:  # a limit has no residual
+        misses[observed.censored[rows].reshape(misses.shape) != 0] = np.nan
     index = _labels(samples, rows)
     if samples.known is not None:
         places, steps = np.nonzero(samples.known[rows])

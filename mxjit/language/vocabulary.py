@@ -6,8 +6,12 @@ import re
 from dataclasses import dataclass
 
 from mxjit.ir.errors import nearest
+from mxjit.model.distributions import DISTRIBUTIONS
 
 MANY = 1_000_000
+# `y ~ Gamma(k, r)` is the equation of y and a call of `~Gamma`. That has the keyword EVENT under `Surv(y, event)`.
+STATED = {f"~{name}": each for name, each in DISTRIBUTIONS.items()}
+EVENT = "event"
 
 
 def word_set(words: str) -> frozenset[str]:
@@ -128,6 +132,7 @@ FUNCTIONS: dict[str, Function] = {
     # What `z ∼ N(μ, σ²)` and the like become.
     **{f"draw_{family}": Function(2, 2) for family in ("normal", "uniform", "gumbel")},
     "draw_bernoulli": Function(),
+    **{name: Function(len(each.arguments), len(each.arguments)) for name, each in STATED.items()},
 }
 
 # Sizes may follow the inputs by position, so lowering checks the number of arguments.
@@ -218,7 +223,7 @@ _BY_SPELLING = {
 }
 del _BY_SPELLING["gamma"]  # the word is the Greek letter
 # No formula spells these out.
-for _name in ("membership", *(name for name in FUNCTIONS if name.startswith("draw_"))):
+for _name in ("membership", *STATED, *(name for name in FUNCTIONS if name.startswith("draw_"))):
     del _BY_SPELLING[fold(_name)]
 # Without a bracket after them these are symbols, as `GAP` and `embedding` may well be.
 ONLY_BEFORE_BRACKET = word_set("top_k one_hot Embedding RoPE BatchNorm GlobalAvgPool ConvTranspose")

@@ -30,8 +30,7 @@ def _masked(sample: Graph) -> Graph:
 
 def served_at_any_length(plain: Program, labelled: Collection[str]) -> Program:
     """Masked and with rows for new labels, but with its lengths still free."""
-    objective = plain.objective and _masked(with_mean_rows(plain.objective, labelled))
-    return replace(plain, graph=_masked(with_mean_rows(plain.graph, labelled)), objective=objective)
+    return plain.rewritten(lambda graph: _masked(with_mean_rows(graph, labelled)))
 
 
 def adapted_program(plain: Program, steps: int | None, *, masked: bool, labelled: Collection[str] = ()) -> Program:
@@ -40,4 +39,4 @@ def adapted_program(plain: Program, steps: int | None, *, masked: bool, labelled
     if steps and steps > (most := min(plain.longest.values(), default=steps)):
         raise DataError(f"a sequence has {steps:,} steps, but the formula's table of positions has {most:,} rows")
     adapt = partial(adapted, steps=steps, masked=masked, labelled=labelled)
-    return replace(plain, graph=adapt(plain.graph), objective=plain.objective and adapt(plain.objective), longest={})
+    return replace(plain.rewritten(adapt), longest={})

@@ -6,7 +6,8 @@ family, as a fit uses and stores it: `Loss("huber", delta=0.5)`. Ask `loss.famil
 answers a question, add one here. `loss.of(prediction, target)` is the formula as IR, which the passes differentiate,
 stabilise and compile, so no back end, solver or exporter writes a loss out again.
 
-A new family is one more entry of `FAMILIES`.
+A new family is one more entry of `FAMILIES`. The likelihoods that a formula can state are in `distributions`, and those
+of them that are also losses by name take their formulas from there.
 """
 
 from __future__ import annotations
@@ -15,11 +16,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from mxjit.ir import ops
 from mxjit.ir.errors import DataError, OptionError
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node, Operand
 from mxjit.ir.types import Array, Shape
+from mxjit.model import distributions
 from mxjit.model.program import Program
 from mxjit.passes.objective import Link, head_of, with_loss
 
@@ -48,7 +52,7 @@ class Family:
     # which a regression ends under it. The loss's slope by what the link is applied to is prediction - target.
     variance: Callable[[Node], Node] | None = None
     link: Link | None = None
-    # What the loss lacks of the negative log-likelihood, as a function of the target.
+    # The terms of the log-likelihood that the loss leaves out, as a function of the target.
     constant: Callable[[Node], Node] | None = None
     # What it predicts, in the plural, and the range of that.
     predicts: str = "numbers"
@@ -65,7 +69,7 @@ class Family:
 
     @property
     def is_likelihood(self) -> bool:
-        return self.variance is not None
+        return self.variance is not None or self is STATED
 
     @property
     def is_robust(self) -> bool:
@@ -94,7 +98,12 @@ class Family:
             raise OptionError(f"sigma cannot go with the {self.name} loss, which sets each point's variance itself")
 
     def check_target(self, target: Array) -> None:
-        """Refuse a target below the support. Proportions are let be, since noise may carry them a little outside."""
+        """Refuse a target outside the support. Noise may carry a proportion a little outside."""
+        if self is BERNOULLI and (furthest := np.abs(target - 0.5)).max(initial=0) > 1:
+            raise DataError(
+                f"{self.description} needs a target from 0 to 1, but it reaches {target.flat[furthest.argmax()]:g}",
+                help="for k successes in n trials, write k ~ Binomial(n, p)",
+            )
         if not self.predicts_probabilities and (lowest := target.min(initial=math.inf)) < self.support[0]:
             raise DataError(f"{self.description} needs {self.predicts}, but the target goes down to {lowest:g}")
 
@@ -129,17 +138,17 @@ HUBER = Family("huber", "Huber's loss", _huber, has_threshold=True, unit_power=2
 POISSON = Family(
     "poisson",
     "the Poisson loss",
-    lambda y, target: y - target * ops.log(y),
+    lambda y, target: -distributions.POISSON.kernel(target, y),
     variance=lambda y: y,
     link="exp",
-    constant=lambda target: ops.lgamma(target + 1.0),
+    constant=distributions.POISSON.constant,
     predicts="counts",
     support=(0, math.inf),
 )
 BERNOULLI = Family(
     "bce",
     "binary cross-entropy",
-    lambda y, target: -(target * ops.log(y) + (1.0 - target) * ops.log(1.0 - y)),
+    lambda y, target: -distributions.BERNOULLI.kernel(target, y),
     variance=lambda y: y * (1.0 - y),
     link="sigmoid",
     predicts="probabilities",
@@ -159,8 +168,10 @@ CATEGORICAL = Family(
     torch="cross_entropy",
 )
 WRITTEN = Family("custom", "the given loss", None, may_have_corner=True)
+# That of `y ~ Family(…)`, which the program holds as its objective.
+STATED = Family("likelihood", "the negative log-likelihood", None)
 
-FAMILIES = {each.name: each for each in (SQUARED, ABSOLUTE, HUBER, POISSON, BERNOULLI, CATEGORICAL, WRITTEN)}
+FAMILIES = {each.name: each for each in (SQUARED, ABSOLUTE, HUBER, POISSON, BERNOULLI, CATEGORICAL, WRITTEN, STATED)}
 # The families by each name that the `loss` option takes.
 SPELLINGS = {name: each for each in FAMILIES.values() if not each.is_written for name in (each.name, *each.aliases)}
 

@@ -139,7 +139,7 @@ class FittedModel:
         metrics: dict[str, float] = {}
         for part, score in self.scores.items():
             metrics |= {PARTS[part] + name: value for name, value in score.model.items()}
-            baseline = {name: value for name, value in score.baseline.items() if name != "loss"}
+            baseline = {name: value for name, value in score.baseline.items() if name not in ("loss", "log_likelihood")}
             metrics |= {f"{PARTS[part]}baseline_{name}": value for name, value in baseline.items()}
             metrics[PARTS[part] + "rows"] = score.rows
         return metrics | dict(self.solution.metrics if self.solution else self._pooled_metrics)
@@ -191,7 +191,8 @@ class FittedModel:
     @property
     def is_discrete(self) -> bool:
         """Whether its likelihood is a probability, which cannot be set against a density."""
-        return self.loss.family.variance is not None
+        families = self.program.likelihood.families if self.program.likelihood else ()
+        return self.loss.family.variance is not None or any(each.support.is_whole for each in families)
 
     @cached_property
     def _pooled_metrics(self) -> dict[str, float]:

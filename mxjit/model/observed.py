@@ -35,6 +35,9 @@ class Observed:
     target: Array
     sample_weight: Array | None
     sigma: Array | None
+    # Whether the formula's objective is a negative log-likelihood; and in the target's shape, `row.censored`.
+    has_likelihood: bool = False
+    censored: Array | None = None
 
     @property
     def class_count(self) -> int:
@@ -63,6 +66,14 @@ class Observed:
         if self.class_count and math.prod(shape) > math.prod(target.shape[1:]):
             target = target[..., None] == np.arange(self.class_count)
         return np.asarray(target, np.float64).reshape(len(target), *shape)
+
+    def for_loss(self, objective: Graph) -> dict[str, Array]:
+        """What an objective takes of every sample, besides the formula's inputs."""
+        if (target := objective.named_inputs().get(reserved.TARGET)) is None:
+            return {}
+        values = self.target_as(target.shape)
+        sides = {} if self.censored is None else {reserved.CENSORED: self.censored.reshape(values.shape)}
+        return {reserved.TARGET: values, **sides}
 
     def check_sizes(self, rows: Array) -> None:
         """Refuse what would overflow or vanish in a loss or a score."""
@@ -104,8 +115,12 @@ class Observed:
         weights = ones if (own := self.weights(rows)) is None else own
         given = ones if self.sample_weight is None else self.sample_weight[rows]
         baseline = np.broadcast_to(baseline, predicted.shape)
+        if self.censored is not None:  # a limit is nothing to measure a miss by
+            target = predicted = baseline = np.zeros((len(rows), 0))
         weighed = np.zeros((0, 2)) if losses is None else np.column_stack([losses, weights])
-        return Outcomes(target, predicted, baseline, self.repeated(weights, rows), self.repeated(given, rows), weighed)
+        chances = -weighed.prod(1) if self.has_likelihood else np.zeros(0)
+        weights, given = self.repeated(weights, rows), self.repeated(given, rows)
+        return Outcomes(target, predicted, baseline, weights, given, weighed, chances)
 
 
 def with_weight(samples: Samples, sample_weight: Any) -> Samples:

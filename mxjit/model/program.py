@@ -15,6 +15,7 @@ from mxjit.ir.graph import Graph, Role
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.types import Type, concrete
 from mxjit.model.constraints import Constraint
+from mxjit.model.likelihood import Likelihood
 
 
 @dataclass(frozen=True)
@@ -65,17 +66,22 @@ class Program:
     constraints: tuple[Constraint, ...] = ()
     # What R calls each coefficient that its formula implies.
     terms: Mapping[str, str] = field(default_factory=dict)
+    # Under `y ~ Family(…)`. The result is then the mean, and the objective the negative log-likelihood.
+    likelihood: Likelihood | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"longest": {}, "terms": {}} | state)  # which release 0.1.0 did not pickle
+
+    def rewritten(self, change: Callable[[Graph], Graph]) -> Program:
+        """With the same change to each of its graphs."""
+        objective, likelihood = self.objective and change(self.objective), self.likelihood
+        likelihood = likelihood and replace(likelihood, graph=change(likelihood.graph))
+        return replace(self, graph=change(self.graph), objective=objective, likelihood=likelihood)
 
     def explicit_text(self) -> str:
         if self.explicit is None:
             raise OptionError("this model was saved without its explicit text", help="compile its formula to get one")
         return str(self.explicit)
-
-    def rewritten(self, change: Callable[[Graph], Graph]) -> Program:
-        return replace(self, graph=change(self.graph), objective=self.objective and change(self.objective))
 
     @property
     def couplings(self) -> list[Constraint]:

@@ -75,3 +75,5 @@ class Recipe:
     # Huber's threshold was measured on the rows.
     open_threshold: bool = False
     adam: AdamRecipe | None = None
+    # The formula in columns that gave the array of weights.
+    weight_formula: str | None = None

@@ -35,6 +35,8 @@ class Outcomes:
     rss_weights: Array
     # Under a loss in the formula's own symbols, each sample's value of it and its weight.
     losses: Array = field(default_factory=lambda: np.zeros((0, 2)))
+    # Under a distribution, each sample's log-likelihood times its weight.
+    log_likelihoods: Array = field(default_factory=lambda: np.zeros(0))
 
     @staticmethod
     def pooled(parts: Sequence[Outcomes]) -> Outcomes:
@@ -45,7 +47,7 @@ class Outcomes:
 
         def metrics(predicted: Array) -> dict[str, float]:
             found = measured(self.target, predicted, self.weights, self.rss_weights) if self.target.size else {}
-            for place, header in enumerate(targets if len(targets) > 1 else ()):
+            for place, header in enumerate(targets if len(targets) > 1 and self.target.size else ()):
                 own = measured(self.target[:, place], predicted[:, place], self.weights, self.rss_weights)
                 found |= {metric_of(header, name): value for name, value in own.items()}
             return found
@@ -53,6 +55,8 @@ class Outcomes:
         model, baseline = metrics(self.predicted), metrics(self.baseline)
         if len(self.losses):
             model["loss"], baseline["loss"] = float(np.average(self.losses[:, 0], weights=self.losses[:, 1])), math.nan
+        if len(self.log_likelihoods):
+            model["log_likelihood"], baseline["log_likelihood"] = float(self.log_likelihoods.sum()), math.nan
         return Score(len(self.target), model, baseline)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from mxjit.ir.errors import OptionError
 from mxjit.ir.types import Array
 
-Solver: TypeAlias = Literal["lstsq", "lbfgs", "lm", "adam"]
+Solver: TypeAlias = Literal["lstsq", "lbfgs", "lm", "newton", "adam"]
 # The note on a solution that Ctrl-C cut short.
 STOPPED = "The search was stopped; this is the best fit so far, and it has no standard errors."
 USUAL_LEVEL = 0.95

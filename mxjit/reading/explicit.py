@@ -15,6 +15,7 @@ from mxjit.language import core
 from mxjit.language.core.lowering import default_init
 from mxjit.language.core.statements import Definition, Loop
 from mxjit.model.constraints import Constraint
+from mxjit.model.distributions import BY_OP
 from mxjit.model.program import Init, Transform
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.shapes import Hint, Inference, SizeConstraints, typed
@@ -42,7 +43,10 @@ class ExplicitReading(Reading):
         }
         self._lowered = lowered = core.lower(model, outputs)
         self.results = tuple(each.name for each in results) if asked or results[1:] else ()
-        self.graph = lowered.graph
+        self.graph, self.event = lowered.graph, model.event
+        self.is_stated = any(node.op in BY_OP for node in self.graph.nodes)
+        if self.event and not self.is_stated:
+            raise FormulaError("only a result with a distribution can be censored", at=results[0].span)
         self.result = self.left_side = results[0].name
         self.transform = None
         if model.target and lowered.transform and results[0] == model.results[0]:
@@ -54,7 +58,7 @@ class ExplicitReading(Reading):
             given,
             shapes=_by_symbol("shapes", given.shapes, list(symbols())),
             constants=_by_symbol("constants", given.constants, [*symbols("constant", "param"), *given.wanted]),
-            columns=_by_symbol("columns", given.columns, [*symbols("data"), self.result]),
+            columns=_by_symbol("columns", given.columns, [*symbols("data"), self.result, *self.results]),
         )
         self.constants = lowered.constants | {
             name: value for name, value in options.constants.items() if name in symbols()
@@ -115,7 +119,10 @@ class ExplicitReading(Reading):
 
     def _inputs(self, names: Sequence[str]) -> tuple[Input, ...]:
         """The one input that finds no column stands for all features."""
-        columns = {name: None if (found := self._column(name)) == self.target else found for name in names}
+        columns = {name: self._column(name) for name in names}
+        columns |= {
+            name: None for name in names if columns[name] == self.target and not name.endswith(reserved.OBSERVED)
+        }
         unmatched = [name for name in names if columns[name] is None and name not in self._lowered.columns]
         ranks = {name: len(self._lowered.hints[name].sizes) for name in names}
         return tuple(Input(name, columns[name], unmatched == [name], ranks[name] > 1, ranks[name]) for name in names)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from mxjit.ir import notation, ops, reserved
 from mxjit.ir.errors import FormulaError, OptionError
-from mxjit.ir.graph import Graph, walk
+from mxjit.ir.graph import Graph, Role, walk
 from mxjit.ir.node import Node
 from mxjit.ir.types import Shape, Type
 from mxjit.language import tree
@@ -35,7 +35,9 @@ def read_loss(formula: str, result_shape: Sequence[int] = ()) -> Graph:
         parsed = syntax.parse(formula, names=options.spellings)
         if not any(tree.name_of(node) == "y_hat" for node in tree.walk(parsed)):
             raise FormulaError("the loss does not depend on the prediction", help=_HELP)
-        lowered = _lowered(parsed, options, _ARGUMENTS.keys(), _HELP)
+        lowered = _lowered(parsed, options)
+        for name in (name for name in lowered.named_inputs() if name not in _ARGUMENTS):
+            raise _without_value(lowered, name, _HELP)
         arguments = {name: notation.symbol(argument, "data") for name, argument in _ARGUMENTS.items()}
         (result,) = lowered.inline([arguments[name] for name in lowered.named_inputs()])
         graph = Graph(tuple(arguments.values()), {reserved.RESULT: result})
@@ -44,13 +46,20 @@ def read_loss(formula: str, result_shape: Sequence[int] = ()) -> Graph:
     return typed
 
 
-def _lowered(parsed: tree.Formula, options: Options, known: Set[str], help: str) -> Graph:
+def _lowered(parsed: tree.Formula, options: Options) -> Graph:
     lowered = lower(plan_formula(parsed, options), options, ())
     keep(*lowered.guesses)
-    for name, node in lowered.graph.named_inputs().items():
-        if name not in known:
-            raise FormulaError(f"the loss has the symbol {name}, which has no value", at=node.span, help=help)
     return lowered.graph
+
+
+def _without_value(loss: Graph, name: str, help: str) -> FormulaError:
+    place = loss.named_inputs()[name].span
+    return FormulaError(f"the loss has the symbol {name}, which has no value", at=place, help=help)
+
+
+def _is_pulled_both_ways(loss: Graph, name: str) -> bool:
+    """The σ of `r²/σ² + log σ²` has a best value. One that stands only once, as a penalty's λ does, would run off."""
+    return len(loss.users[loss.named_inputs()[name]]) > 1
 
 
 def names_in_loss(text: str, names: Sequence[str]) -> set[str]:
@@ -70,6 +79,9 @@ class Objective:
     # What it calls the prediction, and the target if it has one.
     predictions: Set[str]
     target: str | None
+    # The columns and the parameters that the model does not have.
+    columns: tuple[str, ...] = ()
+    parameters: tuple[str, ...] = ()
 
     @staticmethod
     def read(text: str, model: Graph, result: str, options: Options) -> Objective:
@@ -89,16 +101,29 @@ class Objective:
             numbers = {
                 name: value for name, value in options.constants.items() if name in options.wanted - weights - own
             }
-            given = Options(tuple(sorted(used - weights)), constants=numbers, wanted=frozenset(numbers))
-            help = "give it a number with constants=…, or define it in the formula"
-            graph = _lowered(parsed, given, used | numbers.keys(), help)
+            columns = _symbols_in(parsed, {*used, *options.headers} - {"e"}) - used - numbers.keys()
+            given = Options(tuple(sorted(used - weights | columns)), constants=numbers, wanted=frozenset(numbers))
+            graph = _lowered(parsed, given)
+            for name in sorted(columns & lookups_by_input(graph).keys()):
+                help = f"write y in its place, and give target={options.column_of(name)!r}"
+                raise FormulaError(f"a loss can pick entries by the target, but not by the column {name}", help=help)
+            new = tuple(name for name in graph.named_inputs("param") if name not in used)
+            for name in (name for name in new if not _is_pulled_both_ways(graph, name)):
+                help = "give it a number with constants=…, or define it in the formula"
+                raise _without_value(graph, name, help)
         announce(guesses)
-        return Objective(text, graph, predictions, target)
+        return Objective(text, graph, predictions, target, tuple(sorted(columns)), new)
 
-    def typed(self, model: Inference) -> Graph:
-        """The model's graph with the output `loss`, which is the mean where this loss has several entries."""
+    @property
+    def own_symbols(self) -> list[Node]:
+        roles: dict[str, Role] = dict.fromkeys(self.columns, "data") | dict.fromkeys(self.parameters, "param")
+        return [ops.declare(name, role, Type("f64")) for name, role in roles.items()]
+
+    def typed(self, model: Inference, whole: Graph) -> Graph:
+        """The graph of `loss`, the mean where this loss has several entries. `whole` has `own_symbols` as well."""
         typed, result = model.typed, model.typed.outputs[reserved.RESULT]
-        values = {name: model.found.values[node].node for name, node in model.core.named_inputs().items()}
+        values = {name: whole.named_inputs()[name] for name in (*self.columns, *self.parameters)}
+        values |= {name: model.found.values[node].node for name, node in model.core.named_inputs().items()}
         values |= {
             name: typed.outputs[kept_value(name)]
             for name in self.graph.named_inputs()
@@ -117,7 +142,7 @@ class Objective:
             ops.declare(reserved.TARGET, "data", node.type) if name == self.target else _as(values[name], node.type)
             for name, node in loss.named_inputs().items()
         ]
-        return typed.giving({reserved.LOSS: ops.mean(_without_spans(loss).inline(args)[0])})
+        return whole.giving({reserved.LOSS: ops.mean(_without_spans(loss).inline(args)[0])})
 
 
 def _symbols_in(node: tree.Node, known: Set[str]) -> set[str]:

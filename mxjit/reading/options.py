@@ -44,9 +44,17 @@ class Options:
     # The text of a loss, and the names that it may be using.
     loss: str | None = None
     wanted: frozenset[str] = frozenset()
+    # The headers of all the targets, where several were named.
+    targets: tuple[str, ...] = ()
+    # What the target's cells show: that some are only limits, or the family that a link calls for on them.
+    censored: bool = False
+    implied: str | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"functions": {}} | state)  # which release 0.1.0 did not pickle
+
+    def column_of(self, name: str) -> str | None:
+        return self.columns.get(name) or self.headers.get(canonical_name(name))
 
     @property
     def all_shapes(self) -> dict[str, OpenShape]:

@@ -13,7 +13,8 @@ from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.shapes import Inference
 from mxjit.reading import syntax
 from mxjit.reading.algebra import Task, choose_inits, infer_shapes, known_shapes
-from mxjit.reading.meaning import layers, roles
+from mxjit.reading.likelihoods import starting_inside
+from mxjit.reading.meaning import distributions, layers, roles
 from mxjit.reading.meaning.constraints import constraints_of, without_equalities
 from mxjit.reading.meaning.inverses import is_log_odds
 from mxjit.reading.meaning.labels import with_label_tests
@@ -37,6 +38,7 @@ class PastedReading(Reading):
             names = (*options.spellings, *options.results)
             self.parsed = syntax.parse(self.formula, names, options.functions, options.levels)
             formula, options = with_label_tests(self.parsed, self._note_wanted(self.parsed))
+            options = distributions.with_counts_as_columns(formula, options)
             self._plan, self._columns = plan_formula(without_equalities(formula, options), options), options.columns
         # Each index of `y_{it}` may number the rows. In a table they all do; elsewhere, those that have no axis.
         self._within: list[Lowered] = []
@@ -60,14 +62,26 @@ class PastedReading(Reading):
         self.constants = {name: options.constants[name] for name in self.graph.named_inputs("constant")}
         self.result, self.left_side, self.target = plan.result.name, left_side(plan), plan.target
         self.open_head, self.results = layers.takes_head(plan.result.right), tuple(plan.results)
+        self.event = distributions.event_of(self.parsed)
+        self.is_stated = any(distributions.is_stated(each.right) for each in self.parsed.equations)
 
     @property
     def link(self) -> Literal["probability", "mean"] | None:
         result, transform = self._plan.result, self.transform
+        if self.is_stated:
+            return None
         if is_log_odds(result) or (transform is not None and transform.takes_probability):
             return "probability"
-        is_mean = stem(result.name) in ("mu", "lambda") and result.name not in self._plan.headers
-        return "mean" if transform is not None and (is_mean or "E" in result.aliases) else None
+        return "mean" if transform is not None and self._is_mean else None
+
+    @property
+    def is_linked_mean(self) -> bool:
+        return self._options.through_link and self._is_mean
+
+    @property
+    def _is_mean(self) -> bool:
+        name, aliases = self._plan.result.name, self._plan.result.aliases
+        return "E" in aliases or (stem(name) in ("mu", "lambda") and name not in self._plan.headers)
 
     @property
     def quantities(self) -> Mapping[str, Span]:
@@ -97,7 +111,7 @@ class PastedReading(Reading):
             pipeline.record("lower", graph, typed=False)
         inference = infer_shapes(graph, shapes, task)
         self._numbered_like_an_entry(shapes, inference.typed)
-        return inference, choose_inits(inference)
+        return inference, starting_inside(choose_inits(inference), inference.typed)
 
     @rule(STRUCTURE, "y_i = a x_i", "y = a x", leaves="y = a x + b", data={"x": (3,)})
     def _index_within_samples(self, shapes: Shapes) -> Lowered | None:

@@ -35,6 +35,7 @@ def read(
     measured: Iterable[str] = (),
     aliases: Mapping[str, str] | None = None,
     target: str | None = None,
+    targets: Sequence[str] = (),
     strict: bool = False,
     results: Sequence[str] | None = None,
     functions: Iterable[str] | None = None,
@@ -44,6 +45,7 @@ def read(
 
     `labels` are those that hold text, and `series` those whose earlier steps are earlier rows.
     `levels` has those that hold groups, with their labels if they may be R's factors; `measured` cannot be groups.
+    `targets` are those to predict, if there are several.
     `aliases` are other names for headers, which count as if the columns were called so, unless they name a function.
     With `strict`, any guess is an error. `functions` names the caller's own. A `loss` may use the formula's symbols.
     """
@@ -67,6 +69,7 @@ def read(
         },
         loss=loss,
         series=frozenset(series),
+        targets=tuple(targets) if targets[1:] else (),
         labels=frozenset(name for name, header in options.headers.items() if header in texts and header != target),
     )
     if core.is_explicit(formula):

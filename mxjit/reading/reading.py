@@ -14,9 +14,11 @@ from mxjit.ir.errors import FormulaError, OptionError, ShapeError, Span, pointin
 from mxjit.ir.graph import Graph, walk
 from mxjit.ir.types import Array, Dim, free_length
 from mxjit.language import core, tree
+from mxjit.language.core.words import spelt
 from mxjit.language.printers.printing import dump
 from mxjit.language.tree import Formula
 from mxjit.model.constraints import Constraint
+from mxjit.model.distributions import BY_OP
 from mxjit.model.program import Deferred, Init, Program, Transform
 from mxjit.passes.objective import Head
 from mxjit.passes.pipeline import Pipeline
@@ -24,6 +26,7 @@ from mxjit.passes.shapes import Inference
 from mxjit.passes.shapes.lookups import lookups_by_input, symbol_behind
 from mxjit.reading.algebra import Probe, Task, check_calls
 from mxjit.reading.explanation import explain
+from mxjit.reading.likelihoods import likelihood_of, with_means
 from mxjit.reading.losses import Objective, names_in_loss
 from mxjit.reading.options import OpenShape, Options, checked_sizes, kept_value, open_shape
 from mxjit.reading.reporting import announce, reporting
@@ -84,6 +87,9 @@ class Reading(ABC):
     results: tuple[str, ...] = ()
     # What a fit must keep. A module cannot, so a reading without a table has none.
     constraints: tuple[Constraint, ...] = ()
+    # Whether the text has a `y ~ Family(…)`; and the event of a `Surv(time, event)` before it, as it is written.
+    is_stated = False
+    event: str | None = None
 
     def __init__(self, formula: str, options: Options) -> None:
         self.formula = formula
@@ -95,6 +101,8 @@ class Reading(ABC):
         self._objective = (
             None if options.loss is None else Objective.read(options.loss, self.graph, self.result, self._options)
         )
+        columns = self._objective.columns if self._objective else ()
+        self._loss_inputs = tuple(Input(name, self._options.column_of(name)) for name in columns)
         self.guesses = self._allowed(guesses)
         self._announced = set(self.guesses)
 
@@ -138,12 +146,36 @@ class Reading(ABC):
         return self
 
     @property
+    def is_linked_mean(self) -> bool:
+        """Whether the result is the μ of a left side such as `log μ`, which has been solved for it."""
+        return False
+
+    @property
+    def all_inputs(self) -> tuple[Input, ...]:
+        """With the columns that only the loss reads."""
+        return self.inputs + self._loss_inputs
+
+    def given_cells(self, *, censored: bool = False, implied: str | None = None) -> Reading:
+        """The reading for targets of which some are only limits, or whose values show the family behind a link."""
+        return type(self)(self.formula, replace(self._options, censored=censored, implied=implied))
+
+    @property
+    def is_censored(self) -> bool:
+        return self._options.censored or self.event is not None
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The headers of several results that each name a column. A program has them as the entries of one result."""
+        headers = tuple(filter(None, map(self._options.column_of, self.results)))
+        return headers if len(headers) == len(self.results) > 1 and self._options.loss is None else ()
+
+    @property
     def input_names(self) -> tuple[str, ...]:
         return tuple(each.name for each in self.inputs)
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
-        return tuple(self.graph.named_inputs("param"))
+        return (*self.graph.named_inputs("param"), *(self._objective.parameters if self._objective else ()))
 
     @cached_property
     def statistics(self) -> tuple[str, ...]:
@@ -189,7 +221,7 @@ class Reading(ABC):
         task = Task(widths, outputs_if_free=max(2, widths[0]), levels=levels or {})  # a softmax of one would not show
         with reporting(self.formula), recording():
             inference, _ = self._infer(self._all_shapes(shapes), task, Pipeline())
-        return inference.typed
+        return with_means(self._with_loss_symbols(inference.typed), are_targets=bool(self.targets))
 
     def specialize(
         self,
@@ -213,6 +245,7 @@ class Reading(ABC):
         """
         classes = None if outputs is None else checked_sizes("outputs", outputs)[0]
         wanted = None if result_shape is None else tuple(result_shape)
+        classes, wanted = (1, ()) if self.targets else (classes, wanted)
         task = Task(checked_sizes("hidden", hidden), classes, wanted, head, levels=levels or {}, probe=probe)
         given, pipeline = self._all_shapes(shapes), pipeline or Pipeline()
         with reporting(self.formula), recording() as recorded:
@@ -220,23 +253,40 @@ class Reading(ABC):
             if probe:
                 check_calls(inference, probe)
             results = {name: node for name, node in inference.typed.outputs.items() if reserved.is_result(name)}
-            typed = pipeline.record("shapes", inference.typed.giving(results))
+            stated = self._with_loss_symbols(inference.typed.giving(results))
+            typed = pipeline.record("shapes", with_means(stated, are_targets=bool(self.targets)))
+            likelihood = likelihood_of(stated, typed, is_censored=self.is_censored, event=self.event)
         guesses = self._allowed(recorded)
         announce(each for each in guesses if each not in self._announced)
         self._announced.update(guesses)
-        named = {**typed.named_inputs(), **dict(zip(self._outputs, results.values(), strict=False))}
+        named = {**stated.named_inputs(), **dict(zip(self._outputs, results.values(), strict=False))}
         sizes = {name: f"size, {size}" for name, size in inference.named_sizes.items() if name in self._places()}
         solved = {name: node.shape for name, node in named.items()}
         explanation = explain(inference.core, self._outputs, guesses, solved, self._notes() | sizes)
         explicit = Deferred(lambda: self._explicit(inference, inits))
-        objective, open_head = (
-            self._objective.typed(inference) if self._objective else None,
+        objective = self._objective.typed(inference, stated) if self._objective else likelihood and likelihood.loss()
+        # The loss's own parameters are mostly scales.
+        starts = {**dict.fromkeys(typed.named_inputs("param"), Init("fill", value=1.0)), **inits}
+        return Program(
+            self.formula,
+            typed,
+            starts if self._objective else inits,
+            explanation,
             self.open_head and not head,
+            explicit,
+            objective,
+            inference.found.longest,
+            self.constraints,
+            dict(self.parsed.terms),
+            likelihood,
         )
-        program = Program(
-            self.formula, typed, inits, explanation, open_head, explicit, objective, inference.found.longest
-        )
-        return replace(program, constraints=self.constraints, terms=dict(self.parsed.terms))
+
+    def _with_loss_symbols(self, typed: Graph) -> Graph:
+        if self._objective is None:
+            return typed
+        if any(node.op in BY_OP for node in typed.nodes):
+            raise OptionError("a distribution sets the loss, so loss cannot be given too", help="write = in place of ~")
+        return replace(typed, inputs=(*typed.inputs, *self._objective.own_symbols))
 
     @property
     def _outputs(self) -> list[str]:
@@ -268,7 +318,8 @@ class Reading(ABC):
     def _explicit(self, inference: Inference, inits: Mapping[str, Init]) -> str:
         columns = {each.name: each.column for each in self.inputs if each.column}
         transform = (self.result, self.transform.forward, self.transform.inverse) if self.transform else None
-        return core.explicit_text(inference, self._outputs, inits, self.constants, columns, transform, self.constraints)
+        text = core.explicit_text(inference, self._outputs, inits, self.constants, columns, transform, self.constraints)
+        return f"{text[:-1]}, censored unless {spelt(self.event)}\n" if self.event else text
 
     def _allowed(self, guesses: Iterable[Guess]) -> tuple[Guess, ...]:
         found = ranked(guesses)
@@ -281,6 +332,8 @@ class Reading(ABC):
     def _all_shapes(self, shapes: Mapping[str, Sequence[int | None]]) -> Shapes:
         """The options' and the inputs', with a name for each free length."""
         given = {name: open_shape(name, shape) for name, shape in shapes.items()}
+        for name in (each.name for each in self._loss_inputs if given.pop(each.name, ())):
+            raise ShapeError(f"only the loss reads {name}, so it must be one number for each sample")
         for name, stated in self._options.shapes.items():
             shape = given.get(name, stated)
             if len(shape) != len(stated) or any(b not in (None, a) for a, b in zip(shape, stated, strict=True)):

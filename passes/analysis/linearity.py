@@ -36,11 +36,33 @@ def linear_parameters(results: Sequence[Node], parameters: Sequence[Node]) -> li
     return [parameter for parameter in parameters if parameter in chosen]
 
 
+def predictors(results: Sequence[Node], inputs: Collection[Node]) -> list[Node]:
+    """Values that are affine in the inputs, through which alone the results depend on them: the `a + b x` of a link.
+
+    Each is as large a part as it can be, less any last steps that only scale or shift one operand.
+    """
+    nodes = walk(results)
+    degrees, found = _degrees(nodes, set(inputs)), {}
+    operands = (arg for node in nodes if degrees[node] == _NONLINEAR for arg in node.args)
+    for node in (node for node in (*results, *operands) if degrees[node] == 1):
+        while (node.op.elementwise or node.op in (ops.reshape, ops.broadcast)) and len(
+            inner := [arg for arg in node.args if degrees[arg]]
+        ) == 1:
+            node = inner[0]
+        found[node] = None
+    return list(found)
+
+
 def _is_affine(nodes: Sequence[Node], results: Sequence[Node], inputs: Collection[Node]) -> bool:
+    degrees = _degrees(nodes, inputs)
+    return all(degrees[result] < _NONLINEAR for result in results)
+
+
+def _degrees(nodes: Sequence[Node], inputs: Collection[Node]) -> dict[Node, int]:
     degrees: dict[Node, int] = {}
     for node in nodes:
         degrees[node] = 1 if node in inputs else _degree(node, [degrees[arg] for arg in node.args])
-    return all(degrees[result] < _NONLINEAR for result in results)
+    return degrees
 
 
 def _degree(node: Node, operands: Sequence[int]) -> int:

@@ -10,7 +10,7 @@ from mxjit.model.family import FAMILIES, Loss, loss_for
 from mxjit.passes.objective import linked
 from tests.samples import data, graph_of, numeric_gradient
 
-LIKELIHOODS = [family for family in FAMILIES.values() if family.is_likelihood]
+LIKELIHOODS = [family for family in FAMILIES.values() if family.variance]
 Z, T = data("z", 3), data("t", 3)
 POINT = {"z": np.array([0.3, -1.2, 0.9]), "t": np.array([0.0, 1.0, 0.0])}
 DENSITIES = {
@@ -27,7 +27,7 @@ def value(node, inputs=POINT):
 @pytest.mark.parametrize("family", LIKELIHOODS, ids=lambda family: family.name)
 def test_a_likelihood_is_scipys(family):
     mean, (target, density) = linked(Z, family.link), DENSITIES[family.name]
-    loss = ops.total(Loss(family.name).of(mean, T)) + (ops.total(family.constant(T)) if family.constant else 0.0)
+    loss = ops.total(Loss(family.name).of(mean, T)) - (ops.total(family.constant(T)) if family.constant else 0.0)
     assert value(loss, POINT | {"t": target}) == pytest.approx(-density(target, value(mean)))
 
 

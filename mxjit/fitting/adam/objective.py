@@ -7,9 +7,9 @@ scaled data would have given it, and an input is centred only where biases that 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -23,10 +23,13 @@ from mxjit.ir.node import Node
 from mxjit.ir.types import Array, Type
 from mxjit.model.evaluation import RowEvaluator
 from mxjit.model.recipe import Scaling
+from mxjit.passes.objective import Link, linked
 from mxjit.portable.indices import spread
 
-# The constant that the loss is divided by, so that `clip` means what it does on standardised data.
-LOSS_UNIT = "unit.of.loss"
+_INVERSES: dict[Link, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
+    "exp": (np.exp, np.log),
+    "sigmoid": (lambda u: 1 / (1 + np.exp(-u)), lambda p: np.log(p / (1 - p))),
+}
 
 
 @dataclass(frozen=True)
@@ -37,17 +40,44 @@ class Conditioning:
     # What is taken from some inputs, and what some parameters are multiplied by.
     centres: Mapping[str, Array]
     factors: Mapping[str, Array]
+    # What some pass through before that, which keeps them in the domain of a distribution's argument.
+    links: Mapping[str, Link] = field(default_factory=dict)
 
     @property
     def constants(self) -> dict[str, Array]:
-        parts = {"centre": self.centres, "unit": self.factors}
-        return {f"{kind}.{name}": value for kind, values in parts.items() for name, value in values.items()}
+        return {reserved.conditioning(name): value for name, value in {**self.centres, **self.factors}.items()}
 
     @property
     def units(self) -> Units:
-        return Units(to_file=self._to_file, to_scaled=self._to_scaled)
+        return Units(to_file=self._to_file, to_scaled=self._to_scaled, to_held=self._to_file)
+
+    @property
+    def form(self) -> Hashable:
+        """All that `applied` depends on."""
+        return tuple((name, value.shape) for name, value in self.constants.items()), tuple(self.links.items())
+
+    def linking(self, links: Mapping[str, Link], start: Mapping[str, Array]) -> Conditioning:
+        """With these parameters kept on the side of zero where they start."""
+        links = {name: link for name, link in links.items() if start[name].all()}
+        return replace(self, factors={**self.factors, **{name: np.sign(start[name]) for name in links}}, links=links)
+
+    def applied(self, objective: Graph) -> Graph:
+        """The objective in Adam's parameters, and in a unit of its own."""
+        inputs = objective.named_inputs()
+
+        def constant(name: str, value: Array) -> Node:
+            return ops.declare(reserved.conditioning(name), "constant", Type("f64", value.shape))
+
+        given = {inputs[name]: inputs[name] - constant(name, centre) for name, centre in self.centres.items()}
+        for name, factor in self.factors.items():
+            moved = linked(inputs[name], self.links[name]) if name in self.links else inputs[name]
+            given[inputs[name]] = moved * constant(name, factor)
+        outputs = dict(zip(objective.outputs, substitute(objective.outputs.values(), given), strict=True))
+        loss = outputs[reserved.LOSS] / ops.declare(reserved.LOSS_UNIT, "constant", Type("f64"))
+        return objective.returning({**outputs, reserved.LOSS: loss})
 
     def _to_file(self, params: Mapping[str, Array]) -> dict[str, Array]:
+        params = {**params, **{name: _INVERSES[link][0](params[name]) for name, link in self.links.items()}}
         params = {name: np.asarray(value * self.factors.get(name, 1.0)) for name, value in params.items()}
         for name, centre in self.centres.items():
             params = self.folder.input(params, name, _shifting(centre))
@@ -56,7 +86,8 @@ class Conditioning:
     def _to_scaled(self, params: Mapping[str, Array]) -> dict[str, Array]:
         for name, centre in reversed(list(self.centres.items())):
             params = self.folder.input(params, name, _shifting(-centre))
-        return {name: np.asarray(value / self.factors.get(name, 1.0)) for name, value in params.items()}
+        params = {name: np.asarray(value / self.factors.get(name, 1.0)) for name, value in params.items()}
+        return params | {name: np.asarray(_INVERSES[link][1](params[name])) for name, link in self.links.items()}
 
 
 def conditioning_of(prepared: Prepared, rows: Array, fixed: Collection[str]) -> Conditioning:
@@ -70,6 +101,8 @@ def conditioning_of(prepared: Prepared, rows: Array, fixed: Collection[str]) -> 
         like_result = reserved.TARGET
         scalings |= {} if task.observed.class_count else {reserved.TARGET: target_scaling(task, program, rows)}
     whole, formula = (Folder(graph, task.reading.constants, fixed) for graph in (program.objective, program.graph))
+    # An input may reach a spread by weights that the mean does not have.
+    inner = Folder(program.likelihood.graph, task.reading.constants, fixed) if program.likelihood else formula
     trial, centres = trial_params(program.graph), {}
     factors = {name: np.ones(value.shape) for name, value in trial.items()}
     for name, scaling in scalings.items():
@@ -77,30 +110,24 @@ def conditioning_of(prepared: Prepared, rows: Array, fixed: Collection[str]) -> 
             whole.input(trial, name, _shifting(scaling.shift))
             centres[name] = scaling.shift
         size = scaling.scale if name in centres else np.hypot(scaling.shift, scaling.scale)
+        if program.likelihood and name == reserved.TARGET:
+            with suppress(UnfoldableError):  # the bias then starts at the target's level
+                formula.result(trial, _shifting(scaling.shift))
+                size = scaling.scale
         with suppress(UnfoldableError):
-            factors = formula.input(factors, name, Scaling(0 * size, size)) if name in inputs else factors
+            factors = inner.input(factors, name, Scaling(0 * size, size)) if name in inputs else factors
         with suppress(UnfoldableError):
             factors = formula.result(factors, Scaling(0 * size, size)) if name == like_result else factors
     return Conditioning(whole, centres, {name: each for name, each in factors.items() if np.any(each != 1)})
 
 
 def typical_loss(losses: Graph, values: Mapping[str, Array], data: Mapping[str, Array], rows: Array) -> float:
-    """The size of the loss at the start, as a power of two."""
+    """The size of the loss at the start, as a power of two. In that unit, `clip` means what it does on scaled data."""
     rows = rows[spread(len(rows), TRIAL_ROWS)]
-    size = float(np.abs(RowEvaluator(losses, len(rows))({**values, LOSS_UNIT: np.ones(())}, data, rows)).mean())
+    size = float(
+        np.abs(RowEvaluator(losses, len(rows))({**values, reserved.LOSS_UNIT: np.ones(())}, data, rows)).mean()
+    )
     return math.ldexp(1.0, math.frexp(size)[1]) if 0 < size < math.inf else 1.0
-
-
-def conditioned(objective: Graph, shapes: tuple[tuple[str, tuple[int, ...]], ...]) -> Graph:
-    """The objective in Adam's parameters, given the shapes of a `Conditioning`'s constants."""
-    inputs, given = objective.named_inputs(), dict[Node, Node]()
-    for constant, shape in shapes:
-        kind, _, name = constant.partition(".")
-        node, value = inputs[name], ops.declare(constant, "constant", Type("f64", shape))
-        given[node] = node * value if kind == "unit" else node - value
-    outputs = dict(zip(objective.outputs, substitute(objective.outputs.values(), given), strict=True))
-    loss = outputs[reserved.LOSS] / ops.declare(LOSS_UNIT, "constant", Type("f64"))
-    return objective.returning({**outputs, reserved.LOSS: loss})
 
 
 def _shifting(shift: Array) -> Scaling:

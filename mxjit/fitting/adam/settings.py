@@ -36,7 +36,7 @@ def adam_recipe(prepared: Prepared, rows: int, start: Mapping[str, Array]) -> Ad
     inputs = dict(prepared.units.inputs)
     if prepared.standardised and preparation.request.vector is not None:
         inputs[preparation.request.vector] = Scaling(preparation.shift, preparation.scale)
-    start = prepared.units.to_file(start) if prepared.program.objective else start
+    start = prepared.units.to_held(start)
     return AdamRecipe(
         epochs=int(options.epochs),
         rows_per_update=rows_per_update,
@@ -72,9 +72,8 @@ def _shrunk(prepared: Prepared, rows: Array, params: dict[str, Array], drawn: se
     results = RowEvaluator(prepared.task.compiled.call(evaluation_graph, prepared.program.graph), len(rows))
 
     def reach(values: Mapping[str, Array]) -> float:
-        values = prepared.units.to_file(values) if prepared.program.objective else values
         fixed = {**initial_statistics(prepared.program), **prepared.task.reading.constants}
-        found = results({**values, **fixed}, prepared.inputs, rows)
+        found = results({**prepared.units.to_held(values), **fixed}, prepared.inputs, rows)
         return float(np.nanmax(np.abs(found), initial=0))
 
     if reach(params) < limit:

@@ -13,34 +13,30 @@ import numpy as np
 
 from mxjit.backends.choice import choose_backend
 from mxjit.files import digest
+from mxjit.fitting.adam.aim import aim_of
 from mxjit.fitting.adam.checkpoint import STEP, Checkpoint, State
 from mxjit.fitting.adam.epochs import Ending, Epochs
-from mxjit.fitting.adam.objective import LOSS_UNIT, conditioned, conditioning_of, typical_loss
-from mxjit.fitting.adam.settings import adam_recipe, starting_params
+from mxjit.fitting.adam.settings import adam_recipe
 from mxjit.fitting.adam.validation import Validator, validator
 from mxjit.fitting.distributed import Ranks
 from mxjit.fitting.exact.bounds import checked_bounds
-from mxjit.fitting.losses import with_threshold
 from mxjit.fitting.prepared import Prepared
 from mxjit.fitting.robustness import doubts_on_units, drawn_in
 from mxjit.fitting.runtime import Runtime
 from mxjit.fitting.stepping import Workload, clamped
-from mxjit.fitting.task import RowSplit, Task
+from mxjit.fitting.task import RowSplit
 from mxjit.fitting.trained import SCORED_IN_HASTE, Trained
 from mxjit.ir import reserved
-from mxjit.ir.errors import DataError, OptionError
+from mxjit.ir.errors import DataError
 from mxjit.ir.graph import Graph
 from mxjit.ir.text import print_graph
 from mxjit.ir.types import NUMPY_DTYPES, Array
-from mxjit.model.adapting import adapted
 from mxjit.model.evaluation import RowEvaluator, elements_per_row, evaluation_graph
-from mxjit.model.family import Loss
 from mxjit.model.fitted import axis_levels
 from mxjit.model.initial import initial_statistics
-from mxjit.model.recipe import AdamRecipe, Scaling, Schedule
+from mxjit.model.recipe import AdamRecipe, Schedule
 from mxjit.model.scores import Outcomes
 from mxjit.passes.graphs import gradient_graph
-from mxjit.passes.objective import with_loss, with_step_loss
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.step import Optimizer, accumulating_step, fuse_step, initial_state, update_graph
 from mxjit.portable.cells import counted
@@ -55,26 +51,16 @@ HOPELESS_R2 = -99
 
 def train_with_adam(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Trained:
     task, options = prepared.task, prepared.task.options
-    _check_threshold(task)
-    observations = task.observed.counted(task.observed.target[split.training], split.training)
-    loss_in_file = with_threshold(task.loss, observations, np.arange(len(observations)))
-    loss, loss_unit = _scaled_loss(loss_in_file, prepared.units.target)
     bounds = checked_bounds(prepared.program, options.bounds) if options.bounds else {}
-    data, tables, constants = _data(prepared, split), _tables(prepared), dict[str, Array]()
-    if prepared.program.objective is not None:
-        conditioning = conditioning_of(prepared, split.training, fixed=[*bounds, *tables])
-        prepared, constants = replace(prepared, units=conditioning.units), conditioning.constants
-    trained, validated = _losses(prepared, loss, constants)
-    params, statistics = starting_params(prepared, split.training, bounds), initial_statistics(prepared.program)
-    if prepared.program.objective is not None:
-        values = {**params, **statistics, **constants, **task.reading.constants}
-        loss_unit = typical_loss(task.compiled.call(evaluation_graph, validated), values, data, split.training)
-        constants[LOSS_UNIT] = np.array(loss_unit)
+    data, tables = _data(prepared, split), _tables(prepared)
+    aim = aim_of(prepared, split.training, data, bounds, tables)
+    prepared = replace(prepared, units=aim.units)
+    params, statistics = aim.start, initial_statistics(prepared.program)
     recipe = adam_recipe(prepared, len(split.training), params)
     patience = recipe.patience if len(split.validation) else None
     expected = min(recipe.epochs, EXPECTED_EPOCHS) if patience else recipe.epochs
 
-    gradients, update, step, limits = _graphs(prepared, trained, recipe, bounds)
+    gradients, update, step, limits = _graphs(prepared, aim.trained, recipe, bounds)
     batch_size = min(options.batch_size, len(split.training))
     while statistics and batch_size > 1 and len(split.training) % batch_size == 1:
         batch_size += 1  # a last batch of one row has no variance
@@ -89,7 +75,7 @@ def train_with_adam(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Tr
         threads=runtime.threads,
     )
     work = Workload(gradients, update, step, choice.backend, data, batch_size, options.accumulate, sum(tables.values()))
-    start = _starting_values(prepared, work, recipe, {**params, **statistics, **constants, **limits})
+    start = _starting_values(prepared, work, recipe, {**params, **statistics, **aim.constants, **limits})
     ranks, identity = runtime.ranks, cache(partial(_identity, prepared, split, work, start, recipe.schedule))
     if ranks.size > 1:
         ranks.check_alike({**identity(), "epochs": options.epochs, "patience": patience})
@@ -109,9 +95,9 @@ def train_with_adam(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Tr
         task.seed,
         recipe.epochs,
         recipe.schedule,
-        loss_unit,
+        aim.unit,
         task.samples.where,
-        _validator(prepared, validated, work, split.validation, expected, ranks) if len(split.validation) else None,
+        _validator(prepared, aim.validated, work, split.validation, expected, ranks) if len(split.validation) else None,
         patience,
         checkpoint,
         runtime.observer,
@@ -121,20 +107,19 @@ def train_with_adam(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Tr
     best = {name: value.astype(np.float64) for name, value in run.params.items()}
     statistics = {name: best.pop(name) for name in statistics}
     in_file = prepared.units.to_file(best)
-    # An objective's data is in the file's units.
-    values = {**(in_file if prepared.program.objective else best), **statistics, **task.reading.constants}
+    values = {**prepared.units.to_held(best), **statistics, **task.reading.constants}
     outcomes = _outcomes(prepared, split, values, data, runtime, in_haste=stopped)
     doubts = [f"Training was stopped in epoch {state.epoch + 1}; this is the best model so far."] if stopped else []
     if "training" in outcomes and not stopped:
         doubts += _doubts_on_scale(prepared, outcomes["training"])
     return Trained(
         in_file,
-        loss_in_file,
+        aim.loss,
         choice.backend.name,
         outcomes,
         account=[
             _settings(run, ranks),
-            *([f"the loss is {' '.join(options.loss.split())}"] if prepared.program.objective else []),
+            *task.account,
             _course(run, ending),
             f"on the {choice.backend.name} back end ({choice.reason})",
         ],
@@ -147,40 +132,10 @@ def train_with_adam(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Tr
     )
 
 
-def _check_threshold(task: Task) -> None:
-    """Sigma reaches Adam as a weight, which cannot move the threshold from row to row."""
-    if task.loss.family.has_threshold and task.observed.sigma is not None and not task.loss.has_open_threshold:
-        raise OptionError(
-            "with sigma, Huber's threshold counts standard deviations, which Adam cannot follow",
-            help="give 1/sigma² as sample_weight, and the threshold in the target's units",
-        )
-
-
-def _scaled_loss(loss: Loss, scaling: Scaling | None) -> tuple[Loss, float]:
-    """The loss on the scaled target, and what turns it into the loss on the target itself."""
-    return (loss, 1.0) if scaling is None or scaling.scale.size > 1 else loss.in_units_of(float(scaling.scale.item()))
-
-
 def _tables(prepared: Prepared) -> dict[str, int]:
     """The parameters that are looked up, with their sizes."""
     names = {name for name, _ in axis_levels(prepared.programs.plain, prepared.preparation)}
     return {name: math.prod(shape) for name, shape in prepared.program.shapes("param").items() if name in names}
-
-
-def _losses(prepared: Prepared, loss: Loss, constants: Mapping[str, Array]) -> tuple[Graph, Graph]:
-    """One sample's loss: as it is trained, and for rows whose labels may be new."""
-    plain, samples, steps = prepared.programs.plain, prepared.task.samples, prepared.preparation.steps
-    shapes = tuple((name, value.shape) for name, value in constants.items())
-
-    def make() -> tuple[Graph, Graph]:
-        if plain.objective is not None:
-            graph = conditioned(plain.objective, shapes)
-        else:
-            graph = (with_step_loss if samples.request.stepwise else with_loss)(plain.graph, loss)
-        form = partial(adapted, graph, steps, masked=samples.has_unequal_lengths)
-        return form(), form(labelled=samples.request.labelled)
-
-    return prepared.task.compiled.once((plain.graph, loss, shapes), make)
 
 
 def _graphs(
@@ -210,6 +165,8 @@ def _data(prepared: Prepared, split: RowSplit) -> dict[str, Array]:
         with np.errstate(over="ignore"):  # rows that are not used may hold anything
             target = scaling.applied(target) if scaling else target
             data[reserved.TARGET] = target.astype(np.int64 if is_index else dtype)
+    if (sides := prepared.task.observed.censored) is not None:
+        data[reserved.CENSORED] = sides.reshape(data[reserved.TARGET].shape).astype(dtype)
     if reserved.ROW_KEY in (objective or prepared.program.graph).named_inputs():
         data[reserved.ROW_KEY] = np.arange(len(samples))
     weights, sigma = prepared.loss_weights(split.training), prepared.task.observed.sigma
@@ -329,6 +286,6 @@ def _notes(prepared: Prepared, run: Epochs, ending: Ending) -> list[str]:
         notes.append("The target was not scaled for training: this formula cannot absorb that.")
     if prepared.units.target is not None and prepared.units.target.scale.size > 1:
         notes.append("Each target counts in units of its own spread, in the loss and in its history.")
-    if not task.network and prepared.program.objective is None:
+    if not task.network and (prepared.program.objective is None or prepared.program.likelihood):
         notes.append("Adam may stop short of the optimum and gives no standard errors, unlike an exact solver.")
     return notes

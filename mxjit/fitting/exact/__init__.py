@@ -1,4 +1,4 @@
-"""Solvers that use every row in float64 and report uncertainty: `lstsq`, `lbfgs` and `lm`."""
+"""Solvers that use every row in float64 and report uncertainty: `lstsq`, `lbfgs`, `lm` and `newton`."""
 
 from mxjit.fitting.exact.choice import STEP, at_one_step, choose_solver, suits_rows
 from mxjit.fitting.exact.prediction import Bands, bands, predict

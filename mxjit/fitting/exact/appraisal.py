@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from mxjit.fitting.exact.choice import KINKS
 from mxjit.fitting.exact.ending import SEPARATION, Ending, barely_determined
 from mxjit.fitting.exact.landscape import Landscape
 from mxjit.fitting.exact.linalg import lengths, triangle
@@ -13,21 +15,21 @@ from mxjit.fitting.exact.misfit import Misfit
 from mxjit.fitting.exact.polish import Local
 from mxjit.fitting.exact.problem import Problem, entry_names
 from mxjit.fitting.exact.profiles import misleading_errors
+from mxjit.fitting.exact.surface import Surface
 from mxjit.ir import ops
 from mxjit.ir.types import Array
 from mxjit.model.solution import interval_reach
+from mxjit.passes.objective import with_loss
 
 # A fit has converged once a full step would move it by less than this many standard errors.
 CONVERGED = 0.01
 # Classes are separated if every predicted chance is this close to its row's 0 or 1.
 SEPARATED = 1e-4
 
-_KINKS = (ops.abs_, ops.relu, ops.maximum, ops.minimum, ops.select, ops.sign, ops.floor, ops.ceil, ops.round_)
-
 
 def has_converged(landscape: Landscape, local: Local) -> bool:
     structure, observations = landscape.model.structure, len(local.predicted)
-    if any(node.op in _KINKS and structure.parameters[node] for node in structure.nodes):
+    if any(node.op in (*KINKS, ops.select) and structure.parameters[node] for node in structure.nodes):
         allowed = 1.0  # at a kink the gradient need not vanish
     else:
         allowed = CONVERGED if landscape.misfit.corner(local.predicted) is None else 1.0
@@ -42,7 +44,7 @@ def appraised(problem: Problem, landscape: Landscape, local: Local, notes: list[
     if misfit.family.is_likelihood:
         root /= np.sqrt(2)
     elif not misfit.is_squared:
-        root, inverse_hessian = _sandwich(misfit, local, root)
+        root, inverse_hessian = _sandwich(problem, misfit, local, root)
 
     is_binary = misfit.family.predicts_probabilities and not misfit.family.takes_classes
     if is_binary and (np.abs(local.predicted - misfit.target) < SEPARATED).all():
@@ -82,7 +84,7 @@ def _rests_on_edge(misfit: Misfit, local: Local, root: Array) -> bool:
     return bool(leverage.sum() > 0.5)
 
 
-def _sandwich(misfit: Misfit, local: Local, root: Array) -> tuple[Array, Array]:
+def _sandwich(problem: Problem, misfit: Misfit, local: Local, root: Array) -> tuple[Array, Array]:
     """A root of the covariance under any loss, from the scatter of its slopes; and the inverse of its Hessian."""
     predicted, rank = local.predicted, root.shape[1]
     gaps, slopes = np.abs(predicted - misfit.target), misfit.slopes(predicted)
@@ -96,6 +98,10 @@ def _sandwich(misfit: Misfit, local: Local, root: Array) -> tuple[Array, Array]:
     curvatures = (misfit.slopes(predicted + window) - misfit.slopes(predicted - window)) / (2 * window)
     columns = root.T @ local.slopes
     bread = (columns * (curvatures * misfit.weights)) @ columns.T
+    if misfit.family.is_written and sides is None:  # the formula's own curvature counts too
+        whole = replace(problem.program, objective=with_loss(problem.program.graph, misfit.loss))
+        hessian = Surface.of(replace(problem, program=whole)).expansion(local.theta, root).curvature
+        bread = hessian * (len(gaps) / len(problem))
     scores = columns * (slopes * misfit.weights)
     if not rank or len(gaps) <= rank or not np.isfinite(bread).all() or np.linalg.matrix_rank(bread) < rank:
         return root * np.nan, root @ root.T * np.nan

@@ -74,7 +74,7 @@ def conclude(problem: Problem, model: Model, box: Box, solver: Solver, ending: E
     stderr = root_lengths(root)
     stderr[list(remarks)] = np.nan
 
-    notes = [*ending.notes, *_repeat_notes(ending.repeats, names, solver)]
+    notes = [*ending.notes, *repeat_notes(ending.repeats, names, solver)]
     if held:
         places = listed([f"{names[index]} = {ending.theta[index]:g}" for index in held])
         notes.append(f"The fit ends on a bound: {places}. The other standard errors take that as fixed.")
@@ -132,7 +132,7 @@ def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def _repeat_notes(repeats: Mapping[int, Sequence[int]], names: Sequence[str], solver: Solver) -> Iterator[str]:
+def repeat_notes(repeats: Mapping[int, Sequence[int]], names: Sequence[str], solver: Solver) -> Iterator[str]:
     idle = [names[entry] for entry, partners in repeats.items() if not partners]
     if idle:
         yield f"The data say nothing about {listed(idle)}: on these rows, the fit does not depend on that."

@@ -119,7 +119,7 @@ class Misfit:
             return None
         reach = self._usual_miss(predicted - self.target) + 1e7 * self._resolution + 1e-6 * np.abs(self.target)
         sides, far = (self.slopes(self.target + np.array([[-step], [step]]) * reach) for step in (1e-8, 1))
-        return sides if np.abs(sides).mean() > 0.01 * np.abs(far).mean() else None
+        return sides if np.abs(sides[1] - sides[0]).mean() > 0.02 * np.abs(far).mean() else None
 
     def _usual_miss(self, gap: Array) -> Array:
         return np.asarray(np.minimum(np.abs(gap), self._largest_usual_miss).mean(-1, keepdims=True))
@@ -173,7 +173,7 @@ def _formulas_of(name: str, written: Graph | None) -> _Formulas:
         inside = ops.minimum(prediction, family.support[1] * (1 - float(np.finfo(np.float64).eps)))
         constant = family.constant(target) if family.constant else zero
         variance = ops.maximum(family.variance(inside), TINY)
-        formulas = _Formulas(_excess(value, prediction, target), zero, variance, _without_log_of_zero(value) + constant)
+        formulas = _Formulas(_excess(value, prediction, target), zero, variance, _without_log_of_zero(value) - constant)
     else:
         formulas = _Formulas(value, jacobian(value, [prediction])[0].values, zero, zero)
     return _Formulas(**Pipeline().clean(decompose(Graph(_INPUTS, formulas._asdict()), keep=OPS.values())).outputs)

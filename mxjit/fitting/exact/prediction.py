@@ -15,10 +15,10 @@ from mxjit.ir import ops, reserved
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.types import Array, Type
 from mxjit.model.evaluation import evaluation_graph
-from mxjit.model.family import FAMILIES
+from mxjit.model.family import FAMILIES, STATED
 from mxjit.model.program import Program
 from mxjit.model.solution import Solution
-from mxjit.passes.objective import linked
+from mxjit.passes.objective import Link, linked
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,8 @@ class Bands:
     value: Array
     # Where the true curve lies.
     confidence: tuple[Array, Array]
-    # Where a new observation lies; None where the loss or the options imply no noise level.
+    # Where a new observation lies: under a distribution, between its quantiles at the fitted parameters.
+    # None where the loss or the options imply no noise level.
     prediction: tuple[Array, Array] | None
 
 
@@ -44,10 +45,12 @@ def bands(
     rows = len(inputs[next(iter(program.shapes("data")))])
     # A band that is drawn before the sigmoid or exponential cannot leave the result's range.
     family = FAMILIES[solution.loss]
-    logits = None if family.takes_classes else linear_predictor(program.graph, family.link)
+    links: tuple[Link | None, ...] = ("exp", "sigmoid") if family is STATED else (family.link,)
+    link = next((each for each in links if linear_predictor(program.graph, each) and not family.takes_classes), None)
+    logits = linear_predictor(program.graph, link)
     model, reach = model_of(logits or program.graph, compute), solution.reach(level)
     inner = ops.local(Type("f64"))
-    outer = linked(inner, family.link) if logits and family.link else inner
+    outer = linked(inner, link) if link else inner
 
     def shown(values: Array) -> Array:
         values = np.asarray(compute([outer], {inner: values})[0])
@@ -62,6 +65,9 @@ def bands(
         noise = np.where(np.isfinite(own), own, solution.noise)
         total = reach * np.hypot(error, noise)
         prediction = None if math.isnan(solution.noise) else (shown(value - total), shown(value + total))
+        if program.likelihood and not program.likelihood.names[1:]:
+            (fitted,) = program.likelihood.at({**inputs, **solution.params}, inputs, np.arange(rows))
+            prediction = fitted.ppf((1 - level) / 2), fitted.ppf((1 + level) / 2)
         return Bands(shown(value), confidence, prediction)
 
 

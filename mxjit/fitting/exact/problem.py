@@ -41,6 +41,8 @@ class Problem:
     levels: Mapping[tuple[str, int], Sequence[object]] = field(default_factory=dict)
     # What computes the formula and its Jacobian.
     evaluator: Evaluator = compute
+    # In the target's shape, the values of `row.censored`.
+    censored: Array | None = None
 
     def __len__(self) -> int:
         return len(self.target)
@@ -54,6 +56,7 @@ class Problem:
             target=self.target[chosen],
             weights=None if self.weights is None else self.weights[chosen],
             sigma=None if self.sigma is None else self.sigma[chosen],
+            censored=None if self.censored is None else self.censored[chosen],
         )
 
 

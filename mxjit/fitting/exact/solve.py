@@ -26,6 +26,10 @@ def solve(problem: Problem, solver: Solver) -> Solution:
     best: deque[Array] = deque(maxlen=1)
     try:
         with np.errstate(all="ignore"), pointing_into(problem.program.formula):
+            if solver == "newton":
+                from mxjit.fitting.exact.likelihood import maximised
+
+                return maximised(problem, box, start, solve, best.append)
             if solver == "lm":
                 from mxjit.fitting.exact.lm import lm
 
@@ -51,7 +55,11 @@ def refit(problem: Problem, solution: Solution) -> Mapping[str, Array]:
     problem, model = usable_rows(problem), _model(problem, solution.solver)
     box = box_of(problem.program, problem.bounds)
     with np.errstate(all="ignore"), pointing_into(problem.program.formula):
-        if solution.solver == "lm":
+        if solution.solver == "newton":
+            from mxjit.fitting.exact.newton import held_minimum
+
+            theta = held_minimum(problem, solution.values, np.zeros(model.size, bool))[0]
+        elif solution.solver == "lm":
             from mxjit.fitting.exact.lm import refine
 
             theta = refine(problem, model, box, solution.values)

@@ -20,13 +20,13 @@ from mxjit.language.tree import Expr, Range, Symbol
 MAX_LENGTH = 2_000_000
 MAX_DEPTH = 200
 
-_OPENING = re.compile(r"\ufeff?(?:\s|#[^\n]*\n)*+input[ \t]+(?:`[^`\n]+`|\w+)\s*(?:∈|in\s+[ℝR]\b)")
+_OPENING = re.compile(r"\ufeff?(?:\s|#[^\n]*\n)*+(?:input|parameter)[ \t]+(?:`[^`\n]+`|\w+)\s*(?:∈|in\s+[ℝR]\b)")
 _REDUCTIONS = {"Σ": "sum", "∑": "sum", "Π": "prod", "∏": "prod"}
 _STARTS = ("NAME", "QUOTED", "NUMBER", "OPEN", "OPEN_SQUARE", "REDUCTION")
 
 
 def is_explicit(text: str) -> bool:
-    """An explicit text opens by declaring an input, as no pasted formula does."""
+    """An explicit text opens by declaring an input or a parameter, as no pasted formula does."""
     return _OPENING.match(text) is not None
 
 
@@ -83,10 +83,10 @@ class _Builder(Transformer[Token, Model]):
     """One method for each rule of the grammar."""
 
     def start(self, *parts: Any) -> Model:
-        *statements, (results, target) = parts
+        *statements, (results, target, event) = parts
         required = tuple(each for each in statements if isinstance(each, tree.Comparison))
         others = tuple(each for each in statements if not isinstance(each, tree.Comparison))
-        return Model(others, results, target, required, span=_span(*statements, *results))
+        return Model(others, results, target, required, event, span=_span(*statements, *results))
 
     def declaration(self, role: Token, symbol: Symbol, sizes: tuple[Expr, ...], *clauses: tree.Keyword) -> Declaration:
         return Declaration(str(role), symbol, sizes, clauses, span=_span(role, symbol, *sizes, *clauses))
@@ -124,8 +124,12 @@ class _Builder(Transformer[Token, Model]):
     def falling(self, index: Symbol, last: Expr, first: Expr) -> list[Range]:
         return [Range(index.name, first, last, span=_span(index, first))]
 
-    def result(self, *parts: Any) -> tuple[tuple[Symbol, ...], Target | None]:
-        return (parts[:-1], parts[-1]) if isinstance(parts[-1], Target) else (parts, None)
+    def result(self, *parts: Any) -> tuple[tuple[Symbol, ...], Target | None, str | None]:
+        target, event = (next((each for each in parts if isinstance(each, kind)), None) for kind in (Target, str))
+        return tuple(each for each in parts if isinstance(each, Symbol)), target, event
+
+    def event(self, column: Symbol) -> str:
+        return column.name
 
     def target(self, forward: Expr, symbol: Symbol, inverse: Expr) -> Target:
         return Target(forward, symbol, inverse, span=_span(forward, inverse))

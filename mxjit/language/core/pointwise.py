@@ -61,7 +61,7 @@ def pointwise(node: Node, operands: Sequence[Text]) -> Text:
         is_number = node.args[0].op is ops.const  # without brackets, the sign would be the number's own
         return around(f"-({first.text})" if is_number else f"-{first.within(POWER)}", operands, SIGNED)
     if node.op not in INFIX:
-        return called("where" if node.op is ops.select else node.op.name, operands)
+        return called("where" if node.op is ops.select else node.op.name.removeprefix("notation."), operands)
     sign, binding = INFIX[node.op]
     left, right = (ATOM, ATOM) if binding == POWER else (binding, binding + 1)
     text = first.within(left) + sign + operands[1].within(right)

@@ -28,6 +28,7 @@ from mxjit.language.core.pointwise import (
 )
 from mxjit.language.core.words import FUNCTIONS, REDUCTIONS, ROLES, named, spelt
 from mxjit.model.constraints import Constraint
+from mxjit.model.distributions import DISTRIBUTIONS
 from mxjit.model.program import Init
 from mxjit.passes.shapes import Inference
 from mxjit.passes.shapes.entries import linear
@@ -229,7 +230,8 @@ class _Printer:
 
     def _equation(self, name: str, leading: Sequence[str], ranged: Sequence[Node], value: Text) -> str:
         left = _Array(name, (*leading, *map(self.letters.__getitem__, ranged))).text()
-        return f"{left.text} = {value.text}" + (f" for {self._ranges(ranged)}" if ranged else "")
+        sign = "~" if value.text.partition("(")[0] in DISTRIBUTIONS and value.text.endswith(")") else "="
+        return f"{left.text} {sign} {value.text}" + (f" for {self._ranges(ranged)}" if ranged else "")
 
     def _plan_state(self, state: str, value: Node, time: Node) -> None:
         """Where it can, the equation of a state is that of its value."""

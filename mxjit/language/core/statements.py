@@ -60,6 +60,8 @@ class Model(Node):
     target: Target | None
     # The conditions on the parameters.
     requirements: tuple[tree.Comparison, ...] = ()
+    # The column, or the formula in columns, that is 0 where the target is censored on the right.
+    event: str | None = None
 
     def as_formula(self, text: str) -> tree.Formula:
         """The equations alone, to be typeset."""

@@ -12,15 +12,15 @@ from mxjit.ir import notation, ops
 from mxjit.ir.graph import Role
 from mxjit.ir.node import OPS, Op
 from mxjit.language.vocabulary import GREEK, word_set
+from mxjit.model.distributions import DISTRIBUTIONS
 
 ROLES: dict[str, Role] = {"input": "data", "parameter": "param", "constant": "constant", "statistic": "statistic"}
 REDUCTIONS = {"sum": "Σ", "prod": "Π", "max": "max", "min": "min"}
 # An option without a default.
 REQUIRED = object()
 
-_KEYWORDS = word_set("input parameter constant statistic function state which in for end down to return and or NaN") | {
-    "require"
-}
+_KEYWORDS = word_set("input parameter constant statistic function state which in for end down to return and or NaN")
+_KEYWORDS |= {"require", "censored"}
 _PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _LETTER_NAMES = {letter: name for name, letter in GREEK.items()}
 
@@ -71,6 +71,7 @@ _DRAWS = ("normal", "uniform")
 FUNCTIONS: dict[str, Function] = {
     **{name: Function(OPS[name]) for name in _OF_ONE.split()},
     **{name: Function(OPS[name], "a, b") for name in ("maximum", "minimum", "atan2", "hypot", "logaddexp")},
+    **{name: Function(each.op, ", ".join(each.arguments)) for name, each in DISTRIBUTIONS.items()},
     "where": Function(ops.select, "condition, a, b"),
     **_family(notation.collapse, "sum mean prod max min logsumexp", axis=None, keep=False),
     **_family(notation.along, "softmax log_softmax cumsum", axis=-1),

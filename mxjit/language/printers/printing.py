@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mxjit.language import tree
 from mxjit.language.tree import Node, Product, Reduction, Sum
-from mxjit.language.vocabulary import GREEK, KEYWORDS, SYMBOL_FUNCTIONS, function_named, is_wordlike
+from mxjit.language.vocabulary import EVENT, GREEK, KEYWORDS, STATED, SYMBOL_FUNCTIONS, function_named, is_wordlike
 
 BIG_SIGNS = {"sum": "∑", "prod": "∏"}
 _LETTER = f"(?:[A-Za-z]|{'|'.join(GREEK)})"
@@ -36,6 +36,17 @@ def starts_with_number(node: Node) -> bool:
     return isinstance(node, tree.Number)
 
 
+def sides_of_distribution(equation: tree.Equation) -> tuple[Node, Node] | None:
+    """What stands before and after the `~`, if the equation states a distribution."""
+    left, call = equation.left, equation.right
+    if not (isinstance(call, tree.Call) and call.function in STATED and left):
+        return None
+    # An event stands in a bracket, which around a comparison is an indicator.
+    events = [tree.children(each.value)[0] for each in call.keywords if each.name == EVENT]
+    right = replace(call, function=STATED[call.function].name, keywords=())
+    return tree.Call("Surv", (left, *events)) if events else left, right  # type: ignore[arg-type]
+
+
 def binding(node: Node) -> int:
     """How tightly the node holds together: 0 for a sum, up to 4 for what never needs brackets."""
     match node:
@@ -54,6 +65,8 @@ class _Printer:
         match node:
             case tree.Formula(equations, declarations, conditions):
                 return self._listed((*equations, *declarations, *conditions), "; ")
+            case tree.Equation() if sides := sides_of_distribution(node):
+                return self._listed(sides, " ~ ")
             case tree.Equation(tree.Symbol(name), right, ()) if name.isalpha() and name not in KEYWORDS:
                 return f"{name} = {self.text(right)}"
             case tree.Equation(left, right, aliases):

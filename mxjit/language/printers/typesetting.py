@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from mxjit.language import tree
-from mxjit.language.printers.printing import BIG_SIGNS, binding, number_text, starts_with_number
+from mxjit.language.printers.printing import BIG_SIGNS, binding, number_text, sides_of_distribution, starts_with_number
 from mxjit.language.tree import Call, Group, Node, Product, Reduction, Sum
 from mxjit.language.vocabulary import ACCENTS
 
@@ -47,6 +47,8 @@ class Typesetter:
         match node:
             case tree.Formula(equations, declarations, conditions):
                 return boxes.lines([self.set(each) for each in (*equations, *declarations, *conditions)])
+            case tree.Equation() if sides := sides_of_distribution(node):
+                return self._joined(sides, "∼")
             case tree.Equation(left, right, aliases):
                 return self._joined(filter(None, (left, *aliases, right)), "=")
             case tree.Declaration(symbols, sizes):

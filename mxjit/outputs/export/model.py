@@ -31,6 +31,8 @@ class ExportedModel:
     def of(fit: FittedModel, dtype: DType) -> ExportedModel:
         """Where a fit masks its sequences, their length is free."""
         program, request = fit.program, fit.preparation.request
+        if reserved.BLANK in program.graph.named_inputs():
+            raise OptionError("a distribution of one column has no input to export a model of", help="use save")
         if fit.plain is not None and request.masked:
             program = served_at_any_length(fit.plain, request.labelled)
         if program.objective and (length := program.objective.named_inputs().get(reserved.LENGTH)):

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 
 from mxjit.data import Table
 from mxjit.data.table import checked
 from mxjit.fitting import exact
+from mxjit.fitting.computed import weights_in
 from mxjit.inference.estimates import COLUMNS
-from mxjit.ir.errors import OptionError, doubt
+from mxjit.ir.errors import Error, OptionError, doubt
 from mxjit.ir.types import Array
 from mxjit.model.fitted import FittedModel
 from mxjit.model.observed import mapped
@@ -57,6 +60,9 @@ def band_frame(fit: FittedModel, table: Table, level: float) -> pd.DataFrame:
 
 def _weights(fit: FittedModel, table: Table) -> Array | None:
     """Each row's own, where the table has the column that weighed the fit."""
+    if fit.recipe and fit.recipe.weight_formula and not fit.preparation.request.sequence:
+        with suppress(Error):  # the table may lack a column, as it may the target
+            return np.asarray(weights_in(table, fit.recipe.weight_formula))
     header = fit.recipe and fit.recipe.sample_weight
     if not header or not table.find(header) or fit.preparation.request.sequence:
         return None

@@ -32,6 +32,7 @@ MOST_NOTES = 20
 # Adam's weights are listed one by one only if they are this few.
 MOST_WEIGHTS = 24
 SOLVERS = {"adam": "Adam", "lstsq": "lstsq (linear)", "lbfgs": "lbfgs (convex)", "lm": "lm (nonlinear)"}
+SOLVERS |= {"newton": "newton (exact Hessian)"}
 METRICS = {"accuracy": "accuracy", "auc": "AUC", "log_loss": "log loss", "r2": "R²", "rmse": "RMSE", "mae": "MAE"}
 METRICS |= {"loss": "loss"}
 

@@ -67,11 +67,18 @@ def _check_inputs(fit: FittedModel) -> None:
         name: Type("i64" if name in preparation.lookups else "f64", shape) for name, shape in preparation.shapes.items()
     }
     given |= {reserved.LENGTH: Type("f64")} if request.masked else {}
+    given = given or {reserved.BLANK: Type("f64")}
     _require(fit.program.types("data").items() <= given.items(), "the preparation does not fit the IR")
     for name, limit in index_limits(fit.program.graph).items():
         lookup = preparation.lookups.get(name)
         _require(lookup and limit == lookup.rows + (lookup.levels is not None), "the labels do not fit their table")
     others = [fit.program.objective] if fit.program.objective else []
+    if likelihood := fit.program.likelihood:
+        others.append(likelihood.graph)
+        shapes = [node.shape for name, node in likelihood.graph.outputs.items() if reserved.is_result(name)]
+        own_shape = () if likelihood.names[1:] else fit.program.result_shape
+        is_sized = shapes == [own_shape] * sum(len(each.arguments) for each in likelihood.families)
+        _require(is_sized, "the distributions do not fit their arguments")
     if fit.plain is not None:
         try:
             again = adapted_program(fit.plain, preparation.steps, masked=True, labelled=request.labelled)

@@ -14,8 +14,10 @@ from mxjit.data.lookups import Lookup
 from mxjit.data.request import Numbering
 from mxjit.ir import reserved
 from mxjit.model.constraints import Constraint
+from mxjit.model.distributions import DISTRIBUTIONS
 from mxjit.model.family import FAMILIES, Loss
 from mxjit.model.fitted import FittedModel, Record
+from mxjit.model.likelihood import Likelihood
 from mxjit.model.program import Init, Program, Transform
 from mxjit.model.recipe import AdamRecipe, Recipe, Scaling, Schedule
 from mxjit.model.scores import Score
@@ -74,6 +76,15 @@ def _program(free: bool) -> Field:
             list_of(record(Constraint, text=TEXT, graph=GRAPH, relation=one_of(">", ">=", "==")), tuple), tuple
         ),
         terms=_later(map_of(TEXT), dict),
+        likelihood=omissible(
+            record(
+                Likelihood,
+                names=list_of(one_of(*DISTRIBUTIONS), tuple),
+                graph=graph_field(free=free),
+                is_censored=FLAG,
+                event=optional(TEXT),
+            )
+        ),
     )
 
 
@@ -200,6 +211,7 @@ RECIPE = record(
     bounds=map_of(list_of(ARRAY, tuple)),
     open_threshold=FLAG,
     adam=optional(ADAM_RECIPE),
+    weight_formula=omissible(TEXT),
 )
 # What each group has for itself, beside its share of the parameters.
 RUN = {

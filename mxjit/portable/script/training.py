@@ -171,13 +171,16 @@ def train_by_newton(table: Table, start: Model, epochs: int = EPOCHS) -> Model:
         prediction: torch.Tensor = model.logits(*inputs) if FROM_LOGITS else model(*inputs)
         return prediction[known] if STEPWISE else prediction
 
-    if ROBUST:
+    if ROBUST and not OBJECTIVE:
         # Beside a fill value such as 1e20 no gain would show. From nearer by, it pulls as hard.
         near, reach = predicted().detach(), 1e5 * target.abs().median().item() or math.inf
         target = target.clamp(near - reach, near + reach)
 
     def loss_of(prediction: torch.Tensor) -> torch.Tensor:
-        each = losses(prediction, target, delta) if HAS_THRESHOLD else losses(prediction, target)
+        if OBJECTIVE:
+            each: torch.Tensor = model.loss(*inputs, target)
+        else:
+            each = losses(prediction, target, delta) if HAS_THRESHOLD else losses(prediction, target)
         return each @ weights if WEIGHTED else each.mean()
 
     parameters, damping = list(model.parameters()), 1e-6
@@ -189,7 +192,7 @@ def train_by_newton(table: Table, start: Model, epochs: int = EPOCHS) -> Model:
             misses = (prediction.detach() - target).abs() / sigma
             delta = 1.345 * misses.quantile(0.5) / 0.6744897501960817 * sigma  # robust deviations
         loss = loss_of(prediction)
-        gradient = gradient_of(parabolas(loss, prediction, target) if ROBUST else loss, parameters)
+        gradient = gradient_of(parabolas(loss, prediction, target) if ROBUST and not OBJECTIVE else loss, parameters)
         hessian = torch.stack([gradient_of(entry, parameters).detach() for entry in gradient])
         gradient = gradient.detach()
         if BOUNDS:

@@ -15,6 +15,7 @@ from mxjit.ir.errors import FormulaError, Span
 from mxjit.ir.node import Node, at
 from mxjit.language import tree
 from mxjit.language.core.expressions import compared
+from mxjit.language.vocabulary import STATED
 from mxjit.reading.meaning import functions
 from mxjit.reading.meaning.references import Index, Reference, has_weights, is_softmax, ungrouped, whole_number
 from mxjit.reading.rules import SPELLING, STRUCTURE, guess, rule
@@ -197,6 +198,8 @@ class Expressions(ABC):
             noise = notation.noise(function=name.removesuffix("_noise"), stream=self.new_stream())
             return notation.element(noise, *scope.callers) if scope.callers else noise
         arguments = [self.lower(each, scope) for each in node.arguments]
+        if name in STATED:
+            return STATED[name].op(*arguments)
         axis = self._keywords(node, arguments, scope)
         if name in ("var", "std") and len(arguments) == 1:
             arguments.append(_divisor_of_variance(node, place))

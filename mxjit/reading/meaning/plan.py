@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from mxjit.ir.errors import Span
 from mxjit.language import tree
-from mxjit.reading.meaning import blocks, columns, conventions, doubts, order, roles
+from mxjit.reading.meaning import blocks, columns, conventions, distributions, doubts, order, roles
 from mxjit.reading.meaning.conventions.statistics import mean_of_parameter
 from mxjit.reading.meaning.conventions.steps import given_starts
 from mxjit.reading.meaning.definitions import Resolved, resolve_formula
@@ -51,9 +51,12 @@ class Plan:
 
 def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     options = columns.column_spelt_otherwise(options, formula)
-    formula = desugared(formula, options)
+    is_censored = options.censored or distributions.event_of(formula) is not None
+    formula = desugared(distributions.with_plain_arguments(formula), options)
     resolved = resolve_formula(formula, options)
     definitions, options = _by_convention(resolved, options)
+    if not is_censored:
+        definitions = distributions.normal_is_least_squares(definitions, options.known)
 
     functions = order.called_functions(definitions.values())
     lasts = {letter: (last,) for letter, last in resolved.lasts.items()}
@@ -63,7 +66,9 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     groups = order.components(needs)
     likely = {"y", "y_hat", "Y", *(name for name, header in options.headers.items() if header == options.target)}
     values = {name for name, each in definitions.items() if name not in functions and not each.within}
-    results, kept = options.results or formula.results, sorted(options.wanted & values)
+    results = options.results or formula.results or distributions.several_targets(definitions, needs, values, options)
+    likely |= {name for name, each in definitions.items() if distributions.is_stated(each.right)}
+    kept = sorted(options.wanted & values)
     roles.check_results(results, values)
     quantities = derived_quantities(definitions, needs, {*likely, *results}, options)
     groups = [group for group in groups if group[0] not in quantities]
@@ -80,14 +85,19 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     settled = definitions.keys() | sizes | options.constants.keys()
     free = {name: spans[0] for name, spans in uses.items() if name not in settled}
     _check_options(
-        options, {*free, *result.arguments}, {*uses, *resolved.sizes, *options.wanted}, definitions.keys(), result
+        options,
+        {*free, *result.arguments},
+        {*uses, *resolved.sizes, *options.wanted},
+        definitions.keys(),
+        {result.name, *result.aliases, *results},
     )
     target = options.target or columns.target_of(result, options)
     further = columns.further_columns(free.keys(), result, options, target)
     options = replace(options, headers={**options.headers, **further})
     sequences = _sequences(definitions, groups, needs)
     symbols = roles.Symbols(formula, free, definitions.values(), result, sequences)
-    inputs = roles.choose_inputs(symbols, options, target)
+    has_none = distributions.is_of_one_column(definitions, free.keys(), options)
+    inputs = [] if has_none else roles.choose_inputs(symbols, options, target)
     weights = uses.keys() - {*inputs}
     definitions = blocks.with_weights_inside(definitions, needs, functions, weights) if functions else definitions
     mentioned = {*inputs, *options.shapes, *resolved.declared}
@@ -97,6 +107,8 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     doubts.symbol_beside_definition(free.keys() - options.known - {*FEATURES}, resolved.definitions)
     if options.through_link:
         definitions[result.name] = solved_through_link(definitions[result.name])
+    if options.implied:
+        definitions[result.name] = distributions.stating(definitions[result.name], options.implied)
     return Plan(
         definitions=definitions,
         groups=groups,
@@ -132,9 +144,9 @@ def _by_convention(resolved: Resolved, options: Options) -> tuple[dict[str, Defi
     return definitions | given_starts(definitions, mentioned | used), options
 
 
-def _check_options(options: Options, free: Set[str], symbols: Set[str], defined: Set[str], result: Definition) -> None:
+def _check_options(options: Options, free: Set[str], symbols: Set[str], defined: Set[str], results: Set[str]) -> None:
     roles.check_names("inputs", options.inputs or (), free, defined)
-    roles.check_names("columns", options.columns.keys(), {*free, result.name, *result.aliases}, defined)
+    roles.check_names("columns", options.columns.keys(), {*free, *results}, defined)
     roles.check_names("constants", options.constants.keys(), symbols - defined, defined)
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mxjit.fitting.exact import choice
-from mxjit.model.family import FAMILIES
+from mxjit.model.family import FAMILIES, STATED
 
 PAGE = (Path(__file__).resolve().parents[3] / "docs" / "curves.md").read_text("utf-8")
 
@@ -16,7 +16,7 @@ def row_of(family):
 
 
 def test_the_table_of_losses_is_that_of_the_families():
-    table = "\n".join(map(row_of, FAMILIES.values()))
+    table = "\n".join(row_of(family) for family in FAMILIES.values() if family is not STATED)
     assert f"---|\n{table}\n\n" in PAGE, f"the table's rows should be\n{table}"
 
 
@@ -24,4 +24,4 @@ def test_the_limits_are_the_solvers_own():
     assert PAGE.count(f"| {choice.MAX_ENTRIES:,} |") == 2
     assert f"| {choice.MAX_LM_ENTRIES}, of which {choice.MAX_SEARCHED_ENTRIES} nonlinear |" in PAGE
     assert f"more than {choice.MAX_OPERATIONS:,} operations" in PAGE
-    assert f"more than {choice.MAX_CURVE_ENTRIES} numbers in arrays" in PAGE
+    assert f"more than {choice.MAX_CURVE_ENTRIES} numbers in arrays" in " ".join(PAGE.split())

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from mxjit.ir import ops, reserved
+from mxjit.ir.errors import OptionError
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array, Type
 from mxjit.model.fitted import FittedModel
@@ -67,6 +68,8 @@ def script(exported: FittedModel | ExportedModel, path: Path | None) -> tuple[by
 
 
 def _of_fit(fit: FittedModel, model: ExportedModel, values: dict[str, object], arrays: dict[str, str]) -> str:
+    if fit.program.likelihood and fit.program.likelihood.is_censored:
+        raise OptionError("a script cannot read censored targets", help="use save, or export the mean as .onnx")
     arguments, recipe = argument_names(model), settings.recipe_for(fit)
     adam = recipe.adam
     values = (

@@ -82,8 +82,8 @@ def _in_training(draw: tree.Expr, mean: tree.Expr) -> tree.Expr:
     return tree.Cases((call_of("training", span=draw.span),), (draw,), mean, span=draw.span)
 
 
-def _deviation(spread: Any) -> Any:
-    """`σ²`, `diag(σ²)` and a multiple of `I` are variances."""
+def written_deviation(spread: Any) -> Any:
+    """The root of `σ²`, `diag(σ²)` or a multiple of `I`, which are variances. None for any other spread."""
     match ungrouped(spread):
         case tree.Power(base, exponent) if exponent == _TWO:
             return base
@@ -93,6 +93,12 @@ def _deviation(spread: Any) -> Any:
             return _root(product_of(signs, factors, spread.span))
         case tree.Call("diag", (variances,)):
             return _root(variances)
+    return None
+
+
+def _deviation(spread: Any) -> Any:
+    if deviation := written_deviation(spread):
+        return deviation
     if (tree.name_of(spread) or "").partition("_")[0] in ("Sigma", "C", "K", "Q", "R"):
         help = "draw ε ∼ N(0, I), and write μ + L ε with a factor L of the covariance"
         raise FormulaError("a draw cannot have a whole covariance matrix", at=spread.span, help=help)

@@ -70,7 +70,7 @@ def model_in_call(pieces: list[Piece], source: Source) -> list[Piece]:
         named["family"] = unnamed.pop(0)
     link, statement = _family(name.text, named, span)
     source.remarks += map(extent, others)
-    omissions.model_in_call(span, source, warn=bool(unnamed or named.keys() - {"offset"}))
+    omissions.model_in_call(span, source, warn=bool(unnamed or named.keys() - {"family", "dist", "link", "offset"}))
     target, eta = split(as_equation(formula[2:] if _is_named(formula) else formula, source), "=")
     if offset := named.get("offset"):
         eta += [Piece.op("+", span), Piece.group("(", offset)]
@@ -79,8 +79,6 @@ def model_in_call(pieces: list[Piece], source: Source) -> list[Piece]:
         statement, values = "y ~ Binomial(trials, mean)", values | _successes_and_trials(target)
     elif "Bernoulli" in statement and link == "logit":
         statement = "y = mean"  # a sigmoid brings that likelihood, and takes labels and proportions too
-    elif "Bernoulli" in statement or "Poisson" in statement:  # until `y ~ Family(…)` is fitted
-        statement = "y = mean"
     return _filled(statement, values, span, source)
 
 

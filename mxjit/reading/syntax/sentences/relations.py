@@ -6,21 +6,19 @@ from copy import deepcopy
 from dataclasses import replace
 
 from mxjit.ir.errors import FormulaError
-from mxjit.language.vocabulary import word_set
 from mxjit.reading.names import NOISE, OTHER_NOISE
 from mxjit.reading.rules import ROLE, STRUCTURE, rule
 from mxjit.reading.syntax.labels import label_of
 from mxjit.reading.syntax.omissions import describe
 from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, is_symbol, split, within
 from mxjit.reading.syntax.sentences.chunks import Chunk
+from mxjit.reading.syntax.sentences.distributions import as_stated, stated_function
 from mxjit.reading.syntax.sentences.draws import as_draw
 from mxjit.reading.syntax.sentences.r_models import as_equation, model_in_call
 
 _MAX_OTHERS = 200
 _INDICES = frozenset("ijk")
 _MOMENTS = ("E", "mean", "var", "Var", "Cov", "cov")
-# Distributions whose first argument is their mean.
-_BY_MEAN = word_set("N Normal normal dnorm Gaussian Bernoulli bernoulli Bern dbern Poisson poisson Pois dpois")
 
 
 def with_equals_signs(chunks: list[Chunk], source: Source) -> list[Chunk]:
@@ -73,11 +71,15 @@ def _without_noise(pieces: list[Piece], comes_later: bool, source: Source) -> li
 def _read_distribution(pieces: list[Piece], others: list[list[Piece]], source: Source) -> list[Piece] | None:
     """What is left of a statement with `~`, beside the `others`. None if it may be a model of R's."""
     left, right, *more = split(pieces, "~")
+    function = None if more else stated_function(right)
+    stated = as_stated(left, pieces[len(left)], function, right) if function else None
     if more or not is_symbol(left):
-        return None
+        return stated
     if drawn := as_draw(left, pieces[len(left)], right, others):
         return drawn
     letter = left[0].text
+    if stated and letter in source.names and not _has_mean_zero(right):  # a column called u or e is no noise
+        return stated
     is_model = letter in ("e", "u") and not any(piece.kind == "group" for piece in right)
     ends = [each for each in others if [piece.text for piece in each[-len(left) - 1 :][:2]] == ["+", letter]]
     if letter in NOISE and others and not is_model:
@@ -88,9 +90,7 @@ def _read_distribution(pieces: list[Piece], others: list[list[Piece]], source: S
             _remark_on_noise(left, equation[-len(left) :], source, warn=True)
             del equation[-len(left) - 1 :]
         return []
-    if len(right) == 2 and right[0].text in _BY_MEAN and right[1].is_group("("):
-        return [*left, replace(pieces[len(left)], text="="), *_mean_of_distribution(pieces, others, source)]
-    return None
+    return stated
 
 
 @rule(ROLE, "y = a x + ε, ε ~ N(0, σ²)", "y = a x", leaves="y = a x + ε")
@@ -111,17 +111,3 @@ def _is_plain_noise(symbol: list[Piece], distribution: list[Piece], others: list
 def _has_mean_zero(distribution: list[Piece]) -> bool:
     called = len(distribution) == 2 and distribution[0].text in ("N", "Normal", "normal", "WN", "IID", "NID")
     return called and [item.text for item in distribution[1].items[:2]] == ["0", ","]
-
-
-@rule(ROLE, "y ~ N(μ, σ²); μ = a x", "y = a x", leaves="y ~ a*x^b")
-def _mean_of_distribution(pieces: list[Piece], others: list[list[Piece]], source: Source) -> list[Piece]:
-    """`y ∼ N(μ, σ²)` predicts μ if another equation gives μ, and does not choose the loss."""
-    mean = split(pieces[-1].items, ",")[0]
-    equations = [split(each, "=") for each in others if has_op(each, "=")]
-    lefts, rights = ({piece.text for sides in equations for piece in within(sides[side])} for side in (0, -1))
-    if not is_symbol(mean) or mean[0].text not in lefts or pieces[0].text in rights:
-        sign, value = pieces[-3], source.quote(extent(mean)) if mean else "…"
-        advice = f"to fit its mean, write {source.quote(pieces[0].span)} = {value}"
-        raise FormulaError(f"{source.quote(sign.span)} states a distribution, not a value", at=sign.span, help=advice)
-    source.guess(extent(pieces), "its mean", "the distribution does not choose the loss; loss=… does", warn=True)
-    return mean
