@@ -38,7 +38,9 @@ def simulated(groups):
 def by_scipy(table, curve, truth):
     own = scipy.sparse.eye_array(len(truth) // 3, format="csr")[table["g"]]
     pattern = scipy.sparse.hstack([own, own, own, np.ones((len(table["g"]), 1))])
-    found = scipy.optimize.least_squares(lambda theta: curve(theta) - table["y"], truth, jac_sparsity=pattern, x_scale="jac")
+    found = scipy.optimize.least_squares(
+        lambda theta: curve(theta) - table["y"], truth, jac_sparsity=pattern, x_scale="jac"
+    )
     return 2 * found.cost
 
 

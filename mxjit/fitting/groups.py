@@ -39,7 +39,7 @@ def fit_groups(task: Task, by: str, rows: Array, runtime: Runtime) -> FittedMode
     own = dict(zip(splits, of_groups, strict=True))
     test = read_test(prepared)
     for label, split in splits.items():
-        if lacking := own[label].labels_missing_from(split.training):
+        if not task.options.shared and (lacking := own[label].labels_missing_from(split.training)):
             raise DataError(
                 f"the groups share their labels, but {by} {label} has no training row with {lacking}",
                 help="fit each group's rows by themselves",

@@ -10,6 +10,7 @@ from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
 from mxjit.ir.types import Dim
 from mxjit.passes.shapes.spelling import spell
+from mxjit.portable.labels import tested_label
 from mxjit.reading.rules import Guess
 
 # A longer expression that is used twice gets a line of its own.
@@ -53,6 +54,7 @@ def _equations(graph: Graph, results: Sequence[str]) -> Iterator[str]:
     for node in graph.nodes:
         operands = [texts[arg] for arg in node.args]
         text = spell(node, operands, names)
+        text = f"({text})" if node.op is ops.input_ and tested_label(text) else text
         if node not in names and len(text) > REPEAT_LENGTH and len(graph.users[node]) > 1:
             names[node] = f"_{len(names)}"
         if node in names and text != names[node]:

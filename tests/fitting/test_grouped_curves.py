@@ -79,6 +79,15 @@ def test_each_group_finds_its_own_narrow_peak():
     assert found.params["s"] == pytest.approx(3, rel=0.02)
 
 
+@pytest.mark.parametrize(("own", "shared"), [(3.0, 0.2), (0.2, 3.0)])
+def test_either_of_two_like_terms_may_be_the_shared_one(own, shared):
+    rng = np.random.default_rng(0)
+    g, x, rates = np.repeat(np.arange(20), 14), np.tile(np.geomspace(0.02, 20, 14), 20), own * rng.uniform(0.6, 1.5, 20)
+    y = 3 * np.exp(-rates[g] * x) + 2 * np.exp(-shared * x) + rng.normal(0, 0.003, len(x))
+    found = fit("y = A[g] exp(-a[g] x) + B[g] exp(-b x)", {"g": g, "x": x, "y": y})
+    np.testing.assert_allclose([*found.params["a"], found.params["b"]], [*rates, shared], rtol=0.02)
+
+
 def test_a_large_linear_table_with_weights_and_bounds():
     rng = np.random.default_rng(0)
     g, x, w = np.repeat(np.arange(60), 4), rng.random(240), rng.uniform(1, 3, 240)
@@ -191,3 +200,24 @@ def test_a_fixed_table_of_any_size_is_numbered_from_zero():
     assert fit("y = b A[g]", {**table, "g": np.arange(40)}, constants={"A": np.arange(53.0)}).params[
         "b"
     ] == pytest.approx(1)
+
+
+def test_a_distribution_has_references_shared_parameters_and_constraints():
+    rng = np.random.default_rng(0)
+    g = np.repeat([0, 1, 2], 30)
+    table = pd.DataFrame({"g": g, "y": rng.normal(g, 1 + g)})
+    means, spreads = table.groupby("g").y.mean(), table.groupby("g").y.std(ddof=0)
+    found = fit("y ~ N(m + a[g], exp(c + d[g]))", table)
+    np.testing.assert_allclose(
+        [found.params[name] for name in "ad"], [means - means[0], np.log(spreads / spreads[0])], atol=1e-7
+    )
+    assert found.solution.remarks == {"a[0]": "reference", "d[0]": "reference"}
+
+    shared = fit("y ~ Laplace(m, s)", table[::2], by="g", shared=["s"])
+    medians = table[::2].groupby("g").y.transform("median")
+    np.testing.assert_allclose(shared.params["s"], np.abs(table.y[::2] - medians).mean(), rtol=1e-5)
+
+    with pytest.warns(match="bound"):
+        tied = fit("y ~ N(m, s); m > s", table)
+    first, second = table.y.mean(), (table.y**2).mean()  # at m = s, the score is m² + m·first - second
+    np.testing.assert_allclose([tied.params["m"], tied.params["s"]], np.roots([1, first, -second]).max(), rtol=1e-6)

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize, stats
 
 import mxjit
 
@@ -188,7 +189,7 @@ def test_a_stored_model_and_a_script_predict_in_a_new_process(table, tmp_path):
     table[50:].drop(columns="y").to_csv(tmp_path / "new.csv", index=False)
     code = (
         "import m, mxjit, numpy as np; fit = mxjit.load('m.mxj'); assert 'x:hlo' in fit.summary();"
-        "np.save('both', [fit.predict('new.csv'), m.predict(m.read_table('new.csv'))])"
+        "np.save('both', [fit.predict('new.csv'), m.predict(m.load(), m.read_table('new.csv'))])"
     )
     subprocess.run(
         [
@@ -199,3 +200,41 @@ def test_a_stored_model_and_a_script_predict_in_a_new_process(table, tmp_path):
         check=True,
     )
     np.testing.assert_allclose(np.load(tmp_path / "both.npy"), [found.predict(table[50:])] * 2)
+
+
+@pytest.mark.parametrize(
+    ("call", "density"),
+    [
+        ("glm(k ~ h + offset(log(n)), family = poisson)", lambda t, eta: stats.poisson(t.n * np.exp(eta)).logpmf(t.k)),
+        ("glm(cbind(k, n - k) ~ h, binomial)", lambda t, eta: stats.binom(t.n, 1 / (1 + np.exp(-eta))).logpmf(t.k)),
+        (
+            'glm(cbind(k, rest) ~ h, family = binomial(link = "probit"))',
+            lambda t, eta: stats.binom(t.n, stats.norm.cdf(eta)).logpmf(t.k),
+        ),
+        ("glm(x ~ h, family = Gamma)", lambda t, eta, shape: stats.gamma(shape, 0, 1 / eta / shape).logpdf(t.x)),
+        (
+            "MASS::glm.nb(k ~ h)",
+            lambda t, eta, theta: stats.nbinom(theta, theta / (theta + np.exp(eta))).logpmf(t.k),
+        ),
+        (
+            "survreg(Surv(x, seen) ~ h)",
+            lambda t, eta, shape: np.where(
+                t.seen,
+                *(each(t.x, shape, 0, np.exp(eta)) for each in (stats.weibull_min.logpdf, stats.weibull_min.logsf)),
+            ),
+        ),
+    ],
+)
+def test_a_call_chooses_its_likelihood(table, call, density):
+    rng = np.random.default_rng(0)
+    n = rng.integers(5, 60, 90)
+    k = rng.binomial(n, np.where(table.h == "lo", 0.3, 0.5))
+    table = table.assign(n=n, k=k, rest=n - k, seen=(table.z < 1.8) * 1)
+    found = fit(call, table)
+    start = [found.params[name] for name in sorted(found.params)]
+
+    def cost(theta):
+        return -density(table, theta[0] + theta[1] * (table.h == "lo"), *theta[2:]).sum()
+
+    assert found.metrics["log_likelihood"] == pytest.approx(-cost(start))
+    assert optimize.minimize(cost, start, options={"maxiter": 5}).fun == pytest.approx(cost(start))

@@ -28,12 +28,15 @@ SEPARATED = 1e-4
 
 
 def has_converged(landscape: Landscape, local: Local) -> bool:
-    structure, observations = landscape.model.structure, len(local.predicted)
-    if any(node.op in (*KINKS, ops.select) and structure.parameters[node] for node in structure.nodes):
-        allowed = 1.0  # at a kink the gradient need not vanish
-    else:
-        allowed = CONVERGED if landscape.misfit.corner(local.predicted) is None else 1.0
-    return bool(lengths(local.pull) <= allowed * local.misses / np.sqrt(observations) + local.rounding)
+    return bool(lengths(local.pull) <= allowed_pull(landscape, local.predicted, local.misses) + local.rounding)
+
+
+def allowed_pull(landscape: Landscape, predicted: Array, misses: float) -> float:
+    """By how much a step may still shorten the residuals. At a kink the gradient need not vanish."""
+    structure = landscape.model.structure
+    has_kink = any(node.op in (*KINKS, ops.select) and structure.parameters[node] for node in structure.nodes)
+    allowed = 1.0 if has_kink or landscape.misfit.corner(predicted) is not None else CONVERGED
+    return allowed * misses / math.sqrt(len(predicted))
 
 
 def appraised(problem: Problem, landscape: Landscape, local: Local, notes: list[str]) -> Ending:

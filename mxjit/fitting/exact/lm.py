@@ -227,10 +227,13 @@ def _searched(search: Search) -> Local | None:
     if not landscape.model.nonlinear and (solved := _linear_optimum(landscape)):
         return polish(landscape, solved[0])
     grouped = search.by_groups() if search.by_groups else None
-    own = polish(landscape, grouped) if grouped is not None else None
-    if own is not None and not misfit.family.is_robust and np.isfinite(own.cost):
+    own = polish(landscape, grouped) if grouped is not None and np.isfinite(landscape.cost(grouped[None])[0]) else None
+    if own is not None and len(landscape.model.nonlinear) > MAX_ENTRIES_TO_CHECK and not misfit.family.is_robust:
         return own
-    best = min(filter(None, (own, _best_on(landscape, search))), key=lambda local: local.cost, default=None)
+    best = _best_on(landscape, search)
+    if own is not None and (best is None or _as_good(own, best)):
+        best = own
+        search.tallies.clear()  # of starts that did not lead here
     if best is None or not misfit.family.is_robust or _is_sound(landscape, best):
         return best
     # Even a robust loss can be lowered by a spike that meets a few outliers and ignores the other rows.

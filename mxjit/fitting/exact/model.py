@@ -103,6 +103,12 @@ class Model:
         return [list(part) for part in sorted(found) if part]
 
     @cached_property
+    def swaps(self) -> list[list[int]]:
+        """Orders of the entries in which two parts of the same form have changed places."""
+        entries = self.scalars.parameters
+        return [[entries.index(swap.get(entry, entry)) for entry in entries] for swap in self.structure.exchanges()]
+
+    @cached_property
     def thresholds(self) -> list[int]:
         return [self.scalars.parameters.index(entry) for entry in self.structure.thresholds]
 

@@ -15,7 +15,10 @@ from mxjit.fitting.exact.bounds import box_of
 from mxjit.fitting.exact.linalg import Basis, independent, triangle
 from mxjit.fitting.exact.model import Model, model_of
 from mxjit.fitting.exact.problem import Problem
+from mxjit.ir import ops, reserved
+from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array
+from mxjit.model.program import Program
 from mxjit.model.solution import Solution, flattened, unflattened
 from mxjit.passes.analysis.tables import labelled_axes
 from mxjit.portable.indices import spread
@@ -28,11 +31,12 @@ TOLERANCE = 1e-11
 
 def reference_values(problem: Problem, solution: Solution) -> dict[int, float]:
     """The entries to hold, each at 0, or at 1 where it is a factor."""
-    axes = labelled_axes(problem.program.graph)
+    graph = _determining(problem.program)
+    axes = labelled_axes(graph)
     if not axes or "not determined" not in solution.remarks.values() or problem.loss.family.takes_classes:
         return {}
     cut = {name: value[(slice(LEVELS),) * len(axes.get(name, ()))] for name, value in solution.params.items()}
-    model, inputs = _in_small(problem, axes, cut)
+    model, inputs = _in_small(problem, graph, axes, cut)
     theta, count = flattened(cut), len(inputs[min(next(iter(axes.values()))[0])])
     # Of entries with one effect the last is dropped: a first level, and in a crossed table the corner last of all.
     firsts = flattened({name: (np.indices(cut[name].shape)[: len(axes.get(name, ()))] == 0).sum(0) for name in cut})
@@ -54,11 +58,19 @@ def reference_values(problem: Problem, solution: Solution) -> dict[int, float]:
     return {entry: float(values[entry]) for entry in np.flatnonzero(box.clip(values) == values).tolist()}
 
 
+def _determining(program: Program) -> Graph:
+    """All that the data can tell of the parameters: the prediction, or every argument of a distribution."""
+    if program.likelihood is None:
+        return program.graph
+    arguments = [node for _, own in program.likelihood.parts for node in own]
+    return program.likelihood.graph.returning({reserved.RESULT: ops.stack(arguments, 0)})
+
+
 def _in_small(
-    problem: Problem, axes: Mapping[str, list[set[str]]], cut: Mapping[str, Array]
+    problem: Problem, graph: Graph, axes: Mapping[str, list[set[str]]], cut: Mapping[str, Array]
 ) -> tuple[Model, dict[str, Array]]:
     """The formula with short tables, and some of the rows with labels that are drawn at random."""
-    graph, rng = problem.program.graph, np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     tables = {node: cut[name].shape for name, node in graph.named_inputs().items() if name in axes}
     graph = graph.rewrite(
         lambda node, _: node.rebuilt((), type=replace(node.type, shape=tables[node])) if node in tables else None

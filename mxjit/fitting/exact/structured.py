@@ -33,7 +33,7 @@ def solve(problem: Problem, solver: Solver) -> Solution:
         references = reference_values(problem, solution)
     if not references:
         return solution
-    held, loss = _constrained(holding(problem, references), solver), solution.metrics["loss"]
+    held, loss = _constrained(holding(problem, references), solver), solution.metrics.get("loss", np.nan)
     rounding = 1e-20 * np.mean(problem.target**2)
     is_as_good = STOPPED in held.notes or held.metrics.get("loss", np.inf) <= loss + SAME_LOSS * abs(loss) + rounding
     return held if is_as_good else solution

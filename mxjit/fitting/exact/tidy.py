@@ -71,7 +71,7 @@ class _Symmetries:
             for halves in (nearest - 1, nearest, nearest + 1):
                 shifted.append(theta.copy())
                 shifted[-1][shift.entry] += halves * half
-        return np.array([*(theta * self._signs), *(theta[order] for order in self._swaps), *shifted])
+        return np.array([*(theta * self._signs), *(theta[order] for order in self.landscape.model.swaps), *shifted])
 
     def rank(self, theta: Array) -> tuple[float, ...]:
         """Lower is better. Numbers are rounded, so that a point reached twice has one rank."""
@@ -111,12 +111,6 @@ class _Symmetries:
             sizes = range(1, len(part) + 1) if len(part) <= MAX_SIGNS_AT_ONCE else (2, len(part))
             flips.update(flip for size in sizes for flip in itertools.combinations(part, size))
         return np.array([np.where(np.isin(range(model.size), flip), -1.0, 1.0) for flip in sorted(flips)])
-
-    @cached_property
-    def _swaps(self) -> list[list[int]]:
-        entries = self.landscape.model.scalars.parameters
-        exchanges = self.landscape.model.structure.exchanges()
-        return [[entries.index(swap.get(entry, entry)) for entry in entries] for swap in exchanges]
 
     @cached_property
     def _shifts(self) -> list[_Shift]:

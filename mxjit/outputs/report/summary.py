@@ -26,6 +26,7 @@ from mxjit.outputs.report.tables import (
     statistics_line,
 )
 from mxjit.portable.cells import counted
+from mxjit.portable.labels import tested_label
 
 WIDTH = 100
 MOST_NOTES = 20
@@ -170,11 +171,13 @@ def fitted_side(fit: FittedModel) -> str:
 
 def _inputs(fit: FittedModel) -> Iterator[str]:
     request = fit.preparation.request
-    for symbol, header in request.inputs.items():
+    compared = fit.preparation.conventions.levels or {}
+    for symbol, header in (each for each in request.inputs.items() if not (tested_label(each[1]) and compared)):
         # The report may add a unit: "input t, in days since 2020-01-01".
         unit = fit.preparation.report[header].removeprefix(f"input {symbol}")
         is_plain = header in (symbol, spelt(fit, symbol)) or header in request.lags
         yield (header if is_plain else f"{spelt(fit, symbol)} is the column {header}") + unit
+    yield from (f"{header}, with the labels {listed(labels)}" for header, labels in compared.items())
     if request.vector is not None:
         shape = fit.preparation.shapes[request.vector]
         size = " × ".join(f"{each:,}" for each in shape)

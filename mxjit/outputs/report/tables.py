@@ -102,7 +102,7 @@ def statistics_line(fit: FittedModel) -> str:
     line = "   ".join(
         f"{title} {_statistic(name, metrics[name])}" for name, title in _STATISTICS.items() if name in metrics
     )
-    if solution is None or len(solution.entries) >= MAX_LINES:
+    if solution is None or fit.groups or len(solution.entries) >= MAX_LINES:
         return f"  {line}"
     correlations = np.nan_to_num(np.triu(solution.correlations, 1))
     pairs = sorted(np.argwhere(np.abs(correlations) > STRONG_CORRELATION), key=lambda pair: -abs(correlations[*pair]))

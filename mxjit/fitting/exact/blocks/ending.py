@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mxjit.fitting.exact.appraisal import CONVERGED
+from mxjit.fitting.exact.appraisal import allowed_pull
 from mxjit.fitting.exact.blocks.arranged import Blocks
 from mxjit.fitting.exact.blocks.descent import descended, finished
 from mxjit.fitting.exact.blocks.factor import Factor
@@ -28,8 +28,7 @@ def polished(blocks: Blocks, theta: Array) -> Factor:
 def block_ending(problem: Problem, factor: Factor) -> Ending:
     blocks, theta, names, root = factor.blocks, factor.theta, entry_names(problem), factor.root()
     misfit, repeats, notes = blocks.pooled.misfit, factor.repeats(), []
-    noise = factor.misses / np.sqrt(len(factor.predicted))
-    allowed = CONVERGED * noise + factor.rounding
+    allowed = allowed_pull(blocks.pooled, factor.predicted, factor.misses) + factor.rounding
     is_certain = np.zeros(len(blocks), bool)
     if misfit.family.is_likelihood:
         root, variance = root / np.sqrt(2), misfit.variance(factor.predicted)
@@ -45,7 +44,10 @@ def block_ending(problem: Problem, factor: Factor) -> Ending:
             f"The fit did not converge in {listed([names[entry] for entry in falling])}: the loss still falls, often"
             " because a parameter is heading for zero or infinity. Try init, bounds or a simpler formula."
         )
-    repeats = {entry: partners for entry, partners in repeats.items() if entry not in diverging}
+    thresholds = blocks.pooled.model.thresholds
+    jumps = (blocks.places(group)[thresholds].tolist() for group in range(len(blocks)) if thresholds)
+    remarks = {entry: "threshold" for own in jumps for entry in own if repeats.get(entry) == []}
+    remarks |= dict.fromkeys(diverging, "diverges")
+    repeats = {entry: partners for entry, partners in repeats.items() if entry not in remarks}
     root = root.toarray() if len(theta) <= MOST_DENSE else root
-    remarks = dict.fromkeys(diverging, "diverges")
     return Ending(theta, factor.predicted, misfit, root, not (falling or diverging), repeats, remarks, notes)

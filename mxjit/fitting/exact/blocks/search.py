@@ -18,6 +18,7 @@ from mxjit.ir.types import Array
 # The shared entries are first found on this many groups, from fits of their pooled rows and of a few of them alone.
 SAMPLED_GROUPS = 30
 SEEDING_GROUPS = 2
+MAX_SWAPS = 6
 # How many other groups' values each group tries.
 BORROWED = 12
 # Groups are searched one by one, the worst first, until this many in a row have gained nothing.
@@ -44,7 +45,7 @@ class GroupSearch:
         found = [self._grown(sample, blocks.box.clip(theta)) for theta in self._seeds(sample, blocks.own, start)]
         if not found:
             return None
-        # The pooled fit comes first, and has the usual signs and order.
+        # Of equals the first is taken: the given start, or else the pooled fit with its usual signs and order.
         least = min(costs.sum() for _, costs in found)
         theta = next(theta for theta, costs in found if costs.sum() <= least + SAME_COST * abs(least))
         theta, costs = descended(
@@ -62,13 +63,16 @@ class GroupSearch:
         given, sizes = start[sample.places(0)], np.bincount(sample.groups, minlength=len(sample))
         largest = [group for group in np.argsort(-sizes, kind="stable")[:SEEDING_GROUPS] if sizes[group] > len(given)]
         curves = [sample.pooled, *(sample.only(np.array([group])).pooled for group in largest)]
+        swaps = [order for order in sample.pooled.model.swaps if (sample.is_own[order] != sample.is_own).any()]
         for landscape in curves if len(sample.shared) else curves[:1]:
-            if (found := self.single(landscape, given)) is not None:
+            found = self.single(landscape, given)
+            # One curve is the same if two like terms swap, but which of them the groups share is another matter.
+            for values in () if found is None else (found, *(found[order] for order in swaps[:MAX_SWAPS])):
                 theta = np.empty(len(start))
-                theta[own], theta[sample.shared] = found[sample.is_own], found[~sample.is_own]
-                yield theta
-                if not np.isnan(start).all() and landscape is sample.pooled:
+                theta[own], theta[sample.shared] = values[sample.is_own], values[~sample.is_own]
+                if values is found and landscape is sample.pooled and not np.isnan(start).all():
                     yield np.where(np.isnan(start), theta, start)
+                yield theta
 
     def _grown(self, sample: Blocks, theta: Array) -> tuple[Array, Array]:
         theta, costs = settled(sample, completed(sample, theta)[0], tolerance=ROUGH)
