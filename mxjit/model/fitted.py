@@ -323,7 +323,7 @@ class FittedModel:
 
 def axis_levels(plain: Program, preparation: Preparation) -> dict[Axis, Sequence[object]]:
     """What each row of a table is called, by the parameter and its axis."""
-    found = table_axes(plain.graph) if preparation.lookups else {}
+    found = table_axes((plain.likelihood or plain).graph) if preparation.lookups else {}
     lookups = {axis: preparation.lookups.get(min(symbols)) for axis, symbols in found.items()}
     shapes = {name: node.shape for name, node in plain.graph.named_inputs().items()}
     return {

@@ -32,7 +32,7 @@ CONDITIONS = {
     "0 < b < 1": lambda a, b, c: [b, 1 - b],
     "c ∈ [0, 1]": lambda a, b, c: [c, 1 - c],
     "b, c > 0": lambda a, b, c: [b, c],
-    "c, b ≥ 0": lambda a, b, c: [b, c],
+    "c, b ∈ [0, 1]": lambda a, b, c: [b, c, 1 - b, 1 - c],
     "|c| < 0.2": lambda a, b, c: [c + 0.2, 0.2 - c],
     "b > c": lambda a, b, c: [b - c],
     "c > b": lambda a, b, c: [c - b],
@@ -124,3 +124,18 @@ def test_a_module_says_that_it_keeps_no_constraint():
     for formula in ("y = a + b·x, b > 0", explicit):
         with pytest.warns(match="no effect"):
             mxjit.compile(formula)
+
+
+def test_a_limit_on_the_spread_of_a_normal_holds():
+    assert fit("y ~ N(a + b·x + c·z, σ²); σ > 0.5").params["sigma"] == pytest.approx(0.5)
+    assert fit("y ~ N(a + b·x + c·z, σ²); σ > 0").solver == "lstsq"
+
+
+def test_an_index_speaks_of_numbered_parameters():
+    found = fit("y = w_0 + w_1 x + w_2 z; w_i ≥ 0")
+    np.testing.assert_allclose(list(found.params.values()), by_scipy(squares, lambda *each: each), atol=1e-5)
+
+
+def test_a_condition_on_a_misspelt_parameter_is_quoted():
+    with pytest.warns(match="B < 1 has no effect"):
+        fit("y = a + b·x, B < 1")

@@ -116,6 +116,13 @@ def test_a_large_poisson_table_and_a_group_of_zeros():
     )
 
 
+def test_the_reference_of_a_large_poisson_table_is_zero():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"g": np.repeat(np.arange(60), 4), "y": rng.poisson(9, 240)})
+    logs = np.log(table.groupby("g").y.mean())
+    np.testing.assert_allclose(fit("y ~ Poisson(exp(m + a[g]))", table).params["a"], logs - logs[0], atol=1e-8)
+
+
 def test_a_group_with_too_few_rows_spoils_no_other():
     table, curve, truth = doses(40)
     with pytest.warns(match=r"cannot tell k\[40\] apart from d\[40\]"):

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from mxjit.fitting.exact.bounds import box_of
-from mxjit.fitting.exact.linalg import Basis, independent, triangle
+from mxjit.fitting.exact.linalg import Basis, independent, lengths, triangle
 from mxjit.fitting.exact.model import Model, model_of
 from mxjit.fitting.exact.problem import Problem
 from mxjit.ir import ops, reserved
@@ -44,7 +44,10 @@ def reference_values(problem: Problem, solution: Solution) -> dict[int, float]:
 
     def basis_at(point: Array, entries: list[int]) -> Basis:
         predicted, slopes = model.linearise_one(model.bind(inputs), point, count)
-        return independent(triangle(slopes[entries][:, np.isfinite(predicted)]), TOLERANCE, entries)
+        rows = slopes[:, np.isfinite(predicted)]
+        # With its first level moved, one group may be larger than the others by many orders of magnitude.
+        sizes = lengths(rows.T)
+        return independent(triangle(rows[entries] / np.where(sizes > 0, sizes, 1)), TOLERANCE, entries)
 
     basis = basis_at(theta, np.argsort(firsts, kind="stable").tolist())
     dropped = [entry for entry, others in basis.repeats.items() if firsts[entry] and owners[entry] in owners[others]]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -14,9 +15,10 @@ from mxjit.model.constraints import Constraint
 from mxjit.reading.algebra import Task, infer_shapes
 from mxjit.reading.meaning.lowered import lower
 from mxjit.reading.meaning.plan import Plan, plan_formula
-from mxjit.reading.meaning.references import sum_of, ungrouped
+from mxjit.reading.meaning.references import rewritten, sum_of, ungrouped
 from mxjit.reading.meaning.remarks import is_equality, quoted_remark
 from mxjit.reading.meaning.scripts import domain_of, label_names
+from mxjit.reading.names import COUNTERS
 from mxjit.reading.options import Options
 from mxjit.reading.rules import recording
 
@@ -27,7 +29,8 @@ _HELP = "compare sums, products and functions of parameters, as in 0 < h < 2; on
 
 def constraints_of(formula: tree.Formula, plan: Plan, parameters: Set[str], options: Options) -> tuple[Constraint, ...]:
     reader = _Conditions(formula, plan, parameters, options)
-    return tuple(each for remark in _conditions(formula) for each in reader.read(remark))
+    conditions = (each for remark in _conditions(formula) for each in _for_each_number(remark, parameters))
+    return tuple(each for condition in conditions for each in reader.read(condition))
 
 
 def without_equalities(formula: tree.Formula, options: Options) -> tree.Formula:
@@ -50,10 +53,25 @@ def _conditions(formula: tree.Formula) -> Iterator[tree.Expr]:
         yield tree.Comparison(("==",), (equation.left, equation.right), span=equation.span)
     for remark in formula.conditions:
         yield remark
-        # The a of `a, b > 0`.
+        # The a of `a, b > 0` and of `a, b ∈ [0, 1]`.
         for listed in (each for each in formula.described if each.span.end == remark.span.end):
-            if isinstance(remark, tree.Comparison) and len(remark.operands) == 2:
-                yield tree.Comparison(remark.relations, (listed, remark.operands[1]), span=listed.span)
+            if isinstance(remark, tree.Comparison) and remark.span.start > listed.span.start:
+                *before, _, after = remark.operands
+                yield tree.Comparison(remark.relations, (*before, listed, after), span=listed.span)
+
+
+def _for_each_number(remark: tree.Expr, parameters: Set[str]) -> list[tree.Expr]:
+    """`w_i ≥ 0` speaks of w_1 and w_2, where those are parameters of their own."""
+    numbered = [name.rpartition("_") for name in sorted(parameters) if name.rpartition("_")[2].isdecimal()]
+    scripted = (node for node in tree.walk(remark) if isinstance(node, tree.Subscript) and node.label in COUNTERS)
+    stems = {tree.name_of(node.base) for node in scripted if tree.name_of(node) not in parameters}
+
+    def at(number: str, node: Any) -> Any:
+        is_indexed = isinstance(node, tree.Subscript) and node.label in COUNTERS and tree.name_of(node.base) in stems
+        return tree.Symbol(f"{tree.name_of(node.base)}_{number}", span=node.span) if is_indexed else node
+
+    numbers = dict.fromkeys(number for stem, _, number in numbered if stem in stems)
+    return [rewritten(remark, partial(at, number)) for number in numbers] or [remark]
 
 
 @dataclass(frozen=True)

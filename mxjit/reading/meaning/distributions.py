@@ -105,6 +105,17 @@ def normal_is_least_squares(definitions: dict[str, Definition], given: Set[str])
     return definitions | {definition.name: replace(definition, right=mean)}
 
 
+def limited_symbols(formula: tree.Formula) -> set[str]:
+    """Those that a condition speaks of, unless it only says that they are positive, as a spread is anyway."""
+    conditions = (each for each in formula.conditions if not _is_about_sign(each))
+    return {name for each in conditions for node in tree.walk(each) if (name := tree.name_of(node))}
+
+
+def _is_about_sign(condition: tree.Expr) -> bool:
+    sides = condition.operands if isinstance(condition, tree.Comparison) else ()
+    return len(sides) == 2 and tree.Number(0.0) in sides
+
+
 def stating(definition: Definition, family: str) -> Definition:
     """With its value as the mean of a family that has no other argument."""
     return replace(definition, right=call_of(f"~{family}", definition.right, span=definition.right.span))

@@ -56,7 +56,9 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     resolved = resolve_formula(formula, options)
     definitions, options = _by_convention(resolved, options)
     if not is_censored:
-        definitions = distributions.normal_is_least_squares(definitions, options.known)
+        definitions = distributions.normal_is_least_squares(
+            definitions, options.known | distributions.limited_symbols(formula)
+        )
 
     functions = order.called_functions(definitions.values())
     lasts = {letter: (last,) for letter, last in resolved.lasts.items()}

@@ -17,6 +17,8 @@ def quote_unread(formula: tree.Formula, plan: Plan, parameters: Set[str], kept: 
     _remark_on_parameter(formula, parameters, plan.inputs, kept)
     _remark_on_domain(formula, plan)
     _declaration_of_nothing(formula)
+    if plan.headers:
+        _condition_on_nothing(formula, plan)
 
 
 @rule(ROLE, "y = a x^h, 0 < h < 2", "y = a x^h", leaves="y = a x^h, x > 0")
@@ -59,6 +61,17 @@ def _declaration_of_nothing(formula: tree.Formula) -> None:
         if stems.isdisjoint(map(stem, _names(symbol, set()))):
             chosen = f"{quoted_remark(symbol, formula)} is declared but never used"
             guess(chosen, "check its spelling", symbol.span, warn=True)
+
+
+@rule(ROLE, "y = a x^h, H < 2", "y = a x^h", leaves="y = a x^h, x > 0", headers=["x", "y"])
+def _condition_on_nothing(formula: tree.Formula, plan: Plan) -> None:
+    """In a fit, a condition on a symbol that no equation has is left out."""
+    nodes = (node for equation in formula.equations if formula.conditions for node in tree.walk(equation))
+    stems = {*(stem(node.name) for node in nodes if isinstance(node, tree.Symbol)), *map(stem, plan.headers)}
+    for remark in formula.conditions:
+        if not domain_of(remark) and (names := _names(remark, set())) and stems.isdisjoint(map(stem, names)):
+            chosen = f"{quoted_remark(remark, formula)} has no effect, since no equation has {min(names)}"
+            guess(chosen, "check its spelling", remark.span, warn=True)
 
 
 def quoted_remark(node: tree.Node, formula: tree.Formula) -> str:
