@@ -9,13 +9,16 @@ from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
 from mxjit.ir.types import rough_size
 
+# How often a solve is taken to run its body.
+TYPICAL_EVALUATIONS = 100
+
 
 def runs(graph: Graph, times: int = 1) -> Iterator[tuple[Node, int]]:
-    """Each node, those in the bodies of scans too, with how often it runs."""
+    """Each node, those in the bodies of scans and solves too, with how often it runs."""
     for node in graph.nodes:
         yield node, times
         if "body" in node.attrs:
-            yield from runs(node.attrs["body"], times * rough_size([node.attrs["length"]]))
+            yield from runs(node.attrs["body"], times * rough_size([node.attrs.get("length", TYPICAL_EVALUATIONS)]))
 
 
 @dataclass

@@ -43,7 +43,12 @@ def apply(node: Node, args: Sequence[Any], sizes: Mapping[str, int] | None = Non
     attrs = with_sizes(node.attrs, sizes) if sizes else node.attrs
     if node.op is ops.scan:
         return _scan(replace(node, attrs=attrs), args, sizes)
-    return np.asarray(node.op.reference(*args, **attrs), NUMPY_DTYPES[node.dtype])
+    value = node.op.reference(*args, **attrs)
+    if node.type.parts:
+        return tuple(
+            np.asarray(each, NUMPY_DTYPES[part.dtype]) for each, part in zip(value, node.type.parts, strict=True)
+        )
+    return np.asarray(value, NUMPY_DTYPES[node.dtype])
 
 
 def _run(graph: Graph, given: Mapping[Node, Array], sizes: Mapping[str, int] | None) -> dict[Node, Any]:

@@ -28,8 +28,8 @@ from tests.samples import numeric_gradient
 
 ROWS = 3
 EXAMPLES = examples()
-# The others are notation, which ends at shape inference.
-NAMES = [name for name in OPS if "." not in name]
+# The others are notation, which ends at shape inference. Solves are only as exact as their tolerance: see tests/solves.
+NAMES = [name for name, op in OPS.items() if "." not in name and op not in ops.SOLVES]
 
 
 def _with_fixed_sizes(node, args):

@@ -10,5 +10,6 @@ from mxjit.ir.ops.lookups import *
 from mxjit.ir.ops.loops import *
 from mxjit.ir.ops.reductions import *
 from mxjit.ir.ops.sliding import *
+from mxjit.ir.ops.solves import *
 from mxjit.ir.ops.sources import *
 from mxjit.ir.ops.traits import *
