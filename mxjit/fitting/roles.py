@@ -17,9 +17,10 @@ from mxjit.fitting.kinds import names
 from mxjit.fitting.losses import is_objective
 from mxjit.fitting.options import FitOptions
 from mxjit.ir.errors import DataError, OptionError, doubt
+from mxjit.ir.reserved import RESULT
 from mxjit.ir.types import size_of
 from mxjit.model.program import Program
-from mxjit.passes.analysis.linearity import is_affine
+from mxjit.passes.analysis.linearity import is_affine, predictors
 from mxjit.passes.objective import Link, before_link
 from mxjit.portable.cells import listing
 from mxjit.portable.splits import parse_split
@@ -199,6 +200,11 @@ def curve_of_all_columns(reading: Reading, samples: Samples, program: Program, o
     node, taken = program.graph.named_inputs()[vector.name], {*samples.request.targets, *samples.request.reserved}
     columns = [name for name in samples.table.names if name not in {*taken, *samples.request.inputs.values()}]
     if len(columns) < 2 or size_of(node.shape) < 2 or any(len(shape) > 1 for shape in program.shapes("param").values()):
+        return
+    if (
+        program.likelihood
+        and len(predictors([program.graph.outputs[RESULT]], program.graph.named_inputs("param").values())) == 1
+    ):
         return
     inners = (before_link(program.graph, link) for link in get_args(Link))
     if not any(graph and is_affine(list(graph.outputs.values()), [node]) for graph in (program.graph, *inners)):

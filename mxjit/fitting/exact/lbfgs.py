@@ -29,6 +29,7 @@ from mxjit.passes.objective import linked
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.rules import canonicalize, stabilize
 from mxjit.passes.tangents import Tangent, jacobian
+from mxjit.portable.indices import blocks
 
 MAX_ITERATIONS = 500
 MAX_NEWTON_STEPS = 25
@@ -177,19 +178,27 @@ def _diverging(ending: Ending, entries: list[int], note: str) -> Ending:
 
 def _whitened(problem: Problem, model: Model, misfit: Misfit, slopes: list[Tangent]) -> tuple[_Likelihood, Array]:
     """The likelihood over orthonormal features, and each entry's effect on the logits' coefficients."""
-    rows, data = len(problem), model.bind(problem.inputs)
+    rows, zero = len(problem), np.zeros(model.size)
+    weights = misfit.weights[:rows] / misfit.weights[:rows].sum()
     # The classes of a softmax share their features, which the slopes hold only once.
     nodes = (model.result, *(slope.values for slope in slopes))
-    (table,) = model.tabulate(nodes, model.at(data, np.zeros(model.size)), 1, rows)
-    if not np.isfinite(table).all():
-        raise not_finite(nodes, model.at(data, np.ones(model.size)), LINEAR_ADVICE)
+    # On many rows, fresh memory costs more than the arithmetic. So there is one table, which is filled block by block.
+    table, factors = np.empty((sum(size_of(node.shape) for node in nodes), rows)), []
     offsets, features = table[: model.width], table[model.width :]
-    weights = misfit.weights[:rows] / misfit.weights[:rows].sum()
-    factor = triangle(features * np.sqrt(weights))
+    for block in blocks(rows, BLOCK_ROWS):
+        values = model.at(model.bind(problem.rows(block).inputs), zero)
+        (table[:, block],) = model.tabulate(nodes, values, 1, block.stop - block.start)
+        if not np.isfinite(table[:, block]).all():
+            raise not_finite(nodes, model.at(model.bind(problem.inputs), zero + 1), LINEAR_ADVICE)
+        factors.append(triangle(features[:, block] * np.sqrt(weights[block])).T)
+    factor = triangle(np.hstack(factors))
     basis = independent(factor, TOLERANCE)
     rotation = scipy.linalg.qr(factor[:, basis.kept], mode="economic")[0]
     coordinates = rotation.T @ factor
-    features = replace(basis, factor=np.triu(coordinates[:, basis.kept])).inverse().T @ features[basis.kept]
+    whitening = replace(basis, factor=np.triu(coordinates[:, basis.kept])).inverse().T
+    for block in blocks(rows, BLOCK_ROWS):
+        features[: len(basis.kept), block] = whitening @ features[basis.kept, block]
+    features = features[: len(basis.kept)]
 
     # The place -1 picks the column of zeros.
     effects = np.pad(coordinates, [(0, 0), (0, 1)])[:, _features_of(slopes)].transpose(2, 0, 1).reshape(-1, model.size)

@@ -13,7 +13,7 @@ from mxjit.fitting.exact.bounds import Box
 from mxjit.fitting.exact.choice import has_kinks
 from mxjit.fitting.exact.ending import Reached, barely_determined, listed, repeat_notes
 from mxjit.fitting.exact.linalg import independent, lengths, triangle
-from mxjit.fitting.exact.newton import DAMPING_RANGE, Point, examined, minimum, unit_of
+from mxjit.fitting.exact.newton import DAMPING_RANGE, NOTHING_LEFT, Point, examined, minimum, unit_of
 from mxjit.fitting.exact.problem import Problem, entry_names
 from mxjit.fitting.exact.rough import SEARCHED_ROWS, rough_start
 from mxjit.fitting.exact.surface import Surface
@@ -24,16 +24,18 @@ from mxjit.portable.indices import spread
 
 # The loss has no minimum if it rises by less than this, three standard errors along Newton's last step.
 NO_RISE = 0.01
+# On many rows, a last step of 0.0001 standard errors is left out.
+NOT_WORTH_A_PASS = 1e-8
 
 
 def maximised(problem: Problem, box: Box, given: Array, solve: Callable[..., Solution], reached: Reached) -> Solution:
     """`given` is NaN for each entry that has no starting value. `solve` fits the mean by itself."""
     surface, unit = Surface.of(problem), partial(unit_of, problem)
-    theta = rough_start(problem, surface, box, given, solve)
+    theta, enough = rough_start(problem, surface, box, given, solve), NOTHING_LEFT
     if len(problem) > 2 * SEARCHED_ROWS:
         near = minimum(surface.on_rows(spread(len(problem), SEARCHED_ROWS)), box, theta, unit, 0.1).theta
-        theta = near if np.isfinite(surface.cost(near)) else theta
-    point = minimum(surface, box, theta, unit, reached=reached)
+        theta, enough = near if np.isfinite(surface.cost(near)) else theta, NOT_WORTH_A_PASS
+    point = minimum(surface, box, theta, unit, enough, reached)
     if not np.isfinite(point.cost):
         count = np.count_nonzero(~np.isfinite(surface.losses(theta[None])))
         raise TrainingError(

@@ -49,6 +49,8 @@ class Problem:
 
     def rows(self, chosen: Array | slice) -> Problem:
         """The same problem on some of its rows."""
+        if not isinstance(chosen, slice) and len(chosen) == len(self) and (chosen == np.arange(len(self))).all():
+            return self
         data = self.program.shapes("data")
         return replace(
             self,
