@@ -1,4 +1,4 @@
-"""Regressions on a million rows and 20 columns, against statsmodels: python benchmarks/regressions.py [ROWS].
+"""Regressions on a million rows and 20 columns, against statsmodels: python -m benchmarks.regressions [ROWS].
 
 Each side starts from the same DataFrame and ends with estimates, standard errors and the log-likelihood.
 """

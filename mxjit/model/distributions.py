@@ -20,7 +20,7 @@ from mxjit.ir.node import Node, Op
 from mxjit.ir.ops import abs_, exp, lgamma, log, log1p
 from mxjit.ir.types import Array, Type, broadcast_shapes
 from mxjit.model import special
-from mxjit.model.special import Tails, log_rising
+from mxjit.model.special import log_rising
 from mxjit.passes.objective import Link
 
 LOG_ROOT_TAU = math.log(math.tau) / 2
@@ -69,8 +69,8 @@ class Distribution:
     # The log density, but for `constant`, which has the terms in the target alone.
     kernel: Callable[..., Node]
     mean: Callable[..., Node]
-    # log P(Y < y) and log P(Y ≥ y), for censored targets.
-    tails: Callable[..., Tails] | None
+    # For censored targets: log P(Y < y) where a first operand is -1, and log P(Y ≥ y) where it is 1.
+    tail: Callable[..., Node] | None
     # (scipy.stats, *arguments) -> the same distribution there, for quantiles and random draws.
     in_scipy: Callable[..., Any]
     constant: Callable[[Node], Node] | None = None
@@ -118,7 +118,7 @@ NORMAL = Distribution(
     REAL,
     kernel=lambda y, mu, sigma: -0.5 * ((y - mu) / sigma) ** 2.0 - log(sigma) - LOG_ROOT_TAU,
     mean=lambda mu, sigma: mu,
-    tails=lambda y, mu, sigma: special.normal_tails((y - mu) / sigma),
+    tail=lambda side, y, mu, sigma: special.normal_tail(side, (y - mu) / sigma),
     in_scipy=lambda stats, mu, sigma: stats.norm(mu, sigma),
     scale_of_square=1,
 )
@@ -130,7 +130,7 @@ LOG_NORMAL = Distribution(
     kernel=lambda y, mu, sigma: NORMAL.kernel(log(y), mu, sigma),
     constant=lambda y: -log(y),
     mean=lambda mu, sigma: exp(mu + 0.5 * sigma**2.0),
-    tails=lambda y, mu, sigma: special.normal_tails((log(y) - mu) / sigma),
+    tail=lambda side, y, mu, sigma: special.normal_tail(side, (log(y) - mu) / sigma),
     in_scipy=lambda stats, mu, sigma: stats.lognorm(sigma, scale=np.exp(mu)),
     rough=lambda y, mu, sigma: (mu, log(y)),
     scale_of_square=1,
@@ -142,7 +142,7 @@ LAPLACE = Distribution(
     REAL,
     kernel=lambda y, mu, scale: -abs_((y - mu) / scale) - log(2.0 * scale),
     mean=lambda mu, scale: mu,
-    tails=lambda y, mu, scale: special.laplace_tails((y - mu) / scale),
+    tail=lambda side, y, mu, scale: special.laplace_tail(side, (y - mu) / scale),
     in_scipy=lambda stats, mu, scale: stats.laplace(mu, scale),
     scale_of_square=math.sqrt(0.5),
     has_corner=True,
@@ -156,8 +156,8 @@ STUDENT = Distribution(
         log_rising(0.5 * nu, 0.5) - 0.5 * (nu + 1.0) * log1p(((y - mu) / sigma) ** 2.0 / nu) - log(sigma) - LOG_ROOT_TAU
     ),
     mean=lambda nu, mu, sigma: mu,
-    tails=lambda y, nu, mu, sigma: special.beta_tails(
-        2.0 * ops.asinh((y - mu) / sigma / ops.sqrt(nu)), 0.5 * nu, 0.5 * nu
+    tail=lambda side, y, nu, mu, sigma: special.beta_tail(
+        side, 2.0 * ops.asinh((y - mu) / sigma / ops.sqrt(nu)), 0.5 * nu, 0.5 * nu
     ),
     in_scipy=lambda stats, nu, mu, sigma: stats.t(nu, mu, sigma),
     scale_of_square=1,
@@ -169,7 +169,7 @@ EXPONENTIAL = Distribution(
     NOT_NEGATIVE,
     kernel=lambda y, rate: log(rate) - rate * y,
     mean=lambda rate: 1.0 / rate,
-    tails=lambda y, rate: special.hazard_tails(rate * y),
+    tail=lambda side, y, rate: special.hazard_tail(side, rate * y),
     in_scipy=lambda stats, rate: stats.expon(scale=1 / rate),
     rough_loss="poisson",
 )
@@ -180,7 +180,7 @@ GAMMA = Distribution(
     POSITIVE,
     kernel=lambda y, shape, rate: shape * log(rate) + (shape - 1.0) * log(y) - rate * y - lgamma(shape),
     mean=_quotient,
-    tails=lambda y, shape, rate: special.gamma_tails(log(rate) + log(y), shape),
+    tail=lambda side, y, shape, rate: special.gamma_tail(side, log(rate) + log(y), shape),
     in_scipy=lambda stats, shape, rate: stats.gamma(shape, scale=1 / rate),
     rough=lambda y, shape, rate: (log(_quotient(shape, rate)), log(y)),
 )
@@ -192,7 +192,7 @@ WEIBULL = Distribution(
     kernel=lambda y, shape, scale: log(shape) + (power := shape * (log(y) - log(scale))) - exp(power),
     constant=lambda y: -log(y),
     mean=lambda shape, scale: scale * ops.gamma(1.0 + 1.0 / shape),
-    tails=lambda y, shape, scale: special.hazard_tails(exp(shape * (log(y) - log(scale)))),
+    tail=lambda side, y, shape, scale: special.hazard_tail(side, exp(shape * (log(y) - log(scale)))),
     in_scipy=lambda stats, shape, scale: stats.weibull_min(shape, scale=scale),
     rough=lambda y, shape, scale: (log(scale), log(y)),
 )
@@ -203,7 +203,7 @@ BETA = Distribution(
     SHARE,
     kernel=lambda y, a, b: (a - 1.0) * log(y) + (b - 1.0) * log1p(-y) - special.log_beta(a, b),
     mean=lambda a, b: a / (a + b),
-    tails=lambda y, a, b: special.beta_tails(log(y) - log1p(-y), a, b),
+    tail=lambda side, y, a, b: special.beta_tail(side, log(y) - log1p(-y), a, b),
     in_scipy=lambda stats, a, b: stats.beta(a, b),
     rough=lambda y, a, b: (log(a) - log(b), log(y) - log1p(-y)),
 )
@@ -214,7 +214,7 @@ BERNOULLI = Distribution(
     BINARY,
     kernel=lambda y, p: y * log(p) + (1.0 - y) * log(1.0 - p),
     mean=lambda p: p,
-    tails=None,
+    tail=None,
     in_scipy=lambda stats, p: stats.bernoulli(p),
     rough_loss="bce",
     loss="bce",
@@ -228,7 +228,7 @@ BINOMIAL = Distribution(
         y * log(p) + (n - y) * log(1.0 - p) + (lgamma(n + 1.0) - lgamma(n - y + 1.0) - lgamma(y + 1.0))
     ),
     mean=lambda n, p: n * p,
-    tails=lambda y, n, p: special.beta_tails(log(p) - log(1.0 - p), y, n - y + 1.0)[::-1],
+    tail=lambda side, y, n, p: special.beta_tail(-side, log(p) - log(1.0 - p), y, n - y + 1.0),
     in_scipy=lambda stats, n, p: stats.binom(np.rint(n).astype(np.int64), p),
     rough=lambda y, n, p: (p, y / ops.maximum(n, 1.0)),
     rough_loss="bce",
@@ -241,7 +241,7 @@ POISSON = Distribution(
     kernel=lambda y, rate: -(rate - y * log(rate)),
     constant=lambda y: -lgamma(y + 1.0),
     mean=lambda rate: rate,
-    tails=lambda y, rate: special.gamma_tails(log(rate), y)[::-1],
+    tail=lambda side, y, rate: special.gamma_tail(-side, log(rate), y),
     in_scipy=lambda stats, rate: stats.poisson(rate),
     rough_loss="poisson",
     loss="poisson",
@@ -254,7 +254,7 @@ NEGATIVE_BINOMIAL = Distribution(
     kernel=lambda y, mu, theta: log_rising(theta, y) + y * log(mu) - (theta + y) * log1p(mu / theta),
     constant=lambda y: -lgamma(y + 1.0),
     mean=lambda mu, theta: mu,
-    tails=lambda y, mu, theta: special.beta_tails(log(mu) - log(theta), y, theta)[::-1],
+    tail=lambda side, y, mu, theta: special.beta_tail(-side, log(mu) - log(theta), y, theta),
     in_scipy=lambda stats, mu, theta: stats.nbinom(theta, theta / (theta + mu)),
     rough_loss="poisson",
 )

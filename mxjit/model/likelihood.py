@@ -75,7 +75,7 @@ class Likelihood:
 
 def links_of(parts: Iterable[tuple[Distribution, Sequence[Node]]]) -> dict[str, Link]:
     """The parameters that would take an argument out of its domain by changing sign, each with that domain's link."""
-    found = {}
+    found: dict[str, Link] = {}
     for family, arguments in parts:
         for domain, argument in zip(family.arguments.values(), arguments, strict=True):
             through = (*LAYOUT, ops.take, *((ops.mul, ops.div, ops.sqrt) if domain.link == "exp" else ()))
@@ -94,11 +94,11 @@ def _log_chance(family: Distribution, y: Node, arguments: Sequence[Node], side: 
     value = family.log_density(y, *arguments)
     if family.support.is_whole:
         value = _without_empty_counts(value, arguments)
-    if side is not None and family.tails:
+    if side is not None and family.tail:
         is_exact = ops.eq(side, 0.0)
-        # More than k is at least k + 1. An exact row's tails are not used, but must have slopes.
+        # More than k is at least k + 1. An exact row's tail is not used, but must have slopes.
         limit = ops.select(is_exact, 1.0, y + ops.relu(side)) if family.support.is_whole else y
-        value = ops.select(is_exact, value, ops.select(ops.lt(side, 0.0), *family.tails(limit, *arguments)))
+        value = ops.select(is_exact, value, family.tail(side, limit, *arguments))
     for domain, argument in zip(family.arguments.values(), arguments, strict=True):
         value = ops.select(ops.lt(argument, domain.low), math.nan, value) if domain.low > -math.inf else value
         value = ops.select(ops.lt(domain.high, argument), math.nan, value) if domain.high < math.inf else value

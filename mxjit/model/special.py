@@ -1,17 +1,16 @@
-"""The special functions that distributions need, in ops that every back end has and that can be differentiated."""
+"""The special functions that distributions need, in ops that every back end has and that can be differentiated.
+
+A *tail* is the logarithm of the chance below a value, where `side` is -1, or above it, where `side` is 1.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
 
 from mxjit.ir import ops
 from mxjit.ir.node import Node, Operand
 from mxjit.ir.ops import exp, lgamma, log, log1p
-
-# The logarithms of the chances below a value and above it.
-Tails: TypeAlias = tuple[Node, Node]
 
 # From here on, two terms of Stirling's series give all the digits of a difference of log Γ.
 STIRLING_START = 200.0
@@ -35,51 +34,52 @@ def log_rising(x: Node, steps: Operand) -> Node:
     return ops.select(ops.lt(x, STIRLING_START), lgamma(x + steps) - lgamma(x) - steps * log(x), far)
 
 
-def normal_tails(z: Node) -> Tails:
-    return log(0.5 * ops.erfc(z * -math.sqrt(0.5))), log(0.5 * ops.erfc(z * math.sqrt(0.5)))
+def normal_tail(side: Node, z: Node) -> Node:
+    return log(0.5 * ops.erfc(side * z * math.sqrt(0.5)))
 
 
-def hazard_tails(cumulative: Node) -> Tails:
-    return log(-ops.expm1(-cumulative)), -cumulative
+def hazard_tail(side: Node, cumulative: Node) -> Node:
+    return ops.select(ops.lt(side, 0.0), log(-ops.expm1(-cumulative)), -cumulative)
 
 
-def laplace_tails(z: Node) -> Tails:
-    is_upper = ops.lt(0.0, z)
-    return _with_the_rest(ops.select(is_upper, -z, z) - math.log(2), is_upper)
+def laplace_tail(side: Node, z: Node) -> Node:
+    outwards = ops.select(ops.lt(z, 0.0), -1.0, 1.0)
+    return _on_side(side, outwards, -outwards * z - math.log(2))
 
 
-def gamma_tails(log_x: Node, shape: Node) -> Tails:
+def gamma_tail(side: Node, log_x: Node, shape: Node) -> Node:
     """The regularised incomplete gamma functions."""
 
     def log_density(u: Node) -> Node:
         return shape * u - exp(ops.minimum(u, LARGEST_EXPONENT))
 
-    return _integrated(log_density, -lgamma(shape), log_x, shape - exp(log_x), exp(log_x))
+    outwards, outer = _outer_tail(log_density, log_x, shape - exp(log_x), exp(log_x))
+    return _on_side(side, outwards, outer - lgamma(shape))
 
 
-def beta_tails(logit: Node, a: Node, b: Node) -> Tails:
+def beta_tail(side: Node, logit: Node, a: Node, b: Node) -> Node:
     """The regularised incomplete beta function, and its complement."""
 
     def log_density(u: Node) -> Node:
         return -(a * ops.softplus(-u) + b * ops.softplus(u))
 
     x, rest = ops.sigmoid(logit), ops.sigmoid(-logit)
-    return _integrated(log_density, -log_beta(a, b), logit, a * rest - b * x, (a + b) * x * rest)
+    outwards, outer = _outer_tail(log_density, logit, a * rest - b * x, (a + b) * x * rest)
+    return _on_side(side, outwards, outer - log_beta(a, b))
 
 
-def _integrated(log_density: Callable[[Node], Node], constant: Node, cut: Node, slope: Node, curvature: Node) -> Tails:
-    """The tails of a log-concave density on all the numbers, given the derivatives of its logarithm at the cut.
+def _outer_tail(log_density: Callable[[Node], Node], cut: Node, slope: Node, curvature: Node) -> tuple[Node, Node]:
+    """The side that leads away from the peak of a log-concave density, and the logarithm of its integral from the cut.
 
-    The tail that leads away from the peak is integrated, in steps of the length over which it falls.
+    The derivatives of the density's logarithm at the cut give the length over which it falls, and so the steps.
     """
-    is_upper, length = ops.lt(slope, 0.0), ops.detach(1.0 / (ops.abs_(slope) + ops.sqrt(curvature)))
+    outwards = ops.select(ops.lt(slope, 0.0), 1.0, -1.0)
+    length = ops.detach(1.0 / (ops.abs_(slope) + ops.sqrt(curvature)))
     u = FIRST_POINT + STEP * ops.reshaped(ops.iota(size=POINTS, dtype=cut.dtype), (POINTS, *[1] * slope.rank))
     log_distances = u - exp(-u)
-    points = cut + ops.select(is_upper, length, -length) * exp(log_distances)
-    terms = log_density(points) + (log_distances + ops.softplus(-u) + math.log(STEP))
-    return _with_the_rest(ops.logsumexp(terms, axes=(0,)) + log(length) + constant, is_upper)
+    terms = log_density(cut + outwards * length * exp(log_distances))
+    return outwards, ops.logsumexp(terms + (log_distances + ops.softplus(-u)), axes=(0,)) + log(STEP * length)
 
 
-def _with_the_rest(tail: Node, is_upper: Node) -> Tails:
-    rest = log1p(-exp(tail))
-    return ops.select(is_upper, rest, tail), ops.select(is_upper, tail, rest)
+def _on_side(side: Node, outwards: Node, outer: Node) -> Node:
+    return ops.select(ops.eq(side, outwards), outer, log1p(-exp(outer)))

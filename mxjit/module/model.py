@@ -129,7 +129,7 @@ class FormulaModule(LazyParameters):
         return self._call("logits", arguments.in_order(self._inputs, args, kwargs))
 
     def loss(self, /, *args: Any, target: Any, **kwargs: Any) -> Tensor:
-        """The batch's mean loss: cross-entropy from the logits for a sigmoid or softmax, else squared error."""
+        """The batch's mean loss: that of a `~`, or cross-entropy for a sigmoid or softmax, or else squared error."""
         tensors = arguments.in_order(self._inputs, args, kwargs)
         loss: Tensor = self._call("loss", [*tensors, arguments.as_tensor("the target", target)])
         return loss

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import torch
@@ -14,7 +14,7 @@ from mxjit.ir import ops, reserved
 from mxjit.ir.errors import DataError, ShapeError
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Shape, Type, sized
-from mxjit.model.family import WRITTEN, Loss, loss_for, natural_loss
+from mxjit.model.family import STATED, WRITTEN, Loss, loss_for, natural_loss
 from mxjit.model.program import Program
 from mxjit.module.arguments import last_axes
 from mxjit.module.compiled import can_read
@@ -27,7 +27,7 @@ TargetType: TypeAlias = tuple[Sample, Literal["booleans", "integers", "floats"]]
 
 @dataclass(frozen=True)
 class Objective:
-    """A sample's graph, and the loss on its result."""
+    """A sample's graph, and the loss on its result. Under a distribution, the graph gives that loss itself."""
 
     sample: Graph
     loss: Loss
@@ -48,6 +48,8 @@ def choose_objective(program: Program, given: Loss | None, target: TargetType) -
     sample, result, holds = program.graph, program.graph.outputs[reserved.RESULT].shape, target[1]
     shape = tuple(result[axis] if size is None else size for axis, size in enumerate(target[0]))
     loss = given or natural_loss(sample)
+    if program.likelihood and given is None:
+        sample, loss = replace(program.likelihood, is_censored=False).loss(), Loss(STATED.name)
     if program.open_head and given is None and loss.family.is_least_squares:
         if holds == "booleans" and _alike(shape, result):
             sample, loss = with_head(sample, "sigmoid"), loss_for("sigmoid")

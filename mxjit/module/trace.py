@@ -60,7 +60,7 @@ class Trace:
         self.objective = signature.target and targets.choose_objective(program, options.loss, signature.target)
         sample = self.objective.sample if self.objective else program.graph
         self._sample = modes.in_mode(sample, training=signature.training)
-        self._result_shape = sample.outputs[reserved.RESULT].shape
+        self._result_shape = program.graph.outputs[reserved.RESULT].shape
         self.graph = self._graph(signature.output)
 
         types = program.types("data")
@@ -203,7 +203,8 @@ class Trace:
         """The batched graph, with its inputs in the order in which the code takes them."""
         dtype, pipeline, source = ir_dtype(self.dtype), Pipeline(self._stabilize), self._source
         if output == "loss" and self.objective:
-            graph = graphs.loss_graph(self._sample, self.objective.loss, dtype, pipeline)
+            loss = None if reserved.LOSS in self._sample.outputs else self.objective.loss
+            graph = graphs.loss_graph(self._sample, loss, dtype, pipeline)
         else:
             sample = _without_heads(self._sample) if output == "logits" else self._sample
             graph = graphs.forward_graph(sample, dtype, pipeline)

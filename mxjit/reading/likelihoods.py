@@ -44,7 +44,7 @@ def likelihood_of(typed: Graph, means: Graph, *, is_censored: bool, event: str |
         if source not in stated:
             raise FormulaError("this target has no distribution, as the others do", at=result.span, help="write ~ too")
         families.append(family := stated[source])
-        if is_censored and family.tails is None:
+        if is_censored and family.tail is None:
             raise FormulaError(f"a target of {family.name} cannot be censored", at=source.span)
         with at(source.span):
             for place, argument in enumerate(source.args):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from mxjit.ir import notation, ops, reserved
 from mxjit.ir.errors import FormulaError, OptionError
-from mxjit.ir.graph import Graph, Role, walk
+from mxjit.ir.graph import Graph, walk
 from mxjit.ir.node import Node
 from mxjit.ir.types import Shape, Type
 from mxjit.language import tree
@@ -116,8 +116,8 @@ class Objective:
 
     @property
     def own_symbols(self) -> list[Node]:
-        roles: dict[str, Role] = dict.fromkeys(self.columns, "data") | dict.fromkeys(self.parameters, "param")
-        return [ops.declare(name, role, Type("f64")) for name, role in roles.items()]
+        columns = [ops.declare(name, "data", Type("f64")) for name in self.columns]
+        return [*columns, *(ops.declare(name, "param", Type("f64")) for name in self.parameters)]
 
     def typed(self, model: Inference, whole: Graph) -> Graph:
         """The graph of `loss`, the mean where this loss has several entries. `whole` has `own_symbols` as well."""

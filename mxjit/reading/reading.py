@@ -264,7 +264,8 @@ class Reading(ABC):
         solved = {name: node.shape for name, node in named.items()}
         explanation = explain(inference.core, self._outputs, guesses, solved, self._notes() | sizes)
         explicit = Deferred(lambda: self._explicit(inference, inits))
-        objective = self._objective.typed(inference, stated) if self._objective else likelihood and likelihood.loss()
+        stated_loss = likelihood.loss() if likelihood else None
+        objective = self._objective.typed(inference, stated) if self._objective else stated_loss
         # The loss's own parameters are mostly scales.
         starts = {**dict.fromkeys(typed.named_inputs("param"), Init("fill", value=1.0)), **inits}
         return Program(

@@ -355,3 +355,17 @@ def test_a_likelihood_is_saved_and_an_export_holds_it_or_writes_nothing(tmp_path
     np.testing.assert_allclose(script["predict"](script["load"](), data), whole.predict(data))
     again = script["train"](data[:80], script["load"]())
     np.testing.assert_allclose(script["predict"](again, data), fit(whole.formula, data[:80]).predict(data), rtol=1e-4)
+
+
+@pytest.mark.parametrize("backend", ["eager", "native"])
+def test_a_module_predicts_the_mean_and_its_loss_is_the_likelihood(backend):
+    import torch
+
+    y = drawn("y ~ NegBin(exp(a + b x), θ)")[2]
+    module = mxjit.compile("y ~ NegBin(exp(a + b x), θ)", shapes={"x": ()}, backend=backend).double()
+    module.load_state_dict({"a": torch.tensor(7.0), "b": torch.tensor(-1.0), "theta": torch.tensor(2.0)})
+    loss = module.loss(torch.tensor(X), target=torch.tensor(y))
+    loss.backward()
+    low, own, high = (-negative_binomial(np.exp(7 - X), theta).logpmf(y).mean() for theta in (1.999, 2, 2.001))
+    assert (loss.item(), module.theta.grad.item()) == pytest.approx((own, (high - low) / 0.002), rel=1e-5)
+    np.testing.assert_allclose(module(torch.tensor(X)).detach(), np.exp(7 - X))

@@ -74,7 +74,7 @@ def test_the_density_the_mean_and_the_scipy_form_agree_with_scipy(name):
 
 
 @pytest.mark.parametrize("side", [-1, 1])
-@pytest.mark.parametrize("name", [name for name in PEERS if DISTRIBUTIONS[name].tails])
+@pytest.mark.parametrize("name", [name for name in PEERS if DISTRIBUTIONS[name].tail])
 def test_the_chance_of_a_censored_target_and_its_slopes_agree_with_scipy(name, side):
     family, (make, cases), run = DISTRIBUTIONS[name], PEERS[name], log_chance(name, side)
 

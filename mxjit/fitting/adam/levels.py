@@ -72,7 +72,8 @@ def _cut(whole: Graph, parameters: list[Node]) -> tuple[Graph, Graph]:
     """The loss in these parameters alone, with what they meet as data; and the graph that gives those data."""
     moving, loss = dependents(whole.nodes, parameters), whole.outputs[reserved.LOSS]
     met = dict.fromkeys(arg for node in walk([loss]) if node in moving for arg in node.args if arg not in moving)
-    outputs, stand_ins = {}, {}
+    outputs: dict[str, Node] = {}
+    stand_ins: dict[Node, Node] = {}
     for node in (node for node in met if node.op is not ops.const and node.attrs.get("role") != "data"):
         name, is_truth = f"{reserved.RESULT}.{len(outputs)}", node.dtype == "bool"
         outputs[name] = ops.indicator(node, "f64") if is_truth else node

@@ -82,7 +82,7 @@ def _solution(problem: Problem, surface: Surface, box: Box, point: Point) -> Sol
     if runaways:
         notes.append(f"No best fit exists: {listed([names[entry] for entry in runaways])} could grow without end.")
     elif not (is_settled and is_minimum):
-        root = root * np.nan
+        root = np.full((len(names), 1), np.nan)
         notes.append(
             "The fit did not converge, and so has no standard errors: an argument may be heading for the edge of its"
             " domain, as a scale or a rate of zero is. Try init, bounds or a simpler formula."

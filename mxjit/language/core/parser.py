@@ -125,7 +125,8 @@ class _Builder(Transformer[Token, Model]):
         return [Range(index.name, first, last, span=_span(index, first))]
 
     def result(self, *parts: Any) -> tuple[tuple[Symbol, ...], Target | None, str | None]:
-        target, event = (next((each for each in parts if isinstance(each, kind)), None) for kind in (Target, str))
+        target = next((each for each in parts if isinstance(each, Target)), None)
+        event = next((each for each in parts if isinstance(each, str)), None)
         return tuple(each for each in parts if isinstance(each, Symbol)), target, event
 
     def event(self, column: Symbol) -> str:
