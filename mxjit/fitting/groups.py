@@ -11,7 +11,6 @@ import numpy as np
 
 from mxjit.fitting.distributed import RankLostError
 from mxjit.fitting.exact.twins import distances, most_typical
-from mxjit.fitting.kinds import names
 from mxjit.fitting.prepared import Prepared, prepare_groups
 from mxjit.fitting.progress import doubt_some
 from mxjit.fitting.results import assembled, read_test, recipe_of, solved, tested
@@ -23,11 +22,11 @@ from mxjit.ir.types import Array
 from mxjit.model.family import Loss
 from mxjit.model.fitted import PARTS, FittedModel
 from mxjit.model.scores import Outcomes
-from mxjit.model.solution import flattened, unflattened
+from mxjit.model.solution import Solution, flattened, unflattened
 from mxjit.portable.cells import counted
 
 MAX_GROUPS = 10_000
-# Parameters this near to the most typical group's have no twin that is much nearer.
+# A twin must be nearer to the most typical group by this much, as `distances` measures it.
 ALIKE = 0.05
 
 
@@ -38,25 +37,15 @@ def fit_groups(task: Task, by: str, rows: Array, runtime: Runtime) -> FittedMode
     prepared, of_groups = prepare_groups(task, whole.training, list(splits.values()))
     own = dict(zip(splits, of_groups, strict=True))
     test = read_test(prepared)
-    for label, split in splits.items():
-        if not task.options.shared and (lacking := own[label].labels_missing_from(split.training)):
-            raise DataError(
-                f"the groups share their labels, but {by} {label} has no training row with {lacking}",
-                help="fit each group's rows by themselves",
-            )
     if task.options.shared:
         from mxjit.fitting.sharing import solved_together
 
-        joint, parts = solved_together(prepared, splits, runtime)
-        together = _together(by, task.loss, parts, failures)
-        account = [
-            f"one fit for all {len(parts):,} of {by}, sharing {', '.join(names(task.options.shared))}",
-            *joint.account,
-        ]
-        together = replace(joint, outcomes=together.outcomes, account=account, doubts=[*together.doubts, *joint.doubts])
-        task = replace(task, solver=joint.solution.solver) if joint.solution else task
+        joint, parts, task = solved_together(prepared, splits, runtime)
         prepared, own = replace(prepared, task=task), {label: replace(each, task=task) for label, each in own.items()}
+        pooled = _together(by, task.loss, parts, failures)
+        together = replace(joint, outcomes=pooled.outcomes, doubts=[*pooled.doubts, *joint.doubts])
     else:
+        _check_labels(by, own, splits)
         parts = _solved_apart(own, splits, runtime, failures)
         together = _together(by, task.loss, parts, failures)
     if left := len(splits.keys() - parts.keys() - failures.keys()):
@@ -72,6 +61,15 @@ def fit_groups(task: Task, by: str, rows: Array, runtime: Runtime) -> FittedMode
     }
     header = task.samples.table.column(by).name
     return tested(replace(assembled(prepared, whole, together, recipe), by=header, groups=groups), task, whole, test)
+
+
+def _check_labels(by: str, own: Mapping[Any, Prepared], splits: Mapping[Any, RowSplit]) -> None:
+    for label, split in splits.items():
+        if lacking := own[label].labels_missing_from(split.training):
+            raise DataError(
+                f"the groups share their labels, but {by} {label} has no training row with {lacking}",
+                help="fit each group's rows by themselves",
+            )
 
 
 def _solved_apart(
@@ -107,22 +105,26 @@ def _nearer_twins(
     own: Mapping[Any, Prepared], splits: Mapping[Any, RowSplit], parts: Mapping[Any, Trained]
 ) -> Iterator[tuple[Any, Mapping[str, Array]]]:
     """Other parameters for a group, where they give the very same curve and are more like those of the rest."""
-    solutions = {label: each.solution for label, each in parts.items() if each.solution and each.solution.converged}
-    solutions = {label: each for label, each in solutions.items() if each.solver not in ("lstsq", "lbfgs")}
+    solutions = {
+        label: each.solution for label, each in parts.items() if each.solution and _may_have_twin(each.solution)
+    }
     if len(solutions) < 2:
         return
     from mxjit.fitting.solving import twin_near
 
     typical = most_typical(np.stack([each.values for each in solutions.values()]))
     for label, solution in solutions.items():
-        start = unflattened(typical, own[label].program.shapes("param"))
-        if (
-            distance := distances(solution.values, typical)
-        ) > ALIKE and "not determined" not in solution.remarks.values():
-            with suppress(Error):
-                twin = twin_near(own[label], splits[label].training, solution, start)
-                if twin is not None and distances(flattened(twin), typical) < distance - 1e-3:
-                    yield label, twin
+        start, distance = unflattened(typical, own[label].program.shapes("param")), distances(solution.values, typical)
+        with suppress(Error):
+            twin = twin_near(own[label], splits[label].training, solution, start) if distance > ALIKE else None
+            if twin is not None and distances(flattened(twin), typical) < distance - ALIKE:
+                yield label, twin
+
+
+def _may_have_twin(solution: Solution) -> bool:
+    """A regression has one optimum, and a fit that is not determined has no end of them."""
+    is_isolated = solution.converged and "not determined" not in solution.remarks.values()
+    return is_isolated and solution.solver not in ("lstsq", "lbfgs")
 
 
 def _group_splits(task: Task, by: str, rows: Array) -> tuple[dict[Any, RowSplit], dict[Any, Error]]:

@@ -18,7 +18,7 @@ from mxjit.fitting.programs import Programs
 from mxjit.fitting.results import solved
 from mxjit.fitting.runtime import Runtime
 from mxjit.fitting.solving import outcomes_by_group
-from mxjit.fitting.task import RowSplit
+from mxjit.fitting.task import RowSplit, Task
 from mxjit.fitting.trained import Trained
 from mxjit.ir.errors import OptionError, suggestion
 from mxjit.ir.types import Array
@@ -34,8 +34,8 @@ _OF_NOISE = ("residual_sd", "dof")
 
 def solved_together(
     prepared: Prepared, splits: Mapping[Any, RowSplit], runtime: Runtime
-) -> tuple[Trained, dict[Any, Trained]]:
-    """The joint fit, with each parameter stacked by group, and each group's share of it."""
+) -> tuple[Trained, dict[Any, Trained], Task]:
+    """The joint fit, with each parameter stacked by group, each group's share of it, and the task with its solver."""
     joint, shapes = _joint(prepared, splits), prepared.program.shapes("param")
     training = np.sort(np.concatenate([split.training for split in splits.values()]))
     trained = solved(joint, RowSplit(training, training[:0], training[:0]), replace(runtime, tests_only=True))
@@ -55,7 +55,13 @@ def solved_together(
         root = triangle(own.root if isinstance(own.root, np.ndarray) else _dense_columns(own.root)).T
         own = replace(own, root=root, metrics=metrics)
         parts[label] = replace(trained, params=own.params, solution=own, outcomes=outcomes, doubts=(), notes=())
-    return replace(trained, params=whole.params, solution=whole), parts
+    options = joint.task.options
+    account = [f"one fit for all {len(parts):,} of {options.by}, sharing {', '.join(names(options.shared))}"]
+    return (
+        replace(trained, params=whole.params, solution=whole, account=[*account, *trained.account]),
+        parts,
+        joint.task,
+    )
 
 
 def _joint(prepared: Prepared, splits: Mapping[Any, RowSplit]) -> Prepared:

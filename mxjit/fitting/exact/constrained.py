@@ -77,28 +77,24 @@ class Change:
         """A solution of the inner problem in the formula's own parameters, with errors by the delta method."""
         if not self.pivots:
             return solution
-        params, names, slopes = self.outward(solution.params), entry_names(problem), self._slopes(solution.params)
-        root, remarks = slopes @ solution.root, [solution.remarks.get(entry) for entry in solution.entries]
-        is_open = np.isnan(flattened(solution.stderr)) & ~np.isin(np.array(remarks, str), ["on a bound", "reference"])
-        vague = abs(slopes) @ is_open > 0
-        stderr = np.where(vague, np.nan, root_lengths(root))
-        stderr[(stderr == 0) & np.isnan(flattened(solution.stderr))] = np.nan
-        inherited = next((remark for remark, own in zip(remarks, is_open, strict=True) if own and remark), None)
-        margins = tuple(map(self.name, self.pivots))
-        remarks = [
-            "on a bound" if own and name.startswith(margins) else own
-            for name, own in zip(solution.entries, remarks, strict=True)
-        ]
-        reasons = {
-            names[entry]: (inherited if vague[entry] else remarks[entry]) for entry in np.flatnonzero(np.isnan(stderr))
-        }
+        slopes, names, shapes = self._slopes(solution.params), entry_names(problem), problem.program.shapes("param")
+        reasons = np.array([solution.remarks.get(entry, "") for entry in solution.entries], object)
+        is_pivot = flattened({name: np.full(shape, name in self.pivots) for name, shape in shapes.items()}) > 0
+        reasons[is_pivot & (reasons == "reference")] = "on a bound"  # the margin of an equality
+        lacks_error, root = np.isnan(flattened(solution.stderr)), slopes @ solution.root
+        # An entry that is held adds no error, but one whose error is unknown passes that on.
+        is_vague = lacks_error & (reasons != "on a bound") & (reasons != "reference")
+        inherits = abs(slopes) @ is_vague > 0
+        stderr = root_lengths(root)
+        stderr[inherits | (lacks_error & (stderr == 0))] = np.nan
+        reasons[inherits & ~is_vague] = next(iter(reasons[is_vague]), "")
         return replace(
             solution,
-            params=params,
-            stderr=unflattened(stderr, problem.program.shapes("param")),
+            params=self.outward(solution.params),
+            stderr=unflattened(stderr, shapes),
             entries=tuple(names),
             root=root,
-            remarks={name: reason for name, reason in reasons.items() if reason},
+            remarks={names[entry]: reasons[entry] for entry in np.flatnonzero(np.isnan(stderr)) if reasons[entry]},
         )
 
     def _slopes(self, params: Mapping[str, Array]) -> scipy.sparse.csr_array:
@@ -119,10 +115,8 @@ class Change:
 
     def _rewritten(self, graph: Graph) -> Graph:
         old = graph.named_inputs()
-        new = {
-            self.name(name): node.rebuilt((), name=self.name(name)) if name in self.pivots else node
-            for name, node in old.items()
-        }
+        margins = {name: old[name].rebuilt((), name=self.name(name)) for name in self.pivots}
+        new = {self.name(name): node for name, node in (old | margins).items()}
         arrays = {node: new[node.attrs["name"]] for node in _inputs(list(self.values.values()))}
         values = dict(zip(map(old.__getitem__, self.values), substitute(self.values.values(), arrays), strict=True))
         return Graph(

@@ -35,16 +35,10 @@ def constraints_of(formula: tree.Formula, plan: Plan, parameters: Set[str], opti
 
 def without_equalities(formula: tree.Formula, options: Options) -> tree.Formula:
     """Beside a table, `a + b = 1` defines nothing if it names no column and no value."""
-    taken = (
-        options.headers.keys()
-        | options.columns.keys()
-        | {tree.name_of(each.left) for each in formula.equations if each.left}
-    )
     first, *others = formula.equations
-    kept = (
-        each for each in others if not (options.headers and is_equality(each) and taken.isdisjoint(label_names(each)))
-    )
-    return replace(formula, equations=(first, *kept))
+    taken = {*options.headers, *options.columns, *(tree.name_of(each.left) for each in formula.equations if each.left)}
+    kept = (each for each in others if not (is_equality(each) and taken.isdisjoint(label_names(each))))
+    return replace(formula, equations=(first, *kept)) if options.headers else formula
 
 
 def _conditions(formula: tree.Formula) -> Iterator[tree.Expr]:
