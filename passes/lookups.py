@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Collection, Sequence
 
 from mxjit.ir import ops
@@ -51,6 +53,11 @@ def without_lookups(graph: Graph) -> Graph:
         if node.op not in (ops.take, ops.scatter):
             return args[0] if node.op is ops.cast else None
         (values, index), shared = args, node.attrs["shared"]
+        if node.op is ops.take and values.op is ops.concat and values.attrs["axis"] == shared:
+            # Part by part, or the Jacobian of a table with a mean row would lose its diagonal.
+            starts = itertools.accumulate((ops.extent(part, shared) for part in values.args), initial=0)
+            picked = (visit(node, [part, index - start]) for part, start in zip(values.args, starts, strict=False))
+            return functools.reduce(ops.add, filter(None, picked))
         table = values if node.op is ops.take else node
         numbered, rest = [*range(index.rank)], [("rest", axis) for axis in range(table.rank - shared - 1)]
         every = [*numbered, "row", *rest]

@@ -66,8 +66,18 @@ def test_many_groups_are_stored_with_a_sparse_covariance(options, tmp_path):
     assert abs(found.params["h"].flat[0] - 1.4) < 3 * found.stderr["h"].flat[0]
     found.save(tmp_path / "m.mxj")
     loaded = mxjit.load(tmp_path / "m.mxj")
-    pd.testing.assert_frame_equal(loaded.bands(table[:20]), found.bands(table[:20]))
+    pd.testing.assert_frame_equal(loaded.bands(table[:900]), found.bands(table[:900]))
     assert loaded.summary() == found.summary()
+
+
+def test_the_band_of_a_new_label_is_that_of_the_mean_row():
+    g = np.repeat(np.arange(600), 2)
+    found = fit("y = a[g]", {"g": g, "y": np.random.default_rng(0).random(1200)})
+    with pytest.warns(match="never saw"):
+        bands = found.bands({"g": [599, 600]})
+    np.testing.assert_allclose(bands["value"], [found.params["a"][-1], found.params["a"].mean()])
+    reach = found.solution.reach() * found.metrics["residual_sd"]
+    np.testing.assert_allclose(bands["confidence_high"] - bands["value"], reach / np.sqrt([2, 1200]))
 
 
 def test_each_group_finds_its_own_narrow_peak():

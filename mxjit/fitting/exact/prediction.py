@@ -19,6 +19,10 @@ from mxjit.model.family import FAMILIES, STATED
 from mxjit.model.program import Program
 from mxjit.model.solution import Solution
 from mxjit.passes.objective import Link, linked
+from mxjit.portable.indices import blocks
+
+# How many slopes are held at once.
+BLOCK_CELLS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -73,9 +77,9 @@ def bands(
 
 def _with_errors(model: Model, data: Values, solution: Solution, rows: int) -> tuple[Array, Array]:
     value, error = np.empty((2, model.width, rows))
-    for start in range(0, rows, BLOCK_ROWS):
-        block = slice(start, start + BLOCK_ROWS)
-        predicted, slopes = model.linearise_one(rows_of(data, block), solution.values, min(BLOCK_ROWS, rows - start))
+    theta = solution.values
+    for block in blocks(rows, int(np.clip(BLOCK_CELLS // model.size, 1, BLOCK_ROWS))):
+        predicted, slopes = model.linearise_one(rows_of(data, block), theta, block.stop - block.start)
         value[:, block] = predicted.reshape(len(value), -1)
         error[:, block] = np.linalg.norm(solution.root.T @ slopes, axis=0).reshape(len(value), -1)
     return value, error

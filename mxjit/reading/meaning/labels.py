@@ -53,7 +53,7 @@ def with_label_tests(formula: tree.Formula, options: Options) -> tuple[tree.Form
 
 
 def _is_label(node: tree.Node) -> bool:
-    return isinstance(node, tree.Symbol) and node.name.startswith('"')
+    return isinstance(node, tree.Symbol) and node.name[0] == node.name[-1] == '"'
 
 
 def _column_symbol(node: tree.Node, options: Options) -> str | None:
