@@ -128,9 +128,10 @@ def test_a_large_poisson_table_and_a_group_of_zeros():
 
 def test_the_reference_of_a_large_poisson_table_is_zero():
     rng = np.random.default_rng(0)
-    table = pd.DataFrame({"g": np.repeat(np.arange(60), 4), "y": rng.poisson(9, 240)})
-    logs = np.log(table.groupby("g").y.mean())
-    np.testing.assert_allclose(fit("y ~ Poisson(exp(m + a[g]))", table).params["a"], logs - logs[0], atol=1e-8)
+    g, x = np.repeat(np.arange(70), 8), np.tile(np.linspace(-2, 2, 8), 70)
+    table = pd.DataFrame({"g": g, "x": x, "y": rng.binomial(20, 1 / (1 + np.exp(-rng.normal(size=70)[g] - x)))})
+    logs = np.log(table.groupby("g").y.mean())  # every group has the same x
+    np.testing.assert_allclose(fit("y ~ Poisson(exp(m + b x + a[g]))", table).params["a"], logs - logs[0], atol=1e-8)
 
 
 def test_a_group_with_too_few_rows_spoils_no_other():
@@ -149,7 +150,7 @@ def test_a_group_with_too_few_rows_spoils_no_other():
     [
         ("y = a + r[g] + b x", 0, lambda a, r, b, x: a + r + b * x),
         ("y = a (1 + r[g]) exp(-b x)", 0, lambda a, r, b, x: a * (1 + r) * np.exp(-b * x)),
-        ("y = a exp(-r[g] b x)", 1, lambda a, r, b, x: a * np.exp(-r * b * x)),
+        ("y = a/(1 + (x/(r[g] b))^2)", 1, lambda a, r, b, x: a / (1 + (x / (r * b)) ** 2)),
     ],
 )
 def test_the_first_level_is_the_reference(groups, formula, reference, curve):

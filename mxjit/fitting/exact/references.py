@@ -54,7 +54,9 @@ def reference_values(problem: Problem, solution: Solution) -> dict[int, float]:
     values = np.full(len(theta), np.nan)
     for name in dict.fromkeys(owners[dropped]):
         own = np.isin(range(len(theta)), dropped) & (owners == name)
-        values[own] = len(basis_at(np.where(own, 0, theta), basis.kept).kept) < len(basis.kept)
+        # A factor of 0 would take its group's information with it. So would a term, had the fit drifted far.
+        points = (np.where(own, 0, each) for each in (theta, np.clip(theta, -1, 1)))
+        values[own] = all(basis_at(point, basis.kept).repeats for point in points)
     small = unflattened(values, model.shapes)
     values = flattened({name: _widened(small[name], value.shape) for name, value in solution.params.items()})
     box = box_of(problem.program, problem.bounds)
