@@ -42,7 +42,8 @@ def predictors(results: Sequence[Node], inputs: Collection[Node]) -> list[Node]:
     Each is as large a part as it can be, less any last steps that only scale or shift one operand.
     """
     nodes = walk(results)
-    degrees, found = _degrees(nodes, set(inputs)), {}
+    degrees = _degrees(nodes, set(inputs))
+    found: dict[Node, None] = {}
     operands = (arg for node in nodes if degrees[node] == _NONLINEAR for arg in node.args)
     for node in (node for node in (*results, *operands) if degrees[node] == 1):
         while (node.op.elementwise or node.op in (ops.reshape, ops.broadcast)) and len(
