@@ -31,15 +31,19 @@ class Quantity:
 
     @staticmethod
     def read(text: str, fit: FittedModel) -> Quantity:
-        """An entry of an array may be named as `fit.table` names it: `K[treated]`."""
+        """An entry of an array may be named as `fit.table` names it, `K[treated]`, and a coefficient by its term."""
         if not isinstance(text, str):
             raise OptionError(f"a derived quantity is a formula such as 'ln(2)/k', not {text!r:.60}")
         fit = next(iter(fit.groups.values()), fit)
         shapes = {name: value.shape for name, value in fit.params.items()}
         places, formula = unflattened(np.arange(len(fit.entries)), shapes), fit.formula
         for number, label in enumerate(fit.entries):
-            if label not in shapes and (label in text or label in formula):
-                written, symbol = re.compile(rf"(?<!\w){re.escape(label)}"), f"entry_{number}"
+            own = {label, fit.record.spelt(label)} if label not in shapes else {fit.program.terms.get(label, "")}
+            if spellings := [each for each in own if each and (each in text or each in formula)]:
+                written, symbol = (
+                    re.compile(rf"(?<![\w:])({'|'.join(map(re.escape, spellings))})(?![\w:])"),
+                    f"entry_{number}",
+                )
                 text, formula = (written.sub(f" {symbol} ", each) for each in (text, formula))
                 shapes[symbol], places[symbol] = (), np.array(number)
         constants = {**{name: np.array(value) for name, value in fit.record.fixed.items()}, **fit.constants}
@@ -70,8 +74,13 @@ class Quantity:
         if method == "wald":
             ends = value + solution.reach(level) * error * np.array([-1, 1])
         else:
-            ends = interval_ends(fit, level, method) if method == "bootstrap" else self._profiled(fit, level, used)
+            ends = self._resampled(fit, level, value) if method == "bootstrap" else self._profiled(fit, level, used)
         return [float(value), error, *map(float, ends)]
+
+    def _resampled(self, fit: FittedModel, level: float, value: Array) -> Array:
+        from mxjit.inference.bootstrap import percentile_ends, refits
+
+        return percentile_ends(self.at(fit, refits(fit))[:, None], value, fit.uncertainty("intervals"), level)[:, 0]
 
     def _profiled(self, fit: FittedModel, level: float, used: Array) -> Array:
         """A function of one entry takes that entry's interval to its own."""

@@ -16,6 +16,7 @@ from mxjit.data.lags import at_rows, with_lags
 from mxjit.data.samples import lacking
 from mxjit.data.sequences import MOST_STEPS
 from mxjit.data.store import Cells
+from mxjit.data.table import source_of
 from mxjit.fitting.kinds import COUNT
 from mxjit.inference.estimates import linearised
 from mxjit.ir.errors import DataError, OptionError, collecting_doubts
@@ -131,7 +132,7 @@ def _reads(fit: FittedModel) -> Iterator[tuple[str, int, str, int]]:
             found.append((request.vector or "", place, part.column, lag))
             place += len(part.labels)
     for symbol, place, header, lag in found:
-        source, further = request.lags.get(header, (header, 0))
+        source, further = request.lags.get(header, (source_of(header), 0))
         yield symbol, place, source, lag + further
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from mxjit.fitting.options import OPTIONS
-from mxjit.ir.errors import OptionError
 from mxjit.ir.types import Array
 from mxjit.model.fitted import FittedModel
 from mxjit.model.solution import USUAL_LEVEL, flattened
@@ -24,5 +23,10 @@ def interval_ends(fit: FittedModel, level: float, method: str) -> Array:
         return np.array([solution.values - reaches, solution.values + reaches])
     if (method, level) == (solution.method, USUAL_LEVEL):
         return solution.usual_ends
-    fit.own_problem(f"{method} intervals")
-    raise OptionError(f"{method} intervals are not available yet")
+    if method == "profile":
+        from mxjit.inference.profile import profile_ends
+
+        return profile_ends(fit, level)
+    from mxjit.inference.bootstrap import percentile_ends, refits
+
+    return np.where(np.isnan(reaches), np.nan, percentile_ends(refits(fit), solution.values, solution, level))

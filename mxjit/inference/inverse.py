@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mxjit.data.table import source_of
 from mxjit.inference.estimates import COLUMNS, linearised
 from mxjit.ir.errors import DataError, OptionError, collecting_doubts, doubt
 from mxjit.ir.types import Array
@@ -57,13 +58,16 @@ def _unknown(fit: FittedModel, given: Mapping[str, Any]) -> tuple[str, str]:
     """The symbol and the header of the one numeric input that is not given."""
     preparation, request = fit.preparation, fit.preparation.request
     next(iter(fit.groups.values()), fit).uncertainty("inverse prediction")
-    shapes = [fit.program.result_shape, *fit.program.shapes("data").values()]
+    shapes = [fit.program.result_shape, *preparation.shapes.values()]
     if request.window or request.sequence or any(math.prod(shape) != 1 for shape in shapes):
         raise OptionError("inverse prediction needs a curve: one result, and inputs that are each one column")
     headers = {**request.inputs, **({request.vector: preparation.parts[0].column} if request.vector else {})}
     for name in given.keys() - {*headers.values(), *fit.levels, fit.by}:
-        raise OptionError(f"given names {name}, which is no input", help=f"the inputs are {listing(headers.values())}")
-    numbers = {name: each for name, each in headers.items() if name not in preparation.lookups and each not in given}
+        raise OptionError(
+            f"given names {name}, which is no input",
+            help=f"the inputs are {listing(dict.fromkeys(map(source_of, headers.values())))}",
+        )
+    numbers = {name: each for name, each in headers.items() if source_of(each) not in {*given, *fit.levels}}
     numbers = {name: each for name, each in numbers.items() if each in fit.record.ranges or not fit.record.ranges}
     if len(numbers) != 1:
         found = f"{listing(numbers.values())} are all open" if numbers else "none is left"

@@ -101,7 +101,10 @@ def contains(fit: FittedModel, simpler: FittedModel) -> bool | None:
     )
     if own.shape != wanted.shape:
         return None
-    imitating = replace(large, target=wanted, loss=loss_for(None), weights=None, sigma=None)
+    mean = replace(large.program, objective=None, likelihood=None)
+    imitating = replace(
+        large, program=mean, target=wanted, loss=loss_for(None), weights=None, sigma=None, censored=None
+    )
     with suppress(Error):
         found = exact.refit(imitating, solution if solution.solver == "lstsq" else replace(solution, solver="lm"))
         miss = math.dist(exact.predict(large.program, found, large.inputs).ravel(), wanted.ravel())

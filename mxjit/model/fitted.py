@@ -58,6 +58,11 @@ class Record:
     # Each derived quantity's value, standard error and interval.
     derived: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
+    def spelt(self, name: str) -> str:
+        """A symbol, or an entry of one, as the formula writes it."""
+        symbol, bracket, place = name.partition("[")
+        return self.spellings.get(symbol, symbol) + bracket + place
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle may be older than a field."""
         vars(self).update({name: {} for name in ("first_dropped", "spellings", "fixed", "ranges", "derived")} | state)

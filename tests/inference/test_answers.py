@@ -83,6 +83,8 @@ def test_quantities_in_the_formula_are_reported_and_stored(curve, tmp_path):
 def test_quantities_of_entries_groups_and_constants():
     fit = quick_fit(APART, doses())
     assert fit.derive("K[old]/K[new]")["value"] == pytest.approx(fit.params["K"][1] / fit.params["K"][0])
+    spelt = quick_fit("y = V dose/(EC50[drug] + dose)", doses(), derive="ratio = EC50[old]/EC_50[new]")
+    np.testing.assert_allclose(spelt.table.loc["ratio"][:4], fit.derive("K[old]/K[new]"), 1e-6)
     with pytest.raises(mxjit.Error, match="several numbers"):
         fit.derive("2 K")
     fit = quick_fit(f"{POOLED}; slope = V/K", doses(), by="drug", constants={"V": 10})

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mxjit.ir.errors import FormulaError
 from mxjit.ir.types import Array
+from mxjit.language.tree import name_of
 from mxjit.model.fitted import FittedModel
 from mxjit.model.solution import Solution
 from mxjit.reading import parse
@@ -37,24 +38,32 @@ def formula_of(fit: FittedModel) -> FittedFormula | None:
         *fit.levels,
         *(source for source, _ in fit.preparation.request.lags.values()),
     ]
-    return fitted_formula(fit.formula, values, names=names, solution=fit.solution)
+    return fitted_formula(fit.formula, values, names=names, solution=fit.solution, without=fit.record.derived)
 
 
 def fitted_formula(
-    formula: str, params: Mapping[str, Array], *, names: Iterable[str] = (), solution: Solution | None = None
+    formula: str,
+    params: Mapping[str, Array],
+    *,
+    names: Iterable[str] = (),
+    solution: Solution | None = None,
+    without: Container[object] = (),
 ) -> FittedFormula | None:
     """None if a parameter has several entries. `names` are all the formula's symbols, so that it is read as it was.
 
     Given the `solution`, the numbers have as many digits as it takes for the printed formula to give the same curve.
+    The equations for the names in `without` are left out.
     """
     if any(value.size != 1 for value in params.values()):
         return None
     values = {name: float(value.item()) for name, value in params.items()}
     digits = FEWEST_DIGITS if solution is None else _digits_needed(solution)
     try:
-        tree = substitute(parse(formula, names=tuple(names)), values, digits)
+        tree = parse(formula, names=tuple(names))
     except FormulaError:  # a stored model outlives the notation that it was written in
         return None
+    kept = tuple(each for each in tree.equations if not (each.left and name_of(each.left) in without))
+    tree = substitute(replace(tree, equations=kept), values, digits)
     return FittedFormula(to_text(tree, bracketed=False), to_latex(tree))
 
 

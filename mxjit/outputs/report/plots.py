@@ -17,6 +17,7 @@ from matplotlib.ticker import MaxNLocator
 from mxjit.files import check_writable, write_atomically
 from mxjit.fitting.exact import bands, predict
 from mxjit.ir.errors import OptionError, printable
+from mxjit.ir.graph import walk
 from mxjit.ir.types import Array
 from mxjit.model.program import Program
 from mxjit.model.solution import Solution
@@ -40,6 +41,8 @@ MAX_CLASSES_NAMED = 40
 MAX_LABEL_LENGTH = 60
 CURVE_POINTS = 1000
 MARKERS = "os^Dv"
+# A censored target points to where its true value lies.
+LIMITS = {-1: ("censored: below", "v"), 1: ("censored: above", "^")}
 _GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 0.8, "zorder": 1}
 
 
@@ -64,14 +67,38 @@ class Curve:
     # What the numbers of a looked-up input stand for.
     levels: Mapping[str, Sequence[object]] = field(default_factory=dict)
 
-    def shown(self, symbol: str, value: float) -> str:
-        return str(self.levels[symbol][int(value)]) if symbol in self.levels else f"{value:.12g}"
+    # For an input such as `state == "treated"`: its column, its label, and all the labels of that column.
+    tests: Mapping[str, tuple[str, object, Sequence[object]]] = field(default_factory=dict)
+    # -1 where the target is only known to lie below, 1 above, and otherwise 0.
+    censored: Array | None = None
+    weights: Array | None = None
+
+    def setting(self, values: Mapping[str, float], labels: Mapping[str, str]) -> list[str]:
+        """These inputs' values in words."""
+        told: dict[str, list[object]] = {}
+        for symbol, value in values.items():
+            if symbol in self.tests:
+                column, label, every = self.tests[symbol]
+                told[column] = [each for each in told.get(column, every) if (each == label) == bool(value)]
+            else:
+                told[labels.get(symbol, symbol)] = [
+                    self.levels[symbol][int(value)] if symbol in self.levels else f"{value:.12g}"
+                ]
+        return [f"{name} = {' or '.join(map(str, own))}" for name, own in told.items()]
+
+    @property
+    def symbols(self) -> list[str]:
+        """The data that the result depends on."""
+        used = set(walk(self.program.graph.outputs.values()))
+        return [name for name in self.program.shapes("data") if self.program.graph.named_inputs()[name] in used]
 
     def rows(self, chosen: Array) -> Curve:
         data = self.program.shapes("data")
         inputs = {name: value[chosen] if name in data else value for name, value in self.inputs.items()}
-        sigma = None if self.sigma is None else self.sigma[chosen]
-        return replace(self, inputs=inputs, target=self.target[chosen], sigma=sigma)
+        sigma, censored, weights = (
+            None if each is None else each[chosen] for each in (self.sigma, self.censored, self.weights)
+        )
+        return replace(self, inputs=inputs, target=self.target[chosen], sigma=sigma, censored=censored, weights=weights)
 
 
 def curve_figure(curves: Mapping[str, Curve], *, input_labels: Mapping[str, str], target_label: str) -> Figure:
@@ -83,12 +110,17 @@ def curve_figure(curves: Mapping[str, Curve], *, input_labels: Mapping[str, str]
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 1))
     if symbol:
         _scale_for_doses(top, np.concatenate([curve.inputs[symbol].ravel() for curve in curves.values()]))
-    looks = _looks(len(curves))
-    named = [_draw_points(top, bottom, curve, symbol, look) for curve, look in zip(curves.values(), looks, strict=True)]
+    styles = looks(len(curves))
+    named = [
+        _draw_points(top, bottom, curve, symbol, look) for curve, look in zip(curves.values(), styles, strict=True)
+    ]
     legend = dict(zip(curves, named, strict=True)) if "" not in curves else {"data": named[0]}
+    for side, (title, marker) in LIMITS.items():
+        if any(curve.censored is not None and (curve.censored == side).any() for curve in curves.values()):
+            legend[title] = top.scatter([], [], 30, marker=marker, facecolors="none", edgecolors="0.3")
     if symbol:
         room = np.array(top.get_ylim())
-        for curve, look in zip(curves.values(), looks, strict=True):
+        for curve, look in zip(curves.values(), styles, strict=True):
             drawn = _draw_curve(top, curve, symbol, look["color"] if len(curves) > 1 else "C1", len(curves))
             legend |= drawn if len(curves) == 1 else {}
         # A pole or a wide band must not squash the data.
@@ -96,47 +128,48 @@ def curve_figure(curves: Mapping[str, Curve], *, input_labels: Mapping[str, str]
     else:
         _diagonal(top)
     if 1 < len(legend) <= MAX_LINES_INSIDE:
-        _legend(top, legend)
+        add_legend(top, legend)
     elif 1 < len(legend) <= MAX_GROUPS_IN_LEGEND:
         columns = -(-len(legend) // LINES_TO_A_COLUMN)
         figure.set_figwidth(figure.get_figwidth() + 1.2 * columns)
-        _legend(figure, legend, loc="outside right upper", ncols=columns)
+        add_legend(figure, legend, loc="outside right upper", ncols=columns)
     bottom.axhline(0, **_GUIDE)
     is_weighted = all(curve.sigma is not None for curve in curves.values())
-    _label(top, y=target_label)
+    label_axes(top, y=target_label)
     across = input_labels.get(symbol, symbol) if symbol else f"predicted {target_label}"
-    _label(bottom, x=across, y="residual / σ" if is_weighted else "residual")
+    label_axes(bottom, x=across, y="residual / σ" if is_weighted else "residual")
     return figure
 
 
 def _along_one_input(curves: Mapping[str, Curve], labels: Mapping[str, str]) -> tuple[str | None, Mapping[str, Curve]]:
     """The input to draw along, and curves in each of which the others are constant; or None and the same curves."""
-    program = next(iter(curves.values())).program
-    shapes, numbers = (
-        program.shapes("data"),
-        [name for name, each in program.types("data").items() if each.dtype != "i64"],
-    )
-    if not numbers or any(np.prod(shape) != 1 for shape in shapes.values()):
+    first = next(iter(curves.values()))
+    types = {name: first.program.types("data")[name] for name in first.symbols}
+    numbers = [name for name, each in types.items() if each.dtype != "i64" and name not in first.tests]
+    if not numbers or any(size != 1 for each in types.values() for size in each.shape):
         return None, curves
     symbol = max(numbers, key=lambda name: sum(len(np.unique(curve.inputs[name])) for curve in curves.values()))
-    others = [name for name in shapes if any(np.ptp(curve.inputs[name]) for curve in curves.values())]
-    if not (others := [name for name in others if name != symbol]):
-        return symbol, curves
+    parts = by_setting(curves, [name for name in types if name != symbol], labels)
+    return (symbol, parts) if parts else (None, curves)
+
+
+def by_setting(curves: Mapping[str, Curve], symbols: Sequence[str], labels: Mapping[str, str]) -> Mapping[str, Curve]:
+    """The curves' rows in parts, in each of which these inputs are constant; or none, if that takes too many."""
+    others = [name for name in symbols if any(np.ptp(curve.inputs[name]) for curve in curves.values())]
+    if not others:
+        return curves
     parts: dict[str, Curve] = {}
     for title, curve in curves.items():
         settings, places = np.unique(np.column_stack([curve.inputs[name] for name in others]), False, True, axis=0)
         if len(parts) + len(settings) > MAX_SETTINGS or len(places) < ROWS_TO_A_CURVE * len(settings):
-            return None, curves
+            return {}
         for place, setting in enumerate(settings):
-            told = (
-                f"{labels.get(name, name)} = {curve.shown(name, value)}"
-                for name, value in zip(others, setting, strict=True)
-            )
+            told = curve.setting(dict(zip(others, setting, strict=True)), labels)
             parts[", ".join(filter(None, [title, *told]))] = curve.rows(places.ravel() == place)
-    return symbol, parts
+    return parts
 
 
-def _looks(count: int) -> list[dict[str, Any]]:
+def looks(count: int) -> list[dict[str, Any]]:
     """A colour of its own for each curve. Beyond the ten of the cycle, neighbours are alike, so markers differ too."""
     if count <= 10:
         return [{"color": f"C{index}"} for index in range(count)]
@@ -145,14 +178,22 @@ def _looks(count: int) -> list[dict[str, Any]]:
 
 
 def _draw_points(top: Axes, bottom: Axes, curve: Curve, symbol: str | None, look: Mapping[str, Any]) -> Any:
-    curve = curve.rows(_thinned(len(curve.target)))
+    curve = curve.rows(thinned(len(curve.target)))
     actual, predicted = curve.target.ravel(), predict(curve.program, curve.solution.params, curve.inputs).ravel()
     across, residuals = curve.inputs[symbol].ravel() if symbol else predicted, actual - predicted
     if curve.sigma is not None:
         residuals = residuals / curve.sigma.ravel()
         top.errorbar(across, actual, curve.sigma.ravel(), fmt="none", ecolor=look["color"], alpha=0.5, linewidth=0.8)
-    _scatter(bottom, across, residuals, **look)
-    return _scatter(top, across, actual, **look)
+    sides = np.zeros(len(actual)) if curve.censored is None else curve.censored.ravel()
+    _scatter(bottom, across[sides == 0], residuals[sides == 0], **look)
+    return _draw_targets(top, across, actual, sides, look)
+
+
+def _draw_targets(axes: Axes, x: Array, y: Array, sides: Array, look: Mapping[str, Any]) -> Any:
+    for side, (_, marker) in LIMITS.items():
+        if (own := sides == side).any():
+            axes.scatter(x[own], y[own], 30, marker=marker, facecolors="none", edgecolors=look["color"], zorder=3)
+    return _scatter(axes, x[sides == 0], y[sides == 0], **look)
 
 
 def _draw_curve(axes: Axes, curve: Curve, symbol: str, colour: Any, groups: int) -> dict[str, Any]:
@@ -161,7 +202,7 @@ def _draw_curve(axes: Axes, curve: Curve, symbol: str, colour: Any, groups: int)
     left, right = scale.transform(ends)
     evenly = scale.inverted().transform(np.linspace(left, right, CURVE_POINTS)).clip(*ends)
     # The rows' own places are added, so that a narrow peak is drawn to its top.
-    grid = np.union1d(evenly, known[_thinned(len(known))])
+    grid = np.union1d(evenly, known[thinned(len(known))])
     inputs = {**curve.rows(np.zeros(len(grid), int)).inputs, symbol: grid.reshape(-1, *known.shape[1:])}
     found = bands(curve.program, curve.solution, inputs)
     drawn: dict[str, Any] = {"fit": axes.plot(grid, found.value.ravel(), color=colour, linewidth=1.6, zorder=4)[0]}
@@ -195,6 +236,7 @@ def scores_figure(
     classes: Sequence[str] = (),
     history: Mapping[str, Sequence[float]] | None = None,
     titles: Sequence[str],
+    censored: Array | None = None,
 ) -> Figure:
     """Learning curves, if there is a history, then the confusion of class numbers or actual against predicted.
 
@@ -208,15 +250,17 @@ def scores_figure(
     places = (figure.add_subplot(down, across, place + 1) for place in range(panels))
     if learnt:
         _draw_history(next(places), learnt)
-    columns = (each.reshape(-1, len(titles)).T for each in (actual, predicted))
-    for title, truth, guess, axes in zip(titles, *columns, places, strict=False):
+    columns = (
+        each.reshape(-1, len(titles)).T for each in (actual, predicted, 0 * actual if censored is None else censored)
+    )
+    for title, truth, guess, sides, axes in zip(titles, *columns, places, strict=False):
         if classes:
             _draw_confusion(axes, truth.astype(int), guess.astype(int), classes)
         else:
-            shown = _thinned(len(truth))
-            _scatter(axes, guess[shown], truth[shown], color="C0")
+            shown = thinned(len(truth))
+            _draw_targets(axes, guess[shown], truth[shown], sides[shown], {"color": "C0"})
             _diagonal(axes)
-        _label(axes, x="predicted", y="actual")
+        label_axes(axes, x="predicted", y="actual")
         axes.set_title(_plain(title), parse_math=False, usetex=False)
     return figure
 
@@ -244,8 +288,8 @@ def _draw_history(axes: Axes, history: Mapping[str, Sequence[float]]) -> None:
     if 0 < 20 * losses.min() < losses.max():
         axes.set_yscale("log")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    _legend(axes, legend)
-    _label(axes, x="epoch", y="loss")
+    add_legend(axes, legend)
+    label_axes(axes, x="epoch", y="loss")
 
 
 def _draw_confusion(axes: Axes, actual: Array, predicted: Array, classes: Sequence[str]) -> None:
@@ -278,7 +322,7 @@ def save_figure(figure: Figure, path: Path) -> None:
     write_atomically(path, content.getvalue())
 
 
-def _thinned(count: int) -> Array:
+def thinned(count: int) -> Array:
     """The rows to draw: all, or a fixed random sample."""
     if count <= MAX_POINTS:
         return np.arange(count)
@@ -295,14 +339,14 @@ def _diagonal(axes: Axes) -> None:
     axes.axline((middle, middle), slope=1, **_GUIDE)
 
 
-def _legend(holder: Axes | Figure, handles: Mapping[str, Any], **placing: Any) -> None:
+def add_legend(holder: Axes | Figure, handles: Mapping[str, Any], **placing: Any) -> None:
     # Labels are set afterwards, since matplotlib leaves out those that begin with an underscore.
     legend = holder.legend(list(handles.values()), ["?"] * len(handles), frameon=False, fontsize="small", **placing)
     for text, label in zip(legend.get_texts(), handles, strict=True):
         text.set(text=_plain(label, 30), parse_math=False, usetex=False)
 
 
-def _label(axes: Axes, *, x: str = "", y: str = "") -> None:
+def label_axes(axes: Axes, *, x: str = "", y: str = "") -> None:
     axes.set_xlabel(_plain(x), parse_math=False, usetex=False)
     axes.set_ylabel(_plain(y), parse_math=False, usetex=False)
     axes.spines[["top", "right"]].set_visible(False)

@@ -232,7 +232,7 @@ def score_rows(fit: FittedModel) -> list[list[str]]:
                 rows.append(
                     line(f"    {target}", score, {name: score.model[metric_of(target, name)] for name in shown})
                 )
-        if fit.preparation.target.columns:
+        if fit.preparation.target.columns and shown != ["loss"]:
             rows.append(line(f"    baseline: {baseline_text(fit)}", score, score.baseline))
     return rows
 

@@ -34,6 +34,7 @@ _STATISTICS = {
     "reduced_chi2": "χ²/dof",
     "deviance": "deviance",
     "huber_delta": "Huber's δ",
+    "log_likelihood": "log-likelihood",
     "aic": "AIC",
     "bic": "BIC",
     "dof": "dof",
@@ -41,9 +42,7 @@ _STATISTICS = {
 
 
 def spelt(fit: FittedModel, name: str) -> str:
-    """A symbol, or an entry of one, as the formula writes it."""
-    symbol, bracket, place = name.partition("[")
-    return fit.record.spellings.get(symbol, symbol) + bracket + place
+    return fit.record.spelt(name)
 
 
 def term_of(fit: FittedModel, entry: str) -> str:
@@ -99,6 +98,10 @@ def statistics_line(fit: FittedModel) -> str:
     """How well it fits, and on a second line any strong correlations between entries."""
     solution = fit.solution
     metrics = solution.metrics if solution else fit.metrics
+    if not fit.loss.family.is_likelihood:
+        metrics = {name: value for name, value in metrics.items() if name != "log_likelihood"}
+    elif "deviance" in metrics:  # which says what the squares would
+        metrics = {name: value for name, value in metrics.items() if name not in ("rss", "residual_sd")}
     line = "   ".join(
         f"{title} {_statistic(name, metrics[name])}" for name, title in _STATISTICS.items() if name in metrics
     )

@@ -8,7 +8,7 @@ from mxjit.outputs.storage import to_bytes
 from tests.outputs.storage.fits import KINDS, assert_same_values, decay, fitted
 
 # The rows, and the explicit text, which a loaded model says that it lacks.
-NOT_STORED = {"shown", "explicit"}
+NOT_STORED = {"shown", "posed", "explicit"}
 
 
 def assert_alike(found, expected, path="fit"):

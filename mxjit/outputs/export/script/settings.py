@@ -186,10 +186,16 @@ def caveats(fit: FittedModel, recipe: Recipe) -> Iterator[str]:
         yield "It runs in float64, and torch draws the starting weights and batches, so the weights will differ."
     if recipe.adam and fit.preparation.lookups:
         yield "It moves every row of a table in each step, as Adam does, where the fit moved only those of the batch."
-    if fit.program.objective:
+    if fit.program.objective and recipe.adam:
         yield "Adam works in the file's units, where the fit scaled its steps, so it may need another LR or EPOCHS."
     if fit.groups:
         yield "It takes one group at a time: train and evaluate need --group, and so does predict with --weights."
+    if fit.groups and fit.solution:
+        yield "The parameters that the groups shared are trained with the rest, and so come apart."
+    if fit.program.couplings:
+        yield "It keeps the formula's limits on single parameters, but not its other constraints."
+    if fit.solution and fit.preparation.lookups and "reference" in fit.solution.remarks.values():
+        yield "It does not hold a reference level, so the parameters may shift together."
     if fit.groups and recipe.adam:
         yield "The rate, the patience and the share for validation are those of the largest group."
     for option, source in (("sample_weight", recipe.sample_weight), ("sigma", recipe.sigma)):
