@@ -13,6 +13,7 @@ from mxjit.comparison.judge import HIGHER_IS_BETTER
 from mxjit.comparison.trial import WHOLE, Result, Run, Trial
 from mxjit.ir.errors import DataError, Error
 from mxjit.ir.types import Array
+from mxjit.model.fitted import is_discrete
 
 CONFIDENCE = 0.95
 ROUNDING = 1e-9
@@ -123,9 +124,15 @@ def _with_comparable_aic(rows: Sequence[Row]) -> list[Row]:
     """A density and a probability are on different scales, so only rows of the same kind as the best keep an AIC."""
 
     def kind(row: Row) -> object:
-        assert row.candidate.task is not None
-        options = row.candidate.task.options
-        return row.candidate.task.loss.family.is_least_squares, repr(options.class_weight), options.validation
+        task = row.candidate.task
+        assert task is not None
+        return is_discrete(task.draft, task.loss), repr(task.options.class_weight), task.options.validation
 
     kinds = [kind(row) for row in rows if math.isfinite(row.aic)]
-    return [row if math.isfinite(row.aic) and kind(row) == kinds[0] else replace(row, aic=math.nan) for row in rows]
+    rows = [row if math.isfinite(row.aic) and kind(row) == kinds[0] else replace(row, aic=math.nan) for row in rows]
+    tasks = [row.candidate.task if math.isfinite(row.aic) else None for row in rows]
+    if not any(task and task.loss.family.is_likelihood for task in tasks):
+        return list(rows)
+    # A stated density counts its spread among its parameters, so beside one least squares must count its own.
+    extras = (2 if task and task.loss.family.is_least_squares and task.options.sigma is None else 0 for task in tasks)
+    return [replace(row, aic=row.aic + extra) for row, extra in zip(rows, extras, strict=True)]

@@ -181,7 +181,7 @@ def _table(result: Comparison, lines: Sequence[TableLine]) -> list[str]:
     constant = [*score(*result.baseline[metric]), *(figure_text(name, result.baseline[name][0]) for name in others)]
     aic = "AIC" if any(each[-2] for each in body) else ""
     header = ["", "formula", *varied, METRICS[metric], "", *map(METRICS.__getitem__, others), "params", aic, "s/fit"]
-    if result.trial.judge.truth.samples.request.targets:
+    if not result.trial.judge.by_loss:
         body.append(["", trivial, *[""] * len(varied), *constant, "", "", ""])
     table = _aligned([header, *body], (1, 3 + len(varied)))
     left = len(lines) - len(shown)

@@ -66,13 +66,14 @@ def profile_ends(fit: FittedModel, level: float) -> Array:
                 path.append((distance, flattened(found)))
             return math.sqrt(max(rise, 0)) / reach
 
-        room = ((box.high if side > 0 else box.low)[entry] - best[entry]) / step[entry]
-        return float(best[entry] + step[entry] * _crossing(statistic, room))
+        bound = (box.high if side > 0 else box.low)[entry]
+        distance = _crossing(statistic, room := (bound - best[entry]) / step[entry])
+        return float(bound if distance == room else best[entry] + step[entry] * distance)
 
     with np.errstate(all="ignore"):
         # A perfect fit has only rounding for errors.
         for entry in np.flatnonzero(errors > 1e-12 * np.abs(best)).tolist() if unit > 0 else ():
-            ends[:, entry] = np.clip([end_of(entry, -1), end_of(entry, 1)], box.low[entry], box.high[entry])
+            ends[:, entry] = end_of(entry, -1), end_of(entry, 1)
     if better:
         doubt(f"The profile of {min(better)} met a better fit than this one, so its interval does not hold.")
     return ends

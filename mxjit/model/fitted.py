@@ -195,9 +195,7 @@ class FittedModel:
 
     @property
     def is_discrete(self) -> bool:
-        """Whether its likelihood is a probability, which cannot be set against a density."""
-        families = self.program.likelihood.families if self.program.likelihood else ()
-        return self.loss.family.variance is not None or any(each.support.is_whole for each in families)
+        return is_discrete(self.program, self.loss)
 
     @cached_property
     def _pooled_metrics(self) -> dict[str, float]:
@@ -324,6 +322,12 @@ class FittedModel:
         if self.groups:
             label = next(iter(self.groups))
             raise OptionError(f"there is one fit per {self.by}", help=f"ask one for {wanted}: fit.groups[{label!r}]")
+
+
+def is_discrete(program: Program, loss: Loss) -> bool:
+    """Whether its likelihood is a probability, which cannot be set against a density."""
+    families = program.likelihood.families if program.likelihood else ()
+    return loss.family.variance is not None or any(each.support.is_whole for each in families)
 
 
 def axis_levels(plain: Program, preparation: Preparation) -> dict[Axis, Sequence[object]]:

@@ -6,7 +6,6 @@ import io
 import math
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -28,7 +27,7 @@ from mxjit.outputs.report.summary import (
     fitted_side,
     reasons_for_dropping,
 )
-from mxjit.outputs.report.tables import cell_text, estimate_rows, frame_rows, spelt, statistics_line
+from mxjit.outputs.report.tables import cell_text, estimate_rows, frame_rows, statistics_line
 from mxjit.portable.cells import counted
 from mxjit.reading import syntax
 from mxjit.web.readings import math_of
@@ -168,14 +167,14 @@ def _parameter_grid(fit: Fit) -> Json:
     if fit.groups:
         frame, entries = fit.table, fit.parameter_count
         is_network = fit.solver == "adam" and entries > MOST_WEIGHTS
-        return _frame_grid((frame.iloc[:, entries:] if is_network else frame).rename(columns=partial(spelt, fit)))
+        return _frame_grid((frame.iloc[:, entries:] if is_network else frame).rename(columns=fit.record.spelt))
     if fit.solution is not None:
         header, *estimates = estimate_rows(fit)
         return _grid(header, estimates)
     if fit.parameter_count <= MOST_WEIGHTS:
         return _grid(
             ["parameter", "value"],
-            [[spelt(fit, str(name)), cell_text(value)] for name, value in fit.table["value"].items()],
+            [[fit.record.spelt(str(name)), cell_text(value)] for name, value in fit.table["value"].items()],
         )
     rows = [
         [name, " × ".join(map(str, value.shape)) or "scalar", *(f"{each:.3g}" for each in _spread(value))]

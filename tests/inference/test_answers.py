@@ -207,3 +207,24 @@ def test_the_command_line_answers_from_stored_models(command, tmp_path):
     lines = command("predict", large, data, "--residuals").out.splitlines()
     assert lines[0] == "y,residual" and lines[3].endswith(",")
     assert float(lines[4].split(",")[1]) == pytest.approx(fit.residuals[3])
+
+
+@pytest.mark.parametrize("left", ["y", "Surv(y, seen)"])
+def test_compare_ranks_distributions_by_their_likelihood(left):
+    table = {"y": np.random.default_rng(0).lognormal(1, 0.9, 150), "seen": np.arange(150) % 9 > 0}
+    formulas = [f"{left} ~ {family}" for family in ("Weibull(k, s)", "LogNormal(m, s)")]
+    result = mxjit.compare(formulas, table, seed=0, progress=False)
+    assert (result.metric, result.table["formula"][0]) == ("loss", formulas[1])
+    assert result.table["aic"][0] == pytest.approx(quick_fit(formulas[1], table).metrics["aic"])
+    assert "baseline" not in result.summary() and result.plot().axes
+
+
+def test_likelihoods_are_tested_and_ranked_beside_least_squares():
+    table, formulas = decay(), ["log y = a + b t", "y ~ LogNormal(a + b t, s)", "y ~ LogNormal(a + b t + d t^2, s)"]
+    result = mxjit.compare(formulas, table, seed=0, progress=False)
+    criteria = result.table.set_index("formula")["aic"]
+    assert criteria[formulas[0]] == pytest.approx(criteria[formulas[1]])
+    small, large = (
+        np.log(np.polyfit(table["t"], np.log(table["y"]), degree, full=True)[1].item()) for degree in (1, 2)
+    )
+    assert result.tests[["test", "statistic"]].to_numpy().tolist() == [["χ²", pytest.approx(25 * (small - large))]]

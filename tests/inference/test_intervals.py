@@ -52,7 +52,7 @@ def test_a_profile_of_a_likelihood_ends_where_the_ratio_rejects():
 def test_a_profile_is_open_without_a_plateau_and_stops_at_bounds_and_constraints():
     table = {"x": np.arange(1.0, 7), "y": [1.1, 1.7, 3.1, 3.4, 4.8, 5.1]}
     assert quick_fit("y = V x/(K + x)", table).intervals(method="profile")["K"][1] == np.inf
-    assert quick_fit("y = V x/(K + x), K < 90", table).intervals(method="profile")["K"][1] == 90
+    assert quick_fit("y = V x/(K + x), K < 90", table).intervals(method="profile")["K"][1] == pytest.approx(90, 1e-12)
     table = decay(noise=3)
     fit = quick_fit("y = a + b t + d t^2; d < -b/13", table)
 

@@ -29,6 +29,7 @@ def test_a_curve_is_asked_each_question(page, tmp_path):
     choose(page, "Choose a file", "doses.csv", table.to_csv(index=False).encode())
     expect(page.locator("#data-facts")).to_contain_text("28 rows")
     trained(page, POOLED, 1)
+    assert "starts reached this optimum" in page.inner_text("#result .parameters")
     open_options(page)
     page.fill("#option-intervals", "profile")
     page.fill("#option-derive", "half = V/2")
@@ -36,7 +37,6 @@ def test_a_curve_is_asked_each_question(page, tmp_path):
     parameters = page.get_by_role("region", name="Parameters")
     expect(parameters).to_contain_text("95% profile low")
     expect(parameters.locator("tbody tr").last).to_contain_text("half")
-    expect(page.locator("#result .statistics").last).to_contain_text("starts reached this optimum")
     page.get_by_text("The rows left out").click()
     expect(page.get_by_role("region", name="Rows left out")).to_contain_text("doses.csv, line 4")
     assert downloaded(page, "Residuals", tmp_path).read_text().splitlines()[0].split(",")[5] == "residual"

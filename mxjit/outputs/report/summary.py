@@ -22,7 +22,6 @@ from mxjit.outputs.report.tables import (
     listed,
     parameter_table,
     respelt,
-    spelt,
     statistics_line,
 )
 from mxjit.portable.cells import counted
@@ -107,7 +106,7 @@ def json_value(value: Any) -> Any:
 def _overview(fit: FittedModel) -> Iterator[str]:
     record, shapes = fit.record, fit.program.shapes("param")
     dropped = "".join(f"; {count:,} left out, with {why}" for count, why in reasons_for_dropping(fit))
-    sizes = [f"{spelt(fit, name)} {'×'.join(map(str, shape))}".rstrip() for name, shape in shapes.items()]
+    sizes = [f"{fit.record.spelt(name)} {'×'.join(map(str, shape))}".rstrip() for name, shape in shapes.items()]
     yield from _entry(
         "Data",
         f"{record.source}, {counted(record.rows, 'sequence' if fit.preparation.request.sequence else 'row')}{dropped}",
@@ -115,9 +114,11 @@ def _overview(fit: FittedModel) -> Iterator[str]:
     yield from _entry("Target", _target(fit))
     yield from _entry("Inputs", "; ".join(_inputs(fit)))
     yield from _entry("Model", f"{counted(fit.parameter_count, 'parameter')}: {listed(sizes)}")
-    fixed = [f"{spelt(fit, name)} = {value:.12g}" for name, value in record.fixed.items()]
+    fixed = [f"{fit.record.spelt(name)} = {value:.12g}" for name, value in record.fixed.items()]
     fixed += [
-        f"{spelt(fit, name)} {'×'.join(map(str, each.shape))}" for name, each in fit.constants.items() if each.ndim
+        f"{fit.record.spelt(name)} {'×'.join(map(str, each.shape))}"
+        for name, each in fit.constants.items()
+        if each.ndim
     ]
     yield from _entry("Fixed", listed(fixed, 3 * MOST_LISTED))
     first, *others = (*record.account, *agreement(fit))
@@ -175,8 +176,8 @@ def _inputs(fit: FittedModel) -> Iterator[str]:
     for symbol, header in (each for each in request.inputs.items() if not (tested_label(each[1]) and compared)):
         # The report may add a unit: "input t, in days since 2020-01-01".
         unit = fit.preparation.report[header].removeprefix(f"input {symbol}")
-        is_plain = header in (symbol, spelt(fit, symbol)) or header in request.lags
-        yield (header if is_plain else f"{spelt(fit, symbol)} is the column {header}") + unit
+        is_plain = header in (symbol, fit.record.spelt(symbol)) or header in request.lags
+        yield (header if is_plain else f"{fit.record.spelt(symbol)} is the column {header}") + unit
     yield from (f"{header}, with the labels {listed(labels)}" for header, labels in compared.items())
     if request.vector is not None:
         shape = fit.preparation.shapes[request.vector]
@@ -209,7 +210,7 @@ def _parameters(fit: FittedModel) -> Iterator[str]:
         for label, each in (fit.groups or {"": fit}).items():
             shown = {**each.params, **{name: np.array(own[0]) for name, own in each.record.derived.items()}}
             values = (
-                f"{spelt(fit, name)} = {' '.join(f'{v:.6g}' for v in own.ravel())}" for name, own in shown.items()
+                f"{fit.record.spelt(name)} = {' '.join(f'{v:.6g}' for v in own.ravel())}" for name, own in shown.items()
             )
             yield from _bullet((f"{fit.by} {label}: " if fit.groups else "") + ", ".join(values))
     if fitted := formula_of(fit):

@@ -41,10 +41,6 @@ _STATISTICS = {
 }
 
 
-def spelt(fit: FittedModel, name: str) -> str:
-    return fit.record.spelt(name)
-
-
 def term_of(fit: FittedModel, entry: str) -> str:
     """What R calls a coefficient that its formula implies, or else nothing."""
     symbol, bracket, place = entry.partition("[")
@@ -54,12 +50,12 @@ def term_of(fit: FittedModel, entry: str) -> str:
 def _titled(fit: FittedModel, entry: str) -> str:
     """The term first, and then the name by which `params` has it."""
     term = term_of(fit, entry)
-    return f"{term} ({entry.partition('[')[0]})" if term else spelt(fit, entry)
+    return f"{term} ({entry.partition('[')[0]})" if term else fit.record.spelt(entry)
 
 
 def respelt(fit: FittedModel, text: str) -> str:
     """A sentence with the symbols in it as the formula writes them."""
-    return re.sub(r"\w+", lambda word: spelt(fit, word[0]), text)
+    return re.sub(r"\w+", lambda word: fit.record.spelt(word[0]), text)
 
 
 def estimate_numbers(fit: FittedModel) -> tuple[list[str], Array]:
@@ -109,7 +105,7 @@ def statistics_line(fit: FittedModel) -> str:
         return f"  {line}"
     correlations = np.nan_to_num(np.triu(solution.correlations, 1))
     pairs = sorted(np.argwhere(np.abs(correlations) > STRONG_CORRELATION), key=lambda pair: -abs(correlations[*pair]))
-    names = [printable(spelt(fit, name)) for name in solution.entries]
+    names = [printable(fit.record.spelt(name)) for name in solution.entries]
     strong = [f"{names[a]} with {names[b]} {correlations[a, b]:+.3f}" for a, b in pairs]
     return f"  {line}\n  Strong correlations: {listed(strong, MAX_CORRELATIONS)}" if strong else f"  {line}"
 
