@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from mxjit.ir import ops
+from mxjit.ir.errors import BackendError
 from mxjit.ir.graph import walk
 from mxjit.ir.node import Node
 from mxjit.ir.types import Array
@@ -32,7 +33,7 @@ class Evaluator(Hashable, Protocol):
 
 
 def compute(roots: Sequence[Node], values: Values) -> list[Any]:
-    """The evaluator that runs each op's reference on whole lanes. It leaves every node's value in `values`."""
+    """Runs each op's reference on whole lanes, and a solve's kernel. It leaves every node's value in `values`."""
     with np.errstate(all="ignore"):
         for node, function in _steps(tuple(roots)):
             if node not in values:
@@ -89,7 +90,21 @@ def _over_lanes(node: Node) -> Callable[..., Any]:
             return partial(reference, spec="{}...,{}...->{}...".format(*ops.split_spec(node.attrs["spec"])))
         case ops.inverse | ops.det:
             return lambda x: np.moveaxis(reference(np.moveaxis(x, (-2, -1), (0, 1))), (0, 1), (-2, -1))
+        case ops.solve | ops.root:
+            return partial(_solved, node)
     return reference if len(node.args) < 2 else lambda *args: reference(*_with_equal_lanes(args))
+
+
+def _solved(node: Node, *args: Array) -> Array:
+    """On the native back end, where the lanes are two more axes of problems."""
+    from mxjit.backends.native.solves import Solver
+
+    operands = [np.moveaxis(np.asarray(arg, np.float64), (-2, -1), (0, 1)) for arg in args]
+    try:
+        found = Solver().apply(node, operands)
+    except BackendError:
+        found = node.op.reference(*operands, **node.attrs)
+    return np.moveaxis(found, (0, 1), (-2, -1))
 
 
 def _with_equal_lanes(values: Sequence[Array]) -> list[Array]:
