@@ -7,7 +7,7 @@ import numpy as np
 from mxjit.fitting.options import OPTIONS
 from mxjit.ir.types import Array
 from mxjit.model.fitted import FittedModel
-from mxjit.model.solution import USUAL_LEVEL, flattened
+from mxjit.model.solution import USUAL_LEVEL
 
 
 def checked_method(method: str) -> str:
@@ -18,9 +18,9 @@ def checked_method(method: str) -> str:
 def interval_ends(fit: FittedModel, level: float, method: str) -> Array:
     """The lower ends of the entries' intervals, and the upper. They are NaN where an entry has no standard error."""
     solution = fit.uncertainty("intervals")
-    reaches = solution.reach(level) * flattened(solution.stderr)
+    walds = np.hstack([np.reshape(pair, (2, -1)) for pair in solution.intervals(level).values()])
     if checked_method(method) == "wald":
-        return np.array([solution.values - reaches, solution.values + reaches])
+        return walds
     if (method, level) == (solution.method, USUAL_LEVEL):
         return solution.usual_ends
     if method == "profile":
@@ -29,4 +29,4 @@ def interval_ends(fit: FittedModel, level: float, method: str) -> Array:
         return profile_ends(fit, level)
     from mxjit.inference.bootstrap import percentile_ends, refits
 
-    return np.where(np.isnan(reaches), np.nan, percentile_ends(refits(fit), solution.values, solution, level))
+    return np.where(np.isnan(walds), np.nan, percentile_ends(refits(fit), solution.values, solution, level))

@@ -96,12 +96,15 @@ def _crossing(statistic: Callable[[float], float], room: float) -> float:
         if abs(found - 1) < TOLERANCE:
             return distance
         inner, outer = ((distance, found), outer) if found < 1 else (inner, (distance, found))
+        outer = outer if outer[0] > inner[0] else (math.inf, math.inf)
         if inner[0] >= min(room, FARTHEST):
             return room
         if math.isinf(outer[0]):
             distance = min(room, distance * min(1.02 * 1.1**trial / max(found, 1e-9), 3))
         elif outer[0] - inner[0] < TOLERANCE * outer[0]:
             break
+        elif found < 1 and math.isinf(outer[1]):
+            distance = outer[0]  # only its start may have been outside the domain, and there is now a nearer one
         else:
             # Secants are quick on a profile that is nearly straight, and halving is sure.
             share = (1 - inner[1]) / (outer[1] - inner[1]) if outer[1] < math.inf and trial % 4 != 3 else 0.5

@@ -66,6 +66,14 @@ def test_a_profile_is_open_without_a_plateau_and_stops_at_bounds_and_constraints
         assert (squares(b) / fit.metrics["rss"] - 1) * 22 == pytest.approx(stats.f.ppf(0.95, 1, 22), 1e-3)
 
 
+def test_a_profile_goes_on_past_starts_that_leave_the_domain():
+    x, counts = np.arange(8.0), np.array([1, 0, 1, 3, 2, 6, 4, 9])
+    fit = quick_fit("y ~ Poisson(a + b x)", {"x": x, "y": counts})
+    for b in fit.intervals(method="profile")["b"]:
+        found = optimize.minimize_scalar(lambda a, b=b: -stats.poisson.logpmf(counts, a + b * x).sum(), bounds=(0, 9))
+        assert 2 * (fit.metrics["log_likelihood"] + found.fun) == pytest.approx(stats.chi2.ppf(0.95, 1), 1e-3)
+
+
 def limited():
     table = decay()
     return table.assign(y=[f"{each}" if each > 3.5 else "<3.5" for each in table["y"]])

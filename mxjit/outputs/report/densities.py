@@ -32,7 +32,7 @@ class Sample(NamedTuple):
 def distribution_figure(samples: Mapping[str, Sample], label: str) -> Figure:
     """A histogram cannot hold a limit, so censored values are shown by the share that lies above each value."""
     figure = Picture(figsize=(7, 4.6), dpi=120, layout="constrained")
-    axes, legend = figure.add_subplot(), {}
+    axes, legend = figure.add_subplot(), dict[str, Any]()
     values = np.concatenate([each.values for each in samples.values()])
     is_censored = any(each.censored.any() for each in samples.values())
     is_whole = hasattr(next(iter(samples.values())).law, "pmf")
@@ -76,7 +76,7 @@ def _draw_histogram(axes: Axes, sample: Sample, edges: Array, is_whole: bool, ba
 
 
 def _draw_survival(axes: Axes, sample: Sample, grid: Array, steps: Any, line: Any) -> dict[str, Any]:
-    drawn = {"fit": axes.plot(grid, sample.law.sf(grid), color=line, linewidth=1.6)[0]}
+    drawn: dict[str, Any] = {"fit": axes.plot(grid, sample.law.sf(grid), color=line, linewidth=1.6)[0]}
     heights = sample.law.sf(sample.values)
     if np.ptp(sides := sample.censored) < 2:  # Kaplan and Meier's estimate takes limits on one side
         places, shares = _shares_above(sample, -1 if sides.min() < 0 else 1)
