@@ -64,13 +64,14 @@ def seconds(case):
     for method in METHODS[1:]:
         began = time.process_time()
         fit.intervals(method=method)
-        found[f"{method}, s"] = time.process_time() - began
+        found[f"seconds to {method}"] = time.process_time() - began
     return found
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     runs = int(sys.argv[1]) if sys.argv[1:] else 400
-    rows = {name: {**seconds(case), **coverage(case, runs)} for name, case in CASES.items()}
     print(f"{bootstrap.REFITS:,} bootstrap refits; coverage over {runs} tables")
-    print(pd.DataFrame(rows).T.round(3).to_string())
+    for name, case in CASES.items():
+        found = {**seconds(case), **coverage(case, runs)}
+        print(f"{name:20}", *(f"{title} {value:.3f}" for title, value in found.items()), sep="   ", flush=True)
