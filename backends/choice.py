@@ -17,6 +17,7 @@ from mxjit.ir.cost import Work, runs
 from mxjit.ir.errors import BackendError, OptionError, doubt
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array
+from mxjit.passes.solves.building import has_solves
 
 T = TypeVar("T")
 
@@ -131,7 +132,7 @@ def _quickest(step: Graph, steps: int, batch_size: int, asked: str, device: str)
     on_first = expected_on("cpu" if device == "auto" else device)
     if not on_first:
         return asked, "cpu", "asked for"
-    if asked == "auto" and len(on_first) == 1:
+    if asked == "auto" and len(on_first) == 1 and (device in ("auto", "cpu") or not has_solves(step)):
         _warn_of_no_compiler()
     seconds, verdict = on_first | (expected_on("cuda") if device == "auto" else {}), ""
     # Finding a GPU takes seconds, so it is only looked for where it would be used.
@@ -169,7 +170,10 @@ def _estimates(step: Graph, batch_size: int, device: str) -> dict[str, Estimate]
 
     work = Work.of(runs(step), batch_size)
     estimates = {"eager": costs.eager(work, device)}
-    if shutil.which(os.environ.get("CXX", {"darwin": "clang++", "win32": "cl"}.get(sys.platform, "g++"))):
+    # torch.compile cannot see into a solve, which is nearly all the work.
+    if not has_solves(step) and shutil.which(
+        os.environ.get("CXX", {"darwin": "clang++", "win32": "cl"}.get(sys.platform, "g++"))
+    ):
         estimates["inductor"] = costs.inductor(work, device)
     if device == "cpu" and native.available():
         estimates["native"] = native.estimate(step, batch_size)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from mxjit.ir.node import Node, at
+from mxjit.ir.node import Node, Op, at
 
 # data: one value per sample. param: learnt. constant: fixed by the user. hyper: set by the trainer between
 # calls. state: kept from step to step by the optimiser. local: an argument of a scan's body. statistic: kept by
@@ -77,12 +77,13 @@ class Graph:
         names = {new[node]: name for node, name in self.names.items() if node in new}
         return Graph(inputs, {name: new[node] for name, node in self.outputs.items()}, names)
 
-    def map_bodies(self, transform: Callable[[Graph], Graph]) -> Graph:
-        """Apply a pass to the body of each scan. The pass must keep the body's signature."""
-        if not any("body" in node.attrs for node in self.nodes):
+    def map_bodies(self, transform: Callable[[Graph], Graph], of: Op | None = None) -> Graph:
+        """Apply a pass to the body of each scan and solve, or of one such op. It must keep the body's signature."""
+        chosen = {node for node in self.nodes if "body" in node.attrs and of in (None, node.op)}
+        if not chosen:
             return self
         return self.rewrite(
-            lambda node, args: node.rebuilt(args, body=transform(node.attrs["body"])) if "body" in node.attrs else None
+            lambda node, args: node.rebuilt(args, body=transform(node.attrs["body"])) if node in chosen else None
         )
 
     def inline(self, args: Sequence[Node]) -> list[Node]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,14 +15,17 @@ from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
 from mxjit.ir.types import NUMPY_DTYPES, Array, sized, with_sizes
 
+# What `apply` does. A back end may do it better for some ops.
+Applier: TypeAlias = Callable[[Node, Sequence[Any], Mapping[str, int] | None], Any]
 
-def evaluate(graph: Graph, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
+
+def evaluate(graph: Graph, inputs: Mapping[str, ArrayLike], applier: Applier | None = None) -> dict[str, Array]:
     """The graph's outputs. An input that nothing uses may be left out."""
-    values = trace(graph, inputs)
+    values = trace(graph, inputs, applier)
     return {name: values[node] for name, node in graph.outputs.items()}
 
 
-def trace(graph: Graph, inputs: Mapping[str, ArrayLike]) -> dict[Node, Any]:
+def trace(graph: Graph, inputs: Mapping[str, ArrayLike], applier: Applier | None = None) -> dict[Node, Any]:
     """The value of every node."""
     given = {
         node: np.asarray(inputs[name], NUMPY_DTYPES[node.dtype])
@@ -35,7 +38,7 @@ def trace(graph: Graph, inputs: Mapping[str, ArrayLike]) -> dict[Node, Any]:
         if value.shape != sized(node.shape, sizes):
             raise InvalidIR(f"the input {node.attrs['name']} is {node.type}, but its value has shape {value.shape}")
     with np.errstate(all="ignore"):
-        return _run(graph, given, sizes)
+        return _run(graph, given, sizes, applier or apply)
 
 
 def apply(node: Node, args: Sequence[Any], sizes: Mapping[str, int] | None = None) -> Any:
@@ -51,14 +54,16 @@ def apply(node: Node, args: Sequence[Any], sizes: Mapping[str, int] | None = Non
     return np.asarray(value, NUMPY_DTYPES[node.dtype])
 
 
-def _run(graph: Graph, given: Mapping[Node, Array], sizes: Mapping[str, int] | None) -> dict[Node, Any]:
+def _run(
+    graph: Graph, given: Mapping[Node, Array], sizes: Mapping[str, int] | None, applier: Applier = apply
+) -> dict[Node, Any]:
     values = dict(given)
     for node in graph.nodes[len(graph.inputs) :]:
         try:
             args = [values[arg] for arg in node.args]
         except KeyError as missing:
             raise InvalidIR(f"the input {missing} has no value") from None
-        values[node] = apply(node, args, sizes)
+        values[node] = applier(node, args, sizes)
     return values
 
 

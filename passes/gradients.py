@@ -1,4 +1,4 @@
-"""Reverse-mode differentiation. Each op states its own derivative; only the scan's is here."""
+"""Reverse-mode differentiation. Each op states its own derivative; the scan's is here, and the solves' in `sensitivities`."""
 
 from __future__ import annotations
 
@@ -64,10 +64,14 @@ def pullback(seeds: Sequence[tuple[Node, Node]], sources: Sequence[Node]) -> lis
             shares: Node | Sequence[Node | None]
             if node in scan_cotangents:
                 shares = _scan_derivative(node, scan_cotangents[node], [arg in active for arg in node.args])
-            elif node in cotangents and node.op is ops.get:
+            elif node in cotangents and node.op is ops.get and node.args[0].op is ops.scan:
                 parts, index = scan_cotangents.setdefault(node.args[0], {}), node.attrs["index"]
                 parts[index] = parts[index] + cotangents[node] if index in parts else cotangents[node]
                 continue
+            elif node in cotangents and node.op in ops.SOLVES:
+                from mxjit.passes import sensitivities  # which differentiates the body
+
+                shares = sensitivities.cotangents(node, cotangents[node], [arg in active for arg in node.args])
             elif node in cotangents:
                 shares = node.op.derivative(cotangents[node], node, *node.args, **node.attrs)
             else:

@@ -19,7 +19,7 @@ def rewrite_loops(graph: Graph, change: Callable[[ops.Loop], Sequence[Node]]) ->
     def visit(node: Node, args: Sequence[Node]) -> Node | None:
         if node.op is ops.scan:
             results[node] = change(ops.Loop.opened(node, args))
-        return results[node.args[0]][node.attrs["index"]] if node.op is ops.get else None
+        return results[node.args[0]][node.attrs["index"]] if node.op is ops.get and node.args[0] in results else None
 
     return graph.rewrite(visit) if has_loops(graph) else graph
 
@@ -56,6 +56,7 @@ def _hoisted(loop: ops.Loop) -> list[Node]:
 def _sunk(loop: ops.Loop) -> list[Node]:
     inner = set(loop.inner_nodes())
     recurrent = {*walk(carry.following for carry in loop.carries), *(carry.current for carry in loop.carries)}
+    recurrent |= {*walk(node for node in inner if node.op is ops.solve_back)}  # it takes no further axis
     # An inner scan gives a tuple, which cannot be kept: its parts stay with it.
     recurrent |= {node for node in inner if node.op is ops.get and node.args[0] in recurrent}
     reached = [*loop.kept, *(arg for node in walk(loop.kept, stop=recurrent) for arg in node.args)]

@@ -295,9 +295,10 @@ class _Driver:
 
     def _rebuilt(self, node: Node) -> Node:
         args = [self.settled[arg] for arg in node.args]
-        if node.op is ops.scan:
-            # The rules must see that an operand has been folded to a number.
-            body = self.rules(ops.body_with(node, args, lambda arg: arg.op is ops.const), self.fired, in_loop=True)
+        if body := node.attrs.get("body"):
+            if node.op is ops.scan:  # the rules must see that an operand has been folded to a number
+                body = ops.body_with(node, args, lambda arg: arg.op is ops.const)
+            body = self.rules(body, self.fired, in_loop=True)
             if body is not node.attrs["body"]:
                 return node.rebuilt(args, body=body)
         return node.rebuilt(args)

@@ -10,7 +10,7 @@ as one, so that an array of parameters costs no more than as many single ones, a
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -76,18 +76,22 @@ class Tangent:
         return Tangent(a.source, a.shape, a.values + b.values, a.ties, a.has_gaps or b.has_gaps)
 
 
-def jacobian(result: Node, sources: Sequence[Node]) -> list[Tangent]:
-    """The result's derivative by each source. Loops must have been unrolled."""
+def jacobian(result: Node, sources: Sequence[Node], *, has_gaps: bool = False) -> list[Tangent]:
+    """The result's derivative by each source. Loops must have been unrolled.
+
+    With `has_gaps`, any slope of zero stays zero past an infinite one.
+    """
     tangents: dict[Node, dict[Node, Tangent]] = {}
     for source in sources:
         diagonal = {axis: axis for axis, size in enumerate(source.shape) if size != 1}
-        tangents[source] = {source: Tangent(source, source.shape, ops.number(1, source.dtype), diagonal)}
+        tangents[source] = {source: Tangent(source, source.shape, ops.number(1, source.dtype), diagonal, has_gaps)}
     for node in walk([result], stop=set(sources)):
         tangents[node] = {}
-        for source in dict.fromkeys(source for arg in node.args for source in tangents[arg]):
-            with at(node.span):
-                parts = _pushed(node, source, [tangents[arg].get(source) for arg in node.args])
-                if parts:
+        with at(node.span):
+            active = [position for position, arg in enumerate(node.args) if tangents[arg]]
+            push = _through_solve(node, active) if active and node.op in ops.SOLVES else _pushed
+            for source in dict.fromkeys(source for arg in node.args for source in tangents[arg]):
+                if parts := push(node, source, [tangents[arg].get(source) for arg in node.args]):
                     tangents[node][source] = functools.reduce(Tangent.__add__, parts)
     zero = ops.number(0, result.dtype)
     return [tangents[result].get(source) or Tangent(source, result.shape, zero) for source in sources]
@@ -103,6 +107,25 @@ def _pushed(node: Node, source: Node, operands: Sequence[Tangent | None]) -> lis
         return [Tangent(source, node.shape, ops.concat(*parts, axis=source.rank + node.attrs["axis"]), has_gaps=True)]
     rule = _elementwise if node.op.elementwise else _along_axes
     return [part for position, own in enumerate(operands) if own and (part := rule(node, position, own))]
+
+
+def _through_solve(node: Node, active: Sequence[int]) -> Callable[..., list[Tangent]]:
+    """One solve gives the Jacobians for all sources. A tangent then goes through its product with the operand."""
+    from mxjit.passes.sensitivities import jacobians  # which differentiates the body
+
+    slopes, lead = jacobians(node, active), node.args[0].rank
+
+    def push(node: Node, source: Node, operands: Sequence[Tangent | None]) -> list[Tangent]:
+        parts = []
+        for position, slope in slopes.items():
+            change, part = ops.local(node.args[position].type), operands[position]
+            product = ops.reshaped(change, change.shape + (1,) * (node.rank - lead)) * slope
+            for step in walk([ops.total(product, range(lead, change.rank))], stop={change, slope}):
+                part = part and (_elementwise if step.op.elementwise else _along_axes)(step, 0, part)
+            parts += [part] if part else []
+        return parts
+
+    return push
 
 
 def _reverse_rule(node: Node, position: int, cotangent: Node) -> Node | None:

@@ -9,7 +9,7 @@ from typing import Final
 import torch
 from torch import fx
 
-from mxjit.backends.fx import idioms, loops, norms, products
+from mxjit.backends.fx import idioms, loops, norms, products, solves
 from mxjit.backends.fx.library import LIBRARY
 from mxjit.backends.fx.plain import PLAIN, by_name
 from mxjit.backends.fx.recurrent import gru, lstm
@@ -96,4 +96,5 @@ IN_CONTEXT: Final[dict[Op, Sequence[Emitter]]] = {
     ops.concat: (idioms.stack,),
     ops.contract: (products.contract,),
     ops.scan: (lstm, gru, _scan),
+    **dict.fromkeys(ops.SOLVES, (solves.solve,)),
 }

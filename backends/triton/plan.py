@@ -18,6 +18,7 @@ from mxjit.ir.node import Node
 from mxjit.ir.types import FLOATS, DType, N, Type, concrete
 from mxjit.passes.decompose import decompose
 from mxjit.passes.pipeline import Pipeline
+from mxjit.passes.solves.building import has_solves
 from mxjit.passes.tables import written_in_place
 
 WARP = 32
@@ -43,6 +44,8 @@ class KernelPlan:
 def plan_step(step: Graph, batch_size: int) -> KernelPlan:
     """Raises BackendError, with the reason, for a step that a kernel cannot hold."""
     _check_step(step, batch_size)
+    if has_solves(step):
+        raise BackendError("a Triton kernel cannot solve differential or implicit equations")
     if written_in_place(step):
         raise BackendError("a Triton kernel holds no table so large that only some rows of it are updated")
     step = _prepared(step)

@@ -23,8 +23,8 @@ def placed(values: Any, like: Any) -> Any:
 
 def chosen(mask: Any, yes: Any, no: Any) -> Any:
     """`where`, by a NumPy mask along the first axis."""
-    if mask.all():
-        return yes
+    if mask.all() or not mask.any():
+        return yes if mask.all() else no
     return library_of(yes).where(placed(mask.reshape(-1, *[1] * (yes.ndim - 1)), yes), yes, no)
 
 

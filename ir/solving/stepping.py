@@ -63,6 +63,9 @@ NEWTON_TOLERANCE = 0.1
 NUDGE = 1e-7
 # A switch is crossed by this share of a step.
 BRIEF = 1e-10
+# A switch within this share of the time since the origin of the one before cuts the step, so that chatter soon fails.
+ON_THE_SPOT = 1e-9
+CHATTER_CUT = 0.01
 
 
 class Accuracy(NamedTuple):
@@ -118,7 +121,7 @@ class Stepper:
     ) -> None:
         self.system, self.accuracy, self.library = system, accuracy, library_of(state)
         self.origin, self.direction, self.span = origin, direction, span
-        self.elapsed, self.step = np.zeros(len(span)), FIRST_STEP * span
+        self.elapsed, self.switched_at, self.step = np.zeros(len(span)), np.zeros(len(span)), FIRST_STEP * span
         self.attempts, self.culprit, self.evidence = np.zeros((3, len(span)), np.int64)
         self.is_stiff, self.has_failed = np.zeros((2, len(span)), bool)
         self.state, self.peak = state, np.abs(on_host(state)).max(2)
@@ -258,6 +261,9 @@ class Stepper:
     def _switch(self, switches: Any) -> None:
         restarted = self.system["restart"](self._time(self.elapsed), self.state, self.modes)
         self.state, self.slack = chosen(switches, restarted, self.state), np.where(switches, 1, self.slack)
+        repeats = switches & (self.elapsed - self.switched_at < ON_THE_SPOT * self.elapsed)
+        self.step = np.where(repeats, CHATTER_CUT * self.step, self.step)
+        self.switched_at = np.where(switches, self.elapsed, self.switched_at)
         modes, slope, guards = self._resumed()
         self.modes, self.slope = chosen(switches, modes, self.modes), chosen(switches, slope, self.slope)
         self.guards = chosen(switches, guards, self.guards)

@@ -26,6 +26,7 @@ from mxjit.module.inductor_rung import InductorRung, eager_seconds
 from mxjit.module.mode import Mode, exercise, unsaved
 from mxjit.module.native_rung import LengthRung, NativeRung
 from mxjit.passes.patterns import library, with_library_ops
+from mxjit.passes.solves.building import has_solves
 
 # A backward pass takes about twice as long as its forward pass.
 WITH_BACKWARD = 3
@@ -80,6 +81,8 @@ class Tiers:
         self._by_lengths: dict[Hashable, tuple[NativeRung, dict[object, Code]]] = {}
         # Trials and second derivatives call code again, which a user's function might notice.
         self._obstacle = "the formula calls a function of yours" if functions_of(graph) else None
+        # No tier sees into a solve, which is nearly all the work.
+        self._has_solves = has_solves(graph)
         self._codes: dict[object, Code] = {}
         # The native code that calls have settled on, by `kernel_key`. It needs no guard, and declines what is unsuited.
         self.kernels: dict[object, Code] = {}
@@ -111,7 +114,8 @@ class Tiers:
 
     def _rungs(self, rows: int) -> list[Rung]:
         if self._backend == "auto":
-            if self._obstacle or (self._placement[1].type == "cpu" and self._is_bound_by_products(rows)):
+            is_bound = self._has_solves or (self._placement[1].type == "cpu" and self._is_bound_by_products(rows))
+            if self._obstacle or is_bound:
                 return []
             return [rung for rung in (self._native, self._inductor) if rung.may_pay(rows)]
         if not (obstacle := self._obstacle or (self._backend == "native" and self._native.obstacle)):

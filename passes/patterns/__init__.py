@@ -40,7 +40,8 @@ def with_library_ops(graph: Graph, wanted: Container[Op] = library.OPS) -> Graph
 
 def with_matches(graph: Graph, matchers: Mapping[Op, Sequence[Matcher]]) -> Graph:
     """The graph with what the first matcher to fit makes of each node. A matcher sees the new operands."""
-    graph = graph.map_bodies(lambda body: with_matches(body, matchers))
+    # The body of a solve has yet to be batched, and is matched after that.
+    graph = graph.map_bodies(lambda body: with_matches(body, matchers), of=ops.scan)
     outputs = set(graph.outputs.values())
     shared: set[Node] = set()
 

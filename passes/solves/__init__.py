@@ -1,7 +1,6 @@
-"""Initial-value problems and implicit equations.
+"""Initial-value problems and implicit equations. Their derivatives are in `passes/sensitivities.py`.
 
 building     equations in stand-ins -> the ops `solve` and `root`
 switches     a right side that switches -> modes and guards
-derivatives  their Jacobians and cotangents
 failures     which state failed, and when
 """

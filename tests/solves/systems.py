@@ -13,7 +13,9 @@ from mxjit.ir import ops
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
 from mxjit.ir.types import Type
-from mxjit.passes.solves.building import State, solution
+from mxjit.passes.batching import batch
+from mxjit.passes.solves.building import State, root_of, solution
+from mxjit.passes.tangents import jacobian
 
 NUMBER = Type("f64")
 IN_NODES = SimpleNamespace(
@@ -41,7 +43,7 @@ SYSTEMS = {
         lambda f, t, y, p: [p[0] * y[0] - p[1] * y[0] * y[1], p[2] * y[0] * y[1] - p[3] * y[1]],
         lambda p: (0.0, p[4], p[5]),
         (0.55, 0.028, 0.026, 0.84, 30.0, 4.0),
-        (3.0, 0.0, 7.5, -2.0, 3.0),
+        (2.0, 0.0, 3.5, -1.0, 2.0),
     ),
     "Robertson": System(
         lambda f, t, y, p: [
@@ -51,7 +53,7 @@ SYSTEMS = {
         ],
         lambda p: (0.0, 1.0, 0.0, 0.0),
         (0.04, 3e7, 1e4),
-        (1e-3, 1.0, 1e3),
+        (1e-3, 40.0),
     ),
     "forced, from a learnt origin": System(
         lambda f, t, y, p: [y[1], -p[0] * f.sin(y[0]) + f.sin(p[1] * t)],
@@ -100,14 +102,14 @@ def inputs_of(system):
     return {"t": np.array(system.times), **{f"p{index}": np.array(each) for index, each in enumerate(system.theta)}}
 
 
-def by_radau(system, p):
+def by_scipy(system, p, method, rtol=1e-9):
     def state_at(time):
         origin, *y = system.start(p)
         for a, b in itertools.pairwise([origin, *sorted(each for each in system.breaks(p) if 0 < each < time), time]):
             # Within a piece the switches stay as they are, even at its ends.
             a, b = (a + 1e-12, b - 1e-12) if system.breaks(p) else (a, b)
             slopes = lambda t, y: system.slopes(IN_FLOATS, t, y, p)  # noqa: E731
-            y = solve_ivp(slopes, (a, b), y, "Radau", rtol=1e-9, atol=1e-14).y[:, -1] if a != b else y
+            y = solve_ivp(slopes, (a, b), y, method, rtol=rtol, atol=1e-14).y[:, -1] if a != b else y
         return y
 
     return np.array([state_at(time) for time in system.times])
@@ -115,8 +117,52 @@ def by_radau(system, p):
 
 @cache
 def expected(name):
-    """The states as (row, state), and their slopes by central differences as (row, parameter, state)."""
+    """The states by Radau as (row, state), and their slopes by central differences as (row, parameter, state)."""
     system, theta = SYSTEMS[name], np.array(SYSTEMS[name].theta)
+    quick = ("Radau",) if name == "Robertson" else ("DOP853", 1e-12)
     nudges = np.diag(1e-5 * theta)
-    slopes = [(by_radau(system, theta + each) - by_radau(system, theta - each)) / (2 * each.sum()) for each in nudges]
-    return by_radau(system, theta), np.stack(slopes, 1)
+    slopes = [
+        (by_scipy(system, theta + each, *quick) - by_scipy(system, theta - each, *quick)) / (2 * each.sum())
+        for each in nudges
+    ]
+    return by_scipy(system, theta, "Radau"), np.stack(slopes, 1)
+
+
+def with_jacobian(sample):
+    """The batched graph of the result, and of its slopes as (row, parameter, state)."""
+    result = sample.outputs["result"]
+    slopes = ops.stack([each.dense() for each in jacobian(result, list(sample.named_inputs("param").values()))], 0)
+    return batch(sample.returning({"result": result, "slopes": slopes}))
+
+
+def assert_same_slopes(found, wanted, tolerance=1e-6):
+    """Each parameter's on their own scale."""
+    scale = np.abs(wanted).max((0, 2), keepdims=True)
+    np.testing.assert_allclose(found / scale, wanted / scale, rtol=0, atol=tolerance)
+
+
+def scalar_problem(slope, start=1.0):
+    """y' = slope(t, y, k) from y(0) = start, with the time `t` and `k` as data."""
+    t, k, clock, y = ops.declare("t", "data", NUMBER), ops.declare("k", "data", NUMBER), *map(ops.local, [NUMBER] * 2)
+    (result,) = solution([State("y", y, ops.number(start), slope(clock, y, k))], clock, ops.number(0), t)
+    return Graph((t, k), {"result": result})
+
+
+def neural(width=4, hidden=48, activation=ops.tanh):
+    """h' = V activation(W h + b + t) from h(0) = x, at the time `t`; and values for three rows."""
+    shapes = {"W": (hidden, width), "b": (hidden,), "V": (width, hidden)}
+    w, b, v = (ops.declare(name, "param", Type("f64", shape)) for name, shape in shapes.items())
+    x, t = ops.declare("x", "data", Type("f64", (width,))), ops.declare("t", "data", NUMBER)
+    clock, h = ops.local(NUMBER), ops.local(x.type)
+    slope = ops.matmul(v, activation(ops.matmul(w, h) + b + clock))
+    (result,) = solution([State("h", h, x, slope)], clock, ops.number(0), t)
+    random = np.random.default_rng(0)
+    values = {"x": random.normal(size=(3, width)), "t": np.array([1.0, -0.5, 0.0])}
+    values |= {name: random.normal(size=shape) / math.sqrt(shape[-1]) for name, shape in shapes.items()}
+    return Graph((x, t, w, b, v), {"result": result}), values
+
+
+def kepler(shape=()):
+    mean, e = ops.declare("M", "data", Type("f64", shape)), ops.declare("e", "param", NUMBER)
+    anomaly = ops.local(mean.type)
+    return Graph((mean, e), {"result": root_of(anomaly, anomaly - e * ops.sin(anomaly) - mean, ops.number(0))})

@@ -50,6 +50,8 @@ def obstacle(graph: Graph) -> str | None:
     nodes, ends = [node for node, _ in runs(graph)], [*graph.inputs, *graph.outputs.values()]
     if any(node.op is ops.call for node in nodes):
         return "a kernel cannot call the user's own function"
+    if any(node.op in ops.SOLVES for node in nodes):
+        return "a solve runs in a kernel of its own, and takes nearly all the time"
     if not all(is_fixed([dim for dim in node.shape if dim != N]) for node in nodes):
         return "a kernel needs a number for each length"
     if not any(N in node.shape for node in graph.inputs) or any(N in node.shape[1:] for node in ends):

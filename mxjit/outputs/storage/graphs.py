@@ -76,13 +76,14 @@ def _nodes(graph: Graph, place: Place, depth: int = 0) -> Iterator[Node]:
     place.require(not depth or graph.named_inputs("local") == graph.named_inputs(), "IR whose loops take local inputs")
     for node in graph.nodes:
         yield node
-        if node.op is ops.scan:
+        if "body" in node.attrs:
             yield from _nodes(node.attrs["body"], place, depth + 1)
 
 
 def _check_node(node: Node, place: Place, lengths: set[str]) -> None:
     if node.op is ops.call:
         raise Invalid(f"{node.attrs.get('function')!s:.60} is a function of your own, which only a module can hold")
+    place.require(node.op is not ops.solve_back, "IR without derivatives")
     is_core = "." not in node.op.name and (node.dtype in ("f64", "i64", "bool") or node.op is ops.scan)
     place.require(is_core, "typed IR in f64")
     for each in node.type.parts or [node.type]:

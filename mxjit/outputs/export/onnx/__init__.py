@@ -14,6 +14,7 @@ from onnx import helper
 
 from mxjit.ir import ops, reserved
 from mxjit.ir.cost import runs
+from mxjit.ir.errors import OptionError
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import NUMPY_DTYPES, Array, DType, N, Shape
 from mxjit.model.fitted import FittedModel
@@ -24,6 +25,7 @@ from mxjit.passes.analysis.lookups import index_limits
 from mxjit.passes.batching import vectorize
 from mxjit.passes.graphs import forward_graph
 from mxjit.passes.modes import in_mode
+from mxjit.passes.solves.building import has_solves
 
 OPSET, IR_VERSION = 18, 8
 # A feature whose mean is more deviations than this from zero would lose its digits in float32.
@@ -31,6 +33,10 @@ FARTHEST_IN_FLOAT32 = 100
 
 
 def onnx_model(exported: FittedModel | ExportedModel, path: Path | None) -> tuple[bytes, dict[Path, bytes]]:
+    if has_solves(exported.program.graph):
+        raise OptionError(
+            "ONNX cannot solve differential or implicit equations", help="export a .py script, or use save"
+        )
     return _of_module(exported, path) if isinstance(exported, ExportedModel) else _of_fit(exported, path)
 
 

@@ -30,6 +30,7 @@ from mxjit.passes.objective import linked
 MODULES = (
     *("script/settings", "script/declared", "script/predicting", "script/scoring", "script/training", "schedules"),
     *("script/saving", "script/commands", "script/tensors", "script/stand_ins"),
+    *("solving/arrays", "solving/jobs", "solving/stepping", "solving/roots", "script/solving"),
     *("indices", "cells", "labels", "numbers", "dates", "frames", "sequences", "splits"),
     *("conventions", "lines", "rows", "separators", "header", "footer", "layout", "delimited"),
     *("archives", "writer", "script/tables"),

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 
 class Source(NamedTuple):
-    """A module's docstring, and its definitions and imports by the names that they bind."""
+    """The first line of a module's docstring, and its definitions and imports by the names that they bind."""
 
     about: str
     # Each with the comment above it.
@@ -26,9 +26,13 @@ class Source(NamedTuple):
 @cache
 def source_of(module: str) -> Source:
     """`module` is a path in the package, such as `script/training`. It is read and not imported, so needs no torch."""
-    text = files("mxjit.portable").joinpath(f"{module}.py").read_text("utf-8")
+    text = (
+        files("mxjit.ir" if module.startswith("solving/") else "mxjit.portable")
+        .joinpath(f"{module}.py")
+        .read_text("utf-8")
+    )
     tree, lines = ast.parse(text), text.splitlines()
-    source, previous_end = Source(ast.get_docstring(tree) or "", {}, {}), 0
+    source, previous_end = Source((ast.get_docstring(tree) or "").partition("\n")[0], {}, {}), 0
     for node in tree.body:
         match node:
             case ast.Import() | ast.ImportFrom() if not (origin := getattr(node, "module", "")).startswith("mxjit"):

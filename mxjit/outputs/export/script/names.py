@@ -13,7 +13,7 @@ WIDTH = 120
 # What the code of a model refers to, and what an nn.Module has already.
 GLOBALS = frozenset(
     """self torch nn F math len range reversed float ValueError
-    gamma inverse look_up add_up unfold fold among_top rotated""".split()  # noqa: SIM905
+    gamma inverse look_up add_up unfold fold among_top rotated solve_ode find_root Accuracy""".split()  # noqa: SIM905
 )
 MODULE_ATTRIBUTES = frozenset(
     """T_destination add_module apply bfloat16 buffers call_super_init children compile cpu cuda double dump_patches

@@ -9,10 +9,15 @@ from mxjit.ir import ops
 from mxjit.ir.graph import Graph, walk
 from mxjit.ir.naming import Names, parts_of, short_name
 from mxjit.ir.node import Node
+from mxjit.ir.solving.bodies import over_problems
+from mxjit.ir.types import N
 from mxjit.outputs.export.products import matrix_product
 from mxjit.outputs.export.script import idioms
 from mxjit.outputs.export.script.expressions import ATOM, TRAINING, Expressions, Frame, is_number
+from mxjit.outputs.export.script.names import GLOBALS, literal
 from mxjit.passes.patterns import library
+from mxjit.passes.pipeline import Pipeline
+from mxjit.passes.sensitivities import for_autograd
 
 LONGEST = 80
 # A bias or a gain stays on the line of what it applies to, up to this length.
@@ -74,6 +79,8 @@ class _Block:
         for node in self.graph.nodes[len(self.graph.inputs) :]:
             if node.op is ops.scan:
                 self._loop(node)
+            elif node.op in ops.SOLVES:
+                self._solve(node)
             elif node not in self.variables and not _is_filler(node):
                 self._shorten(node)
                 if node in carries and self._is_last_use(carries[node], node):
@@ -135,6 +142,31 @@ class _Block:
         """The parameter that this node adds or multiplies by."""
         name = self.variables.get(node.args[1], "").partition("[")[0] if node.op in (ops.add, ops.mul) else ""
         return name if name.startswith("self.") else None
+
+    def _solve(self, node: Node) -> None:
+        """A function for each output of the body, and the solver's call."""
+        first, *operands = map(self.variable, node.args)
+        body, varies = node.attrs["body"], ops.varying(node.args[0], node.args[1:])
+        moving = ["time", "state", "modes"] if node.op is ops.solve else ["unknown"]
+        given = (each.removeprefix("self.").partition(".")[0] for each in operands)
+        arguments = [*moving, *(each if each.isidentifier() else "given" for each in given)]
+        body = Pipeline().clean(for_autograd(body)) if node.op is ops.solve else body
+        many, functions = over_problems(body, (*[True] * len(moving), *varies)), {}
+        for output, value in many.outputs.items():
+            names = Names(GLOBALS)
+            inputs = dict(zip(many.named_inputs(), map(names.fresh, arguments), strict=True))
+            frame = Frame(moving[0], {N: f"len({moving[0]})"}, {})
+            lines = function_body(idioms.with_idioms(many.returning({output: value})), inputs, frame, names)
+            functions[output] = self.names.fresh(output)
+            self.lines += [f"def {functions[output]}({', '.join(inputs.values())}):", *(f"    {x}" for x in lines)]
+        listed = f"{first}, [{', '.join(operands)}], {literal(varies)}"
+        if node.op is ops.solve:
+            system = ", ".join(f"{literal(output)}: {name}" for output, name in functions.items())
+            call = f"solve_ode({{{system}}}, {listed}, Accuracy{literal(tuple(ops.accuracy_of(node.attrs, 8)))})"
+        else:
+            call = f"find_root({functions['residual']}, {listed})"
+        self.variables[node] = self.names.fresh(self._given_name(node) or "solution")
+        self.lines.append(f"{self.variables[node]} = {call}")
 
     def _loop(self, scan: Node) -> None:
         body, count = scan.attrs["body"], scan.attrs["carries"]
