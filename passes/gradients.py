@@ -1,4 +1,4 @@
-"""Reverse-mode differentiation. Each op states its own derivative; the scan's is here, and the solves' in `sensitivities`."""
+"""Reverse-mode differentiation. Each op states its own derivative, but for the scan and the solves."""
 
 from __future__ import annotations
 
