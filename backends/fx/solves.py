@@ -110,7 +110,8 @@ class _Call:
             raise BackendError("a solve with this many parameters has no second derivative by its times")
         operands = [each.detach().requires_grad_(own) for each, own in zip(saved, needed, strict=False)]
         with torch.enable_grad():
-            product = sum((a * b).sum() for a, b in zip(self.results(operands), cotangents, strict=True))
+            pairs = zip(self.results(operands), cotangents, strict=True)
+            product = torch.stack([(result * cotangent).sum() for result, cotangent in pairs]).sum()
         wanted = [each for each in operands if each.requires_grad]
         return torch.autograd.grad(product, wanted, materialize_grads=True)
 

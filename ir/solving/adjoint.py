@@ -27,28 +27,29 @@ def pulled_back(
     library, accuracy = library_of(cotangent), accuracy._replace(may_be_implicit=False)
     direction, span = np.where(time < origin, -1.0, 1.0), np.abs(time - origin)
     there = Stepper(system, system["start"](None, None, None), origin, direction, span, accuracy)
-    trail = []
+    trail = [(span, there.state)]
     while there.is_short_of(span).any():
-        trail.append((there.elapsed, there.state))
         there.advance(span)
+        trail.append((span - there.elapsed, there.state))
+    goals, states = np.stack([goal for goal, _ in trail]), library.stack([state for _, state in trail])
 
     def slopes(time: Any, pair: Any, modes: None) -> Any:
         return system["back"](time, pair[:, :1], pair[:, 1:])
 
-    back = Stepper(
-        {"slope": slopes}, library.concatenate([there.state, cotangent], 1), time, -direction, span, accuracy
-    )
+    pair, jobs = library.concatenate([there.state, cotangent], 1), np.arange(len(span))
+    back = Stepper({"slope": slopes}, pair, time, -direction, span, accuracy)
     back.step, back.has_failed = there.step, there.elapsed != span
     totals = list(shares(placed(time, cotangent), there.state, 0 * cotangent))
-    for elapsed, state in reversed(trail):
-        while back.is_short_of(span - elapsed).any():
-            length, stages = back.advance(span - elapsed)
-            for weight, (moment, pair) in zip(EXPLICIT[6], stages, strict=False):
-                if weight and length.any():
-                    # A rejected stage may hold NaN, which a weight of zero would not keep out of a sum over the jobs.
-                    pair = chosen(length != 0, pair, back.state)
-                    parts = shares(moment, pair[:, :1], placed(-weight * length[:, None, None], pair) * pair[:, 1:])
-                    totals = [total + part for total, part in zip(totals, parts, strict=True)]
-        back.state = library.concatenate([state, back.state[:, 1:]], 1)
+    while back.is_short_of(span).any():
+        nearest = np.maximum((goals > back.elapsed).sum(0) - 1, 0)
+        length, stages = back.advance(goal := goals[nearest, jobs])
+        for weight, (moment, pair) in zip(EXPLICIT[6], stages, strict=False):
+            if weight and length.any():
+                # A rejected stage may hold NaN, which a weight of zero would not keep out of a sum over the jobs.
+                pair = chosen(length != 0, pair, back.state)
+                parts = shares(moment, pair[:, :1], placed(-weight * length[:, None, None], pair) * pair[:, 1:])
+                totals = [total + part for total, part in zip(totals, parts, strict=True)]
+        set_right = library.concatenate([states[nearest, jobs], back.state[:, 1:]], 1)
+        back.state = chosen(back.elapsed == goal, set_right, back.state)
     found = [back.state[:, 1:], *totals]
     return found if (back.elapsed == span).all() else [each * np.nan for each in found]

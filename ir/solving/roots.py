@@ -43,8 +43,8 @@ def bracketed_roots(function: Callable[[Any], Any], guess: Any) -> Any:
 def refined_roots(function: Callable[[Any], Any], a: Any, at_a: Any, b: Any, at_b: Any) -> Any:
     """Chandrupatla's method: inverse quadratic interpolation where that is safe, and else bisection."""
     ends = np.abs([at_a, at_b])
-    small, share, root = VANISHED * np.where(ends < np.inf, ends, 0).max(0), 0.5, np.full_like(a, np.nan)
-    is_open = ~np.isnan(a)
+    small = VANISHED * np.where(ends < np.inf, ends, 0).max(0)
+    share, root, is_open = np.full_like(a, 0.5), np.full_like(a, np.nan), ~np.isnan(a)
     for _ in range(REFINEMENTS):
         new = a + share * (b - a)
         at_new = function(new)

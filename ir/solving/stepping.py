@@ -50,6 +50,8 @@ MOST_SHRINKAGE = 0.2
 # Without `atol`, an error does not count if it is within `rtol` of this share of the largest value so far, or is noise.
 NEGLIGIBLE = 1e-7
 NOISE = 1e-15
+# Nor does a sensitivity count as smaller than this share of its own largest value, as when it passes through zero.
+SMALL_SENSITIVITY = 0.3
 # A step that is right to this share tells how large the values get, even if it is rejected.
 ROUGHLY = 0.05
 # A step is held back by stability if it spans this many time constants. So many such steps change the method, unless
@@ -124,7 +126,8 @@ class Stepper:
         self.elapsed, self.switched_at, self.step = np.zeros(len(span)), np.zeros(len(span)), FIRST_STEP * span
         self.attempts, self.culprit, self.evidence = np.zeros((3, len(span)), np.int64)
         self.is_stiff, self.has_failed = np.zeros((2, len(span)), bool)
-        self.state, self.peak = state, np.abs(on_host(state)).max(2)
+        self.state, self.peak = state, np.abs(on_host(state))
+        self.least = self._least_tolerance()
         self.modes, self.slope, self.guards = self._resumed()
         # On the way to a switch: the length of the next step, the guards that were seen to fail, and a factor on BRIEF.
         self.aim, self.watched, self.slack = np.full(len(span), np.inf), False, np.ones(len(span))
@@ -146,7 +149,8 @@ class Stepper:
         if "guards" in self.system:
             trial, crosses, is_taken, step = self._watch(trial, length, after, error, is_taken, step)
         tells_size = is_live & ~crosses & (is_taken | (error * self.accuracy.rtol < ROUGHLY))
-        self.peak = np.where(tells_size[:, None], np.maximum(self.peak, np.abs(on_host(trial)).max(2)), self.peak)
+        self.peak = chosen(tells_size, np.maximum(self.peak, np.abs(on_host(trial))), self.peak)
+        self.least = self._least_tolerance()
         self.state, self.slope = chosen(is_taken, trial, self.state), chosen(is_taken, slope, self.slope)
         self.elapsed = np.where(is_taken, after, self.elapsed)
         self.step = np.where(is_live, np.minimum(step, self.accuracy.longest * self.span), self.step)
@@ -173,10 +177,13 @@ class Stepper:
         slope = self.system["slope"](time, self.state, modes)
         return modes, self.library.where(self.library.isfinite(slope), slope, 0.0), guards
 
+    def _least_tolerance(self) -> Any:
+        rtol, largest = self.accuracy.rtol, self.peak.max(2, keepdims=True)
+        floor = self.accuracy.atol or max(NEGLIGIBLE * rtol, NOISE) * np.maximum(largest, largest[:, :1]) + 1e-300
+        return floor + SMALL_SENSITIVITY * rtol * self.peak * (np.arange(self.peak.shape[1]) > 0)[:, None]
+
     def _tolerance(self, trial: Any) -> Any:
-        rtol, size = self.accuracy.rtol, np.maximum(np.abs(on_host(self.state)), np.abs(on_host(trial)))
-        peak = np.maximum(self.peak, self.peak[:, :1])[..., None]
-        return rtol * size + (self.accuracy.atol or max(NEGLIGIBLE * rtol, NOISE) * peak + 1e-300)
+        return self.accuracy.rtol * np.maximum(np.abs(on_host(self.state)), np.abs(on_host(trial))) + self.least
 
     def _attempt(self, step: Any, is_stiff: Any) -> tuple[list[tuple[Any, Any]], Any, Any, Any]:
         """The stages, the last slope, the error as a multiple of the tolerance, and whether the other method suits."""
@@ -216,7 +223,7 @@ class Stepper:
             return on_host(self.system["slope"](time, placed(state, self.state), self.modes))[:, 0]
 
         state, rows = on_host(self.state), []
-        sizes, here = np.abs(state[:, 0]) + NEGLIGIBLE * self.peak[:, :1], slope_at(state)
+        sizes, here = np.abs(state[:, 0]) + NEGLIGIBLE * self.peak[:, 0].max(1, keepdims=True), slope_at(state)
         for entry, nudge in enumerate(NUDGE * np.where(sizes > 0, sizes, 1).T):
             nudged = state.copy()
             nudged[:, 0, entry] += nudge

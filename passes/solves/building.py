@@ -115,7 +115,8 @@ def _closed(roots: Sequence[Node], moving: Sequence[Node]) -> tuple[list[Node], 
     given = dependents(nodes, (node for node in nodes if node.op is ops.input_))
     used = {*roots, *(arg for node in nodes if node in inner for arg in node.args)}
     known: set[Node] = set()
-    inputs, operands, inside = [], [], {}
+    inputs: list[Node] = []
+    operands, inside = [], {}
     for node in (node for node in nodes if node not in inner):
         if node not in given or (node.op.elementwise and known.issuperset(node.args)):
             known.add(node)

@@ -20,6 +20,7 @@ from mxjit.ir.text import parse_graph
 from mxjit.ir.types import Type
 from mxjit.passes.batching import batch
 from mxjit.passes.gradients import differentiate
+from mxjit.passes.loops import sink_from_loops
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.solves.building import State, root_of, solution, with_accuracy
 from mxjit.passes.solves.failures import in_numpy, unsolved
@@ -198,6 +199,17 @@ def test_gradients_of_a_neural_ode(hidden, is_adjoint):
         change = 1e-4 * random.normal(size=value.shape)
         above, below = (evaluate(rows, values | {name: value + side * change})["result"].sum() for side in (1, -1))
         np.testing.assert_allclose((found[f"grad.{name}"] * change).sum(), (above - below) / 2, 1e-4)
+
+
+def test_a_solve_within_a_loop():
+    sample, values = neural()
+    x, *others = sample.inputs
+    carry = ops.local(x.type)
+    (last,), _ = ops.Loop([ops.Carry(carry, x, ops.sin(sample.inline([carry, *others])[0]))], {}, [], 2).closed()
+    rows = with_accuracy(batch(sample.returning({"result": last})), rtol=1e-6)
+    found = evaluate(Pipeline().clean(sink_from_loops(differentiate(rows, "result"))), values)["grad.b"]
+    above, below = (evaluate(rows, values | {"b": values["b"] + side})["result"].sum() for side in (1e-3, -1e-3))
+    np.testing.assert_allclose(found.sum(), (above - below) / 2e-3, 1e-3)
 
 
 def test_the_adjoint_stays_right_where_the_way_back_is_unstable():

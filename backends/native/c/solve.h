@@ -21,7 +21,7 @@ typedef struct {
 /* What a thread keeps between its turns. It starts as zeros. */
 typedef struct {
     vec p[OPERANDS], y[SIZE], trial[SIZE], stage[SIZE], base[SIZE], slopes[7][SIZE], inverse[STATES][STATES];
-    vec peak[COPIES], least[COPIES], modes[MODES], guards[GUARDS + 1];
+    vec peak[SIZE], least[SIZE], largest, modes[MODES], guards[GUARDS + 1];
     vec origin, direction, span, goal, elapsed, switched_at, step, aim, slack, attempts, evidence;
     mask watched[GUARDS + 1], is_live, is_stiff, has_failed;
     number job[LANES], stop[LANES];
@@ -39,17 +39,22 @@ OUTLINE void update(mask where, vec *to, const vec *from, long size) {
     EACH(i, size) to[i] = pick(where, from[i], to[i]);
 }
 
-INLINE vec tolerance(const Call *call, const Lanes *s, long copy, vec before, vec after) {
-    return mul_add(splat(call->rtol), at_least(v_abs(after), v_abs(before)), s->least[copy]);
+INLINE vec tolerance(const Call *call, const Lanes *s, long i, vec trial) {
+    return mul_add(splat(call->rtol), at_least(v_abs(trial), v_abs(s->y[i])), s->least[i]);
 }
 
 static void note_sizes(const Call *call, Lanes *s, mask where, const vec *y) {
     real share = NEGLIGIBLE * call->rtol > NOISE ? NEGLIGIBLE * call->rtol : NOISE;
     EACH(copy, COPIES) {
-        vec peak = s->peak[copy];
-        EACH(i, STATES) peak = at_least(v_abs(y[copy * STATES + i]), peak);
-        s->peak[copy] = pick(where, peak, s->peak[copy]);
-        s->least[copy] = call->atol ? splat(call->atol) : share * at_least(s->peak[copy], s->peak[0]) + 1e-300;
+        vec *peak = s->peak + copy * STATES, largest = copy ? s->largest : splat(0);
+        EACH(i, STATES) {
+            peak[i] = pick(where, at_least(v_abs(y[copy * STATES + i]), peak[i]), peak[i]);
+            largest = at_least(peak[i], largest);
+        }
+        if (!copy) s->largest = largest;
+        vec least = call->atol ? splat(call->atol) : share * largest + 1e-300;
+        vec own = splat(copy ? SMALL_SENSITIVITY * call->rtol : 0);
+        EACH(i, STATES) s->least[copy * STATES + i] = mul_add(own, peak[i], least);
     }
 }
 
@@ -74,7 +79,7 @@ static vec invert(Lanes *s, vec t, vec gain) {
     first_slope_of(t, s->y, s->modes, s->p, here);
     EACH(i, STATES) nudged[i] = s->y[i];
     EACH(by, STATES) {
-        vec size = v_abs(s->y[by]) + NEGLIGIBLE * s->peak[0], nudge = NUDGE * pick(size > 0, size, splat(1));
+        vec size = v_abs(s->y[by]) + NEGLIGIBLE * s->largest, nudge = NUDGE * pick(size > 0, size, splat(1));
         nudged[by] += nudge;
         first_slope_of(t, nudged, s->modes, s->p, m[by]);
         nudged[by] = s->y[by], nudge = 1 / nudge;
@@ -114,7 +119,7 @@ OUTLINE mask newton(const Call *call, Lanes *s, long stage, vec t, vec *z, vec g
                 vec change = {0};
                 UNROLLED EACH(j, STATES) change = mul_add(residual[j], s->inverse[j][i], change);
                 own[i] = pick(is_moving, own[i] + change, own[i]);
-                moved |= v_abs(change) > NEWTON_TOLERANCE * tolerance(call, s, copy, s->y[first + i], own[i]);
+                moved |= v_abs(change) > NEWTON_TOLERANCE * tolerance(call, s, first + i, own[i]);
             }
         }
         if (!any(is_moving &= moved)) break;
@@ -147,8 +152,8 @@ static vec attempt(const Call *call, Lanes *s, vec step, mask *wants_other_metho
     }
     vec error = {0}, rise = {0}, run = {0};
     UNROLLED EACH(j, 7) weights[j] = step * (weight(is_stiff, 6, j) - weight(is_stiff, 7, j));
-    EACH(copy, COPIES) for (long i = copy * STATES; i < (copy + 1) * STATES; i++) {
-        vec scale = 1 / tolerance(call, s, copy, s->y[i], s->trial[i]), sum = {0};
+    EACH(i, SIZE) {
+        vec scale = 1 / tolerance(call, s, i, s->trial[i]), sum = {0};
         UNROLLED EACH(j, 7) sum = mul_add(weights[j], s->slopes[j][i], sum);
         error = v_max(error, s->base[i] = v_abs(sum) * scale);
         vec up = (s->slopes[6][i] - s->slopes[5][i]) * scale, along = (s->trial[i] - s->stage[i]) * scale;
@@ -259,7 +264,7 @@ static int refill(Call *call, Lanes *s) {
     if (!any(is_new)) return 0;
     vec *cleared[] = {&s->elapsed, &s->switched_at, &s->attempts, &s->evidence};
     EACH(i, 4) *cleared[i] = pick(is_new, splat(0), *cleared[i]);
-    EACH(copy, COPIES) s->peak[copy] = pick(is_new, splat(0), s->peak[copy]);
+    EACH(i, SIZE) s->peak[i] = pick(is_new, splat(0), s->peak[i]);
     EACH(i, GUARDS) s->watched[i] &= ~is_new;
     s->step = pick(is_new, FIRST_STEP * s->span, s->step), s->aim = pick(is_new, splat(INFINITE), s->aim);
     s->is_live |= is_new, s->is_stiff &= ~is_new, s->has_failed &= ~is_new;

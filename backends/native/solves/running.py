@@ -118,7 +118,7 @@ def _table(jobs: Jobs, operands: Sequence[Array], varies: Sequence[bool], inputs
 @lru_cache(maxsize=64)
 def _kernel_of(body: Graph, target: Target) -> _Kernel | None:
     compiler = find_compiler()
-    return compiler and _built(str(body), target, compiler)
+    return _built(str(body), target, compiler) if compiler else None
 
 
 @lru_cache(maxsize=64)

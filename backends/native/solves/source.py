@@ -22,8 +22,8 @@ from mxjit.passes.lookups import without_lookups
 # Beyond these, before and after the zeros are gone, building takes seconds and whole arrays run well enough.
 MOST_OPERATIONS = 100_000
 MOST_LINES = 6000
-_CONSTANTS = """DIAGONAL EPSILON FIRST_STEP SHORTEST_STEP MOST_GROWTH MOST_SHRINKAGE NEGLIGIBLE NOISE ROUGHLY STIFF_RATE
-STIFF_STEPS FEW_STEPS NEWTON_ITERATIONS NEWTON_TOLERANCE NUDGE BRIEF ON_THE_SPOT CHATTER_CUT"""
+_CONSTANTS = """DIAGONAL EPSILON FIRST_STEP SHORTEST_STEP MOST_GROWTH MOST_SHRINKAGE NEGLIGIBLE NOISE SMALL_SENSITIVITY ROUGHLY
+STIFF_RATE STIFF_STEPS FEW_STEPS NEWTON_ITERATIONS NEWTON_TOLERANCE NUDGE BRIEF ON_THE_SPOT CHATTER_CUT"""
 
 
 def source_of(body: Graph, target: Target) -> str | None:
@@ -63,7 +63,8 @@ def source_of(body: Graph, target: Target) -> str | None:
 
 
 def _function(name: str, results: Sequence[Node], places: Mapping[Node, str]) -> str:
-    names, lines = dict(places), []
+    names = dict(places)
+    lines: list[str] = []
     for node in walk(results, stop=places):
         if (value := ops.value_of(node)) is not None:
             names[node] = f"(vec)({literal(value)} != 0)" if node.dtype == "bool" else literal(value)
