@@ -48,6 +48,7 @@ SHORTEST_STEP = 1e-40
 MOST_GROWTH = 5.0
 MOST_SHRINKAGE = 0.2
 # Without `atol`, an error does not count if it is within `rtol` of this share of the largest value so far, or is noise.
+# That is the state's own largest value, or that of all states for one that starts at zero.
 NEGLIGIBLE = 1e-7
 NOISE = 1e-15
 # Nor does a sensitivity count as smaller than this share of its own largest value, as when it passes through zero.
@@ -127,6 +128,7 @@ class Stepper:
         self.attempts, self.culprit, self.evidence = np.zeros((3, len(span)), np.int64)
         self.is_stiff, self.has_failed = np.zeros((2, len(span)), bool)
         self.state, self.peak = state, np.abs(on_host(state))
+        self.has_own_scale = self.peak[:, 0] > 0
         self.least = self._least_tolerance()
         self.modes, self.slope, self.guards = self._resumed()
         # On the way to a switch: the length of the next step, the guards that were seen to fail, and a factor on BRIEF.
@@ -179,7 +181,9 @@ class Stepper:
 
     def _least_tolerance(self) -> Any:
         rtol, largest = self.accuracy.rtol, self.peak.max(2, keepdims=True)
-        floor = self.accuracy.atol or max(NEGLIGIBLE * rtol, NOISE) * np.maximum(largest, largest[:, :1]) + 1e-300
+        scale = np.maximum(largest, largest[:, :1]).repeat(self.peak.shape[2], 2)
+        scale[:, 0] = np.where(self.has_own_scale, self.peak[:, 0], scale[:, 0])
+        floor = self.accuracy.atol or max(NEGLIGIBLE * rtol, NOISE) * scale + 1e-300
         return floor + SMALL_SENSITIVITY * rtol * self.peak * (np.arange(self.peak.shape[1]) > 0)[:, None]
 
     def _tolerance(self, trial: Any) -> Any:

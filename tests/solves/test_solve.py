@@ -89,6 +89,14 @@ def test_the_tolerance_follows_the_size_of_the_state(unit):
     np.testing.assert_allclose(found["result"], unit * np.exp([-0.5, -9]), 1e-7)
 
 
+@BOTH
+def test_a_small_state_is_not_lost_beside_a_large_one(applier):
+    t, clock, cells, virus = ops.declare("t", "data", NUMBER), *map(ops.local, [NUMBER] * 3)
+    states = [State("T", cells, ops.number(4e8), -1e-3 * cells), State("V", virus, ops.number(1e-12), 3.0 * virus)]
+    graph = batch(Graph((t,), {"V": solution(states, clock, ops.number(0), t)[1]}))
+    np.testing.assert_allclose(evaluate(graph, {"t": [5.0]}, applier)["V"], 1e-12 * np.exp(15), 1e-6)
+
+
 def test_tolerances_can_be_chosen():
     graph, values = batch(scalar_problem(lambda t, y, k: -k * y)), {"t": [9.0], "k": [1.0]}
     graphs = with_accuracy(graph, rtol=1e-11), graph, with_accuracy(graph, atol=1e-4)

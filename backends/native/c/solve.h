@@ -23,7 +23,7 @@ typedef struct {
     vec p[OPERANDS], y[SIZE], trial[SIZE], stage[SIZE], base[SIZE], slopes[7][SIZE], inverse[STATES][STATES];
     vec peak[SIZE], least[SIZE], largest, modes[MODES], guards[GUARDS + 1];
     vec origin, direction, span, goal, elapsed, switched_at, step, aim, slack, attempts, evidence;
-    mask watched[GUARDS + 1], is_live, is_stiff, has_failed;
+    mask watched[GUARDS + 1], has_own_scale[STATES], is_live, is_stiff, has_failed;
     number job[LANES], stop[LANES];
 } Lanes;
 
@@ -56,6 +56,7 @@ static void note_sizes(const Call *call, Lanes *s, mask where, const vec *y) {
         vec own = splat(copy ? SMALL_SENSITIVITY * call->rtol : 0);
         EACH(i, STATES) s->least[copy * STATES + i] = mul_add(own, peak[i], least);
     }
+    if (!call->atol) EACH(i, STATES) s->least[i] = pick(s->has_own_scale[i], share * s->peak[i] + 1e-300, s->least[i]);
 }
 
 /* Find the modes, the guards and the slope, at a start or after a switch. */
@@ -270,6 +271,7 @@ static int refill(Call *call, Lanes *s) {
     s->is_live |= is_new, s->is_stiff &= ~is_new, s->has_failed &= ~is_new;
     start_of(s->origin, s->y, s->modes, s->p, s->stage);
     update(is_new, s->y, s->stage, SIZE);
+    EACH(i, STATES) s->has_own_scale[i] = (is_new & (s->y[i] != 0)) | (~is_new & s->has_own_scale[i]);
     note_sizes(call, s, is_new, s->y);
     resume(s, is_new);
     return 1;
