@@ -4,7 +4,8 @@
 
 The error is the worst among the states and their slopes by each parameter, each as a share of its own largest
 value. The reference is SciPy's Radau on sensitivity equations that JAX derives, for the first few starts. diffrax gets
-the method that suits each system, and the loosest tolerance at which it is as accurate. Times are the processor's.
+the method that suits each system, and the loosest tolerance at which it is as accurate, or else the finest tried.
+Times are the processor's.
 """
 
 import sys
@@ -39,6 +40,8 @@ class System(NamedTuple):
     methods: tuple
     # diffrax's atol, as a multiple of its rtol.
     scale: float
+    # The values of rtol to try. Its implicit steps are too slow to try many.
+    half_digits: range
 
 
 SYSTEMS = {
@@ -49,6 +52,7 @@ SYSTEMS = {
         np.arange(21.0),
         (diffrax.Tsit5, diffrax.Dopri8),
         1.0,
+        range(12, 25),
     ),
     "robertson": System(
         lambda y, p: [
@@ -61,6 +65,7 @@ SYSTEMS = {
         np.logspace(-4, 4, 21),
         (diffrax.Kvaerno5,),
         1e-5,
+        range(12, 17, 2),
     ),
 }
 
@@ -132,7 +137,7 @@ def error_of(found, references):
 
 def report(label, run, first_call, references):
     times = []
-    while len(times) < 5 or (sum(times) < 0.3 and len(times) < 200):
+    while len(times) < 3 or (sum(times) < 0.3 and len(times) < 200):
         start = time.process_time()
         found = run()
         times.append(time.process_time() - start)
@@ -154,7 +159,7 @@ def compare(system):
     others = []
     for method in system.methods:
         theirs = by_diffrax(system, method)
-        first_call, tolerances = first_call_of(theirs, thetas, 1e-6), [10 ** (-half / 2) for half in range(12, 25)]
+        first_call, tolerances = first_call_of(theirs, thetas, 1e-6), [10 ** (-half / 2) for half in system.half_digits]
         rtol = next((x for x in tolerances if error_of(theirs(thetas, x), references) <= error), tolerances[-1])
         label = f"diffrax {method.__name__}, rtol {rtol:.0e}"
         others.append(report(label, lambda run=theirs, rtol=rtol: run(thetas, rtol), first_call, references)[0])
