@@ -12,4 +12,5 @@ from mxjit.ir.ops.reductions import *
 from mxjit.ir.ops.sliding import *
 from mxjit.ir.ops.solves import *
 from mxjit.ir.ops.sources import *
+from mxjit.ir.ops.special import *
 from mxjit.ir.ops.traits import *

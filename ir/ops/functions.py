@@ -16,13 +16,13 @@ BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 SERIES_START = 10
 
 
-def _special(name: str) -> Callable[..., Any]:
+def from_scipy(name: str) -> Callable[..., Any]:
     """A function of scipy.special, which is slow to import and seldom needed."""
 
-    def reference(x: Any) -> Any:
+    def reference(*operands: Any) -> Any:
         import scipy.special
 
-        return getattr(scipy.special, name)(x)
+        return getattr(scipy.special, name)(*operands)
 
     return reference
 
@@ -109,13 +109,13 @@ asinh = pointwise("asinh", np.arcsinh, lambda g, y, x: g / sqrt(x * x + 1.0))
 acosh = pointwise("acosh", np.arccosh, lambda g, y, x: g / sqrt(x * x - 1.0))
 atanh = pointwise("atanh", np.arctanh, lambda g, y, x: g / (1.0 - x * x))
 
-erf = pointwise("erf", _special("erf"), lambda g, y, x: g * _bell(x))
-erfc: Op = pointwise("erfc", _special("erfc"), lambda g, y, x: -(g * _bell(x)))
-digamma = pointwise("digamma", _special("digamma"), lambda g, y, x: g * _trigamma(x), expansion=_digamma)
-lgamma = pointwise("lgamma", _special("gammaln"), lambda g, y, x: g * digamma(x))
+erf = pointwise("erf", from_scipy("erf"), lambda g, y, x: g * _bell(x))
+erfc: Op = pointwise("erfc", from_scipy("erfc"), lambda g, y, x: -(g * _bell(x)))
+digamma = pointwise("digamma", from_scipy("digamma"), lambda g, y, x: g * _trigamma(x), expansion=_digamma)
+lgamma = pointwise("lgamma", from_scipy("gammaln"), lambda g, y, x: g * digamma(x))
 gamma = pointwise(
     "gamma",
-    _special("gamma"),
+    from_scipy("gamma"),
     lambda g, y, x: g * y * digamma(x),
     expansion=lambda x: exp(lgamma(x)) * select(lt(x, 0.0), sign(sin(math.pi * x)), 1.0),
     torch=None,
@@ -146,7 +146,7 @@ silu = pointwise(
 )
 gelu = pointwise(
     "gelu",
-    lambda x: x * _special("ndtr")(x),
+    lambda x: x * from_scipy("ndtr")(x),
     lambda g, y, x: g * (_normal_cdf(x) + x * exp(-0.5 * (x * x)) / math.sqrt(2 * math.pi)),
     expansion=lambda x: x * _normal_cdf(x),
     torch="nn.functional.gelu",

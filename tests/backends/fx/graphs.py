@@ -97,6 +97,8 @@ def examples():
         "and": [ops.and_(below, above)],
         "or": [ops.or_(below, above)],
         "not": [ops.not_(below)],
+        **{op.name: [op(1, 12 * x)] for op in ops.BESSEL},
+        "voigt": [ops.voigt(x, w, 0.3)],
         "detach": [ops.detach(x)],
         "gamma": [ops.gamma(x), ops.gamma(x - 1), ops.gamma(x - 2)],
         "select": [ops.select(below, x, w), ops.select(below, 0.1, w), ops.select(below, x, 0.1)],

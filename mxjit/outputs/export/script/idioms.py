@@ -14,6 +14,7 @@ from mxjit.ir.types import Shape, Type, is_fixed
 from mxjit.outputs.export.products import with_plain_products
 from mxjit.outputs.export.script.training_mode import batch_norm
 from mxjit.passes.cleanup import merge_common
+from mxjit.passes.decompose import expand
 from mxjit.passes.loops import rewrite_loops
 from mxjit.passes.patterns import Matcher, with_library_ops, with_matches
 from mxjit.passes.patterns.views import either_way, known, scaled
@@ -39,6 +40,7 @@ _OPERANDS: Final = {layer_norm: (1, 3), rms_norm: (1, 2), group_norm: (1, 3), ba
 
 
 def with_idioms(graph: Graph) -> Graph:
+    graph = expand(graph, lambda node: node.op in ops.SPECIAL)  # too long for one expression
     graph = with_matches(Pipeline().clean(rewrite_loops(graph, _with_layouts_inside)), {ops.take: [_mask]})
     matchers: dict[Op, list[Matcher]] = {
         ops.windows: [_run],
