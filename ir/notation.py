@@ -6,6 +6,7 @@ A value here has a shape of its own and may also depend on indices: `W_{ij} x_j`
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import Any
 
 from mxjit.ir import ops
@@ -89,6 +90,22 @@ recurrence = _notation("recurrence")
 # (recurrence, state): one state at every step.
 history = _notation("history")
 
+# ([lower, upper], name, kind): a real number that an "integral" or a "root" runs over, or the "time" of a system.
+variable = _notation("variable")
+# (body, variable)
+integral = _notation("integral")
+# (body, variable): the value of the variable, near zero or the middle of its range, at which the body is zero.
+root = _notation("root")
+# (time, state, rank): a state as its system's equations see it.
+current = _notation("current")
+# (time, origin, *currents, *rates, *starts, rtol, atol): differential equations. A tolerance may be None.
+system = _notation("system")
+# (system, time, state): one state at one time.
+solution = _notation("solution")
+
+BINDERS = (integral, root)
+STATES = (previous, current)
+
 # (x, weights): the weights applied to the last axis of x, as in nn.Linear.
 linear = _notation("linear")
 # (x): a sequence, in which a vector is as many steps of one feature.
@@ -123,3 +140,18 @@ call = _notation("call")
 
 # The options of a plain convolution.
 CONVOLUTION = {"stride": 1, "padding": 0, "dilation": 1, "groups": 1, "transposed": False, "output_padding": 0}
+
+
+def equations_of(node: Node) -> dict[str, tuple[Node, ...]]:
+    """For each state of a system: itself, its rate and its start."""
+    parts, count = node.args[2:], (len(node.args) - 2) // 3
+    return {state.attrs["state"]: parts[place::count] for place, state in enumerate(parts[:count])}
+
+
+def sources_of(node: Node) -> dict[str, tuple[Node, ...]]:
+    """What a recurrence or a system makes each state from: its next value or its rate, and then its starts."""
+    if node.op is not recurrence:
+        return {state: parts[1:] for state, parts in equations_of(node).items()} if node.op is system else {}
+    starts = iter(node.args[1 + len(node.attrs["states"]) :])
+    each = zip(node.attrs["states"], node.args[1:], node.attrs["lags"], strict=False)
+    return {state: (value, *islice(starts, lags)) for state, value, lags in each}

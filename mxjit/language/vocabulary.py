@@ -75,6 +75,10 @@ FUNCTIONS: dict[str, Function] = {
     "beta_function": Function(2, 2),  # also B(a, b)
     "gamma": Function(),  # also Γ(x); γ(x) is a product
     "lgamma": Function(spellings="gammaln loggamma lngamma"),
+    **{f"bessel{kind}": Function(2, 2) for kind in "jyik"},  # besselj(order, x); also J_n(x)
+    "voigt": Function(3, 3, "voigtprofile"),  # voigt(x, σ, γ)
+    "lambertw": Function(spellings="productlog"),
+    "integral": Function(4, 4),  # integral(body, variable, lower, upper); also ∫
     "factorial": Function(),
     "binomial": Function(2, 2, "binom choose comb"),
     "sigmoid": Function(spellings="logistic expit sigm invlogit ilogit"),  # also σ(x)
@@ -129,6 +133,9 @@ FUNCTIONS: dict[str, Function] = {
     "top_k": Function(2, 2, "keeptopk"),
     "one_hot": Function(2, 2),  # one_hot(label, classes)
     "membership": Function(),  # an entry of the matrix that stands for a set such as N(i)
+    # What `d²x/dt²` and `h(1)` become: derivative(x, t, 2) and at(h, 1).
+    "derivative": Function(3, 3),
+    "at": Function(2, 2),
     # What `z ∼ N(μ, σ²)` and the like become.
     **{f"draw_{family}": Function(2, 2) for family in ("normal", "uniform", "gumbel")},
     "draw_bernoulli": Function(),
@@ -223,10 +230,10 @@ _BY_SPELLING = {
 }
 del _BY_SPELLING["gamma"]  # the word is the Greek letter
 # No formula spells these out.
-for _name in ("membership", *STATED, *(name for name in FUNCTIONS if name.startswith("draw_"))):
+for _name in ("membership", "derivative", "at", *STATED, *(name for name in FUNCTIONS if name.startswith("draw_"))):
     del _BY_SPELLING[fold(_name)]
 # Without a bracket after them these are symbols, as `GAP` and `embedding` may well be.
-ONLY_BEFORE_BRACKET = word_set("top_k one_hot Embedding RoPE BatchNorm GlobalAvgPool ConvTranspose")
+ONLY_BEFORE_BRACKET = word_set("integral voigt top_k one_hot Embedding RoPE BatchNorm GlobalAvgPool ConvTranspose")
 _CASE_MATTERS = {"LN": "LayerNorm", "IF": "where", "FC": "Linear", "BN": "BatchNorm", "GAP": "GlobalAvgPool"}
 
 SPELLINGS = tuple(_BY_SPELLING)

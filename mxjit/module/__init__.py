@@ -40,6 +40,8 @@ def compile(
     seed: int | None = None,
     stabilize: bool = True,
     strict: bool = False,
+    rtol: float | None = None,
+    atol: float | None = None,
 ) -> FormulaModule:
     """Compile a formula, written for one sample, to a module that takes batches.
 
@@ -60,6 +62,8 @@ def compile(
         seed: For the starting values. By default it is drawn from torch's generator.
         stabilize: Whether to rewrite numerically unstable expressions.
         strict: Whether to refuse a formula that needs a guess. The text of `explicit()` needs none.
+        rtol: The relative error that each step of a differential equation's solution may make.
+        atol: The absolute one. By default it follows the size of each state.
     """
     options = Options(backend, stabilize)
     functions = checked_functions(functions)
@@ -71,6 +75,8 @@ def compile(
         results=results,
         functions=list(functions),
         strict=strict,
+        rtol=rtol,
+        atol=atol,
     )
     if not reading.inputs:
         raise OptionError("a module needs an input, and this formula has none", help="name one with inputs=[...]")

@@ -60,6 +60,8 @@ def _equations(graph: Graph, results: Sequence[str]) -> Iterator[str]:
         if node in names and text != names[node]:
             indices = ", ".join(operands[1:])
             yield f"{names[node]}[{indices}] = {text}" if node.op is notation.tabulate else f"{names[node]} = {text}"
+        for state, (_, rate, start) in notation.equations_of(node).items() if node.op is notation.system else ():
+            yield f"d{state}/d{operands[0]} = {texts[rate]}, {state}({operands[1]}) = {texts[start]}"
         texts[node] = names.get(node, text)
         for arg in (arg for arg in node.args if len(graph.users[arg]) == 1 and arg not in outputs):
             del texts[arg]  # or a long sum would keep every one of its beginnings

@@ -13,7 +13,7 @@ from mxjit.ir.graph import Graph
 from mxjit.ir.types import concrete
 from mxjit.language import core
 from mxjit.language.core.lowering import default_init
-from mxjit.language.core.statements import Definition, Loop
+from mxjit.language.core.statements import Definition, Loop, System
 from mxjit.model.constraints import Constraint
 from mxjit.model.distributions import BY_OP
 from mxjit.model.program import Init, Transform
@@ -33,7 +33,7 @@ class ExplicitReading(Reading):
         model = core.parse(self.formula)
         self.parsed = model.as_formula(self.formula)
         self._note_wanted(self.parsed)
-        defined = {node.symbol.name: node.symbol for node in model.statements if not isinstance(node, Loop)}
+        defined = {node.symbol.name: node.symbol for node in model.statements if not isinstance(node, Loop | System)}
         asked = list(_by_symbol("results", dict.fromkeys(self._options.results), list(defined)))
         results = [defined[name] for name in asked] or model.results
         outputs = {reserved.result(number): each for number, each in enumerate(results, 1)}
@@ -64,6 +64,10 @@ class ExplicitReading(Reading):
             name: value for name, value in options.constants.items() if name in symbols()
         }
         self._fix_constants()
+        if tolerances := {name: value for name in ("rtol", "atol") if (value := getattr(options, name))}:
+            self.graph = self.graph.rewrite(
+                lambda node, args: node.rebuilt(args, **tolerances) if node.op is notation.system else None
+            )
         order = _by_symbol("inputs", dict.fromkeys(given.inputs or ()), list(symbols("data"))) or symbols("data")
         if len(order) < len(symbols("data")):
             raise OptionError(f"the text declares the inputs {', '.join(symbols('data'))}", help="leave inputs out")
@@ -151,7 +155,8 @@ class ExplicitReading(Reading):
         }
 
     def _explicit(self, inference: Inference, inits: Mapping[str, Init]) -> str:
-        is_whole = not (self._options.constants or self._options.columns or self._options.results)
+        options = self._options
+        is_whole = not (options.constants or options.columns or options.results or options.rtol or options.atol)
         return self.formula if is_whole else super()._explicit(inference, inits)
 
     def _places(self) -> Mapping[str, Sequence[Span]]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -49,6 +51,10 @@ class Options:
     # What the target's cells show: that some are only limits, or the family that a link calls for on them.
     censored: bool = False
     implied: str | None = None
+    # For differential equations: the tolerances of their solution, and when it starts if no condition says so.
+    rtol: float | None = None
+    atol: float | None = None
+    origin: float = 0.0
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"functions": {}} | state)  # which release 0.1.0 did not pickle
@@ -73,6 +79,11 @@ class Options:
     def values(self) -> set[str]:
         """The names of data and of plain numbers. A column called e does not hide Euler's number."""
         return {*(self.inputs or ()), *self.columns, *self.constants} | (self.headers.keys() - {"e"})
+
+    @property
+    def predicted(self) -> set[str]:
+        """Those of the `possible_targets` that are still possible where several targets are named."""
+        return {name for name in self.possible_targets if not self.targets or self.column_of(name) in self.targets}
 
     @property
     def possible_targets(self) -> set[str]:
@@ -112,6 +123,14 @@ def checked_options(
 def kept_value(name: str) -> str:
     """The output for a definition that a loss uses."""
     return f"value.{name}"
+
+
+def checked_tolerance(option: str, value: Any) -> float | None:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if value is not None and not (is_number and 0 < value < (1 if option == "rtol" else math.inf)):
+        wanted = "between 0 and 1, such as 1e-6" if option == "rtol" else "above 0"
+        raise OptionError(f"{option} must be a number {wanted}, not {value!r}")
+    return value and float(value)
 
 
 def checked_names(option: str, names: Any) -> list[str] | None:

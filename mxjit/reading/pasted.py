@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Literal
 
 from mxjit.ir.errors import Span
-from mxjit.ir.graph import Graph
 from mxjit.model.program import Init
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.shapes import Inference
@@ -16,6 +15,7 @@ from mxjit.reading.algebra import Task, choose_inits, infer_shapes, known_shapes
 from mxjit.reading.likelihoods import starting_inside
 from mxjit.reading.meaning import distributions, layers, roles
 from mxjit.reading.meaning.constraints import constraints_of, without_equalities
+from mxjit.reading.meaning.implicit import with_root
 from mxjit.reading.meaning.inverses import is_log_odds
 from mxjit.reading.meaning.labels import with_label_tests
 from mxjit.reading.meaning.lowered import Lowered, lower
@@ -23,6 +23,7 @@ from mxjit.reading.meaning.plan import by_rows, plan_formula
 from mxjit.reading.meaning.references import stem
 from mxjit.reading.meaning.remarks import quote_unread
 from mxjit.reading.meaning.rows import LAST_STEP, longest_lag, refuse_group_effects
+from mxjit.reading.meaning.systems import SYSTEM, with_system
 from mxjit.reading.meaning.targets import left_side, transform_of
 from mxjit.reading.names import FEATURES, INDEX_LETTERS
 from mxjit.reading.options import OpenShape
@@ -36,8 +37,10 @@ class PastedReading(Reading):
         options = self._options
         with recording() as guesses:
             names = (*options.spellings, *options.results)
-            self.parsed = syntax.parse(self.formula, names, options.functions, options.levels)
+            self.parsed = syntax.parse(self.formula, names, options.functions, options.levels, options.predicted)
             formula, options = with_label_tests(self.parsed, self._note_wanted(self.parsed))
+            formula, self._is_start_open = with_system(formula, options)
+            formula = with_root(formula, options)
             options = distributions.with_counts_as_columns(formula, options)
             self._plan, self._columns = plan_formula(without_equalities(formula, options), options), options.columns
         # Each index of `y_{it}` may number the rows. In a table they all do; elsewhere, those that have no axis.
@@ -110,7 +113,7 @@ class PastedReading(Reading):
         if pipeline.log is not None:
             pipeline.record("lower", graph, typed=False)
         inference = infer_shapes(graph, shapes, task)
-        self._numbered_like_an_entry(shapes, inference.typed)
+        self._numbered_like_an_entry(shapes, inference)
         return inference, starting_inside(choose_inits(inference), inference.typed)
 
     @rule(STRUCTURE, "y_i = a x_i", "y = a x", leaves="y = a x + b", data={"x": (3,)})
@@ -123,18 +126,23 @@ class PastedReading(Reading):
         return lowered
 
     @rule(STRUCTURE, "y = x - x_1", "y = x - x_1", leaves="y = x - x_0", data={"x": (3,)}, then={"shapes": {"x_1": ()}})
-    def _numbered_like_an_entry(self, shapes: Shapes, typed: Graph) -> None:
+    def _numbered_like_an_entry(self, shapes: Shapes, inference: Inference) -> None:
         """Beside an input vector that is used whole, a symbol named like one of its entries is a parameter."""
-        for name, node in typed.named_inputs("param").items():
+        ranks = {name: len(shapes[name]) for name in self._plan.inputs}
+        ranks |= {
+            name: len(inference.found.sizes.states[name]) for name in (self.dynamics.states if self.dynamics else ())
+        }
+        for name, node in inference.typed.named_inputs("param").items():
             base, _, label = name.rpartition("_")
             is_position = int(label) > 0 if label.isdecimal() else len(label) == 1 and label not in INDEX_LETTERS
-            if is_position and base in self._plan.inputs and node.rank < len(shapes[base]) and name not in shapes:
+            if is_position and node.rank < ranks.get(base, 0) and name not in shapes:
                 chosen = f"{name} is a parameter, not an entry of {base}"
                 guess(chosen, f"write ({base})_{label} for the entry", self._plan.uses[name][0], warn=True)
 
     def _places(self) -> Mapping[str, Sequence[Span]]:
         uses = self._plan.uses
-        return {**uses, **{name: (each.span, *uses.get(name, ())) for name, each in self._plan.definitions.items()}}
+        places = {**uses, **{name: (each.span, *uses.get(name, ())) for name, each in self._plan.definitions.items()}}
+        return {name: spans for name, spans in places.items() if name != SYSTEM and name not in self._plan.bound}
 
     def _is_defined(self, name: str) -> bool:
         return name in self._plan.definitions

@@ -13,7 +13,7 @@ from mxjit.language import core, tree
 from mxjit.language.vocabulary import function_named
 from mxjit.reading import syntax
 from mxjit.reading.explicit import ExplicitReading
-from mxjit.reading.options import checked_names, checked_options
+from mxjit.reading.options import checked_names, checked_options, checked_tolerance
 from mxjit.reading.pasted import PastedReading
 from mxjit.reading.reading import Reading
 from mxjit.reading.reporting import announce
@@ -40,6 +40,8 @@ def read(
     results: Sequence[str] | None = None,
     functions: Iterable[str] | None = None,
     loss: str | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
 ) -> Reading:
     """Read a formula. `headers` are the data's columns, the target's included; `columns` maps symbols to them.
 
@@ -48,6 +50,7 @@ def read(
     `targets` are those to predict, if there are several.
     `aliases` are other names for headers, which count as if the columns were called so, unless they name a function.
     With `strict`, any guess is an error. `functions` names the caller's own. A `loss` may use the formula's symbols.
+    `rtol` and `atol` are the tolerances to which differential equations are solved.
     """
     if not isinstance(formula, str):
         raise OptionError(f"the formula must be text, not {type(formula).__name__}")
@@ -68,6 +71,8 @@ def read(
             function_named(name) or canonical_name(name): name for name in checked_names("functions", functions) or ()
         },
         loss=loss,
+        rtol=checked_tolerance("rtol", rtol),
+        atol=checked_tolerance("atol", atol),
         series=frozenset(series),
         targets=tuple(targets) if targets[1:] else (),
         labels=frozenset(name for name, header in options.headers.items() if header in texts and header != target),

@@ -66,6 +66,19 @@ class Symbol:
     spans: tuple[Span, ...] = ()
 
 
+@dataclass(frozen=True)
+class Dynamics:
+    """A formula's differential equations."""
+
+    # The input that is their variable, or None if the states are only read at given times.
+    time: str | None
+    states: tuple[str, ...]
+    # The states that start at a plain parameter, with its name.
+    starts: Mapping[str, str]
+    # Whether no condition says when they start. That is then 0, or what `Reading.starting_at` was given.
+    is_open: bool
+
+
 class Reading(ABC):
     """Names and roles. It pickles and copies by being read again, without repeating its warnings."""
 
@@ -90,6 +103,7 @@ class Reading(ABC):
     # Whether the text has a `y ~ Family(…)`; and the event of a `Surv(time, event)` before it, as it is written.
     is_stated = False
     event: str | None = None
+    _is_start_open = False
 
     def __init__(self, formula: str, options: Options) -> None:
         self.formula = formula
@@ -97,6 +111,8 @@ class Reading(ABC):
         with reporting(formula), recording() as guesses:
             self._read()
             self._check_functions()
+        if (options.rtol or options.atol) and self.dynamics is None:
+            raise OptionError("rtol and atol are for differential equations, and the formula has none")
         self.inputs = tuple(map(self._with_tables, self.inputs))
         self._objective = (
             None if options.loss is None else Objective.read(options.loss, self.graph, self.result, self._options)
@@ -149,6 +165,19 @@ class Reading(ABC):
     def is_linked_mean(self) -> bool:
         """Whether the result is the μ of a left side such as `log μ`, which has been solved for it."""
         return False
+
+    @cached_property
+    def dynamics(self) -> Dynamics | None:
+        if (system := next((node for node in self.graph.nodes if node.op is notation.system), None)) is None:
+            return None
+        time, equations = system.args[0].attrs["name"], notation.equations_of(system)
+        starts = {state: symbol_behind(start) for state, (_, _, start) in equations.items()}
+        free = {state: each.attrs["name"] for state, each in starts.items() if each and each.attrs["role"] == "param"}
+        return Dynamics(time if time in self.input_names else None, tuple(equations), free, self._is_start_open)
+
+    def starting_at(self, time: float) -> Reading:
+        """The reading whose states start at this time, unless a condition says otherwise."""
+        return type(self)(self.formula, replace(self._options, origin=float(time)))
 
     @property
     def all_inputs(self) -> tuple[Input, ...]:

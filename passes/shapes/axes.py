@@ -28,8 +28,8 @@ def counted_axes(count: int) -> str:
 
 def rank_of(node: Node, ranks: Sequence[int], names: Mapping[Node, str]) -> int:
     """The rank of a node whose operands have these ranks."""
-    if node.op.elementwise:
-        return max(ranks)
+    if node.op.elementwise or node.op in (notation.variable, *notation.BINDERS):
+        return max(ranks, default=0)
     if node.op in _NUMBERS:
         return 0
     if node.op is notation.filled:
@@ -104,6 +104,9 @@ def rank_of(node: Node, ranks: Sequence[int], names: Mapping[Node, str]) -> int:
             for place, each in enumerate(ranks):
                 require(each == rank, "so it does not match the other parts", place)
             require_axis(rank)
+        case notation.system | notation.solution:
+            require(not ranks[1], "but a time is one number", 1)
+            return int(attrs.get("rank", 0))
         case notation.lookup:
             require(rank > 0, "so it has no rows to look up")
             return rank - 1 + ranks[1]

@@ -12,6 +12,7 @@ from mxjit.ir.errors import Error, FormulaError, Label, ShapeError
 from mxjit.ir.node import Node, at
 from mxjit.ir.types import Dim, Shape, Type, is_fixed
 from mxjit.passes.shapes.arrays import along, array_op, filled, reduced
+from mxjit.passes.shapes.calculus import Calculus, open_variables
 from mxjit.passes.shapes.entries import Entries, as_number, linear, read_at
 from mxjit.passes.shapes.layers import LAYERS
 from mxjit.passes.shapes.linear import Linear
@@ -49,6 +50,7 @@ class Emitter(Entries):
         self.loops: dict[Node, OpenLoop] = {}
         # The time indices of the loops that each node is computed in, from the outermost on.
         self.inside = _loops_around(self.graph.nodes)
+        self.variables, self._calculus = open_variables(self.graph.nodes), Calculus(self._operand)
         self._histories: dict[tuple[Node, str], Value] = {}
         self._finals: dict[tuple[Node, str], Value] = {}
         for node in self.graph.nodes:
@@ -106,6 +108,12 @@ class Emitter(Entries):
                 return self._earlier(node.args[0], node.attrs["state"], abs(node.attrs["lag"]))
             case notation.history:
                 return self._histories.get((node.args[0], node.attrs["state"])) or Value(ops.number(0))
+            case notation.current:
+                return Value(ops.local(Type("f64", self.shape(node))))
+            case notation.variable | notation.integral | notation.root | notation.system | notation.solution:
+                if self.inside[node]:
+                    raise FormulaError("within a recurrence, nothing can be integrated or solved for")
+                return self._calculus.value(node)
             case notation.element:
                 return self._element(node)
             case notation.reduce:

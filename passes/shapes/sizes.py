@@ -151,8 +151,8 @@ class SizeConstraints:
         return reason and f", {reason}"
 
     def _shape(self, node: Node, shapes: Sequence[Sizes]) -> Sizes:
-        if node.op.elementwise:
-            return self._broadcast(node.args)
+        if node.op.elementwise or node.op in (notation.variable, *notation.BINDERS):
+            return self._broadcast(node.args) if node.args else ()
         match node.op:
             case notation.call if node.attrs["function"] not in self.hints:
                 return shapes[0]
@@ -167,11 +167,13 @@ class SizeConstraints:
             case notation.index:
                 self.ranges.add(node)
                 return ()
-            case notation.previous:
+            case notation.previous | notation.current:
                 fresh = tuple(self.solver.fresh() for _ in range(node.attrs["rank"]))
                 return self.states.setdefault(node.attrs["state"], fresh)
-            case notation.recurrence:
-                return self._recurrence(node)
+            case notation.recurrence | notation.system:
+                return self._tie_states(node)
+            case notation.solution:
+                return self.states[node.attrs["state"]]
             case notation.history:
                 return (self.ranges.of[node.args[0].args[0]].count, *self.states[node.attrs["state"]])
             case notation.matmul:
@@ -284,12 +286,10 @@ class SizeConstraints:
                 message = f"{self._name(node.args[0])} has {self.describe(node.args[0])}, but is declared with {wanted}"
                 raise ShapeError(message, at=written.span)
 
-    def _recurrence(self, node: Node) -> Sizes:
-        states = node.attrs["states"]
-        starts = iter(node.args[1 + len(states) :])
-        for state, value, lag in zip(states, node.args[1:], node.attrs["lags"], strict=False):
-            shape, given = self.states.setdefault(state, self.shapes[value]), self.shapes[value]
-            for operand in (value, *(next(starts) for _ in range(lag))):
+    def _tie_states(self, node: Node) -> Sizes:
+        for state, sources in notation.sources_of(node).items():
+            shape = self.states.setdefault(state, self.shapes[sources[0]])
+            for operand in sources:
                 given = self.shapes[operand]
                 if len(given) > len(shape) or not all(map(self.solver.equate, shape[::-1], given[::-1])):
                     message = (

@@ -26,7 +26,7 @@ def brief(node: Node, names: Mapping[Node, str], depth: int = BRIEF_DEPTH) -> st
         return names[node]
     if not depth and node.args:
         return "…"
-    operands = () if node.op is notation.history else node.args
+    operands = () if node.op in (notation.history, notation.system) else node.args
     text = spell(node, [brief(arg, names, depth - 1) for arg in operands], names)
     return text if len(text) <= BRIEF_LENGTH else text[:BRIEF_LENGTH] + "…"
 
@@ -70,10 +70,14 @@ def spell(node: Node, texts: Sequence[str], names: Mapping[Node, str]) -> str:
             return f"{attrs['state']}[{texts[0]} {'-+'[attrs['lag'] < 0]} {abs(attrs['lag'])}]"
         case notation.lookup:
             return f"{operands[0]}[{texts[1]}]"
-        case notation.history:
+        case notation.history | notation.current:
             return str(attrs["state"])
-        case notation.recurrence:
+        case notation.recurrence | notation.system:
             return ""
+        case notation.solution:
+            return f"{attrs['state']}({texts[1]})"
+        case notation.integral | notation.root:
+            return f"{node.op.name.removeprefix('notation.')}[{_range(node.args[1], names)}]({texts[0]})"
         case notation.reduce:
             return f"{attrs['function']}[{', '.join(_range(index, names) for index in node.args[1:])}]({texts[0]})"
     name = attrs.get("function") or _SPELLINGS.get(node.op, node.op.name.removeprefix("notation."))

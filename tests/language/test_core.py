@@ -173,4 +173,4 @@ def test_the_manual_lists_the_functions_and_its_texts_are_explicit():
     manual = MANUAL.read_text("utf-8")
     assert manual.endswith(function_table())
     for text in re.findall(r"```text\n(.*?)```", manual, re.DOTALL):
-        read(text, strict=True).specialize({"x": (7, 16) if "16" in text else (7, 3)})
+        read(text, strict=True).specialize({"x": (7, 16) if "16" in text else (7, 3)} if "input x" in text else {})

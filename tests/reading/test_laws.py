@@ -49,6 +49,7 @@ def structure(graph, interned, names=None):
     for node in graph.nodes:
         attrs = {key: structure(value, interned) if key == "body" else value for key, value in node.attrs.items()}
         attrs |= {"name": names[attrs["name"]]} if attrs.get("name") in (names or ()) else {}
+        attrs |= {"states": [size for _, size in attrs["states"]]} if "states" in attrs else {}  # named for messages
         key = (node.op.name, repr(sorted(attrs.items())), *(numbers[arg] for arg in node.args))
         numbers[node] = interned.setdefault(key, len(interned))
     return tuple(numbers[node] for node in (*graph.inputs, *graph.outputs.values()))
@@ -64,12 +65,12 @@ def strictly(text):
 
 def renamed(text, reading, rng):
     """The text with other names for all symbols and indices, and the old name of each new one."""
-    indices = map(named, re.findall(r"(\w+) = -?\d+(?:\.\.| down)", text))
+    indices = map(named, re.findall(r"(\w+) = -?\d+(?:\.\.| down)", text) + re.findall(r"_\{(\w+) =", text))
     old = list(dict.fromkeys([*(each.name for each in reading.symbols), *indices]))
     pool = [*rng.sample(LOADED_NAMES, len(LOADED_NAMES)), *(f"v{count}" for count in range(len(old)))]
     new = dict(zip(map(spelt, old), map(spelt, pool), strict=False))
     body, ending = re.sub(r", from `.*`", "", text).split("\nreturn ")
-    words = r"`[^`]+`|(?<![\w.])(?!starting|equal to|(?:at|as|to) [^=∈+*/@<>!-])[^\W\dᵀ][^\Wᵀ]*+(?![({]|=\S)"
+    words = r"`[^`]+`|(?<!\w)(?<![^.]\.)(?!starting|equal to|(?:at|as|to) [^=∈+*/@<>!-])[^\W\dᵀ][^\Wᵀ]*+(?![({]|=\S)"
     result = re.sub(words, lambda word: new.get(word[0], word[0]), f"{body}\nreturn {ending.partition(', which')[0]}")
     return result, dict(zip(pool, old, strict=False))
 

@@ -118,6 +118,13 @@ class Expressions(ABC):
             case tree.Reduction(operator, ranges, body):
                 own = self.bound(ranges, indices, "sum")
                 return notation.reduce(self.value(body, {**indices, **own}), *own.values(), function=operator)
+            case tree.Call("integral" | "root" as kind, (body, tree.Symbol(name) as symbol, lower, upper), ()):
+                self.check_unused(name, symbol.span)
+                variable = notation.variable(
+                    self.value(lower, indices), self.value(upper, indices), name=name, kind=kind
+                )
+                binder = notation.integral if kind == "integral" else notation.root
+                return binder(self.value(body, {**indices, name: variable}), variable)
             case tree.Call():
                 return self._call(node, indices)
         raise FormulaError("a condition is no number", at=node.span, help="write where(condition, 1, 0)")
@@ -162,7 +169,9 @@ class Expressions(ABC):
                 function.op is notation.along and index in indices
             ):
                 operands, keywords = [*operands, indices[index]], [each for each in rest if each.name != "axis"]
-        attrs = {**function.fixed, **_options(call, function, keywords)}
+        attrs = {**function.fixed, **checked_options(call, function, keywords)}
+        if function.op in ops.BESSEL:
+            ops.bessel_order(operands[0], beyond=0)
         if function.op is notation.filled:
             filled = notation.filled(**attrs)
             return notation.shaped(filled, *operands * self.rank(filled))
@@ -174,7 +183,7 @@ class Expressions(ABC):
         return function.op(*operands, **attrs)
 
 
-def _options(call: tree.Call, function: Function, keywords: Sequence[tree.Keyword]) -> dict[str, Any]:
+def checked_options(call: tree.Call, function: Function, keywords: Sequence[tree.Keyword]) -> dict[str, Any]:
     given: dict[str, Any] = {}
     usage = f"write {function.usage(call.function)}"
     for keyword in keywords:

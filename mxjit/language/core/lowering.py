@@ -15,16 +15,16 @@ from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node, at
 from mxjit.ir.types import Array
 from mxjit.language import tree
-from mxjit.language.core.expressions import Expressions, first_of, literal
-from mxjit.language.core.statements import Declaration, Definition, Loop, Model, Target
-from mxjit.language.core.words import FUNCTIONS, ROLES
+from mxjit.language.core.expressions import Expressions, Indices, checked_options, first_of, literal
+from mxjit.language.core.statements import Declaration, Definition, Loop, Model, System, Target
+from mxjit.language.core.words import FUNCTIONS, ROLES, SOLVE
 from mxjit.model.constraints import Constraint
 from mxjit.model.program import Init
 from mxjit.passes.shapes import Hint
 from mxjit.passes.shapes.indices import linear_form
 
 MAX_LAG = 512
-_CLAUSES = {"input": "from", "parameter": "starting", "statistic": "starting", "constant": "equal"}
+_CLAUSES = {"input": "from", "parameter": "starting", "statistic": "starting", "constant": "equal", "state": "starting"}
 
 
 @dataclass
@@ -76,13 +76,21 @@ class _Statements(Expressions):
         self.states: dict[str, list[Node]] = {}
         self.starts: dict[str, list[Definition]] = {}
         self.running: list[_Running] = []
+        # The start of each state that has a differential equation, and their system once it is complete.
+        self.initial: dict[str, Node] = {}
+        self.system: Node | None = None
 
     def run(self, model: Model, outputs: Mapping[str, tree.Symbol]) -> Lowered:
         for statement in model.statements:
             self._statement(statement)
         for name in self.states:
-            raise FormulaError(f"no loop defines the state {name}", at=self.lowered.places[name][0])
+            raise FormulaError(
+                f"no {'solve' if name in self.initial else 'loop'} defines the state {name}",
+                at=self.lowered.places[name][0],
+            )
         values = {name: self.value(symbol, {}) for name, symbol in outputs.items()}
+        for value in values.values():
+            self.rank(value)
         self.lowered.graph = Graph(tuple(self.symbols), values, self.names)
         self.lowered.transform = _transform(model.target, model.results[0]) if model.target else None
         self.lowered.constraints = list(map(self._constraint, model.requirements))
@@ -98,11 +106,13 @@ class _Statements(Expressions):
         graph = _entrywise({name: symbols[name] for name in sorted(symbols)}, margin, "its parameters, entry by entry")
         return Constraint("", graph, "==" if relation == "==" else ">=" if "=" in relation else ">", place)
 
-    def _statement(self, statement: Declaration | Definition | Loop) -> None:
+    def _statement(self, statement: Declaration | Definition | Loop | System) -> None:
         running = self.running[-1] if self.running else None
         with at(statement.span):
             if isinstance(statement, Loop):
                 self._loop(statement)
+            elif isinstance(statement, System):
+                self._solve(statement)
             elif isinstance(statement, Declaration):
                 if running and statement.role != "state":
                     raise FormulaError("only a state can be declared inside a loop", at=statement.span)
@@ -111,7 +121,7 @@ class _Statements(Expressions):
                 running.current[name] = value = self._defined(statement, statement.positions[1:])
                 self.names.setdefault(value, f"{name}[{running.loop.steps.index}]")
                 self.rank(value)
-            elif statement.symbol.name in self.states:
+            elif statement.symbol.name in self.starts:
                 self.starts[statement.symbol.name].append(statement)
             else:
                 value = self._defined(statement, statement.positions)
@@ -140,6 +150,9 @@ class _Statements(Expressions):
             return self.entries(step, positions[1:], self.firsts[name][1:], padded=padded)
         if name in self.functions:
             raise FormulaError(f"{name} is a function", at=symbol.span, help=f"call it, as in {name}(x)")
+        if name not in self.values and name in self.initial:
+            help = f"below its solve, read it at a time, as in at({name}, 1)"
+            raise FormulaError(f"{name} has no value here", at=symbol.span, help=help)
         if name not in self.values:
             help = f"declare it as a state above its loop, and read it below: state {name} ∈ ℝ^{{…}}"
             raise FormulaError(f"{name} is known only inside its loop", at=symbol.span, help=help)
@@ -166,6 +179,9 @@ class _Statements(Expressions):
         for place, clause in enumerate(declaration.clauses):
             if place or clause.name != _CLAUSES.get(role):
                 raise FormulaError(f"this clause does not belong to the {role} {name}", at=clause.span)
+        if role == "state" and declaration.clauses:
+            self.states[name], self.initial[name] = sizes, self.value(declaration.clauses[0].value, {})
+            return
         if role == "state":
             self.states[name], self.starts[name] = sizes, []
             return
@@ -205,6 +221,51 @@ class _Statements(Expressions):
         # Only a value without indices is broadcast to its state's shape.
         return notation.shaped(array, *self.states[name]) if name in self.states else array
 
+    def _solve(self, block: System) -> None:
+        """Its variable may have an input's name. Below it, each state is then the solution at that input."""
+        name, states = block.variable.name, {state: self.states.pop(state, []) for state in self.initial}
+        if self.system or not states:
+            help = "declare all states above one solve, as in: state S ∈ ℝ, starting at 1"
+            raise FormulaError("this solve has no states of its own", at=block.span, help=help)
+        origin, outside = self.value(block.origin, {}), dict(self.values)
+        if not any(each.attrs["name"] == name and each.attrs["role"] == "data" for each in self.symbols):
+            self._introduce(block.variable)
+        self.lowered.places[name].append(block.variable.span)
+        self.values[name] = clock = notation.variable(name=name, kind="time")
+        currents = [notation.current(clock, state=state, rank=len(sizes)) for state, sizes in states.items()]
+        for current, (state, sizes) in zip(currents, states.items(), strict=True):
+            self.ranks[current], self.values[state] = len(sizes), notation.shaped(current, *sizes)
+        rates: dict[str, Node] = {}
+        for each in block.body:
+            if isinstance(each, Definition):
+                self._statement(each)
+                continue
+            symbol: Any = each.left and tree.children(each.left)[0]
+            if symbol.name not in states.keys() - rates.keys():
+                raise FormulaError(f"{symbol.name} is no state that still lacks its rate", at=symbol.span)
+            self.lowered.places[symbol.name].append(symbol.span)
+            rates[symbol.name] = self.value(each.right, {})
+        for state in (state for state in states if state not in rates):
+            raise FormulaError(f"the state {state} lacks its rate", at=block.span, help=f"write {state}' = …")
+        options = checked_options(tree.Call("solve", (), span=block.span), SOLVE, block.options)
+        parts = (*currents, *map(rates.__getitem__, states), *self.initial.values())
+        self.values, self.system = outside, notation.system(clock, origin, *parts, **options)
+        self.rank(self.system)
+        self.lowered.defined.update(states)
+        self.values |= {state: self._solution(state, outside[name]) for state in states if name in outside}
+
+    def _solution(self, state: str, time: Node) -> Node:
+        assert self.system is not None
+        return notation.solution(self.system, time, **notation.equations_of(self.system)[state][0].attrs)
+
+    def _call(self, call: tree.Call, indices: Indices) -> Node:
+        match call:
+            case tree.Call("at", (tree.Symbol(state), time), ()) if self.system and state in self.initial:
+                return self._solution(state, self.value(time, indices))
+            case tree.Call("at") if "at" not in self.functions:
+                raise FormulaError("at takes a state and a time, below that state's solve", at=call.span)
+        return super()._call(call, indices)
+
     def _loop(self, loop: Loop) -> None:
         letter, running = loop.steps.index, _Running(loop, self.bound([loop.steps], {}, "time")[loop.steps.index])
         if letter in self._times:
@@ -213,7 +274,7 @@ class _Statements(Expressions):
         inner = loop.states
         for each in (each for each in loop.body if isinstance(each, Definition) and each.symbol.name not in inner):
             name = each.symbol.name
-            if name not in self.states or name in running.earlier:
+            if name not in self.starts or name in running.earlier:
                 self._introduce(each.symbol)
             if each.positions[:1] != (tree.Symbol(letter),):
                 help = f"write {name}[{letter}] = …"

@@ -12,7 +12,7 @@ from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_a
 
 from mxjit.ir.errors import FormulaError, Span, pointing_into
 from mxjit.language import tree
-from mxjit.language.core.statements import Declaration, Definition, Loop, Model, Target
+from mxjit.language.core.statements import Declaration, Definition, Loop, Model, System, Target
 from mxjit.language.core.words import named
 from mxjit.language.tree import Expr, Range, Symbol
 
@@ -21,7 +21,7 @@ MAX_LENGTH = 2_000_000
 MAX_DEPTH = 200
 
 _OPENING = re.compile(r"\ufeff?(?:\s|#[^\n]*\n)*+(?:input|parameter)[ \t]+(?:`[^`\n]+`|\w+)\s*(?:∈|in\s+[ℝR]\b)")
-_REDUCTIONS = {"Σ": "sum", "∑": "sum", "Π": "prod", "∏": "prod"}
+_REDUCTIONS = {"Σ": "sum", "∑": "sum", "Π": "prod", "∏": "prod", "∫": "integral"}
 _STARTS = ("NAME", "QUOTED", "NUMBER", "OPEN", "OPEN_SQUARE", "REDUCTION")
 
 
@@ -118,6 +118,17 @@ class _Builder(Transformer[Token, Model]):
         rising = steps[0] if isinstance(steps, list) else steps
         return Loop(rising, rising is not steps, body, span=rising.span)
 
+    def system(self, variable: Symbol, origin: Expr, *parts: Any) -> System:
+        def as_rate(state: Symbol, value: Expr) -> tree.Equation:
+            left = tree.Call("derivative", (state, variable, tree.Number(1.0)), span=state.span)
+            return tree.Equation(left, value, span=_span(state, value))
+
+        options = tuple(each for each in parts if isinstance(each, tree.Keyword))
+        body = tuple(as_rate(*each) if isinstance(each, tuple) else each for each in parts[len(options) :])
+        return System(variable, origin, options, body, span=_span(variable, origin))
+
+    rate = space
+
     def range(self, index: Symbol, first: Expr, last: Expr) -> Range:
         return Range(index.name, first, last, span=_span(index, last))
 
@@ -188,6 +199,12 @@ class _Builder(Transformer[Token, Model]):
 
     def reduction(self, sign: Token, ranges: tuple[Range, ...], opening: Token, body: Expr, closing: Token) -> Expr:
         operator: Any = _REDUCTIONS.get(sign[:-2], sign[:-2])
+        if operator in ("integral", "root"):
+            for each in reversed(ranges):
+                limits = tree.children(each)
+                arguments: Any = (body, Symbol(each.index, span=each.span), *limits)
+                body = tree.Call(operator, arguments, span=_span(sign, closing))
+            return body
         return tree.Reduction(operator, ranges, body, span=_span(sign, closing))
 
     def beside(self, *bracketed: Any) -> Expr:

@@ -117,6 +117,9 @@ class _Printer:
         self.taken |= {node.attrs["function"] for node in self.uses if node.op is notation.call}
         self.results = dict(zip(map(self._new_name, results), outputs, strict=True))
         self.lengths = {name: spelt(self._new_name(name)) for name in self.found.sizes.solver.lengths}
+        self.variables = {
+            node: spelt(self._variable_name(node)) for node in self.graph.nodes if node.op is notation.variable
+        }
         self.names = self._names(results)
         self.letters = self._letters()
         self.texts: dict[Node, Text] = {}
@@ -124,6 +127,7 @@ class _Printer:
         self.lines: list[str] = []
         # The lines of each loop, by its time index, and the state that a value of its body is.
         self.bodies: dict[Node, list[str]] = {time: [] for time in self.found.loops}
+        self.bodies |= {node: [] for node in self.variables}
         self.states: dict[str, _Array] = {}
         self.state_of: dict[Node, str] = {}
         for time, loop in self.found.loops.items():
@@ -134,6 +138,8 @@ class _Printer:
         for node in (node for node in self.graph.nodes if node in self.uses):
             if node.op is notation.recurrence:
                 self._close(node)
+            elif node.op is notation.system:
+                self._solve(node)
             else:
                 self._write(node)
         ends = ((spelt(name), self.texts[node].text) for name, node in self.results.items())
@@ -159,8 +165,10 @@ class _Printer:
         return node
 
     def _operands(self, node: Node) -> list[Node]:
-        if node.op in (*_COUNTS, notation.index, notation.previous, notation.noise):
+        if node.op in (*_COUNTS, notation.index, *notation.STATES, notation.variable, notation.noise):
             return []
+        if node.op in notation.BINDERS:
+            return list(map(self._source, (node.args[0], *node.args[1].args)))
         node = node.args[0] if node.op is ops.not_ else node
         args = node.args[:1] if node.op in _OF_ONE_VALUE else node.args
         return list(map(self._source, args[1:] if node.op is notation.recurrence else args))
@@ -172,19 +180,35 @@ class _Printer:
         self.taken.add(name := next(each for each in candidates if each not in self.taken))
         return name
 
+    def _variable_name(self, node: Node) -> str:
+        """That of a system is called as the input at which its states are read."""
+        name: str = node.attrs["name"]
+        return (
+            name if node.attrs["kind"] == "time" and name in self.graph.named_inputs("data") else self._new_name(name)
+        )
+
+    def _is_whole_state(self, node: Node) -> bool:
+        """Whether the name of a state, below its equations, stands for this value."""
+        if node.op is not notation.solution:
+            return node.op is notation.history
+        return self._source(node.args[1]) is self.graph.named_inputs("data").get(node.args[0].args[0].attrs["name"])
+
     def _names(self, results: Sequence[str]) -> dict[Node | str, str]:
         """Of the states and the values that the formula names. A result's name goes to the last value."""
-        states = (state for loop in self.found.loops.values() for state in loop.node.attrs["states"])
+        states = (state for node in self.graph.nodes for state in notation.sources_of(node))
         outputs = {node: name for name, node in reversed(self.results.items())}
         names: dict[Node | str, str] = {
-            node.attrs["state"]: outputs[node] for node in outputs if node.op is notation.history
+            node.attrs["state"]: name
+            for node, name in outputs.items()
+            if self._is_whole_state(node) and (node.op is notation.history or name == node.attrs["state"])
         }
         names |= {state: self._new_name(state) for state in states if state not in names}
         for node, name in self.graph.names.items():
             source, name = self._source(node), re.sub(r"\[\D+\]$", "", name)
             if (
                 source in self.uses
-                and source.op not in (ops.input_, notation.history)
+                and source.op not in (ops.input_, notation.current)
+                and not self._is_whole_state(source)
                 and name not in (*results, *names)
             ):
                 names[source] = names.get(source) or self._new_name(name)
@@ -195,7 +219,11 @@ class _Printer:
         """Those that a value depends on, its loop's step first."""
         return [
             *self.found.inside[node][-1:],
-            *(index for index in self.found.values[node].indices if isinstance(index, Node)),
+            *(
+                index
+                for index in self.found.values[node].indices
+                if isinstance(index, Node) and index.op is notation.index
+            ),
         ]
 
     def _letters(self) -> dict[Node, str]:
@@ -246,7 +274,7 @@ class _Printer:
         self.states[state] = _Array(spelt(self.names[state]), letters, tuple(map(self._first, own)))
 
     def _write(self, node: Node) -> None:
-        operands = [self.texts[each] for each in self._operands(node) if each.op is not notation.recurrence]
+        operands = [self.texts[each] for each in self._operands(node) if not notation.sources_of(each)]
         if node.op is ops.input_:
             self.arrays[node] = _Array(spelt(node.attrs["name"]))
         elif node.op is notation.previous:
@@ -255,6 +283,8 @@ class _Printer:
             self.arrays[node] = _Array(state.name, (step, *state.indices[1:]), state.firsts)
         elif node.op is notation.history:
             self.arrays[node] = self._history(node)
+        elif node.op is notation.current or self._is_whole_state(node):
+            self.arrays[node] = _Array(spelt(self.names[node.attrs["state"]]))
         elif node.op is notation.tabulate:
             self._define(node, operands[0], node.args[1:])
         elif self._deserves_name(node, text := self._text(node, operands)):
@@ -262,6 +292,8 @@ class _Printer:
         self.texts[node] = self.arrays[node].text() if node in self.arrays else text
 
     def _deserves_name(self, node: Node, text: Text) -> bool:
+        if node.op is notation.variable or any(each.attrs["kind"] != "time" for each in self.found.variables[node]):
+            return False
         # A sum contracts the factors that it sees, and a name would hide them.
         most = REPEAT_LENGTH * (10 if node.op is ops.mul and self.found.values[node].indices else 1)
         is_long = text.depth > MAX_DEPTH or (self.uses[node] > 1 and len(text.text) > most)
@@ -276,7 +308,7 @@ class _Printer:
         self._lines_at(node).append(self._equation(name, letters[:stepped], [*indices[stepped:], *own], value))
 
     def _lines_at(self, node: Node) -> list[str]:
-        times = self.found.inside[node]
+        times = self.found.inside[node] or tuple(self.found.variables[node])
         return self.bodies[times[-1]] if times else self.lines
 
     def _close(self, loop: Node) -> None:
@@ -294,6 +326,16 @@ class _Printer:
                 body.append(self._equation(name, [self.letters[time]], outer, self.texts[value]))
         steps = f"{self.letters[time]} = {last} down to {first}" if backwards else self._ranges([time])
         lines += [f"for {steps}", *(f"    {line}" for line in body), "end"]
+
+    def _solve(self, system: Node) -> None:
+        clock, rates = system.args[0], []
+        for parts in notation.equations_of(system).values():
+            name, rate, start = (self.texts[self._source(each)].text for each in parts)
+            self.lines.append(f"state {name} ∈ {self.space(self.found.shape(parts[0]))}, starting at {start}")
+            rates.append(f"{name}' = {rate}")
+        options = "".join(f", {key}={number(value).text}" for key, value in system.attrs.items() if value is not None)
+        head = f"solve over {self.variables[clock]} from {self.texts[self._source(system.args[1])].text}{options}"
+        self.lines += [head, *(f"    {line}" for line in (*self.bodies[clock], *rates)), "end"]
 
     def _history(self, node: Node) -> _Array:
         """Every step of a state. In the text its step comes before any outer indices, and in the graph after them."""
@@ -317,6 +359,14 @@ class _Printer:
         match node.op:
             case notation.index:
                 return Text(self.letters[node])
+            case notation.variable:
+                return Text(self.variables[node])
+            case notation.integral | notation.root:
+                body, lower, upper = (each.text for each in operands)
+                sign = "∫" if node.op is notation.integral else "root"
+                return around(f"{sign}_{{{self.variables[node.args[1]]} = {lower}..{upper}}}({body})", operands)
+            case notation.solution:
+                return called("at", [Text(spelt(self.names[attrs["state"]])), *operands])
             case notation.element:
                 return self._element(node, operands[0])
             case notation.reduce:

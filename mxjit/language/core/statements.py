@@ -45,6 +45,16 @@ class Loop(Node):
 
 
 @dataclass(frozen=True, slots=True)
+class System(Node):
+    """`solve over t from 0`. The equations in its body are the rates, with a call of `derivative` on their left."""
+
+    variable: Symbol
+    origin: Expr
+    options: tuple[tree.Keyword, ...]
+    body: tuple[Definition | tree.Equation, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Target(Node):
     """The `which is log(y), so y = exp(u)` of a result u that is a function of what is to be predicted."""
 
@@ -55,7 +65,7 @@ class Target(Node):
 
 @dataclass(frozen=True, slots=True)
 class Model(Node):
-    statements: tuple[Declaration | Definition | Loop, ...]
+    statements: tuple[Declaration | Definition | Loop | System, ...]
     results: tuple[Symbol, ...]
     target: Target | None
     # The conditions on the parameters.
@@ -65,5 +75,5 @@ class Model(Node):
 
     def as_formula(self, text: str) -> tree.Formula:
         """The equations alone, to be typeset."""
-        definitions = (node for node in tree.walk(self) if isinstance(node, Definition))
-        return tree.Formula(tuple(each.as_equation() for each in definitions), text=text, span=self.span)
+        nodes = (node.as_equation() if isinstance(node, Definition) else node for node in tree.walk(self))
+        return tree.Formula(tuple(each for each in nodes if isinstance(each, tree.Equation)), text=text, span=self.span)

@@ -20,7 +20,7 @@ REDUCTIONS = {"sum": "Σ", "prod": "Π", "max": "max", "min": "min"}
 REQUIRED = object()
 
 _KEYWORDS = word_set("input parameter constant statistic function state which in for end down to return and or NaN")
-_KEYWORDS |= {"require", "censored"}
+_KEYWORDS |= {"require", "censored", "solve"}
 _PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _LETTER_NAMES = {letter: name for name, letter in GREEK.items()}
 
@@ -64,7 +64,7 @@ def _family(op: Op, names: str, **options: Any) -> dict[str, Function]:
 
 _OF_ONE = (
     "exp expm1 log log1p sqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc gamma lgamma "
-    "sigmoid relu softplus silu gelu abs sign floor ceil round"
+    "lambertw sigmoid relu softplus silu gelu abs sign floor ceil round"
 )
 _POOLING = {"dims": REQUIRED, "size": None, "stride": 1, "padding": 0}
 _DRAWS = ("normal", "uniform")
@@ -72,6 +72,8 @@ FUNCTIONS: dict[str, Function] = {
     **{name: Function(OPS[name]) for name in _OF_ONE.split()},
     **{name: Function(OPS[name], "a, b") for name in ("maximum", "minimum", "atan2", "hypot", "logaddexp")},
     **{name: Function(each.op, ", ".join(each.arguments)) for name, each in DISTRIBUTIONS.items()},
+    **{op.name: Function(op, "order, x") for op in ops.BESSEL},
+    "voigt": Function(ops.voigt, "x, σ, γ"),
     "where": Function(ops.select, "condition, a, b"),
     **_family(notation.collapse, "sum mean prod max min logsumexp", axis=None, keep=False),
     **_family(notation.along, "softmax log_softmax cumsum", axis=-1),
@@ -101,11 +103,14 @@ FUNCTIONS: dict[str, Function] = {
     "training": Function(notation.training, ""),
     "dropout": Function(notation.dropout, options={"rate": REQUIRED, "stream": REQUIRED}),
 }
+SOLVE = Function(notation.system, "", options={"rtol": None, "atol": None})
 
 # The type of each option, and its least and greatest value.
 OPTIONS: dict[str, tuple[type, float, float]] = {
     "axis": (int, -12, 11),
     **dict.fromkeys(("keep", "halves", "transposed"), (bool, 0, 1)),
+    "rtol": (float, 1e-15, 0.5),
+    "atol": (float, 0, 1e300),
     "eps": (float, 0, math.inf),
     "heads": (int, 1, 1024),
     "dims": (int, 1, 2),

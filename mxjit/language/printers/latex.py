@@ -10,7 +10,17 @@ from mxjit.language.tree import Node
 from mxjit.language.vocabulary import GREEK
 
 _SIGNS = {"·": "cdot", "×": "times", "⊙": "odot", "⊗": "otimes", "≤": "le", "≥": "ge", "≠": "ne", "∈": "in"}
-_SIGNS |= {"⊤": "top", "⋯": "cdots", "∑": "sum", "∏": "prod", "∣": "mid", "′": "prime", "∞": "infty", "‖": "|"}
+_SIGNS |= {
+    "⊤": "top",
+    "⋯": "cdots",
+    "∑": "sum",
+    "∫": "int",
+    "∏": "prod",
+    "∣": "mid",
+    "′": "prime",
+    "∞": "infty",
+    "‖": "|",
+}
 _SIGNS |= {"⟨": "langle", "⟩": "rangle", "⌊": "lfloor", "⌋": "rfloor", "⌈": "lceil", "⌉": "rceil", "ℝ": "mathbb{R}"}
 _SIGNS |= {"∼": "sim"}
 _COMMANDS = {*GREEK, "ell", "hbar", "max", "min", "exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "arctan"}

@@ -103,6 +103,13 @@ class _Printer:
                 return f"[{self._listed(items, separator + ' ')}]"
             case tree.Keyword(name, value):
                 return f"{name}={self.text(value)}"
+            case tree.Call("derivative", (state, variable, tree.Number(order)), defined=False):
+                power = f"^{{{order:.0f}}}" if order > 1 else ""
+                return f"d{power}{self.text(state)}/d{self.text(variable)}{power}"
+            case tree.Call("at", (tree.Call(arguments=(state, _, tree.Number(order))), time), defined=False):
+                return self.text(state) + "'" * int(order) + f"({self.text(time)})"
+            case tree.Call("at", (state, time), defined=False):
+                return f"{self.text(state)}({self.text(time)})"
             case tree.Call(function, arguments, keywords, label, defined):
                 name = _function_name(function) if defined else "Γ" if function == "gamma" else function
                 return f"{name}{f'_{{{label}}}' if label else ''}({self._listed((*arguments, *keywords))})"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 from mxjit.language import tree
 from mxjit.language.printers.printing import starts_with_number
@@ -33,6 +33,9 @@ def _replaced(node: Node, values: Mapping[str, float]) -> Node:
             return replace(node, right=cast(Expr, _replaced(right, _without(values, local))))
         case tree.Declaration():
             return node
+        case tree.Call("integral", (body, variable, *limits), defined=False):
+            inside = _replaced(body, _without(values, {name_of(variable)}))
+            return replace(node, arguments=cast(Any, (inside, variable, *(_replaced(each, values) for each in limits))))
         case tree.Reduction(_, ranges):
             values = _without(values, {each.index for each in ranges})
     changed = map_children(node, lambda child: _replaced(child, values))

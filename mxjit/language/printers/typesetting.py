@@ -83,6 +83,18 @@ class Typesetter:
                 return boxes.fenced("[", self._joined(items, separator), "]")
             case tree.Keyword(name, value):
                 return boxes.row([boxes.name(name), boxes.operator("="), self.set(value)])
+            case Call("derivative", (state, variable, tree.Number(order)), defined=False):
+                d, power = boxes.name("d"), self._number(order) if order > 1 else None
+                top, bottom = (boxes.scripts(each, None, power) if power else each for each in (d, self.set(variable)))
+                return boxes.fraction(boxes.row([top, self.set(state)]), boxes.row([d, bottom]))
+            case Call("at", (Call(arguments=(state, _, tree.Number(order))), time), defined=False):
+                primes = boxes.row([boxes.operator("′")] * int(order))
+                return boxes.row([self._raised(state, primes), self._bracketed(time)])
+            case Call("at", (state, time), defined=False):
+                return boxes.row([self.set(state), self._bracketed(time)])
+            case Call("integral", (body, variable, lower, upper), defined=False):
+                sign = boxes.scripts(boxes.operator("∫"), self.set(lower), self.set(upper))
+                return boxes.row([sign, self._operand(body, 1), boxes.name("d"), self.set(variable)])
             case Call():
                 return self._call(node)
             case Reduction():

@@ -47,8 +47,8 @@ def _weights_of(node: Node) -> list[Node]:
 
 def _weights_behind(pending: list[Node], graph: Graph) -> Iterator[Node]:
     """The weights of the products from which these values are computed entry by entry."""
-    loops = (node for node in graph.nodes if node.op is notation.recurrence) if pending else ()
-    states = {state: value for loop in loops for state, value in zip(loop.attrs["states"], loop.args[1:], strict=False)}
+    loops = map(notation.sources_of, graph.nodes) if pending else ()
+    states = {state: sources[0] for loop in loops for state, sources in loop.items()}
     seen: set[Node] = set()
     while pending:
         if (node := pending.pop()) in seen:
@@ -56,7 +56,7 @@ def _weights_behind(pending: list[Node], graph: Graph) -> Iterator[Node]:
         seen.add(node)
         if weights := _weights_of(node):
             yield from weights
-        elif node.op is notation.previous:
+        elif node.op in notation.STATES:
             pending.append(states[node.attrs["state"]])
         elif node.op.elementwise or node.op is notation.transposed or node.attrs.get("sign") in ("*", "⊙"):
             pending += node.args

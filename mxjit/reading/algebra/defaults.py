@@ -164,9 +164,7 @@ def _is_sum(size: Size) -> bool:
 def _candidates(sizes: SizeConstraints) -> Iterator[tuple[Node, Size]]:
     """The widths that a reader calls hidden, from the input on; then every size."""
     nodes = sizes.graph.nodes
-    data = dependents(
-        nodes, (node for node in nodes if node.op is notation.previous or node.attrs.get("role") == "data")
-    )
+    data = dependents(nodes, (node for node in nodes if node.op in notation.STATES or node.attrs.get("role") == "data"))
     for node in nodes:
         if node.op in (notation.matmul, notation.convolve, notation.lookup) and node in data:
             yield from ((node, size) for size in sizes.shapes[node])

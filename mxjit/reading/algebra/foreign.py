@@ -25,8 +25,8 @@ def function_shapes(
     shapes: dict[str, Shape] = {}
     for call in (node for node in graph.nodes if node.op is notation.call):
         before = walk(call.args)
-        loops = {node.args[0] for node in before if node.op is notation.recurrence}
-        is_in_loop = any(node.op is notation.previous and node.args[0] not in loops for node in before)
+        loops = {node.args[0] for node in before if notation.sources_of(node)}
+        is_in_loop = any(node.op in notation.STATES and node.args[0] not in loops for node in before)
         if call.attrs["function"] not in shapes and not is_in_loop:
             operands = {f"operand.{place}": arg for place, arg in enumerate(call.args)}
             inference = infer(

@@ -79,7 +79,7 @@ class Resolved:
         stack: bool = False,
         channels_first: bool = False,
     ) -> Node:
-        data = node.op in (notation.previous, notation.noise) or node.attrs.get("role") == "data"
+        data = node.op in (*notation.STATES, notation.variable, notation.noise) or node.attrs.get("role") == "data"
         channels_first |= rank == 3 and node.op in (notation.convolve, notation.pool, *NORMS)
         for form in map(self.forms.__getitem__, node.args):
             data, stack = data or form.data, stack or (form.stack and node.op not in _AS_MATRIX)
@@ -166,7 +166,7 @@ def bare(node: Node) -> Node | None:
     """The symbol or state that a value is, apart from its sign, indices and transposition."""
     while node.op in (notation.element, notation.shaped, notation.transposed, ops.neg):
         node = node.args[0]
-    return node if node.op in (ops.input_, notation.previous) else None
+    return node if node.op in (ops.input_, *notation.STATES) else None
 
 
 def is_whole_symbol(node: Node) -> bool:

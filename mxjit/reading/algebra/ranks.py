@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import islice
 
 from mxjit.ir import notation, ops
 from mxjit.ir.errors import ShapeError
@@ -114,7 +113,7 @@ class _Reader(Wishes):
         self.new = {}
         self.defaulted = set()
         for node in self.old.nodes:
-            if node.op is notation.previous and node.attrs["state"] not in self.states:
+            if node.op in notation.STATES and node.attrs["state"] not in self.states:
                 self._begin(node)
             self._visit(node)
         for node in (*self.old.outputs.values(), *self.old.inputs):
@@ -122,23 +121,20 @@ class _Reader(Wishes):
 
     def _begin(self, earlier: Node) -> None:
         """A state has at least the axes of its start."""
-        loop = next(user for user in self.old.users[earlier.args[0]] if user.op is notation.recurrence)
-        place = loop.attrs["states"].index(earlier.attrs["state"])
-        start = loop.args[1 + len(loop.attrs["states"]) + sum(loop.attrs["lags"][:place])]
+        sources = next(filter(None, map(notation.sources_of, self.old.users[earlier.args[0]])))
+        start = sources[earlier.attrs["state"]][1]
         for node in walk([start], stop=self.new):
             self._visit(node)
-        if (form := self._form(start)) and form.rank > 1:
+        if (form := self._form(start)) and form.rank > (earlier.op is notation.previous):
             self.states[earlier.attrs["state"]] = form
 
     def _state_forms(self) -> dict[str, Form]:
         """Of each state's value or of a start, whichever has more axes."""
-        found = {}
-        for loop in (self.new[node] for node in self.old.nodes if node.op is notation.recurrence):
-            forms = [self.graph.forms[arg] for arg in loop.args[1:]]
-            starts = iter(forms[len(loop.attrs["states"]) :])
-            for state, value, lags in zip(loop.attrs["states"], forms, loop.attrs["lags"], strict=False):
-                found[state] = max([value, *islice(starts, lags)], key=lambda form: form.rank)
-        return found
+        return {
+            state: max(map(self.graph.forms.__getitem__, sources), key=lambda form: form.rank)
+            for node in self.old.nodes
+            for state, sources in notation.sources_of(self.new[node]).items()
+        }
 
     @rule(
         STRUCTURE,
@@ -194,7 +190,7 @@ class _Reader(Wishes):
                 self.graph.call(self.new[node], self.old.names[node])
 
     def _leaf(self, node: Node, rank: int | None) -> Node | None:
-        if node.op is notation.previous:
+        if node.op in notation.STATES:
             form = self.states.setdefault(node.attrs["state"], Form(rank or 0))
             earlier = node.rebuilt([self.new[node.args[0]]], rank=form.rank)
             return self.graph.add(earlier, form.rank, stack=form.stack, channels_first=form.channels_first)

@@ -22,6 +22,8 @@ _SOURCES = (
     notation.index,
     notation.count,
     notation.recurrence,
+    notation.variable,
+    notation.system,
     notation.filled,
     notation.training,
 )
@@ -82,6 +84,10 @@ class Resolver:
                 state = graph.forms[args[0].args[1 + args[0].attrs["states"].index(old.attrs["state"])]]
                 is_stack = state.rank == 1 or state.stack
                 return graph.add(old.rebuilt(args), state.rank + 1, learnt=state.learnt, stack=is_stack)
+            case notation.solution:
+                state = graph.forms[notation.equations_of(args[0])[old.attrs["state"]][0]]
+                node = old.rebuilt(args, rank=state.rank)
+                return graph.add(node, graph.rank_of(node), learnt=state.learnt, stack=state.stack)
         node = old.rebuilt(args)
         if node.op.elementwise:
             return graph.elementwise(node)

@@ -109,9 +109,9 @@ class _Chooser:
         return self._fan_in(user)
 
     def _is_decay(self, value: Node, user: Node) -> bool:
-        """Whether it weighs an earlier step, directly or as 1 - α, which is stable only between 0 and 1."""
+        """Whether it weighs a state, directly or as 1 - α, which is stable only between 0 and 1."""
         users = self.users[user] if user.op is ops.sub else [user]
-        return any(each.op is ops.mul and any(arg.op is notation.previous for arg in each.args) for each in users)
+        return any(each.op is ops.mul and any(arg.op in notation.STATES for arg in each.args) for each in users)
 
     def _is_scaled(self, total: Node) -> bool:
         return any(term.op is ops.mul and "gamma" in map(parameter_stem, term.args) for term in total.args)

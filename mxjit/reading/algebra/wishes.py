@@ -29,7 +29,7 @@ from mxjit.reading.rules import STRUCTURE, guess, rule
 
 Wants: TypeAlias = Iterator[tuple[Node, int]]
 
-VARYING = (notation.previous, notation.noise)
+VARYING = (*notation.STATES, notation.noise)
 
 
 class Wishes:
@@ -41,7 +41,9 @@ class Wishes:
     def __init__(self, graph: Graph, leaning: Leaning) -> None:
         self.old = graph
         self.coefficient_rank = leaning.coefficient_rank
-        leaves = [node for node in graph.nodes if node.op in VARYING or node.attrs.get("role") == "data"]
+        leaves = [
+            node for node in graph.nodes if node.op in (*VARYING, notation.variable) or node.attrs.get("role") == "data"
+        ]
         self.data = dependents(graph.nodes, leaves)
         self.weighted = dependents(graph.nodes, (node for node in graph.inputs if parameter_stem(node) == "W"))
         self.matrices: dict[Node, bool] = {}
@@ -118,6 +120,9 @@ class Wishes:
                 table = is_capital(input_stem(first)) and first.op is not notation.element
                 capital = self.matrices[first] or (table and not self._meets_weights(node))
                 yield first, 2 if capital or (self.coefficient_rank > 1 and first not in self.data) else 1
+            case notation.system:
+                for current, _, start in notation.equations_of(node).values():
+                    yield from [(start, form.rank)] if (form := self._form(current)) and bare(start) else []
             case notation.outer:
                 yield from ((arg, 1) for arg in node.args)
             case _ if node.attrs.get("function") in ("norm", "flatten") and self._is_of_numbers(first):
@@ -251,7 +256,7 @@ class Wishes:
         elif node.attrs["sign"] == " " and cues.is_row_times_slopes(node):
             yield node.args[0], 1
         elif any(parameter_stem(factor) == "U" for factor in factors):
-            yield from ((factor, 1) for factor in factors if factor.op is notation.previous)
+            yield from ((factor, 1) for factor in factors if factor.op in notation.STATES)
 
     def _suits_weights(self, node: Node) -> bool:
         if node.op in ACTIVATIONS:

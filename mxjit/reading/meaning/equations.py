@@ -14,7 +14,7 @@ from mxjit.ir.errors import FormulaError, Span
 from mxjit.ir.graph import Role
 from mxjit.ir.node import Node, at
 from mxjit.language import tree
-from mxjit.reading.meaning import order
+from mxjit.reading.meaning import calculus, order
 from mxjit.reading.meaning.desugaring.one_layer import LAYER_LETTERS
 from mxjit.reading.meaning.expressions import Expressions, Scope
 from mxjit.reading.meaning.inverses import solved
@@ -114,6 +114,7 @@ class Equations(Expressions):
         stepping = (each for each in plan.definitions.values() if each.shift > 0)
         self._firsts = {each.indices[0]: 0 for each in stepping if f"{each.name}[0]" in plan.definitions}
         self._loop: tuple[Recurrence, Node] | None = None
+        self.calculus = calculus.Calculus(self)
 
     def result(self) -> Node:
         self._run((), Scope())
@@ -156,6 +157,9 @@ class Equations(Expressions):
         compound = self._written and isinstance(node, tree.Power | tree.Call | tree.Product)
         if compound and not scope.arguments and node in self._written:
             return self._written[node]
+        if isinstance(node, tree.Call) and node.function in calculus.CALLS and not node.defined:
+            with at(self.place(node)):
+                return self.calculus.lower(node, scope)
         return super().lower(node, scope)
 
     def call(self, node: tree.Call, scope: Scope) -> Node:
@@ -240,6 +244,8 @@ class Equations(Expressions):
             return notation.size(name=self.prefix + name)
         if self.prefix:
             return self.shared.parameter(self.prefix + name)
+        if name in self.plan.bound:
+            return self.shared.symbol(name, "param")  # until it is replaced
         if name in options.constants:
             value = options.constants[name]
             return self.shared.symbol(name, "constant") if value.ndim else ops.number(float(value))
@@ -326,7 +332,7 @@ class Equations(Expressions):
 
     def _bind(self, definition: Definition, value: Node) -> None:
         self.values[definition.name] = value = self._declared(definition.name, value)
-        if value.op is not ops.input_:
+        if value.op not in (ops.input_, notation.system):
             self.shared.names.setdefault(value, self.prefix + definition.name)
 
     def _recurrence(self, group: Sequence[Definition], scope: Scope) -> None:

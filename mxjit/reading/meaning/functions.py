@@ -9,7 +9,7 @@ from functools import partial, reduce
 
 from mxjit.ir import notation, ops
 from mxjit.ir.errors import FormulaError
-from mxjit.ir.node import Node, Operand
+from mxjit.ir.node import Node, Op, Operand
 from mxjit.passes.shapes.indices import linear_form
 
 SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
@@ -110,6 +110,13 @@ def _normal_cdf(x: Node, mean: Node | None = None, deviation: Node | None = None
     return 0.5 * ops.erfc((x if deviation is None else x / deviation) * -math.sqrt(0.5))
 
 
+def _bessel(op: Op, order: Node, x: Node) -> Node:
+    """R and spreadsheets give the order last."""
+    order, x = (x, order) if ops.value_of(order) is None and ops.value_of(x) is not None else (order, x)
+    ops.bessel_order(order, beyond=0)
+    return op(order, x)
+
+
 def _fixed(position: Node) -> int:
     form = linear_form(position)
     if form.terms:
@@ -146,7 +153,7 @@ def _chunk(x: Node, part: Node, parts: Node) -> Node:
 
 _SAME_NAME = (
     "exp expm1 log1p sqrt hypot sign floor ceil sin cos tan sinh cosh tanh erf erfc gamma lgamma sigmoid relu gelu "
-    "softplus logaddexp"
+    "softplus logaddexp voigt lambertw"
 )
 
 # These take `axis=`.
@@ -170,6 +177,7 @@ BUILT_IN: dict[str, Callable[..., Node]] = {
     **{f"arc{name}": getattr(ops, f"a{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     **{name: partial(notation.matrix, function=name) for name in ("inverse", "det", "trace", "diag", "flatten")},
     **OVER_AXES,
+    **{op.name: partial(_bessel, op) for op in ops.BESSEL},
     "exp2": lambda x: 2.0**x,
     "log": lambda x, base=None: ops.log(x) if base is None else ops.log(x) / ops.log(base),
     "log2": lambda x: ops.log(x) / math.log(2),

@@ -65,6 +65,7 @@ def _graph(plan: Plan, options: Options) -> Graph:
             result = layers.with_head(equations, result)
     outputs = {reserved.result(number): equations.values[name] for number, name in enumerate(plan.results, 1)}
     outputs |= {reserved.RESULT: result} | {kept_value(name): equations.values[name] for name in plan.kept}
+    outputs = equations.calculus.solved(outputs)
     nodes = walk(outputs.values())
     used = {node.attrs["name"] for node in nodes if node.op is ops.input_}.union(plan.inputs)
     names = [name for name in dict.fromkeys([*plan.inputs, *plan.uses, *shared.symbols]) if name in used]

@@ -80,6 +80,7 @@ def circular(group: Sequence[Definition]) -> FormulaError:
     else:
         message = f"{', '.join(names[:-1][:5])} and {names[-1]} are defined in terms of each other"
     help = "give the new value another name; a recurrence reads an earlier step, as in h_t = tanh(x_t + h_{t-1})"
+    help += "" if group[0].indices else f"; to solve for {names[0]}, make it the target or pass results=['{names[0]}']"
     return FormulaError(message, at=group[0].span, also=[Label(each.span) for each in group[1:6]], help=help)
 
 

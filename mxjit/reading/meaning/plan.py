@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from mxjit.ir.errors import Span
 from mxjit.language import tree
 from mxjit.reading.meaning import blocks, columns, conventions, distributions, doubts, order, roles
+from mxjit.reading.meaning.bound import only_bound
 from mxjit.reading.meaning.conventions.statistics import mean_of_parameter
 from mxjit.reading.meaning.conventions.steps import given_starts
 from mxjit.reading.meaning.definitions import Resolved, resolve_formula
@@ -18,6 +19,7 @@ from mxjit.reading.meaning.quantities import derived_quantities
 from mxjit.reading.meaning.references import Definition
 from mxjit.reading.meaning.rows import LAST_STEP, forecast_from_past, sample_index, without_index
 from mxjit.reading.meaning.scripts import letters
+from mxjit.reading.meaning.systems import System
 from mxjit.reading.names import FEATURES
 from mxjit.reading.options import Options
 
@@ -47,6 +49,9 @@ class Plan:
     kept: Sequence[str]
     # Definitions in the parameters alone, which are no part of the model.
     quantities: Mapping[str, Span]
+    # Its differential equations, and the symbols that are only the variable of those or of an integral.
+    system: System | None
+    bound: Set[str]
 
 
 def plan_formula(formula: tree.Formula, options: Options) -> Plan:
@@ -68,23 +73,31 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     groups = order.components(needs)
     likely = {"y", "y_hat", "Y", *(name for name, header in options.headers.items() if header == options.target)}
     values = {name for name, each in definitions.items() if name not in functions and not each.within}
-    results = options.results or formula.results or distributions.several_targets(definitions, needs, values, options)
-    likely |= {name for name, each in definitions.items() if distributions.is_stated(each.right)}
+    system, results = System.among(definitions), options.results or formula.results
+    stated = [name for name, each in definitions.items() if distributions.is_stated(each.right)]
+    asked = results or distributions.several_targets(definitions, needs, values, options)
+    if system and not results:
+        asked = tuple(stated) or system.results(values, needs, options)
+    results = results or (asked if asked[1:] else ())
+    likely.update(stated)
     kept = sorted(options.wanted & values)
     roles.check_results(results, values)
-    quantities = derived_quantities(definitions, needs, {*likely, *results}, options)
+    quantities = derived_quantities(definitions, needs, {*likely, *asked}, options)
     groups = [group for group in groups if group[0] not in quantities]
     needs = {name: needed for name, needed in needs.items() if name not in quantities}
-    result = order.choose_result(definitions, needs, groups, likely, results, set(kept))
+    result = order.choose_result(definitions, needs, groups, likely, asked, set(kept))
     kept = [name for name in kept if name != result.name]
     needed = set().union(*(order.needed_by(name, needs) for name in (result.name, *results, *kept)))
     definitions = {name: each for name, each in definitions.items() if name in needed}
+    if system := System.among(definitions):
+        needs, groups = system.in_order(needs)
     groups = [group for group in groups if group[0] in needed]
     order.check_unrolled_size(definitions, groups, functions)
 
     uses = _uses(definitions, functions)
     sizes = resolved.sizes - definitions.keys() - options.constants.keys() - set(options.inputs or ())
-    settled = definitions.keys() | sizes | options.constants.keys()
+    bound = only_bound(definitions, functions, (result.name, *results, *kept))
+    settled = definitions.keys() | sizes | options.constants.keys() | bound
     free = {name: spans[0] for name, spans in uses.items() if name not in settled}
     _check_options(
         options,
@@ -99,7 +112,10 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     sequences = _sequences(definitions, groups, needs)
     symbols = roles.Symbols(formula, free, definitions.values(), result, sequences)
     has_none = distributions.is_of_one_column(definitions, free.keys(), options)
-    inputs = [] if has_none else roles.choose_inputs(symbols, options, target)
+    if system and system.variable in free:
+        inputs = roles.inputs_beside(system.variable, symbols, options, target)
+    else:
+        inputs = [] if has_none else roles.choose_inputs(symbols, options, target)
     weights = uses.keys() - {*inputs}
     definitions = blocks.with_weights_inside(definitions, needs, functions, weights) if functions else definitions
     mentioned = {*inputs, *options.shapes, *resolved.declared}
@@ -129,6 +145,8 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
         results=results,
         kept=kept,
         quantities=quantities,
+        system=system,
+        bound=bound,
     )
 
 

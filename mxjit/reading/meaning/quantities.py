@@ -19,7 +19,7 @@ def derived_quantities(
 ) -> dict[str, Span]:
     """Beside a table, an unused equation in the model's parameters alone is a quantity to report with them."""
     used = {other for others in needs.values() for other in others}
-    if not options.headers or len(definitions.keys() - used) < 2:
+    if not options.headers or len(definitions.keys() - (used - likely)) < 2:
         return {}
     data = {*likely, *FEATURES, *options.headers, *options.columns, *options.wanted, *(options.inputs or ())}
 

@@ -77,6 +77,17 @@ def choose_inputs(symbols: Symbols, options: Options, target: str | None) -> lis
     return list(dict.fromkeys([*found, *pickers]))
 
 
+def inputs_beside(time: str, symbols: Symbols, options: Options, target: str | None) -> list[str]:
+    """The variable of differential equations is data, and so are only x and what is named: the rest are constants."""
+    if options.inputs is not None:
+        if time not in options.inputs:
+            help = "add it to inputs, or read the states at one time, as in h(1)"
+            raise OptionError(f"the result depends on {time}, so that is data", at=symbols.free[time], help=help)
+        return choose_inputs(symbols, options, target)
+    columns = coefficient_or_column(symbols.free, symbols.result, options, target)
+    return list(dict.fromkeys([time, *columns, *(name for name in FEATURES if name in symbols.free), *symbols.pickers]))
+
+
 @rule(ROLE, "y(x, w) = w^T x", "y(x; w) = w^T x", leaves="y(x, z) = z^T x")
 def _weights_among_arguments(symbols: Symbols) -> list[str]:
     """Beside x, the weights among a left side's arguments are parameters, as in `y(x, w)` and `J(θ)`."""

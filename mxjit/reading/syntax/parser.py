@@ -36,10 +36,12 @@ def parse(
     names: Iterable[str] = (),
     functions: Iterable[str] = (),
     levels: Mapping[str, Sequence[object]] | None = None,
+    predicted: Iterable[str] = (),
 ) -> Formula:
     """Reads all of `text`, or raises FormulaError. Letters that spell one of `names` are not split.
 
     `levels` has the names that hold groups, each with its labels if one of R's formulas may take it for a factor.
+    On a name that may be `predicted`, a prime or a dot is a derivative.
     """
     if len(text) > MAX_LENGTH:
         raise FormulaError(
@@ -48,7 +50,7 @@ def parse(
         )
     with pointing_into(text), recording() as guesses:
         own = frozenset(functions)
-        source = Source(text, {*map(canonical_name, names), *own}, parse, own)
+        source = Source(text, {*map(canonical_name, names), *own}, parse, own, frozenset(predicted))
         source.levels = {canonical_name(name): labels for name, labels in (levels or {}).items()}
         try:
             pieces = scan(source, filter(_is_irregular, source.names))

@@ -126,6 +126,7 @@ class Source:
     names: set[str]  # canonical: given by the caller or defined in the text
     parse: Callable[[str], Formula]  # for the definitions in library.formula, which are formulas themselves
     functions: frozenset[str] = frozenset()  # the caller's own
+    predicted: frozenset[str] = frozenset()  # the names of the columns that a fit may be asked for
     results: list[str] = field(default_factory=list)  # those of `return π, v`
     levels: Mapping[str, Sequence[object]] = field(default_factory=dict)  # the names that hold groups; see `parse`
     terms: dict[str, str] = field(default_factory=dict)  # what R calls each coefficient that its formula implies

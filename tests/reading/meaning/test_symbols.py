@@ -63,7 +63,7 @@ def warnings_of(formula):
         ("y = A exp(-(x-cx)^2/2)", "cx is read as c x"),
         ("y = Ks x + b", "Ks is read as K s"),
         ("y = Ay + x", "Ay is read as the name"),
-        (r"y = A J_1(\frac{\pi x}{R})", "J_1"),
+        (r"y = A I_1(\frac{\pi x}{R})", "I_1"),
         (r"y = a \exp(i k x)", "imaginary"),
         ("y = g ⊙ (x - μ)/σ + b", "mu and sigma are parameters"),
         ("u = (x - μ)/σ; y = γ u + β", "mu and sigma are parameters"),

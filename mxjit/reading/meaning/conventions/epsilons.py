@@ -8,7 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from mxjit.language import tree
+from mxjit.reading.meaning import order
 from mxjit.reading.meaning.references import Definition, Index, Reference, product_of, references, rewritten, stem
+from mxjit.reading.meaning.systems import SYSTEM
 from mxjit.reading.names import EPSILONS, INTERCEPTS, NOISE, OTHER_NOISE
 from mxjit.reading.rules import ROLE, guess, rule
 
@@ -33,6 +35,9 @@ def trailing_noise(definitions: Sequence[Definition], taken: Set[str]) -> Sequen
     allowed = Counter(end.name for end in ends if isinstance(end, Reference) and stem(end.name) in EPSILONS)
     defined = {each.name for each in definitions}
     taken = {*taken, *(name for each in definitions for name in each.locals)}
+    if SYSTEM in defined:  # a term of a rate drives the state
+        named = {each.name: each for each in definitions}
+        taken.update(*(named[name].names for name in order.needed_by(SYSTEM, order.dependencies(named, {}))))
 
     def is_noise(node: tree.Node, before: Sequence[tree.Node]) -> bool:
         if not isinstance(node, Reference) or node.name in taken or node.span not in places:

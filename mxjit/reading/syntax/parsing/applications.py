@@ -19,6 +19,7 @@ _MINUS_ONE = Sum(("-",), (Number(1),))
 _NONE = Symbol("None")
 # A subscript on these is their second argument, as in `Swish_β(x)`.
 _WITH_SLOPE = ("silu", "elu", "leaky_relu")
+_BESSEL = tuple(f"bessel{kind}" for kind in "jyik")
 # Options that change no value.
 _WITHOUT_EFFECT = ("inplace", "dtype", "device", "training")
 _COUNTS = {1: "one argument", 2: "two arguments", 3: "three arguments"}
@@ -145,6 +146,8 @@ def _with_subscript(call: Call, script: Script) -> Call:
         if len(indices) != 1:
             raise FormulaError("expected the logarithm's base", at=script.mark.span)
         return replace(call, arguments=(*call.arguments, indices[0]))
+    if call.function in _BESSEL and not call.defined and len(indices) == 1:
+        return replace(call, arguments=(indices[0], *call.arguments))
     if call.function in _WITH_SLOPE and not call.defined and len(indices) == 1:
         return replace(call, arguments=(*call.arguments, indices[0]))
     if not label:

@@ -35,7 +35,8 @@ def _result_on_the_right(left: Expr, right: Expr, *, source: Source) -> list[Exp
     """An equation with an expression on its left and a lone y on its right defines y."""
     if name_of(right) not in ("y", "Y", "y_hat") or not isinstance(left, Sum | Product | Call):
         return [left, right]
-    if len(symbols := _symbols(left)) < 2 or name_of(right) in symbols:
+    is_differential = any(isinstance(node, Call) and node.function in ("derivative", "at") for node in walk(left))
+    if len(symbols := _symbols(left)) < 2 or name_of(right) in symbols or is_differential:
         return [left, right]
     source.guess(right.span, "the result", "write the result on the left")
     return [right, left]

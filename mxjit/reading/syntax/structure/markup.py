@@ -24,7 +24,6 @@ from mxjit.reading.syntax.pieces import (
     split,
     within,
 )
-from mxjit.reading.syntax.structure.derivatives import check_derivative, rate_as_result
 from mxjit.reading.syntax.structure.scripts import attach_digits, attach_star, read_script
 from mxjit.reading.syntax.text import commands
 
@@ -105,9 +104,7 @@ class Markup:
             return []
         if name in commands.FRACTIONS or name in commands.BINOMIALS:
             top, bottom = self._filled(command, rest), self._filled(command, rest)
-            span = command.span | bottom.span
-            rate = name in commands.FRACTIONS and rate_as_result(top.items, bottom.items, span, rest, self.source)
-            return [rate or self._fraction(top, bottom, span, name in commands.BINOMIALS)]
+            return [self._fraction(top, bottom, command.span | bottom.span, name in commands.BINOMIALS)]
         if name in commands.ENCLOSING:
             return [self._reach_of_root(command, rest)]
         if name == "intertext" and rest:
@@ -154,7 +151,6 @@ class Markup:
     def _fraction(self, top: Piece, bottom: Piece, span: Span, binomial: bool) -> Piece:
         if binomial:
             return Piece.call("binomial", [top.items, bottom.items], span)
-        check_derivative(top.items, bottom.items, span, self.source)
         return Piece.group("", [top, Piece.op("/", span), bottom], span)
 
     def _infix_fraction(self, pieces: list[Piece]) -> list[Piece]:

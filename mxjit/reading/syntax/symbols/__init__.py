@@ -6,7 +6,9 @@ from mxjit.reading.syntax.pieces import Source
 from mxjit.reading.syntax.sentences.statements import Statement
 from mxjit.reading.syntax.symbols import (
     calls,
+    derivatives,
     idioms,
+    integrals,
     lost_subscripts,
     lost_superscripts,
     positions,
@@ -17,6 +19,8 @@ from mxjit.reading.syntax.symbols import (
 from mxjit.reading.syntax.symbols.passage import Passage
 
 _STEPS = (
+    integrals.mark_integrals,
+    derivatives.mark_derivatives,
     sides.step_with_unknown_function,
     positions.strides_on_the_left,
     lost_subscripts.half_as_label,

@@ -36,6 +36,8 @@ def customary_function(use: Use) -> str | None:
     inverted = [item.text for script in use.scripts if script.kind == "sup" for item in script.items] == ["-", "1"]
     if letter in SYMBOL_FUNCTIONS and len(use.scripts) == inverted:
         return _greek_function(use)
+    if letter == "J" and (bessel := _bessel_function(use)):
+        return bessel
     if use.scripts or use.bracket.text != "(" or use.is_own:
         return None
     if letter in ("H", "Theta", "u"):
@@ -68,6 +70,16 @@ def _are_powers(items: list[Piece]) -> bool:
     bare = (term for term in terms if len(term) > 1 and past_scripts(term, 1) == len(term))
     exponents = (at(term[-1].items, 0) for term in bare if term[-1].kind == "sup")
     return len(terms) > 1 and sum(exponent.kind == "number" for exponent in exponents) == len(terms)
+
+
+@rule(SPELLING, "y = a J_0(k x)", "y = a besselj(0, k x)", leaves="y = J_0 (exp(k x) - 1)")
+def _bessel_function(use: Use) -> str | None:
+    """`J_1(…)` is Bessel's function, unless the bracket holds a sum, or J is a quantity of the formula."""
+    order, bracket = next((each.text for each in use.scripts if each.kind == "sub"), ""), use.bracket
+    is_quantity = not use.is_free or f"J_{order}" in use.source.names
+    if not order.isdecimal() or is_quantity or bracket.text != "(" or has_op(bracket.items[1:], "+", "-", ","):
+        return None
+    return use.means("besselj", "a Bessel function", warn=bracket.spaced and not use.source.latex)
 
 
 @rule(SPELLING, "y = a H(x - c)", "y = a heaviside(x - c)", leaves="y = a H(x + c)")

@@ -37,7 +37,6 @@ from mxjit.reading.syntax.pieces import (
     split,
 )
 from mxjit.reading.syntax.sentences.captions import words_in_cases
-from mxjit.reading.syntax.structure.derivatives import check_derivative
 from mxjit.reading.syntax.symbols.lost_subscripts import label_instead_of_factor
 from mxjit.reading.syntax.symbols.passage import Passage
 from mxjit.reading.syntax.symbols.sides import GLUED_LOG, heads
@@ -130,10 +129,6 @@ class _Splitter:
                 inside = self._rows(piece) if piece.is_group("cases", "{", r"\{") else self._inside(piece)
                 done.append(replace(piece, items=self.split(inside)))
             else:
-                top, bottom = at(pieces, index - 1), at(pieces, index + 1)
-                are_words = top.kind == bottom.kind == "word"
-                if piece.is_op("/") and are_words and len(top.text) == 2 and bottom.text in ("dt", "dx"):
-                    check_derivative([top], [bottom], top.span | bottom.span, self.source)
                 done.append(piece)
         return done
 

@@ -84,7 +84,7 @@ MEANINGS: dict[str, tuple[Kind, str]] = {
     **_table("break", _BREAKS),
     **_table("number", {"∞": r"∞ \infty"}),
     **_table("function", {"mean": "𝔼"}),
-    **_table("reduction", {"sum": r"∑ \sum", "prod": r"∏ \prod"}),
+    **_table("reduction", {"sum": r"∑ \sum", "prod": r"∏ \prod", "∫": r"∫ \int"}),
     **_table("keyword", {"and": r"∧ \land \wedge", "or": r"∨ \lor \vee", "for": r"∀ \forall"}),
     **_table("command", {"radical": r"√ \surd", "cbrt": "∛"}),
 }
@@ -136,13 +136,10 @@ LAYOUTS = word_set(
 )
 
 _UNSUPPORTED = {
-    r"∫ ∬ ∮ \int \iint \iiint \oint": (
-        "starts an integral, which mxjit cannot compute",
-        "write its closed form, for instance with erf, or a finite sum",
-    ),
+    r"∮ \iint \iiint \oint": ("starts an integral without limits", r"write each as in \int_0^x f(u) \, du"),
     r"∂ ∇ \partial \nabla \dv \pdv": (
-        "is a derivative, which a formula cannot hold",
-        "write the derivative or solution out",
+        "is a derivative, and only an ordinary one of a state can be solved for",
+        "write it as in dS/dt, or write the derivative out",
     ),
     r"± ∓ \pm \mp": ("gives two results", "choose + or -"),
     r"\lim \limsup \liminf": ("is a limit, which mxjit cannot compute", "write its closed form"),
