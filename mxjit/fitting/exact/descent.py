@@ -20,6 +20,8 @@ def descend(
     A candidate rests once a step gains less than `tolerance` of its cost. `held` marks, for each, the moving entries
     that must stay as they are.
     """
+    if landscape.native:
+        return landscape.native.descend(theta, landscape.projected, landscape.moving, steps, tolerance, held)
     theta, cost, effects, gradient, curvature = _local_models(landscape, theta)
     damping = np.full(len(theta), FIRST_DAMPING)
     # Moré's scaling: each entry is measured by the largest effect that it has had, so that it cannot run off

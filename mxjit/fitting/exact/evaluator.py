@@ -104,7 +104,7 @@ def _solved(node: Node, *args: Array) -> Array:
         found = Solver().apply(node, operands)
     except BackendError:
         found = node.op.reference(*operands, **node.attrs)
-    return np.moveaxis(found, (0, 1), (-2, -1))
+    return np.moveaxis(np.asarray(found), (0, 1), (-2, -1))
 
 
 def _with_equal_lanes(values: Sequence[Array]) -> list[Array]:

@@ -8,13 +8,16 @@ from functools import cached_property
 
 import numpy as np
 
+from mxjit.backends.native.descents import Descents
 from mxjit.fitting.exact.bounds import Box
+from mxjit.fitting.exact.compiled import descents_of
 from mxjit.fitting.exact.evaluator import Values, compute, rows_of
 from mxjit.fitting.exact.linalg import lengths
 from mxjit.fitting.exact.misfit import LEAST_SQUARES, Misfit
 from mxjit.fitting.exact.model import BLOCK_ROWS, Model, finite_slopes
 from mxjit.ir.node import Node
 from mxjit.ir.types import Array
+from mxjit.portable.indices import spread
 
 # Candidates are taken in batches of about this many observations in all, which stay in the processor's cache.
 BATCH_CELLS = 1 << 13
@@ -47,10 +50,13 @@ class Landscape:
     projecting: bool = True
 
     @cached_property
+    def projected(self) -> list[int]:
+        return self.model.linear if self.projecting and self.misfit.is_squared else []
+
+    @cached_property
     def moving(self) -> Array:
         """The entries that a descent has to move itself."""
-        projected = self.model.linear if self.projecting and self.misfit.is_squared else []
-        return np.setdiff1d(np.arange(self.model.size), projected)
+        return np.array([entry for entry in range(self.model.size) if entry not in self.projected], int)
 
     @cached_property
     def known(self) -> Values:
@@ -60,22 +66,27 @@ class Landscape:
 
     @cached_property
     def columns(self) -> Values:
-        """The data as the inputs of the model's scalar form: a column for each number, or a constant."""
-        entries = self.model.scalars.inputs
-        return {
-            entry: column if node.attrs["role"] == "data" else column[0]
-            for node, value in self.data.items()
-            for entry, column in zip(entries[node], value.reshape(len(entries[node]), -1), strict=True)
-        }
+        return self.model.as_scalars(self.data)
+
+    @cached_property
+    def native(self) -> Descents | None:
+        """What does the work of `cost`, `completed` and a descent in C, if anything can."""
+        return descents_of(self.model, self.data, self.misfit, self.box)
 
     def scalar_values(self, nodes: Sequence[Node], theta: Array) -> list[Array]:
         """Nodes of the model's scalar form, for one set of entries or a row of them for each candidate."""
         entries = zip(self.model.scalars.parameters, theta if theta.ndim == 1 else theta.T[..., None], strict=True)
         return compute(nodes, self.columns | dict(entries))
 
-    @cached_property
+    @property
     def squared(self) -> Landscape:
         """The least-squares problem that is most like this one."""
+        if self.misfit.loss == LEAST_SQUARES and self.projecting:
+            return self
+        return self._squared
+
+    @cached_property
+    def _squared(self) -> Landscape:
         misfit = self.misfit.with_loss(LEAST_SQUARES)
         if self.misfit.family.is_likelihood:
             misfit = replace(misfit, sigma=np.sqrt(misfit.target + 1))
@@ -85,11 +96,23 @@ class Landscape:
         """About `count` rows that stand for all. Unusual rows are favoured, so that a narrow peak is not missed."""
         if self.rows <= 1.5 * count:
             return self
+        # One row from each stretch of equal share, which takes no pass over the rows.
+        places = (np.arange(count) + rng.random(count)) * (self._shares[-1] / count)
+        chosen, times = np.unique(np.searchsorted(self._shares[1:-1], places), return_counts=True)
+        return self.on_rows(chosen, times / (count * (self._shares[chosen + 1] - self._shares[chosen])))
+
+    @cached_property
+    def _shares(self) -> Array:
+        """The running total, from zero to about one, of each row's share of a sample."""
         target = self.misfit.target.reshape(-1, self.rows)
-        unusual = ((target - np.median(target, axis=1, keepdims=True)) ** 2).sum(0)
-        chances = np.minimum(1, count * (0.7 / self.rows + 0.3 * unusual / (unusual.sum() or 1)))
-        chosen = np.flatnonzero(rng.random(self.rows) < chances)
-        return self.on_rows(chosen, 1 / chances[chosen])
+        gaps = target - np.median(target[:, spread(self.rows, BLOCK_ROWS)], axis=1, keepdims=True)
+        shares = np.zeros(self.rows + 1)
+        own = np.einsum("ij,ij->j", gaps, gaps, out=shares[1:])
+        own /= own.max() or 1
+        own *= own  # a fourth power, since in squares the noise of many rows would outweigh a narrow peak
+        own *= 0.3 / (own.sum() or 1)
+        own += 0.7 / self.rows
+        return np.cumsum(shares, out=shares)
 
     def on_rows(self, chosen: Array, weights: Array) -> Landscape:
         width = self.model.width
@@ -109,6 +132,8 @@ class Landscape:
         return self.model.predict(self.known, theta, self.rows)
 
     def cost(self, theta: Array) -> Array:
+        if self.native:
+            return self.native.descend(theta).cost
         return np.concatenate([self.misfit.cost(self.predict(batch)) for batch in self.batches(theta)])
 
     def confirmed(self, theta: Array, cost: Array) -> Array:
@@ -127,6 +152,11 @@ class Landscape:
         return theta, cost
 
     def _completed_by(self, squared: Landscape, theta: Array) -> tuple[Array, Array]:
+        if squared.native:
+            theta, cost = squared.native.descend(theta, self.model.linear)
+            if self.misfit.is_squared:
+                return theta, cost
+            return theta, np.where(np.isfinite(cost), self.cost(theta), np.inf)
         parts = [squared._project(batch)[:2] for batch in self.batches(theta)]
         theta, predicted = (np.concatenate(part) for part in zip(*parts, strict=True))
         return theta, self.misfit.cost(predicted)

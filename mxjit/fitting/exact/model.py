@@ -130,6 +130,15 @@ class Model:
                 values[node] = lanes.reshape((*concrete(node.shape), 1, -1) if node.rank else single)
         return values
 
+    def as_scalars(self, data: Values) -> Values:
+        """The data as the inputs of the scalar form: a column for each number, or a constant."""
+        entries = self.scalars.inputs
+        return {
+            entry: column if node.attrs["role"] == "data" else column[0]
+            for node, value in data.items()
+            for entry, column in zip(entries[node], value.reshape(len(entries[node]), -1), strict=True)
+        }
+
     def at(self, data: Values, theta: Array) -> Values:
         """The data together with the entries' values."""
         columns = np.atleast_2d(theta).T[..., None]

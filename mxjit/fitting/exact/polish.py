@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-import scipy.optimize
 
 from mxjit.fitting.exact.descent import descend
 from mxjit.fitting.exact.landscape import Landscape, Linearisation
 from mxjit.fitting.exact.linalg import Basis, bounded_solve, independent, lengths, triangle
 from mxjit.fitting.exact.misfit import LEAST_SQUARES, Misfit
-from mxjit.fitting.exact.model import finite_slopes
+from mxjit.fitting.exact.model import BLOCK_ROWS, finite_slopes
 from mxjit.fitting.exact.thresholds import slide_thresholds
 from mxjit.ir.types import Array
 
@@ -26,6 +26,8 @@ LARGEST_SLOPE = 1e303
 # How many of the rows nearest to the curve are free to change sides in a step under a loss with a corner.
 CORNER_ROWS = 2000
 MAX_CORNER_STEPS = 10
+# A descent in C has done its work if a full step would be shorter than this share of the residuals.
+SETTLED = 1e-9
 
 
 @dataclass(frozen=True)
@@ -35,21 +37,29 @@ class Local:
     theta: Array
     predicted: Array
     cost: float
-    # Unweighted, with a row for each entry.
-    slopes: Array
     basis: Basis
     # The residuals' components along the basis: a full step would lower the cost by their sum of squares.
     pull: Array
     # The length of the weighted residuals, and the length that rounding alone would give them.
     misses: float
     rounding: float
+    landscape: Landscape
+
+    @cached_property
+    def slopes(self) -> Array:
+        """Unweighted, with a row for each entry."""
+        return self.landscape.model.linearise_one(self.landscape.data, self.theta, self.landscape.rows)[1]
 
 
 def examine(landscape: Landscape, theta: Array) -> Local:
-    misfit = landscape.misfit
-    predicted, slopes = landscape.model.linearise_one(landscape.data, theta, landscape.rows)
-    roots, residuals = misfit.parabolas(predicted)
-    weighted = np.clip(np.nan_to_num(slopes * roots), -LARGEST_SLOPE, LARGEST_SLOPE)
+    misfit, roots = landscape.misfit, landscape.misfit.root_weights
+    if reduced := _reduced(landscape, theta):
+        predicted, cost, weighted, residuals = reduced
+    else:
+        predicted, slopes = landscape.model.linearise_one(landscape.data, theta, landscape.rows)
+        cost, (roots, residuals) = float(misfit.cost(predicted)), misfit.parabolas(predicted)
+        weighted = slopes * roots
+    weighted = np.clip(np.nan_to_num(weighted), -LARGEST_SLOPE, LARGEST_SLOPE)
     # Of entries with one effect the last is dropped, and that should be one that had to be searched for.
     free = [
         entry
@@ -59,9 +69,16 @@ def examine(landscape: Landscape, theta: Array) -> Local:
     basis = independent(triangle(weighted[free]), TOLERANCE, free)
     pull = basis.solve(weighted[basis.kept] @ residuals, transposed=True)
     rounding = 4e-15 * float(lengths(predicted * roots) + np.abs(theta) @ lengths(weighted))
-    return Local(
-        theta, predicted, float(misfit.cost(predicted)), slopes, basis, pull, float(lengths(residuals)), rounding
-    )
+    return Local(theta, predicted, cost, basis, pull, float(lengths(residuals)), rounding, landscape)
+
+
+def _reduced(landscape: Landscape, theta: Array) -> tuple[Array, float, Array, Array] | None:
+    """On many rows: the predictions, the cost, and the weighted slopes and residuals as the columns of their R."""
+    if landscape.rows <= BLOCK_ROWS or not landscape.native:
+        return None
+    predicted = np.empty(landscape.rows)
+    (factor,), (cost,) = landscape.native.factors(theta[None], range(len(theta)), predicted=predicted)
+    return (predicted, float(cost), factor.T[:-1], factor.T[-1]) if np.isfinite(cost) else None
 
 
 def polish(landscape: Landscape, theta: Array) -> Local:
@@ -76,6 +93,12 @@ def polish(landscape: Landscape, theta: Array) -> Local:
             theta = _reweighted(landscape, theta)
         theta = descend(landscape, theta[None], allowed_steps(landscape, MAX_EVALUATIONS), 1e-15)[0][0]
         return _finish_at_corner(landscape, examine(landscape, theta))[0]
+    if landscape.native:
+        found = descend(landscape, theta[None], allowed_steps(landscape, MAX_EVALUATIONS), 0.0)[0][0]
+        local = examine(landscape, found)
+        # A bound that a step has only just reached may not be one that holds the optimum back.
+        if lengths(local.pull) <= SETTLED * local.misses + local.rounding and not landscape.box.touches(found).any():
+            return local if landscape.rows > BLOCK_ROWS else finish(landscape, local)
     theta = _trust_region(landscape, theta)
     if landscape.box.bounded.any():
         theta = _onto_bounds(landscape, _trust_region(replace(landscape, projecting=False), theta))
@@ -105,6 +128,8 @@ def _reweighted(landscape: Landscape, theta: Array) -> Array:
 
 def _trust_region(landscape: Landscape, theta: Array) -> Array:
     """SciPy's trust-region method on the moving entries."""
+    import scipy.optimize
+
     box, is_free = landscape.box, ~landscape.box.held[landscape.moving]
     moving = landscape.moving[is_free]
     latest: dict[bytes, Linearisation] = {}
@@ -189,6 +214,8 @@ def _finish_at_corner(landscape: Landscape, local: Local) -> tuple[Local, bool]:
 
     Also whether they came to rest at the point returned.
     """
+    import scipy.optimize
+
     misfit = landscape.misfit
     sides = misfit.corner(local.predicted)
     if sides is None or not local.basis.kept or not np.isfinite(local.cost):

@@ -25,6 +25,11 @@ HEATS = ((7, 0.35), (12, 0.35), (40, 1.0))
 SAME_COST = 1e-5
 # A round that lowers the cost by less than this share has found nothing new.
 PROGRESS = 1e-3
+# Descents in C are cheap, so a round has this many times the starts. It is then the last, if there are few entries to
+# search and this share of the starts end at one optimum.
+BREADTH_IN_C = 2
+FEW_ENTRIES = 3
+MOST = 0.4
 
 
 @dataclass(frozen=True)
@@ -46,12 +51,16 @@ class Search:
         probe = self.whole.sample(max(PROBE_ROWS, 10 * len(given)), self.rng)
         leaders, costs = self._ranked(*descend(probe, np.reshape(seeds, (-1, len(given))), HEATS[-1][0]))
         patience, idle, ends = min(1 + size // 2, 4), 0, list(costs)
+        breadth = BREADTH_IN_C if probe.native else 1
         for done in range(MAX_ROUNDS):
             starts = self._redrawn(probe, leaders[idle % len(leaders)], given) if len(leaders) else []
             # While redrawing gains, wholly new starts can wait.
             if idle or done < 2 or not starts:
-                starts.append(self._promising(probe, given, min(250 * size, 1200), min(16 + 16 * size, 80)))
+                drawn = draw_starts(probe, self.whole, given, min(250 * size * breadth, 1200), self.rng)
+                starts.append(self._promising(probe, drawn, kept := min(16 + 16 * size, 80) * breadth))
                 starts += self._followed(given)
+                if size > FEW_ENTRIES and len(probe.model.linear) > 1 and probe.misfit.is_squared:
+                    starts.append(self._without_dips(probe, drawn, kept))
             previous = costs[0] if len(costs) else np.inf
             theta, cost = self._race(probe, np.concatenate(starts), ends)
             leaders, costs = self._ranked(np.concatenate([leaders, theta]), np.concatenate([costs, cost]))
@@ -60,17 +69,19 @@ class Search:
                 idle = idle + 1 if costs[0] + PROGRESS * abs(costs[0]) >= previous else 0
                 if idle >= patience or (probe.misfit.is_squared and costs[0] < 1e-22 * _size_of_target(probe)):
                     break
+                is_plain = breadth > 1 and size <= FEW_ENTRIES and probe is self.whole
+                if is_plain and _agreeing(probe, ends, costs[0]) >= MOST * len(ends):
+                    break
         if size and len(costs):
-            margin = PROGRESS * abs(costs[0]) + 1e-16 * abs(_size_of_target(probe)) * probe.misfit.is_squared
-            self.tallies.append((max(1, int(np.sum(np.array(ends) <= costs[0] + margin))), len(ends)))
+            self.tallies.append((_agreeing(probe, ends, costs[0]), len(ends)))
         theta, cost = descend(self.whole.sample(FINAL_ROWS, self.rng), leaders, 60, 1e-10)
         if probe is self.whole:
             cost = probe.confirmed(theta, cost)
         return list(self._ranked(theta, cost)[0] if np.isfinite(cost).any() else leaders)
 
-    def _promising(self, probe: Landscape, given: Array, drawn: int, kept: int, around: Array | None = None) -> Array:
+    def _promising(self, probe: Landscape, drawn: Array, kept: int) -> Array:
         """Of many draws, the best, and as many again by lot: the best are often all alike."""
-        theta, cost = probe.completed(draw_starts(probe, self.whole, given, drawn, self.rng, around))
+        theta, cost = probe.completed(drawn)
         order = np.argsort(cost)
         order = order[np.isfinite(cost[order]) & ~self.rejected(theta[order])]
         others = self.rng.permutation(order[kept // 2 : max(kept, len(order) * 2 // 3)])
@@ -84,8 +95,16 @@ class Search:
         for index in self.rng.permutation(len(parts))[:MAX_PARTS_PER_ROUND]:
             kept = leader.copy()
             kept[parts[index]] = given[parts[index]]
-            starts.append(self._promising(probe, kept, 60 * len(parts[index]), 4 + 2 * len(parts[index]), leader))
+            drawn = draw_starts(probe, self.whole, kept, 60 * len(parts[index]), self.rng, leader)
+            starts.append(self._promising(probe, drawn, 4 + 2 * len(parts[index])))
         return starts
+
+    def _without_dips(self, probe: Landscape, drawn: Array, kept: int) -> Array:
+        """Optima at which the linear entries are positive. Else most starts end with dips in place of the peaks."""
+        low, linear = probe.box.low.copy(), probe.model.linear
+        low[linear] = np.clip(0, low[linear], probe.box.high[linear])
+        positive = replace(probe, box=replace(probe.box, low=low))
+        return self._race(positive, self._promising(positive, drawn, kept), [])[0]
 
     def _followed(self, given: Array) -> list[Array]:
         """Starts that were fitted to a short stretch of the rows, and then to ever longer ones."""
@@ -93,7 +112,7 @@ class Search:
         probes = [part.sample(PROBE_ROWS, self.rng) for part in parts]
         if not probes:
             return []
-        theta = replace(self, whole=parts[0])._promising(probes[0], given, 600, 80)
+        theta = self._promising(probes[0], draw_starts(probes[0], parts[0], given, 600, self.rng), 80)
         for probe in probes:
             theta, cost = descend(probe, theta, HEATS[1][0])
             theta, _ = self._ranked(theta, cost, max(FINALISTS, len(theta) * 2 // 3))
@@ -104,7 +123,7 @@ class Search:
         for steps, share in HEATS:
             theta, reached = descend(probe, theta, steps)
             theta, cost = self._ranked(theta, reached, max(FINALISTS, int(share * len(theta))))
-            ends.extend(np.delete(reached, [np.argmax(reached == each) for each in cost]))
+            ends.extend(np.delete(reached, (reached == cost[:, None]).argmax(1)) if len(cost) else reached)
         ends.extend(cost)
         return theta, probe.confirmed(theta, cost)
 
@@ -114,6 +133,11 @@ class Search:
         order = order[np.isfinite(cost[order]) & ~self.rejected(theta[order])]
         order = order[np.diff(cost[order], prepend=-np.inf) > SAME_COST * np.abs(cost[order])][:count]
         return theta[order], cost[order]
+
+
+def _agreeing(probe: Landscape, ends: Sequence[float], best: float) -> int:
+    margin = PROGRESS * abs(best) + 1e-16 * abs(_size_of_target(probe)) * probe.misfit.is_squared
+    return max(1, int(np.sum(np.array(ends) <= best + margin)))
 
 
 def _size_of_target(landscape: Landscape) -> float:

@@ -21,7 +21,7 @@ def test_the_table_of_losses_is_that_of_the_families():
 
 
 def test_the_limits_are_the_solvers_own():
-    assert PAGE.count(f"| {choice.MAX_ENTRIES:,} |") == 2
+    assert PAGE.count(f"| {choice.MAX_ENTRIES:,} |") == 3
     assert f"| {choice.MAX_LM_ENTRIES}, of which {choice.MAX_SEARCHED_ENTRIES} nonlinear |" in PAGE
     assert f"more than {choice.MAX_OPERATIONS:,} operations" in PAGE
     assert f"more than {choice.MAX_CURVE_ENTRIES} numbers in arrays" in " ".join(PAGE.split())

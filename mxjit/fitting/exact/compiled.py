@@ -1,0 +1,42 @@
+"""A model's least-squares descents on the native back end, where it has a compiler and the formula has a tape."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from mxjit.backends.native.descents import Descents, Kernel, Tape, load_kernel, tape_of
+from mxjit.backends.native.target import host
+from mxjit.backends.native.toolchain import find_compiler
+from mxjit.fitting.exact.bounds import Box
+from mxjit.fitting.exact.evaluator import Values, compute
+from mxjit.fitting.exact.misfit import Misfit
+from mxjit.fitting.exact.model import Model
+from mxjit.ir import ops
+from mxjit.ir.graph import walk
+from mxjit.passes.tangents import jacobian
+
+# The system for a step has to fit in one block of rows.
+MOST_ENTRIES = 128
+
+
+def descents_of(model: Model, data: Values, misfit: Misfit, box: Box) -> Descents | None:
+    """None unless the loss is squared and the model can run there."""
+    if not misfit.is_squared or not (found := _compiled(model)):
+        return None
+    (kernel, tape), columns = found, model.as_scalars(data)
+    rows = [*map(columns.__getitem__, tape.columns), misfit.target, misfit.root_weights]
+    return Descents(kernel, tape, rows, [columns[node] for node in tape.constants], box.low, box.high)
+
+
+@lru_cache(maxsize=16)
+def _compiled(model: Model) -> tuple[Kernel, Tape] | None:
+    if model.evaluator is not compute or model.width > 1 or model.size > MOST_ENTRIES:
+        return None
+    if any(node.op in ops.SOLVES for node in walk([model.result])) or not (compiler := find_compiler()):
+        return None
+    (result,), entries = model.scalars.outputs["result"], model.scalars.parameters
+    slopes = [tangent.values for tangent in jacobian(result, entries)]
+    first = [result, *(slopes[entry] for entry in model.linear)]
+    tape = tape_of([result, *slopes], first, entries, host().vector_bytes // 8)
+    kernel = tape and load_kernel(host(), compiler)
+    return (kernel, tape) if kernel and tape else None
