@@ -36,10 +36,19 @@ class Stored(NamedTuple):
     rows: int
     is_categorical: bool
     cells: Callable[[], Cells]
+    # Its categories, where their order is known.
+    order: tuple[object, ...] = ()
 
 
 def columns_of(source: Any) -> list[Stored]:
-    return [Stored(name, len(each), is_categorical(each), partial(cells_of, each)) for name, each in _named(source)]
+    return [
+        Stored(name, len(each), is_categorical(each), partial(cells_of, each), _categories(each))
+        for name, each in _named(source)
+    ]
+
+
+def _categories(values: Any) -> tuple[object, ...]:
+    return tuple(values.dtype.categories) if is_categorical(values) else ()
 
 
 def index_of(source: Any) -> pd.Index[Any] | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -27,7 +27,16 @@ from mxjit.portable.dates import (
     possible_orders,
 )
 from mxjit.portable.indices import blocks, spread
-from mxjit.portable.labels import BLANK, Label, label_keys, missing_labels, number_label, places_among
+from mxjit.portable.labels import (
+    BLANK,
+    Label,
+    label_keys,
+    label_order,
+    missing_labels,
+    number_label,
+    places_among,
+    spelling,
+)
 from mxjit.portable.numbers import (
     column_decimal,
     fits_unit,
@@ -51,6 +60,8 @@ class Style:
     missing: frozenset[str] = frozenset()
     case: str = "auto"
     category: bool = False
+    # A DataFrame's categories, in its own order.
+    order: tuple[object, ...] = ()
     on_disk: bool = False
     # The last resort, where the file itself shows no mark.
     trained_decimal: str | None = None
@@ -223,6 +234,12 @@ class Column:
                 else:
                     merged[spellings[index]] = names[place]
         return Labels(gather(codes[spelling_of], self.cells.values, self.style.on_disk), names, merged)
+
+    def in_order(self, labels: Iterable[Label]) -> list[Label]:
+        """That of its categories if it has any, and otherwise sorted."""
+        places = {spelling(each): place for place, each in enumerate(self.style.order)}
+        ordered = sorted(labels, key=label_order)
+        return sorted(ordered, key=lambda label: places.get(spelling(label), len(places))) if places else ordered
 
     def match(self, known: Sequence[Label]) -> Array:
         """Each row's place among labels learnt earlier, or BLANK or UNKNOWN."""

@@ -26,7 +26,7 @@ from mxjit.ir.types import Array
 from mxjit.portable.cells import listing, quoted
 from mxjit.portable.conventions import Conventions
 from mxjit.portable.dates import date_text
-from mxjit.portable.labels import label_order
+from mxjit.portable.labels import Label, places_among, tested_label
 
 MOST_ENTRIES = 200_000
 ROWS_WORTH_THREADS = 200_000
@@ -242,6 +242,16 @@ def _compared(samples: Samples) -> list[str]:
     return list(dict.fromkeys(map(source_of, made)))
 
 
+def _labels_compared(samples: Samples, column: Column) -> list[Label]:
+    """Those that a usable row has or that the formula names. In new data, any other draws a warning."""
+    known, style = column.flat.labels.names, column.style
+    rows = samples.sequences.rows_of(samples.rows) if samples.sequences else samples.rows
+    tests = filter(None, map(tested_label, samples.request.inputs.values()))
+    places = places_among(known, [label for name, label in tests if name == column.name], (), style.case)
+    kept = np.union1d(column.flat.labels.codes.reshape(len(column), -1)[rows], places)
+    return column.in_order(known[place] for place in kept[kept >= 0])
+
+
 def _as_stated(request: Request, symbol: str, shape: tuple[int, ...]) -> tuple[int, ...]:
     stated = (request.shapes or {}).get(symbol, shape)
     return stated if can_take_shape(shape, stated) else shape
@@ -356,7 +366,7 @@ def _conventions(samples: Samples, parts: list[Feature]) -> Conventions:
     categories = [part.column for part in parts if isinstance(part, Category)]
     categories += request.targets if samples.target.classes else ()
     categories += (request.inputs[symbol] for symbol in request.labelled)
-    levels = {name: sorted(table.column(name).flat.labels.names, key=label_order) for name in _compared(samples)}
+    levels = {name: _labels_compared(samples, table.column(name)) for name in _compared(samples)}
     categories += levels
     style = table.column(table.names[0]).style
     return Conventions(

@@ -13,7 +13,7 @@ from mxjit.data.table import checked
 from mxjit.ir.errors import doubt
 from mxjit.ir.types import Array
 from mxjit.portable.cells import counted, listing, quoted
-from mxjit.portable.labels import Label, label_order, places_among, row_numbers
+from mxjit.portable.labels import Label, places_among, row_numbers
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Lookup:
                 seen = [label for label, place in zip(seen, places, strict=False) if place < 0]
             levels += seen
         is_mixed = len({isinstance(label, str) for label in levels}) > 1
-        return Lookup(len(levels), sorted(map(str, levels) if is_mixed else levels, key=label_order))
+        return Lookup(len(levels), columns[0].in_order(map(str, levels) if is_mixed else levels))
 
     @staticmethod
     def of_numbers(columns: Sequence[Column], rows: Array, size: int, is_learnt: bool) -> Lookup:

@@ -103,7 +103,7 @@ def _from_text(
     renamed = layout.header.cells[: layout.width] if layout.header and options.names else []
     shown = options.decimal or file.shown_decimal
     table = Table(name, {}, file.where, layout.header is None, shown, on_disk, trained, options.encoding, renamed)
-    table = _with_columns(table, dict(zip(headers, cells, strict=True)), categories, options)
+    table = _with_columns(table, dict(zip(headers, cells, strict=True)), categories, options, {})
     for place, (header, written) in enumerate(zip(headers, given, strict=True)):
         column = table.columns[header]
         if not written and len(table.columns) > 1 and _is_stray(column, trained):
@@ -137,7 +137,8 @@ def _from_stored(
     categories |= {header for header, each in zip(headers, stored, strict=True) if each.is_categorical}
     cells = {header: _or_refused(each, name, header) for header, each in zip(headers, stored, strict=True)}
     table = Table(name, {}, partial(_row_of, name), decimal=options.decimal, on_disk=on_disk, trained=trained)
-    return _with_columns(table, cells, categories, options)
+    orders = {header: each.order for header, each in zip(headers, stored, strict=True)}
+    return _with_columns(table, cells, categories, options, orders)
 
 
 def _or_refused(stored: arrays.Stored, name: str, header: str) -> Cells:
@@ -162,13 +163,21 @@ def _categories(headers: list[str], name: str, options: ReadOptions, trained: Co
     return {header for wanted in names if (header := find_header(wanted, headers))}
 
 
-def _with_columns(table: Table, cells: dict[str, Cells], categories: set[str], options: ReadOptions) -> Table:
+def _with_columns(
+    table: Table,
+    cells: dict[str, Cells],
+    categories: set[str],
+    options: ReadOptions,
+    orders: Mapping[str, tuple[object, ...]],
+) -> Table:
     fixed = frozenset(key for key in ("decimal", "dates") if getattr(options, key))
     case = options.case or (table.trained.label_case if table.trained else "auto")
     shared = Style(table.decimal, options.dates, fixed, frozenset(options.missing), case, on_disk=table.on_disk)
     shared = replace(shared, trained_decimal=table.trained.decimal) if table.trained else shared
     columns = {
-        header: Column(header, found, table.where, replace(shared, category=header in categories))
+        header: Column(
+            header, found, table.where, replace(shared, category=header in categories, order=orders.get(header, ()))
+        )
         for header, found in cells.items()
     }
     if not options.dates:

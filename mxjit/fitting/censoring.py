@@ -5,17 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from mxjit.data import Table
+from mxjit.data import Preparation, Table
 from mxjit.data.store import Texts
 from mxjit.fitting.computed import computed
 from mxjit.ir.errors import DataError, OptionError
 from mxjit.ir.types import Array
 from mxjit.model.likelihood import Likelihood
-from mxjit.model.observed import Observed, slopes
+from mxjit.model.observed import Observed, observe, slopes, with_weight
 from mxjit.model.program import Transform
+from mxjit.passes.objective import Head
 
 # The side of each mark, doubled if the limit itself is possible.
 _SIDES = {"<=": -2, ">=": 2, "≤": -2, "≥": 2, "<": -1, ">": 1}
@@ -67,3 +69,20 @@ def limits_in(table: Table, targets: Sequence[str], event: str | None) -> Limits
         happened, headers = computed(event, table, "the event")
         sides[:, 0] = np.select([happened == 1, happened == 0], [sides[:, 0], 1], np.nan)
     return Limits(replace(table, columns=columns), sides, headers)
+
+
+def observed_in(
+    table: Table,
+    preparation: Preparation,
+    likelihood: Likelihood | None,
+    transform: Transform | None,
+    head: Head | None = None,
+    weights: Any = None,
+    sigma: Any = None,
+) -> Observed:
+    """The targets of a second table, as a fit takes them."""
+    if likelihood is None or not likelihood.is_censored:
+        return observe(with_weight(preparation.select(table), weights), head, transform, weights, sigma)
+    limits = limits_in(table, preparation.target.columns, likelihood.event)
+    observed = observed_in(limits.table, preparation, None, transform, head, weights, sigma)
+    return limits.marked(observed, likelihood, transform)

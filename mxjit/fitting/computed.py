@@ -9,6 +9,7 @@ import numpy as np
 
 from mxjit.data import Table
 from mxjit.data.samples import named_values
+from mxjit.data.table import source_of
 from mxjit.fitting.options import FitOptions
 from mxjit.fitting.roles import read_formula
 from mxjit.ir import reserved
@@ -46,12 +47,12 @@ def computed(text: str, table: Table, what: str, help: str | None = None) -> tup
     is_blank = np.any([np.isnan(each).reshape(len(table), -1).any(1) for each in inputs.values()], axis=0)
     if len(odd := np.flatnonzero(~np.isfinite(values) & ~is_blank)):
         raise DataError(f"{what}, {text}, is {values[odd[0]]:g} ({table.where(int(odd[0]))})", help="leave the row out")
-    return np.where(is_blank, np.nan, values), [column.name for column in columns.values()]
+    return np.where(is_blank, np.nan, values), [source_of(column.name) for column in columns.values()]
 
 
-def weights_in(table: Table, sample_weight: Any) -> Any:
-    """The option as a header or an array."""
+def weights_in(table: Table, sample_weight: Any) -> tuple[Any, list[str]]:
+    """The option as a header or an array, and the headers that a formula for it reads."""
     if not is_formula(sample_weight, table):
-        return sample_weight
+        return sample_weight, []
     help = "for a spread that follows the prediction μ, write y ~ N(μ, c μ)"
-    return computed(sample_weight, table, "sample_weight", help)[0]
+    return computed(sample_weight, table, "sample_weight", help)

@@ -17,7 +17,7 @@ from mxjit.ir import reserved
 from mxjit.ir.errors import DataError, FixedLengthError, OptionError, ShapeError
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import is_fixed, size_of
-from mxjit.model.distributions import BERNOULLI
+from mxjit.model.distributions import BERNOULLI, BY_OP
 from mxjit.model.family import Loss
 from mxjit.model.observed import with_weight
 from mxjit.model.program import Program
@@ -130,7 +130,7 @@ def _has_two_words(reading: Reading, samples: Samples, sketch: Graph) -> bool:
     """Whether the result is the chance of one of two labels of text, though it may end in no sigmoid."""
     if not any(isinstance(label, str) for label in samples.target.classes or ()):
         return False
-    stated = any(node.op is BERNOULLI.op for node in reading.graph.nodes)
+    stated = any(node.op in BY_OP and BY_OP[node.op].loss == BERNOULLI.loss for node in reading.graph.nodes)
     return stated or (not reading.is_stated and is_distribution_function(sketch))
 
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from mxjit.data import Samples
 from mxjit.ir import ops, reserved
-from mxjit.ir.errors import DataError
+from mxjit.ir.errors import DataError, FormulaError
 from mxjit.ir.graph import Graph, dependents, substitute
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.types import Array
-from mxjit.model.distributions import BERNOULLI, COUNT, DISTRIBUTIONS, POISSON, Distribution
+from mxjit.model.distributions import BERNOULLI, CHANCE, COUNT, NOT_NEGATIVE, POISSON, Distribution
 from mxjit.model.family import Loss
 from mxjit.model.likelihood import Likelihood
 from mxjit.model.observed import Observed
@@ -21,6 +22,8 @@ from mxjit.passes.objective import head_of
 from mxjit.passes.rules import canonicalize
 from mxjit.portable.cells import quoted
 from mxjit.reading import Reading
+
+_WITH_FRACTIONS = {BERNOULLI: CHANCE, POISSON: NOT_NEGATIVE}
 
 
 def implied_family(reading: Reading, program: Program, samples: Samples) -> str | None:
@@ -55,7 +58,7 @@ def named_likelihood(written: Loss, target: Array) -> Loss | None:
     if any(node.shape for node in written.graph.inputs):
         return None
     prediction, observed = written.graph.inputs
-    for family in (each for each in DISTRIBUTIONS.values() if each.loss and each.support.holds(target).all()):
+    for family in (each for each in (BERNOULLI, POISSON) if each.support.holds(target).all()):
         gap = written.of(prediction, observed) + family.kernel(observed, prediction)
         graph = Graph(written.graph.inputs, {reserved.RESULT: gap})
         trials = [(0.1, 0.45, 0.8, min(7.0, family.support.high - 0.01)), sorted({0, 1, min(3, family.support.high)})]
@@ -67,9 +70,51 @@ def named_likelihood(written: Loss, target: Array) -> Loss | None:
     return None
 
 
-def check_support(likelihood: Likelihood, observed: Observed) -> None:
+def under_likelihood(observed: Observed, program: Program, loss_is_named: bool) -> Observed:
+    """R's `glm` takes rates and proportions in place of counts, and so does a loss by name."""
+    if (likelihood := program.likelihood) is None:
+        return observed
+    is_quasi = any(each.quasi_variance for each in likelihood.families)
+    if is_quasi and likelihood.names[1:]:
+        raise FormulaError("a quasi family cannot go with a second target", help="fit each by itself")
+    _check_support(likelihood, observed, takes_fractions=loss_is_named or bool(program.terms))
+    return replace(observed, has_likelihood=not is_quasi)
+
+
+def doubts_on_counts(program: Program, loss: Loss, observed: Observed, has_weight_formula: bool) -> Iterator[str]:
+    """Standard errors take a weight for so many rows, and a target for a count. A quasi family's scale themselves."""
+    likelihood, rows = program.likelihood, observed.samples.rows
+    if not (likelihood or program.terms) or not loss.family.is_likelihood or not observed.target.size:
+        return
+    if likelihood and likelihood.families[0].quasi_variance:
+        return
+    weights = np.ones(len(rows)) if observed.sample_weight is None else observed.sample_weight[rows]
+    if likelihood is None or likelihood.families[0] in _WITH_FRACTIONS:
+        if program.terms and not _are_whole(observed.target[rows].T * weights):
+            yield (
+                "The target is no count, though the standard errors take it for one. Give the trials or the exposure"
+                " as sample_weight, or use the family quasibinomial or quasipoisson."
+            )
+            return
+        if program.terms and not _are_whole(observed.target[rows]):  # the weights are those trials
+            return
+    if has_weight_formula or not _are_whole(weights):
+        yield (
+            "Under a distribution a weight counts as that many rows, so the standard errors depend on the scale of the"
+            " weights. For rows of unequal precision, write that into the spread, as in y ~ N(μ, σ²/w)."
+        )
+
+
+def _are_whole(values: Array) -> bool:
+    """But for the digits that a proportion was rounded to."""
+    return bool(np.allclose(values, np.round(values), rtol=1e-3, atol=1e-3))
+
+
+def _check_support(likelihood: Likelihood, observed: Observed, takes_fractions: bool) -> None:
     samples = observed.samples
-    for place, family in enumerate(likelihood.families):
+    for place, stated in enumerate(likelihood.families):
+        is_wider = takes_fractions and stated in _WITH_FRACTIONS
+        family = replace(stated, support=_WITH_FRACTIONS[stated]) if is_wider else stated
         values = _target(likelihood, observed, place, samples.rows)
         if (row := _first(~family.support.holds(values), samples.rows)) is not None:
             header = samples.request.targets[place if likelihood.names[1:] else 0]
@@ -112,7 +157,7 @@ def _first(marks: Array, rows: Array) -> int | None:
 
 
 def _advice(family: Distribution) -> str:
-    if family is BERNOULLI:
+    if family.loss == BERNOULLI.loss:
         return "for k successes in n trials, write k ~ Binomial(n, p), or in R's way cbind(k, n - k)"
     censored = "" if family.support.is_whole else "write a value below a limit of detection as in <0.1, "
     return f"correct the cell, {censored}or choose another family"

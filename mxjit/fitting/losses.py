@@ -89,6 +89,8 @@ def settled_loss(
         written = Loss(WRITTEN.name, graph=read_loss(options.loss, program.result_shape[samples.request.stepwise :]))
         return (options.solver != "adam" and named_likelihood(written, target)) or written
     if named is None:
+        if head == "sigmoid" and program.terms:  # only glm's binomial family puts R's terms in a sigmoid
+            return loss_for(head)
         # Proportions, and shares under a softmax, are fitted as numbers.
         is_labels = np.isin(target, (0, 1)).all() if head == "sigmoid" else samples.target.classes is not None
         return loss_for(head if is_labels else None)

@@ -29,7 +29,7 @@ from mxjit.reading.syntax import canonical_name
 
 GROUP = "row.group"
 # Of the joint fit's statistics, those that a group's bands need.
-_OF_NOISE = ("residual_sd", "dof")
+_OF_NOISE = ("residual_sd", "dispersion", "dof")
 
 
 def solved_together(

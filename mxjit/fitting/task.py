@@ -3,7 +3,8 @@
 reading → samples → the inputs' shapes → a sketch of the graph → the layout → the kind of target → program → loss
 → solver
 
-Only the target's own values send a reading back: to be censored, or to take the family that its link calls for.
+Only the cells send a reading back: to be censored, to drop a level that no usable row has, or to take the family that
+its link calls for.
 """
 
 from __future__ import annotations
@@ -15,13 +16,14 @@ from typing import Any
 import numpy as np
 
 from mxjit import data
-from mxjit.data import Preparation, Samples, Table
-from mxjit.fitting.censoring import Limits, limits_in
+from mxjit.data import Preparation, Request, Samples, Table
+from mxjit.fitting.censoring import Limits, limits_in, observed_in
 from mxjit.fitting.computed import is_formula, weights_in
 from mxjit.fitting.exact import at_one_step, choose_solver, suits_rows
 from mxjit.fitting.exact.choice import large_table
+from mxjit.fitting.factors import products_that_may_be_groups, with_levels_in_use
 from mxjit.fitting.kinds import names
-from mxjit.fitting.likelihoods import check_support, implied_family
+from mxjit.fitting.likelihoods import doubts_on_counts, implied_family, under_likelihood
 from mxjit.fitting.limits import check_constraints, with_written_bounds
 from mxjit.fitting.losses import is_auto, is_objective, loss_by_name, named_loss, settled_loss
 from mxjit.fitting.memo import Memo
@@ -115,17 +117,14 @@ class Task:
 
     def observed_in(self, table: Table, preparation: Preparation) -> Observed:
         """The targets and weights of a second table. Arrays belong to the first, but a column may be in both."""
-        limits = (
-            limits_in(table, self.samples.request.targets, self.reading.event) if self.reading.is_censored else None
-        )
         weights, sigma = (
             each if isinstance(each, str) and table.find(each) else None
             for each in (self.options.sample_weight, self.options.sigma)
         )
-        weights = weights_in(table, self.weight_formula) if self.weight_formula else weights
-        samples = with_weight(preparation.select(limits.table if limits else table), weights)
-        observed = observe(samples, self.observed.head, self.reading.transform, weights, sigma)
-        return _under_likelihood(observed, self.draft, self.reading, limits)
+        weights = weights_in(table, self.weight_formula)[0] if self.weight_formula else weights
+        likelihood, head = self.draft.likelihood, self.observed.head
+        observed = observed_in(table, preparation, likelihood, self.reading.transform, head, weights, sigma)
+        return under_likelihood(observed, self.draft, loss_is_named=not is_auto(self.options.loss))
 
     def _held_out(self, rows: Array, share: float, seed: int) -> tuple[Array, Array]:
         if not share:
@@ -139,26 +138,10 @@ def pose(formula: str, table: Table, options: FitOptions) -> Task:
     for target in names(options.target):
         table.column(target)  # a misspelt target is the likelier fault, so it is named first
     reading = read_formula(formula, table, options)
-    if reading.targets and {table.find(name) for name in names(options.target)} in (set(), set(reading.targets)):
-        options = replace(options, target=reading.targets)
-    elif len(reading.results) > 1 and not is_objective(options.loss, formula):
-        raise FormulaError(
-            "fit predicts one result, but the formula returns several",
-            help="return one, or name each after its target column; or write a loss in them, and the first is"
-            " predicted; or compile it as a module",
-        )
-    if not reading.parameters:
-        raise FormulaError("the formula has no parameter to fit", help="give it a coefficient, as in y = a x")
-    options = with_past(reading, replace(options, init=_by_symbol(options.init), bounds=_by_symbol(options.bounds)))
-    options = with_written_bounds(reading, options)
     weight_formula = options.sample_weight if is_formula(options.sample_weight, table) else None
-    options = replace(options, sample_weight=weights_in(table, options.sample_weight))
-    request = request_of(reading, table, options)
-    limits = limits_in(table, request.targets, reading.event) if reading.is_stated else None
-    if limits and (reading.event or limits.sides.any()):
-        table, request = limits.table, replace(request, reserved=(*request.reserved, *limits.headers))
-        reading = reading.given_cells(censored=True)
-    selected = with_weight(data.select(table, request), options.sample_weight)
+    weights, weighing = weights_in(table, options.sample_weight)
+    options = replace(_options_for(reading, table, options), sample_weight=weights)
+    reading, selected, limits = _selected(reading, table, options, weighing)
     samples, head, draft = drafted(reading, selected, named, options, compiled := Memo())
     if is_auto(options.loss) and (family := implied_family(reading, draft, samples)):
         reading = reading.given_cells(implied=family)
@@ -169,16 +152,65 @@ def pose(formula: str, table: Table, options: FitOptions) -> Task:
     if solver in ("lstsq", "lbfgs", "newton"):
         samples = replace(samples, request=replace(samples.request, reference_level=True))
     observed = observe(samples, head, reading.transform, options.sample_weight, options.sigma)
-    observed = _under_likelihood(observed, draft, reading, limits)
+    observed = limits.marked(observed, draft.likelihood, reading.transform) if limits and draft.likelihood else observed
+    observed = under_likelihood(observed, draft, loss_is_named=named is not None)
     observed.check_sizes(samples.rows)
     if options.sigma is not None:
         loss.family.check_takes_sigma()
     _doubt_padding(samples, draft)
-    doubts = list(curve_of_all_columns(reading, samples, draft, options))
+    doubts = [*curve_of_all_columns(reading, samples, draft, options), *products_that_may_be_groups(reading, samples)]
+    doubts += doubts_on_counts(draft, loss, observed, weight_formula is not None) if solver != "adam" else ()
     for text in doubts:
         doubt(text)
     seed = resolve_seed(options.seed)
     return Task(options, reading, observed, loss, solver, network, seed, draft, compiled, doubts, weight_formula)
+
+
+def _options_for(reading: Reading, table: Table, options: FitOptions) -> FitOptions:
+    """With what the formula says of the targets, the window and the bounds."""
+    if reading.targets and {table.find(name) for name in names(options.target)} in (set(), set(reading.targets)):
+        options = replace(options, target=reading.targets)
+    elif len(reading.results) > 1 and not is_objective(options.loss, reading.formula):
+        raise FormulaError(
+            "fit predicts one result, but the formula returns several",
+            help="return one, or name each after its target column; or write a loss in them, and the first is"
+            " predicted; or compile it as a module",
+        )
+    if not reading.parameters:
+        raise FormulaError("the formula has no parameter to fit", help="give it a coefficient, as in y = a x")
+    by_symbol = replace(options, init=_by_symbol(options.init), bounds=_by_symbol(options.bounds))
+    return with_written_bounds(reading, with_past(reading, by_symbol))
+
+
+def _selected(
+    reading: Reading, table: Table, options: FitOptions, weighing: Sequence[str]
+) -> tuple[Reading, Samples, Limits | None]:
+    """The usable rows, the reading that their cells call for, and the limits if any target is censored.
+
+    `weighing` are the headers that the weights were computed from.
+    """
+    request, limits = _with_reserved(request_of(reading, table, options), weighing, table), None
+    if reading.is_stated:
+        limits = limits_in(table, request.targets, reading.event)
+        limits = limits if reading.event or limits.sides.any() else None
+    if limits:
+        reading, request = (
+            reading.given_cells(censored=True),
+            replace(request, reserved=(*request.reserved, *limits.headers)),
+        )
+    samples = with_weight(data.select(limits.table if limits else table, request), options.sample_weight)
+    in_use = with_levels_in_use(reading, samples)
+    if in_use is not reading:
+        inputs = {each.name: each.column for each in in_use.all_inputs if each.column}
+        samples = replace(samples, request=replace(samples.request, inputs=inputs))
+    return in_use, samples, limits
+
+
+def _with_reserved(request: Request, headers: Sequence[str], table: Table) -> Request:
+    """They are no features, unless that leaves none, as in a curve in `conc` whose weights are `1/conc^2`."""
+    taken = {table.find(name) for name in (*request.targets, *request.inputs.values(), *request.reserved)}
+    spare = [name for name in headers if name not in taken]
+    return request if {*taken, *spare} >= {*table.names} else replace(request, reserved=(*request.reserved, *spare))
 
 
 def _plainest(draft: Program, loss: Loss, samples: Samples, options: FitOptions) -> tuple[Program, Loss]:
@@ -192,15 +224,6 @@ def _plainest(draft: Program, loss: Loss, samples: Samples, options: FitOptions)
         is_regression = solver == "lbfgs" or (solver == "lm" and large_table(plain, named) is not None)
         loss = named if options.solver == "lm" or (is_regression and options.solver != "adam") else loss
     return draft if loss.family.is_written or not draft.objective else plain, loss
-
-
-def _under_likelihood(observed: Observed, draft: Program, reading: Reading, limits: Limits | None) -> Observed:
-    if (likelihood := draft.likelihood) is None:
-        return observed
-    if limits and likelihood.is_censored:
-        observed = limits.marked(observed, likelihood, reading.transform)
-    check_support(likelihood, observed)
-    return replace(observed, has_likelihood=True)
 
 
 def _by_symbol(given: Any) -> Any:

@@ -78,6 +78,8 @@ def _sampler(problem: Problem, solution: Solution, rng: np.random.Generator) -> 
         problem.target.shape,
     )
     weights = np.ones(rows) if problem.weights is None else problem.weights
+    if "dispersion" in solution.metrics:  # a quasi family has no distribution to draw from
+        return lambda: replace(problem, weights=weights * rng.multinomial(rows, np.full(rows, 1 / rows)))
     if likelihood is not None and problem.censored is None and problem.weights is None:
         laws = likelihood.at({**problem.inputs, **solution.params}, problem.inputs, np.arange(rows))
         return lambda: replace(

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -84,6 +84,8 @@ class Distribution:
     scale_of_square: float | None = None
     # Whether the density has a corner at the target, and so no curvature that could give standard errors.
     has_corner: bool = False
+    # For a quasi family, which has no likelihood: the variance but for a factor, from the arguments as arrays.
+    quasi_variance: Callable[..., Array] | None = None
 
     def log_density(self, y: Node, *arguments: Node) -> Node:
         kernel = self.kernel(y, *arguments)
@@ -259,6 +261,25 @@ NEGATIVE_BINOMIAL = Distribution(
     rough_loss="poisson",
 )
 
+
+def _quasi(family: Distribution, support: Domain, variance: Callable[..., Array]) -> Distribution:
+    """The same estimates, and errors that follow the scatter. With no distribution, its quantiles are NaN."""
+    return replace(
+        family,
+        name=f"Quasi{family.name}",
+        spellings="",
+        support=support,
+        tail=None,
+        in_scipy=lambda stats, first, *others: stats.norm(np.nan * first),
+        quasi_variance=variance,
+    )
+
+
+_QUASI = (
+    _quasi(BERNOULLI, CHANCE, lambda p: p * (1 - p)),
+    _quasi(BINOMIAL, NOT_NEGATIVE, lambda n, p: n * p * (1 - p)),
+    _quasi(POISSON, NOT_NEGATIVE, lambda rate: rate),
+)
 _CONTINUOUS = (NORMAL, LOG_NORMAL, LAPLACE, STUDENT, EXPONENTIAL, GAMMA, WEIBULL, BETA)
-DISTRIBUTIONS = {each.name: each for each in (*_CONTINUOUS, BERNOULLI, BINOMIAL, POISSON, NEGATIVE_BINOMIAL)}
+DISTRIBUTIONS = {each.name: each for each in (*_CONTINUOUS, BERNOULLI, BINOMIAL, POISSON, NEGATIVE_BINOMIAL, *_QUASI)}
 BY_OP = {each.op: each for each in DISTRIBUTIONS.values()}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
@@ -187,6 +187,13 @@ class Reading(ABC):
     def given_cells(self, *, censored: bool = False, implied: str | None = None) -> Reading:
         """The reading for targets of which some are only limits, or whose values show the family behind a link."""
         return type(self)(self.formula, replace(self._options, censored=censored, implied=implied))
+
+    def given_levels(self, levels_of: Callable[[str], Sequence[object]]) -> Reading:
+        """The reading in which each of R's factors has the labels that `levels_of` gives for its header."""
+        options = self._options
+        known = options.levels or {}
+        levels = {name: own and levels_of(options.column_of(name) or name) for name, own in known.items()}
+        return self if levels == known else type(self)(self.formula, replace(options, levels=levels))
 
     @property
     def is_censored(self) -> bool:

@@ -103,8 +103,16 @@ def test_blank_and_new_labels(table):
         ("y ~ factor(g, ordered = TRUE)", "factor cannot be read"),
         ("y ~ x:offset(z)", "offset has no coefficient"),
         ("y ~ x - z", "cannot be read"),
+        ("y = A[g] + b·x, A_q > 0", "cannot single one out"),
+        ("y = A[h] + b·x, A[hi] > 0", "cannot single one out"),
+        ('y = A[h] + b·x, A["hi"] > A["lo"]', "cannot single one out"),
+        ("y = A_g + b·x, A_m > 0", "cannot single one out"),
+        ("y = A[g] + b·x, A[h] > 0", "cannot single one out"),
+        ("y = A[year] + b·x, A[60] > 0", "cannot single one out"),
+        ("y = A[g, h] + b·x, A[g, hi] > 0", "cannot single one out"),
+        ("y = a + b·x, b < b_max", "b_max is no parameter"),
         ("y ~ x + (1 | g)", "cannot be read"),
-        ("glm(y ~ x, family = quasipoisson)", "cannot be read"),
+        ("glm(y ~ x, family = inverse.gaussian)", "cannot be read"),
     ],
 )
 def test_mistakes(table, formula, said):
@@ -238,3 +246,54 @@ def test_a_call_chooses_its_likelihood(table, call, density):
 
     assert found.metrics["log_likelihood"] == pytest.approx(-cost(start))
     assert optimize.minimize(cost, start, options={"maxiter": 5}).fun == pytest.approx(cost(start))
+
+
+@pytest.mark.parametrize("entries", ["A", "A[h]", "A_h", "A_i"])
+def test_a_condition_on_a_table_holds_for_every_entry(table, entries):
+    with pytest.warns(match="ends on a bound"):
+        assert fit(f"y = A[h] + b·x, {entries} > 5", table).params["A"].min() == pytest.approx(5)
+
+
+def test_a_limit_may_be_named_after_its_parameter(table):
+    with pytest.warns(match="ends on a bound"):
+        assert fit("y = a + b·x, b < b_max; b_max = -1", table).params["b"] == pytest.approx(-1)
+
+
+def test_a_product_with_few_doses_is_doubted_and_categories_make_it_a_table(table):
+    table = table.assign(dose=np.tile([0.5, 1, 2], 30))
+    with pytest.warns(match="categories"):
+        product = fit("y = a[dose] + b·x", table)
+    np.testing.assert_allclose(entries(product.params), least_squares([table.dose, table.x], table.y)[0])
+    grouped = fit("y = a[dose] + b·x", table, read={"categories": ["dose"]})
+    columns = [*(table.dose == each for each in (0.5, 1, 2)), table.x]
+    np.testing.assert_allclose(entries(grouped.params), least_squares(columns, table.y)[0])
+
+
+@pytest.mark.parametrize(("column", "order"), [("g", ["r", "p", "q"]), ("year", [70, 60, 65])])
+def test_the_first_category_is_the_reference(table, column, order):
+    ordered = table.assign(**{column: pd.Categorical(table[column], order)})
+    expected = least_squares([1, *(table[column] == each for each in order[1:])], table.y)[0]
+    np.testing.assert_allclose(entries(fit(f"lm(y ~ {column})", ordered).params), expected)
+    found = fit(f"y = a + b[{column}]", ordered)
+    assert found.levels[column] == order
+    np.testing.assert_allclose(entries(found.params), np.insert(expected, 1, 0), atol=1e-12)
+
+
+def test_a_level_without_a_usable_row_is_no_reference(table):
+    found, kept = fit("lm(y ~ x + g)", table.assign(y=table.y.where(table.g != "p"))), table[table.g != "p"]
+    np.testing.assert_allclose(entries(found.params), least_squares([1, kept.x, kept.g == "r"], kept.y)[0])
+    with pytest.warns(match="never saw"):
+        found.predict(table)
+
+
+@pytest.mark.parametrize("formula", ["lm(y ~ 1)", "y = a"])
+def test_a_constant_is_the_null_model(table, formula):
+    null = fit(formula, table)
+    np.testing.assert_allclose([entries(null.params), entries(null.stderr)], least_squares([1], table.y))
+    assert fit("y = a + b·x", table).against(null).p == pytest.approx(stats.linregress(table.x, table.y).pvalue)
+    np.testing.assert_allclose(null.predict(table), table.y.mean())
+
+
+def test_a_column_of_the_weights_is_no_feature_unless_it_is_the_only_one(table):
+    assert fit("y = w·X + b", table[["x", "z", "y"]], sample_weight="1/z^2").features == ["x"]
+    assert fit("y = a + b·x", table[["z", "y"]], sample_weight="1/z^2").features == ["z"]

@@ -53,7 +53,7 @@ def points(peer, family):
 
 
 def test_every_family_has_a_peer():
-    assert PEERS.keys() == DISTRIBUTIONS.keys()
+    assert PEERS.keys() == {name for name, each in DISTRIBUTIONS.items() if not each.quasi_variance}
 
 
 @pytest.mark.parametrize("name", PEERS)

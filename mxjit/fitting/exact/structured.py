@@ -10,6 +10,7 @@ import numpy as np
 
 from mxjit.fitting.exact.bounds import holding
 from mxjit.fitting.exact.choice import choose_solver, large_table
+from mxjit.fitting.exact.dispersion import with_dispersion
 from mxjit.fitting.exact.problem import Problem
 from mxjit.fitting.exact.solve import refit as refit_within_bounds
 from mxjit.fitting.exact.solve import solve as solve_within_bounds
@@ -24,6 +25,10 @@ SAME_LOSS = 1e-6
 
 def solve(problem: Problem, solver: Solver) -> Solution:
     """Fit with the solver that `choose_solver` gave, which is not Adam. Ctrl-C gives the best so far, if any."""
+    return with_dispersion(problem, _with_references(problem, solver))
+
+
+def _with_references(problem: Problem, solver: Solver) -> Solution:
     solution = _constrained(problem, solver)
     if "not determined" not in solution.remarks.values():
         return solution

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -21,9 +22,12 @@ from mxjit.reading.meaning.scripts import domain_of, label_names
 from mxjit.reading.names import COUNTERS
 from mxjit.reading.options import Options
 from mxjit.reading.rules import recording
+from mxjit.reading.syntax import canonical_name
 
 _RELATIONS: dict[str, Literal[">", ">=", "=="]] = {"<": ">", "<=": ">=", ">": ">", ">=": ">=", "==": "=="}
 _ARITHMETIC = (ops.input_, ops.const, notation.product, notation.power)
+# Subscripts that speak of all entries. Beside labels, the others of COUNTERS are too likely to be one, as m is.
+_ANY_ENTRY = frozenset(("i", "j", "k", "ij", "ik", "jk"))
 _HELP = "compare sums, products and functions of parameters, as in 0 < h < 2; on an array that holds entry by entry"
 
 
@@ -77,6 +81,9 @@ class _Conditions:
 
     def read(self, remark: tree.Expr) -> Iterator[Constraint]:
         """Nothing for a remark on the data or on an index, or for one such as `a ≠ 0`, which any fit meets."""
+        # Around a label, square brackets are parsed in many ways, so it is the text that shows them.
+        for name, inside in re.findall(r"(\w+)\}? *\[([^][]*)\]", quoted_remark(remark, self.formula)):
+            self._check_all_entries(canonical_name(name), re.sub(r"[,\s]", "", inside), remark)
         condition, domain = self._in_parameters(remark, frozenset()), domain_of(remark)
         symbols = {node.name for node in tree.walk(condition) if isinstance(node, tree.Symbol)}
         symbols |= label_names(condition)
@@ -99,15 +106,40 @@ class _Conditions:
         name = tree.name_of(node)
         if name and name in self.parameters:
             return tree.Symbol(name, span=node.span)
-        is_indexed = isinstance(node, tree.Subscript) and not any(
-            isinstance(each, tree.Number) for each in node.indices
-        )
-        if is_indexed and tree.name_of(node.base) in self.parameters and node.label:
-            return self._in_parameters(node.base, opened)
         values = [each.right for each in self.formula.equations if each.left and tree.name_of(each.left) == name]
         if name and name not in opened and len(values) == 1:
             return tree.Group("(", self._in_parameters(values[0], opened | {name}), span=node.span)
+        if name and name not in self.options.known and isinstance(node, tree.Subscript):
+            array = tree.name_of(node.base) or ""
+            self._check_all_entries(array, node.label or "", node)
+            if array in self.parameters and node.label in {*COUNTERS, *_ANY_ENTRY, *self._subscripts.get(array, ())}:
+                return tree.Symbol(array, span=node.base.span)
         return node if name else tree.map_children(node, lambda child: self._in_parameters(child, opened))
+
+    @cached_property
+    def _subscripts(self) -> dict[str, dict[str, tree.Subscript]]:
+        """The columns and indices that the equations put on each parameter."""
+        found: dict[str, dict[str, tree.Subscript]] = {}
+        for node in (
+            node for each in self.formula.equations if not is_equality(each) for node in tree.walk(each.right)
+        ):
+            if isinstance(node, tree.Subscript) and node.label and tree.name_of(node) not in self.parameters:
+                is_fixed = any(isinstance(each, tree.Number) for each in node.indices)
+                if (name := tree.name_of(node.base) or "") in self.parameters and not is_fixed:
+                    found.setdefault(name, {})[node.label] = node
+        return found
+
+    def _check_all_entries(self, table: str, subscript: str, place: tree.Node) -> None:
+        own = self._subscripts.get(table, {})
+        names = (name for label, each in own.items() for name in (label, *map(tree.name_of, each.indices)))
+        column = next((name for name in names if name in self.plan.inputs), None)
+        written = (quoted_remark(each, self.formula).partition("[")[2] for each in own.values())
+        if column and subscript not in {*own, *_ANY_ENTRY, *(re.sub(r"[],\s]", "", each) for each in written)}:
+            raise FormulaError(
+                f"a condition holds for every entry of {table}, and cannot single one out",
+                at=place.span,
+                help=f'give that label a parameter of its own, as in p·({column} == "…") + q·({column} != "…"), p > q',
+            )
 
     def _constraint(self, margin: tree.Expr, relation: Literal[">", ">=", "=="], remark: tree.Expr) -> Constraint:
         symbols, text = label_names(margin), quoted_remark(remark, self.formula)

@@ -8,6 +8,7 @@ from typing import Any
 from mxjit.ir.errors import FormulaError, suggestion
 from mxjit.language import tree
 from mxjit.portable.labels import label_test
+from mxjit.reading.meaning.distributions import is_stated
 from mxjit.reading.meaning.references import rewritten
 from mxjit.reading.meaning.scripts import label_names
 from mxjit.reading.options import Options
@@ -38,12 +39,12 @@ def with_label_tests(formula: tree.Formula, options: Options) -> tuple[tree.Form
                 return test
         return node
 
-    equations = tuple(replace(each, right=rewritten(each.right, tested)) for each in formula.equations)
+    equations = tuple(replace(each, right=rewritten(_without_event(each.right), tested)) for each in formula.equations)
     for stray in (node for each in equations for node in tree.walk(each.right) if _is_label(node)):
         advice = 'write a column on the other side, as in g == "treated"'
         raise FormulaError("a label can only be compared with a column", at=stray.span, help=advice)
     if not tests:
-        return formula, options
+        return replace(formula, equations=equations), options
     used = {node.name for each in equations for node in tree.walk(each.right) if isinstance(node, tree.Symbol)}
     gone = {column for column, _ in tests.values()} - used.union(*(label_names(each.right) for each in equations))
     columns = {name: header for name, (_, header) in tests.items()} | dict(options.columns)
@@ -52,8 +53,13 @@ def with_label_tests(formula: tree.Formula, options: Options) -> tuple[tree.Form
     return replace(formula, equations=equations), options
 
 
+def _without_event(right: tree.Expr) -> tree.Expr:
+    """That of `Surv(time, state == "dead")` is read by itself, and is no input of the model."""
+    return replace(right, keywords=()) if is_stated(right) else right
+
+
 def _is_label(node: tree.Node) -> bool:
-    return isinstance(node, tree.Symbol) and node.name[0] == node.name[-1] == '"'
+    return isinstance(node, tree.Symbol) and len(node.name) > 1 and node.name[0] == node.name[-1] == '"'
 
 
 def _column_symbol(node: tree.Node, options: Options) -> str | None:

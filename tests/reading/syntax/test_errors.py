@@ -36,7 +36,7 @@ WRONG = [
     "x = -b ± c",
     "y ~ (x1 + x2)^2",
     "y ~ Gamma(a*x)",
-    "glm(y ~ x, family = quasipoisson)",
+    "glm(y ~ x, family = inverse.gaussian)",
     "y = x > 0 ? x",
     "y = np.deg2rad(x, 2)",
     "y = a x 其中",

@@ -30,6 +30,7 @@ _INVERSE_LINKS = {
 # For each function, the argument that chooses its family, and each family's usual link and statement. The first is
 # the default.
 _LEAST_SQUARES = "", {"": ("identity", "y = mean")}
+_TAKE_TERMS = ("lm", "aov", "glm", "nb", "survreg")
 _FITTERS = {
     **dict.fromkeys(("lm", "aov", "nls", "nlsLM", "nlxb", "gnls", "formula"), _LEAST_SQUARES),
     "glm": (
@@ -38,6 +39,8 @@ _FITTERS = {
             "gaussian": ("identity", "y = mean"),
             "binomial": ("logit", "y ~ Bernoulli(mean)"),
             "poisson": ("log", "y ~ Poisson(mean)"),
+            "quasibinomial": ("logit", "y ~ QuasiBernoulli(mean)"),
+            "quasipoisson": ("log", "y ~ QuasiPoisson(mean)"),
             "Gamma": ("inverse", "y ~ Gamma(shape, shape/(mean))"),
         },
     ),
@@ -71,14 +74,15 @@ def model_in_call(pieces: list[Piece], source: Source) -> list[Piece]:
     link, statement = _family(name.text, named, span)
     source.remarks += map(extent, others)
     omissions.model_in_call(span, source, warn=bool(unnamed or named.keys() - {"family", "dist", "link", "offset"}))
-    target, eta = split(as_equation(formula[2:] if _is_named(formula) else formula, source), "=")
+    formula = formula[2:] if _is_named(formula) else formula
+    target, eta = split(as_equation(formula, source, takes_terms=name.text in _TAKE_TERMS), "=")
     if offset := named.get("offset"):
         eta += [Piece.op("+", span), Piece.group("(", offset)]
     values = {"y": target, "mean": _filled(_INVERSE_LINKS[link], {"eta": eta}, span, source)}
     if "Bernoulli" in statement and target[0].text == "cbind":
-        statement, values = "y ~ Binomial(trials, mean)", values | _successes_and_trials(target)
-    elif "Bernoulli" in statement and link == "logit":
-        statement = "y = mean"  # a sigmoid brings that likelihood, and takes labels and proportions too
+        statement, values = statement.replace("Bernoulli(", "Binomial(trials, "), values | _successes_and_trials(target)
+    elif "~ Bernoulli" in statement and link == "logit":
+        statement = "y = mean"  # a sigmoid brings that likelihood, and makes the fit a classifier
     return _filled(statement, values, span, source)
 
 
@@ -128,7 +132,7 @@ def _filled(template: str, values: Mapping[str, list[Piece]], span: Span, source
     return fill(nest(list(map(piece, re.findall(r"\w+|\S", template))), source))
 
 
-def as_equation(pieces: list[Piece], source: Source) -> list[Piece]:
+def as_equation(pieces: list[Piece], source: Source, takes_terms: bool = False) -> list[Piece]:
     left, right, *more = split(pieces, "~")
     sign = pieces[len(left)]
     is_call = len(right) == 2 and right[1].is_group("(")
@@ -138,11 +142,12 @@ def as_equation(pieces: list[Piece], source: Source) -> list[Piece]:
         problem = f"{source.quote(sign.span)} states a distribution or a trend, not a value"
         raise FormulaError(problem, at=sign.span, help=advice)
     source.code = True
-    return [*(left or [Piece("name", "y", sign.span)]), replace(sign, text="="), *_terms_or_arithmetic(right, source)]
+    right = _terms_or_arithmetic(right, source, takes_terms)
+    return [*(left or [Piece("name", "y", sign.span)]), replace(sign, text="="), *right]
 
 
 @rule(STRUCTURE, "y ~ age", "y = β_0 + β_1 age", leaves="y = b*age", inputs=["age"])
-def _terms_or_arithmetic(right: list[Piece], source: Source) -> list[Piece]:
+def _terms_or_arithmetic(right: list[Piece], source: Source, takes_terms: bool) -> list[Piece]:
     """After R's `~` comes arithmetic if it names coefficients, as for `nls`, and otherwise the terms of `lm`."""
     _without_conversions(right)
     span, symbols = extent(right), _symbols(right)
@@ -156,7 +161,8 @@ def _terms_or_arithmetic(right: list[Piece], source: Source) -> list[Piece]:
     terms = terms_of(right) if is_plain or symbols == known else None
     _keep_words_whole(right)
     if terms is not None and not coefficients:
-        source.guess(span, "a linear model with a coefficient for each term", "write = for arithmetic", warn=True)
+        chosen = "a linear model with a coefficient for each term"
+        source.guess(span, chosen, "write = for arithmetic", warn=not takes_terms)
         return linear(terms, span, source)
     starts_itself = right[0].text.startswith("SS")
     divides = has_op(everything, "/") and not has_op(everything, ":", "|") and not known
