@@ -1,4 +1,4 @@
-"""Correct digits and time on NIST's nonlinear problems, beside SciPy's curve_fit and lmfit.
+"""Digits and time on NIST's nonlinear problems, many curves and many rows, beside SciPy's curve_fit and lmfit.
 
     python -m benchmarks.curves FOLDER
 
@@ -133,16 +133,46 @@ def summary(records):
     return "\n".join(lines)
 
 
+def timed(function, repeats=1):
+    """The result, and the least of the times."""
+    times = []
+    for _ in range(repeats):
+        began = time.process_time()
+        result = function()
+        times.append(time.process_time() - began)
+    return result, min(times)
+
+
 def million_rows():
     x = np.linspace(0, 10, 1_000_000)
     y = 3 * exp(-0.5 * x) + 1 + np.random.default_rng(0).normal(size=len(x))
-    began = time.process_time()
-    fit = mxjit.fit("y = a e^{-kx} + c", {"x": x, "y": y}, seed=0, progress=False)
-    ours = time.process_time() - began
-    peer = curve_fit(lambda x, a, k, c: a * exp(-k * x) + c, x, y)[0]
-    theirs = time.process_time() - began - ours
+    fit, ours = timed(lambda: mxjit.fit("y = a e^{-kx} + c", {"x": x, "y": y}, seed=0, progress=False), 3)
+    peer, theirs = timed(lambda: curve_fit(lambda x, a, k, c: a * exp(-k * x) + c, x, y)[0], 3)
     np.testing.assert_allclose([fit.params[name] for name in "akc"], peer, rtol=1e-4)
     return f"A million rows of `{fit.formula}` with no start: mxjit {ours:.2f} s, curve_fit {theirs:.2f} s."
+
+
+def dose_response(x, a, d, c, b):
+    return d + (a - d) / (1 + (x / c) ** b)
+
+
+def many_curves(count=5000):
+    """`curve_fit` starts from the lowest and highest doses' responses, the middle dose and a slope of one."""
+    rng, x = np.random.default_rng(0), np.logspace(-2, 2, 16)
+    a, d, log_c, b = rng.uniform([0, 80, -1, 0.7], [10, 120, 1, 2], (count, 4)).T[..., None]
+    curves = dose_response(x, a, d, 10**log_c, b) + rng.normal(0, 3, (count, len(x)))
+    table = {"x": np.tile(x, count), "y": curves.ravel(), "g": np.repeat(np.arange(count), len(x))}
+    formula = "y = d + (a - d)/(1 + (x/c)^b)"
+    fit, ours = timed(lambda: mxjit.fit(formula, table, by="g", seed=0, validation=0, progress=False))
+    peer, theirs = timed(lambda: [curve_fit(dose_response, x, y, [y[0], y[-1], 1, 1])[0] for y in curves])
+    own, other = (
+        ((dose_response(x, *np.array(found)[..., None]) - curves) ** 2).sum(1)
+        for found in ([fit.params[name] for name in "adcb"], np.transpose(peer))
+    )
+    return (
+        f"{count:,} curves of `{formula}` with `by`: mxjit {ours:.2f} s with no start, a loop of curve_fit"
+        f" {theirs:.2f} s from a good one. mxjit's optimum is as good on {np.mean(own <= other * (1 + 1e-6)):.2%}."
+    )
 
 
 def main(folder):
@@ -153,7 +183,7 @@ def main(folder):
     for side in SIDES:  # so that no side is timed while it imports
         measure(side, *cases[0], "start1")
     print(summary([measure(side, *case, start) for start in STARTS for side in SIDES for case in cases]))
-    print(f"\n{million_rows()} All times are processor time.")
+    print(f"\n{many_curves()}\n{million_rows()}\nAll times are processor time.")
 
 
 if __name__ == "__main__":

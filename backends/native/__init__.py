@@ -10,6 +10,7 @@ tiling    nests -> loops and register tiles
 emit      -> C, with `nests` for the loops and c/ as its support library
 cache     C -> a loaded library, through `toolchain`
 runtime   NumPy arrays in and out, through the tables of `calls`
+descents  least squares for the exact solvers
 """
 
 from mxjit.backends.native.backend import NativeBackend, available, estimate, source

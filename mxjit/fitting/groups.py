@@ -78,42 +78,59 @@ def _solved_apart(
     """The groups that have a fit. The others join `failures`, unless the run was stopped before them."""
     parts: dict[Any, Trained] = {}
     try:
-        for label, split in splits.items():
-            try:
-                parts[label] = solved(own[label], split, runtime)
-            except (OptionError, RankLostError):
-                raise
-            except Error as error:
-                failures[label] = error
-            if label in parts and parts[label].stopped:
-                return parts
-        for label, params in _nearer_twins(own, splits, parts):
-            task = own[label].task
-            started = replace(own[label], task=replace(task, options=replace(task.options, init=params)))
-            parts[label] = solved(started, splits[label], runtime)
-            if parts[label].stopped:
-                break
+        _solve_into(parts, own, splits, runtime, failures)
     except KeyboardInterrupt:
         if not parts:
             raise
     if not parts:
         raise failures[next(iter(splits))]
-    return parts
+    return {label: parts[label] for label in splits if label in parts}
+
+
+def _solve_into(
+    parts: dict[Any, Trained],
+    own: Mapping[Any, Prepared],
+    splits: Mapping[Any, RowSplit],
+    runtime: Runtime,
+    failures: dict[Any, Error],
+) -> None:
+    if next(iter(own.values())).task.solver == "lm":
+        from mxjit.fitting.solving import solved_alike
+
+        for label, parts[label] in solved_alike(own, splits, runtime):
+            if parts[label].stopped:
+                return
+    unusual = {label: split for label, split in splits.items() if label not in parts}
+    for label, split in unusual.items():
+        try:
+            parts[label] = solved(own[label], split, runtime)
+        except (OptionError, RankLostError):
+            raise
+        except Error as error:
+            failures[label] = error
+        if label in parts and parts[label].stopped:
+            return
+    for label, params in _nearer_twins(own, unusual, parts):
+        task = own[label].task
+        started = replace(own[label], task=replace(task, options=replace(task.options, init=params)))
+        parts[label] = solved(started, splits[label], runtime)
+        if parts[label].stopped:
+            return
 
 
 def _nearer_twins(
     own: Mapping[Any, Prepared], splits: Mapping[Any, RowSplit], parts: Mapping[Any, Trained]
 ) -> Iterator[tuple[Any, Mapping[str, Array]]]:
-    """Other parameters for a group, where they give the very same curve and are more like those of the rest."""
+    """Other parameters for a group of `splits`, where they give the very same curve and are more like the rest's."""
     solutions = {
         label: each.solution for label, each in parts.items() if each.solution and _may_have_twin(each.solution)
     }
-    if len(solutions) < 2:
+    if len(solutions) < 2 or not splits:
         return
     from mxjit.fitting.solving import twin_near
 
     typical = most_typical(np.stack([each.values for each in solutions.values()]))
-    for label, solution in solutions.items():
+    for label, solution in ((label, solutions[label]) for label in splits if label in solutions):
         start, distance = unflattened(typical, own[label].program.shapes("param")), distances(solution.values, typical)
         with suppress(Error):
             twin = twin_near(own[label], splits[label].training, solution, start) if distance > ALIKE else None

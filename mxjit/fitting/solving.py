@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 
 from mxjit.fitting import exact
 from mxjit.fitting.exact import Problem
+from mxjit.fitting.exact.compiled import start_building
 from mxjit.fitting.options import OPTIONS, FitOptions
 from mxjit.fitting.prepared import Prepared
 from mxjit.fitting.runtime import Runtime
@@ -35,18 +36,56 @@ FEWEST_TO_CROSS_VALIDATE = 20
 CHEAP_WORK = {"lstsq": 3e8, "lbfgs": 5e7, "lm": 2e6, "newton": 2e6}
 # After Ctrl-C the answer is wanted at once, so scores come from no more rows than make this many rows × entries.
 ELEMENTS_WHEN_STOPPED = 1_000_000
+# Adam's options, by whether it is worth a warning to ignore them.
+_OF_ADAM = {
+    warns: [name for name, each in OPTIONS.items() if each.owner == "adam" and each.warns_if_ignored == warns]
+    for warns in (False, True)
+}
 
 
 def solve_exactly(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Trained:
-    task = prepared.task
+    if prepared.task.solver == "lm":
+        start_building()
     problem = _problem(prepared, split.training)
-    solution = exact.solve(_observations(prepared, problem, split.training), task.solver)
-    stopped = STOPPED in solution.notes
+    solution = exact.solve(_observations(prepared, problem, split.training), prepared.task.solver)
+    return _trained(prepared, split, runtime, problem, solution)
+
+
+def solved_alike(
+    own: Mapping[Any, Prepared], splits: Mapping[Any, RowSplit], runtime: Runtime
+) -> Iterator[tuple[Any, Trained]]:
+    """Those of the groups that can be fitted together, which is far quicker."""
+    from mxjit.fitting.exact.many import solve_many
+
+    labels, first = list(splits), next(iter(own.values()))
+    if first.program.likelihood or first.program.objective or first.preparation.lookups:
+        return
+    if first.task.samples.known is not None or first.task.observed.class_count:
+        return
+    rows = [split.training for split in splits.values()]
+    problem = _problem(first, joined := np.concatenate(rows))
+    for group, solution, results in solve_many(problem.rows(joined), np.array([len(each) for each in rows])):
+        label = labels[group]
+        yield label, _trained(own[label], splits[label], runtime, problem, solution, results)
+
+
+def _trained(
+    prepared: Prepared,
+    split: RowSplit,
+    runtime: Runtime,
+    problem: Problem,
+    solution: Solution,
+    results: Array | None = None,
+) -> Trained:
+    """`results` are those for the training rows, if they are known."""
+    task, stopped = prepared.task, STOPPED in solution.notes
 
     def scored(in_haste: bool) -> dict[str, Outcomes]:
         most = max(1000, ELEMENTS_WHEN_STOPPED // max(10, len(solution.entries))) if in_haste else len(problem)
         return {
-            part: _outcomes(prepared, problem, solution.params, split.training, rows[spread(len(rows), most)])
+            part: task.observed.outcomes(rows, results, task.observed.baseline(rows))
+            if part == "training" and results is not None
+            else _outcomes(prepared, problem, solution.params, split.training, rows[spread(len(rows), most)])
             for part, rows in split.parts(runtime.tests_only).items()
         }
 
@@ -67,7 +106,7 @@ def solve_exactly(prepared: Prepared, split: RowSplit, runtime: Runtime) -> Trai
         "eager",
         outcomes,
         account=[
-            "in float64, with NumPy",
+            "in float64",
             *task.account,
             *(["each rank solved the whole problem"] if runtime.ranks.size > 1 else []),
         ],
@@ -199,6 +238,5 @@ def _mistaken_for_columns(prepared: Prepared, solution: Solution) -> list[str]:
 
 
 def _unused(options: FitOptions, solver: str, *, warned: bool) -> list[str]:
-    of_adam = [name for name in options.owned_by("adam") if OPTIONS[name].warns_if_ignored == warned]
-    given = [name for name in of_adam if not options.is_default(name)]
+    given = [name for name in _OF_ADAM[warned] if not options.is_default(name)]
     return [f"The solver {solver} ignores {' and '.join(given)}; solver='adam' would not."] if given else []

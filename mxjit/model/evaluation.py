@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -24,6 +24,7 @@ ELEMENTS_WORTH_COMPILING = 200_000_000
 ELEMENTS_PER_BLOCK = 2_000_000
 
 
+@lru_cache(maxsize=8)
 def evaluation_graph(sample: Graph, dtype: DType = "f64") -> Graph:
     """For N rows outside training, when nothing is drawn and the running statistics stand in for a batch's."""
     return forward_graph(in_mode(sample, training=False) if has_modes(sample) else sample, dtype)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -50,9 +51,17 @@ def source(target: Target) -> str:
     return "\n".join([*opening, *map(header, ("vector", "functions", "mode", "descent"))])
 
 
-@lru_cache(maxsize=8)
+_building = threading.Lock()
+
+
 def load_kernel(target: Target, compiler: Compiler) -> Kernel | None:
     """None if the compiler fails."""
+    with _building:
+        return _built(target, compiler)
+
+
+@lru_cache(maxsize=8)
+def _built(target: Target, compiler: Compiler) -> Kernel | None:
     try:
         library = load_library(source(target), target.flags, compiler)
     except BackendError:

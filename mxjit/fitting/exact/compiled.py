@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+import threading
+from functools import cache, lru_cache
 
 from mxjit.backends.native.descents import Descents, Kernel, Tape, load_kernel, tape_of
 from mxjit.backends.native.target import host
@@ -17,6 +18,13 @@ from mxjit.passes.tangents import jacobian
 
 # The system for a step has to fit in one block of rows.
 MOST_ENTRIES = 128
+
+
+@cache
+def start_building() -> None:
+    """So that the first fit on a machine has its kernel by the time that SciPy is imported."""
+    if compiler := find_compiler():
+        threading.Thread(target=load_kernel, args=(host(), compiler)).start()
 
 
 def descents_of(model: Model, data: Values, misfit: Misfit, box: Box) -> Descents | None:

@@ -6,11 +6,13 @@ and values many errors away fit as well as the best.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
+from mxjit.fitting.exact.bounds import Box
 from mxjit.fitting.exact.descent import descend
 from mxjit.fitting.exact.ending import listed
 from mxjit.fitting.exact.landscape import Landscape
@@ -31,40 +33,66 @@ MOST_STEPS = 20
 
 
 @dataclass(frozen=True)
-class _Paths:
-    """Each leads from the optimum through one end of one entry's interval, as the linear model has it."""
+class Paths:
+    """Each leads from an optimum through one end of one entry's interval, as the linear model has it."""
 
+    # The optimum's number, its entries and its cost.
+    owners: Array
+    optima: Array
+    costs: Array
     entries: Array
     # From the optimum to that end, with the other entries following; and the rise in cost there.
     moves: Array
     rises: Array
 
-    def only(self, chosen: Array) -> _Paths:
-        return _Paths(self.entries[chosen], self.moves[chosen], self.rises[chosen])
+    @staticmethod
+    def of(optima: Array, costs: Array, inverse_hessians: Array, reaches: Array) -> Paths:
+        """The first axis runs over the optima. `reaches` are the intervals' half-widths."""
+        softness = np.diagonal(inverse_hessians, 0, 1, 2)
+        places = owners, entries = tuple(np.tile(np.nonzero((reaches > 0) & (softness > 0)), 2))
+        forces = reaches[places] / softness[places] * np.repeat([1, -1], len(entries) // 2)
+        moves, rises = inverse_hessians[places] * forces[:, None], np.abs(forces) * reaches[places] / 2
+        return Paths(owners, optima[owners], costs[owners], entries, moves, rises)
+
+    def only(self, chosen: Array) -> Paths:
+        return Paths(*(each[chosen] for each in vars(self).values()))
 
     @property
     def held(self) -> Array:
         return np.asarray(self.entries[:, None] == np.arange(self.moves.shape[1]))
 
 
+# Takes a candidate for each path, the tolerance of a descent or None for no descent, and the entries to hold.
+Refit: TypeAlias = Callable[[Paths, Array, float | None, Array | None], tuple[Array, Array]]
+
+
 def misleading_errors(
     landscape: Landscape, local: Local, inverse_hessian: Array, reaches: Array, names: Sequence[str]
-) -> Iterator[str]:
+) -> list[str]:
     """A note on the entries that can lie far outside their intervals, whose half-widths are `reaches`."""
-    softness = np.diag(inverse_hessian)
-    entries = np.tile(np.flatnonzero((reaches > 0) & (softness > 0)), 2)
-    if not len(entries) or local.misses <= 100 * local.rounding:
-        return
-    forces = reaches[entries] / softness[entries] * np.repeat([1, -1], len(entries) // 2)
-    paths = _Paths(entries, inverse_hessian[entries] * forces[:, None], np.abs(forces) * reaches[entries] / 2)
+    paths = Paths.of(local.theta[None], np.array([local.cost]), inverse_hessian[None], reaches[None])
+    if not len(paths.entries) or local.misses <= 100 * local.rounding:
+        return []
     paths = paths.only(_most_bent(landscape, local.theta, DISTANCES[0] * paths.moves))
-    if fitting := _farthest_fitting(replace(landscape, projecting=False), local, paths):
+    plain, steps = replace(landscape, projecting=False), min(MOST_STEPS, allowed_steps(landscape, 600) // 5)
+
+    def refit(paths: Paths, theta: Array, tolerance: float | None, held: Array | None) -> tuple[Array, Array]:
+        return (theta, plain.cost(theta)) if tolerance is None else descend(plain, theta, steps, tolerance, held)
+
+    return notes_on(paths, landscape.box, refit, names).get(0, [])
+
+
+def notes_on(paths: Paths, box: Box, refit: Refit, names: Sequence[str]) -> dict[int, list[str]]:
+    """By the number of the optimum."""
+    notes = {}
+    for owner, fitting in _farthest_fitting(paths, box, refit).items():
         values = " or ".join(f"{names[entry]} = {value:.3g}" for entry, value in sorted(fitting.items())[:3])
-        yield (
+        notes[owner] = [
             f"The standard errors understate the doubt about {listed([names[entry] for entry in sorted(fitting)])}:"
             f" the data also allow {values}. They may stop short of a plateau or a peak; measure further, or fix a"
             " parameter in constants."
-        )
+        ]
+    return notes
 
 
 def _most_bent(landscape: Landscape, theta: Array, moves: Array) -> Array:
@@ -78,38 +106,37 @@ def _most_bent(landscape: Landscape, theta: Array, moves: Array) -> Array:
     return order[bends[order] > BEND]
 
 
-def _farthest_fitting(landscape: Landscape, local: Local, paths: _Paths) -> dict[int, float]:
+def _farthest_fitting(paths: Paths, box: Box, refit: Refit) -> dict[int, dict[int, float]]:
     """For each entry that has one, the farthest value tried at which the cost is no higher than its interval allows."""
-    theta = np.tile(local.theta, (len(paths.entries), 1))
-    fitting: dict[int, float] = {}
+    theta = paths.optima
+    fitting: dict[int, dict[int, float]] = {}
     for stride in np.diff(DISTANCES, prepend=0):
         trials = theta + stride * paths.moves
-        inside = (landscape.box.clip(trials) == trials)[paths.held]
-        paths, theta, trials = paths.only(inside), theta[inside], landscape.box.clip(trials[inside])
+        inside = (box.clip(trials) == trials)[paths.held]
+        paths, theta, trials = paths.only(inside), theta[inside], box.clip(trials[inside])
         if not inside.any():
             break
         # A straight move may leave the formula's domain, as when it takes a width below zero.
         alone = np.where(paths.held, trials, theta)
-        trials = np.where((landscape.cost(trials) <= landscape.cost(alone))[:, None], trials, alone)
-        trials, rises = _refitted(landscape, local, paths, trials, paths.held)
+        is_better = refit(paths, trials, None, None)[1] <= refit(paths, alone, None, None)[1]
+        trials, rises = _refitted(refit, paths, np.where(is_better[:, None], trials, alone), paths.held)
         if (fits := rises <= 1).any():
-            rises[np.flatnonzero(fits)[_near_twin(landscape, local, paths.only(fits), trials[fits])]] = np.inf
-        fitting |= dict(zip(paths.entries[rises <= 1].tolist(), trials[paths.held][rises <= 1].tolist(), strict=True))
+            rises[np.flatnonzero(fits)[_near_twin(refit, paths.only(fits), trials[fits])]] = np.inf
+        for path in np.flatnonzero(rises <= 1):
+            owner, entry = int(paths.owners[path]), int(paths.entries[path])
+            fitting.setdefault(owner, {})[entry] = float(trials[path, entry])
         paths, theta = replace(paths, moves=(trials - theta) / stride).only(rises <= RIDGE), trials[rises <= RIDGE]
     return fitting
 
 
-def _refitted(
-    landscape: Landscape, local: Local, paths: _Paths, theta: Array, held: Array | None = None
-) -> tuple[Array, Array]:
+def _refitted(refit: Refit, paths: Paths, theta: Array, held: Array | None = None) -> tuple[Array, Array]:
     """The candidates after a descent, and how far their costs lie above the optimum's, in their paths' rises."""
-    tolerance = 0.01 * paths.rises.min() / abs(local.cost)
-    theta, costs = descend(landscape, theta, min(MOST_STEPS, allowed_steps(landscape, 600) // 5), tolerance, held)
-    return theta, (costs - local.cost) / paths.rises
+    theta, costs = refit(paths, theta, 0.01 * (paths.rises / np.abs(paths.costs)).min(), held)
+    return theta, (costs - paths.costs) / paths.rises
 
 
-def _near_twin(landscape: Landscape, local: Local, paths: _Paths, theta: Array) -> Array:
+def _near_twin(refit: Refit, paths: Paths, theta: Array) -> Array:
     """Which candidates lie by another optimum with the very same curve, as when a sign flips or two terms swap."""
-    ends, rises = _refitted(landscape, local, paths, theta)
-    stays = (np.abs(ends - theta) < np.abs(ends - local.theta))[paths.held]
+    ends, rises = _refitted(refit, paths, theta)
+    stays = (np.abs(ends - theta) < np.abs(ends - paths.optima))[paths.held]
     return np.asarray(stays & (np.abs(rises) < 1e-4))

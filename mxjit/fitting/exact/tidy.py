@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from mxjit.fitting.exact.landscape import Landscape
+from mxjit.fitting.exact.model import Model
 from mxjit.ir import ops
 from mxjit.ir.node import Node
 from mxjit.ir.types import Array
@@ -44,6 +45,15 @@ def tidied(probe: Landscape, theta: Array, start: Array) -> Array:
         seen |= {rank: found[rank] for rank in fresh}
         frontier = [found[rank] for rank in fresh]
     return seen[min(seen)]
+
+
+def sign_flips(model: Model) -> Array:
+    """Rows of 1 and -1 by which the entries might be multiplied without changing the curve."""
+    flips = {tuple(model.nonlinear)}
+    for part in model.parts:
+        sizes = range(1, len(part) + 1) if len(part) <= MAX_SIGNS_AT_ONCE else (2, len(part))
+        flips.update(flip for size in sizes for flip in itertools.combinations(part, size))
+    return np.array([[-1.0 if entry in flip else 1.0 for entry in range(model.size)] for flip in sorted(flips)])
 
 
 @dataclass(frozen=True)
@@ -105,12 +115,7 @@ class _Symmetries:
 
     @cached_property
     def _signs(self) -> Array:
-        model = self.landscape.model
-        flips = {tuple(model.nonlinear)}
-        for part in model.parts:
-            sizes = range(1, len(part) + 1) if len(part) <= MAX_SIGNS_AT_ONCE else (2, len(part))
-            flips.update(flip for size in sizes for flip in itertools.combinations(part, size))
-        return np.array([np.where(np.isin(range(model.size), flip), -1.0, 1.0) for flip in sorted(flips)])
+        return sign_flips(self.landscape.model)
 
     @cached_property
     def _shifts(self) -> list[_Shift]:
