@@ -156,7 +156,7 @@ class _Complex(NamedTuple):
             self.real * other.real - self.imag * other.imag, self.real * other.imag + self.imag * other.real
         )
 
-    def polynomial(self, coefficients: Sequence[float]) -> _Complex:
+    def polynomial(self, coefficients: Sequence[Any]) -> _Complex:
         """With real coefficients, the lowest first, the sum needs no complex products."""
         twice, square = 2.0 * self.real, self.real * self.real + self.imag * self.imag
         near, far = twice * coefficients[-1] + coefficients[-2], square * coefficients[-1]

@@ -72,6 +72,9 @@ def test_an_equation_is_solved_for_its_highest_derivative(formula):
 
 A = np.array([[-0.5, 1], [-1, -0.2]])
 CLOSED_FORMS = [
+    ("dx = x - 1; dt = 2 x; y = dx/dt", {"x": 2}, 0.25),
+    ("f(dx, dt) = dx/dt; y = f(x, 4)", {"x": 2}, 0.5),
+    ("dS/dt = -S; S(0) = 1; S_obs ~ N(S, σ²)", {"t": 1}, exp(-1)),
     ("dy/dx = x - y; y(1) = 2", {"x": 0.25}, -0.75 + 2 * exp(0.75)),
     ("y'(s) = s - y(s); y(0) = 1", {"s": 2}, 1 + 2 * exp(-2)),
     ("dT/dt = -k(T - T_env); T(t_0) = 90", {"t": 3, "k": 0.5, "T_env": 20, "t_0": 1}, 20 + 70 * exp(-1)),

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from mxjit.language.vocabulary import GREEK
-from mxjit.reading.names import COEFFICIENTS, NOISE, OTHER_NOISE
+from mxjit.reading.names import COEFFICIENTS, COUNTERS, NOISE, OTHER_NOISE
+from mxjit.reading.syntax.labels import label_of
 from mxjit.reading.syntax.pieces import Piece, at, has_op, split, within
 
 _FAMILIES = {
@@ -24,6 +25,8 @@ def as_draw(left: list[Piece], sign: Piece, right: list[Piece], others: list[lis
         return None
     equations = [split(each, "=") for each in others if has_op(each, "=")]
     users = [sides for sides in equations if _mentions(sides[-1], letter)]
+    if len(label := label_of(at(left, 1).items) or "") > 2 and not set(label) <= COUNTERS:  # S_obs is not S
+        users = [sides for sides in users if any(label_of(piece.items) == label for piece in within(sides[-1]))]
     arguments = split(right[1].items, lambda piece: piece.is_op(";", "|"))[-1]  # after the z of N(z; μ, σ²)
     is_prior = letter in COEFFICIENTS - NOISE - OTHER_NOISE | {"mu"} or letter in ("U", "V", "A", "B")
     if is_prior and all(not piece.is_letters or piece.text == "I" for piece in within(right[1].items)):

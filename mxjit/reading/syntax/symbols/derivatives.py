@@ -13,7 +13,7 @@ from mxjit.reading.syntax.labels import label_of
 from mxjit.reading.syntax.pieces import Piece, Source, at, extent, has_op, is_symbol, levels, split, within
 from mxjit.reading.syntax.sentences.statements import Statement
 from mxjit.reading.syntax.symbols.passage import Passage
-from mxjit.reading.syntax.symbols.sides import heads
+from mxjit.reading.syntax.symbols.sides import declare_names
 
 _DOTS = {"dot": 1, "ddot": 2}
 _MAX_ORDER = 9
@@ -54,8 +54,9 @@ class _Use:
 def mark_derivatives(text: Passage) -> None:
     """Each becomes a call of `derivative`, and `h(1)` one of `at`."""
     text.find_levels()
-    assigned = {head[0].text for statement in text.statements for head in heads(statement)}
-    quotients = [use for level in text.levels for use in _quotients(level, text.source.names | assigned)]
+    names = set(text.source.names)  # a dx or a dt among them is no differential
+    declare_names(replace(text, source=replace(text.source, names=names)))
+    quotients = [use for level in text.levels for use in _quotients(level, names)]
     is_marked = any(piece.is_op("'") or piece.text.endswith("dot") for level in text.levels for piece in level)
     if quotients or is_marked:
         uses = [use for level in text.levels for use in _uses(level, quotients)]
@@ -64,7 +65,7 @@ def mark_derivatives(text: Passage) -> None:
         if variable is not None:
             _Marker(text, variable, states, quotients).run()
     for level in text.levels:
-        _other_derivatives(level, text.source)
+        _other_derivatives(level, names, text.source)
 
 
 def _symbol_at(level: list[Piece], index: int) -> _Use | None:
@@ -97,7 +98,7 @@ def _order_at(level: list[Piece], index: int) -> int | None:
     return int(digits) if len(digits) == 1 and digits.isdecimal() and int(digits) > 1 else None
 
 
-def differential(level: list[Piece], index: int, names: Set[str]) -> _Use | None:
+def _differential(level: list[Piece], index: int, names: Set[str]) -> _Use | None:
     """`dS`, `d²x`, `d[S]` or `dS(t)`, or a lone `d`, whose symbol is empty."""
     first = at(level, index)
     if not first.is_letters or first.text[0] != "d":
@@ -138,15 +139,15 @@ def _quotients(level: list[Piece], names: Set[str]) -> Iterator[_Use]:
         found = None
         if _is_fraction(piece):
             above, below = piece.items[0].items, piece.items[2].items
-            top = differential(above, 0, names)
-            found = _quotient(top, differential(below, 0, names)) if _ends_at(top, len(above)) else None
+            top = _differential(above, 0, names)
+            found = _quotient(top, _differential(below, 0, names)) if _ends_at(top, len(above)) else None
             found = (
                 replace(found, level=level, start=index, end=index + 1) if found and found.end == len(below) else None
             )
         elif piece.is_op("/"):
-            tops = (differential(level, start, names) for start in range(max(0, index - 6), index))
+            tops = (_differential(level, start, names) for start in range(max(0, index - 6), index))
             found = _quotient(
-                next((top for top in tops if _ends_at(top, index)), None), differential(level, index + 1, names)
+                next((top for top in tops if _ends_at(top, index)), None), _differential(level, index + 1, names)
             )
         if found and not found.symbol:  # d/dt S
             after = at(level, found.end)
@@ -353,23 +354,27 @@ def _has_call(side: list[Piece], *functions: str) -> bool:
     return any(piece.kind == "function" and piece.text in functions for piece in within(side))
 
 
-def _other_derivatives(level: list[Piece], source: Source) -> None:
+def _other_derivatives(level: list[Piece], names: Set[str], source: Source) -> None:
     """What looks like a derivative, but is of no state."""
 
     def is_differential(part: list[Piece]) -> bool:
         first = part[0]
-        spelt = first.is_letters and first.text[0] == "d" and len(first.text) <= 2 and first.text not in source.names
+        spelt = first.is_letters and first.text[0] == "d" and len(first.text) <= 2 and first.text not in names
         return spelt and not has_op(part, "+", "-", "*", "·") and at(part, 1).kind != "sub"
 
     for index in reversed(range(len(level))):
         top, bottom, start, end = level[index - 1 : index], level[index + 1 : index + 2], index - 1, index + 2
         if _is_fraction(level[index]):
             top, bottom, start, end = level[index].items[0].items, level[index].items[2].items, index, index + 1
-        elif not (level[index].is_op("/") and len(at(top, 0).text) == 2 and at(bottom, 0).text in ("dt", "dx")):
+        elif not (level[index].is_op("/") and _is_two_letters(at(top, 0)) and at(bottom, 0).text in ("dt", "dx")):
             continue
         if is_differential(top) and is_differential(bottom) and (len(bottom[0].text) == 2 or at(bottom, 1).is_letters):
             span = extent(level[start:end])
             level[start:end] = [_rate_as_result(top, bottom, span, level[end:], source)]
+
+
+def _is_two_letters(piece: Piece) -> bool:
+    return piece.kind == "word" and len(piece.text) == 2
 
 
 @rule(ROLE, r"\frac{dP}{dt} = a x", "v = a x", leaves=r"y = \frac{d P}{x}")
