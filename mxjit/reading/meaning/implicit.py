@@ -9,6 +9,7 @@ from typing import Any
 
 from mxjit.ir.errors import Span
 from mxjit.language import tree
+from mxjit.reading.meaning.distributions import is_stated
 from mxjit.reading.meaning.inverses import solved
 from mxjit.reading.meaning.references import Reference, call_of, rewritten, sum_of
 from mxjit.reading.meaning.systems import SYSTEM
@@ -72,7 +73,8 @@ def _equation_for(
         is_circular = _count(unknown, named[unknown].right, named) and not isinstance(
             named[unknown].left, tree.Signature
         )
-        return named[unknown] if is_circular and unknown not in FEATURES else None
+        is_equation = not is_stated(named[unknown].right)  # the trials of a binomial may count its target
+        return named[unknown] if is_circular and is_equation and unknown not in FEATURES else None
     is_certain = is_asked or (options.target is not None and unknown not in FEATURES)
     used = {name for each in formula.equations for name in _reads(each.right)}
 
