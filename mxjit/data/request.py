@@ -55,6 +55,8 @@ class Request:
     masked: tuple[str, ...] = ()
     # The target has a value for each step, or a blank.
     stepwise: bool = False
+    # Of several numeric targets, a row needs only one. The others are then NaN.
+    blanks: bool = False
     # Only learning reads these. The shapes that the formula gives some inputs; and the axes along which it slides
     # windows, whose entries must all be scaled alike.
     shapes: Mapping[str, tuple[int, ...]] | None = field(default=None, compare=False)

@@ -217,7 +217,7 @@ def select(table: Table, request: Request, target: Target | None = None) -> Samp
     target = target or learn_target(table, request)
     y = target.encode(table)
     blank, steps = y < 0 if target.classes else np.isnan(y), None
-    known = ~any_in_row(blank)
+    known = any_in_row(~blank) if request.blanks else ~any_in_row(blank)
     faults = {f"no value of {listing(request.targets)}": ~known}
     for symbol, name in request.inputs.items():
         faults[f"no value of {quoted(name)}"] = lacking(table.column(name), symbol in request.labelled)

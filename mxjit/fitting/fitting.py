@@ -33,8 +33,6 @@ def fit_source(formula: str, source: Source, options: FitOptions, progress: bool
 
 def fit_rows(task: Task, rows: Array, runtime: Runtime) -> FittedModel:
     """Fit on some of the task's usable samples, as if they were all that there is."""
-    if task.reading.dynamics:
-        raise OptionError("fit cannot take differential equations yet", help="mxjit.compile gives a module for them")
     if task.options.shared is not None and task.options.by is None:
         raise OptionError("shared needs by, which names the groups", help="without by, every parameter is shared")
     if task.options.by is not None:

@@ -116,9 +116,10 @@ def _check_support(likelihood: Likelihood, observed: Observed, takes_fractions: 
         is_wider = takes_fractions and stated in _WITH_FRACTIONS
         family = replace(stated, support=_WITH_FRACTIONS[stated]) if is_wider else stated
         values = _target(likelihood, observed, place, samples.rows)
-        if (row := _first(~family.support.holds(values), samples.rows)) is not None:
+        is_odd = ~family.support.holds(values) & ~np.isnan(values)
+        if (row := _first(is_odd, samples.rows)) is not None:
             header = samples.request.targets[place if likelihood.names[1:] else 0]
-            value = values[~family.support.holds(values)][0]
+            value = values[is_odd][0]
             raise DataError(
                 f"{quoted(header)} is {value:g} ({samples.where(row)}), but a target of {family.name} must be"
                 f" {family.support.description}",

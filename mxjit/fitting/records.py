@@ -59,7 +59,7 @@ def _checksum(task: Task, rows: Array) -> list[float]:
     """Sums that the order of the rows does not change, and in which nothing cancels."""
     sizes, weights = np.abs(_on(task.observed.target, rows)), task.observed.weights(rows)
     total = len(rows) if weights is None else weights.sum()
-    return [float(each) for each in (sizes.sum(), np.sqrt(sizes).sum(), total)]
+    return [float(each) for each in (np.nansum(sizes), np.nansum(np.sqrt(sizes)), total)]
 
 
 def _on(values: Array, rows: Array) -> Array:

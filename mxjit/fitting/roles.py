@@ -161,6 +161,7 @@ def request_of(reading: Reading, table: Table, options: FitOptions) -> Request:
         lookups=tuple(Numbering((each.name,)) for each in reading.inputs if each.numbers_rows),
         # Until the formula's sizes show otherwise.
         stepwise=bool(sequence) or (len(targets) == 1 and _is_series(table, targets[0])),
+        blanks=bool(reading.dynamics and reading.targets and not (sequence or options.window)),
         shapes={name: shape for name, shape in stated if len(shape) > 1 and reading.states_shape_of(name)},
     )
 

@@ -30,6 +30,7 @@ from mxjit.fitting.memo import Memo
 from mxjit.fitting.options import FitOptions
 from mxjit.fitting.programs import Programs, drafted, programs_for
 from mxjit.fitting.roles import curve_of_all_columns, read_formula, request_of, with_past
+from mxjit.fitting.time_courses import changing_columns, from_earliest_row, starting_time, with_whole_rows
 from mxjit.ir.errors import FormulaError, OptionError, doubt
 from mxjit.ir.types import Array
 from mxjit.model.family import STATED, Loss, loss_for
@@ -105,7 +106,7 @@ class Task:
     def account(self) -> list[str]:
         """Phrases for the summary, on what was minimised."""
         likelihood, censored, rows = self.draft.likelihood, self.observed.censored, self.samples.rows
-        phrases = []
+        phrases = starting_time(self.reading, self.draft)
         if likelihood and not self.reading.is_stated:
             phrases.append(f"the link calls for a {likelihood.names[0]} likelihood")
         elif self.draft.objective and not likelihood:
@@ -142,6 +143,7 @@ def pose(formula: str, table: Table, options: FitOptions) -> Task:
     weights, weighing = weights_in(table, options.sample_weight)
     options = replace(_options_for(reading, table, options), sample_weight=weights)
     reading, selected, limits = _selected(reading, table, options, weighing)
+    reading = from_earliest_row(reading, selected)
     samples, head, draft = drafted(reading, selected, named, options, compiled := Memo())
     if is_auto(options.loss) and (family := implied_family(reading, draft, samples)):
         reading = reading.given_cells(implied=family)
@@ -149,6 +151,8 @@ def pose(formula: str, table: Table, options: FitOptions) -> Task:
     draft, loss = _plainest(draft, settled_loss(named, options, samples, head, draft), samples, options)
     solver, network = _solver(draft, loss, samples, options)
     check_constraints(draft, solver)
+    if samples.request.blanks and (solver == "adam" or loss.family.is_robust):
+        samples = with_whole_rows(samples, options, "Adam" if solver == "adam" else loss.family.description)
     if solver in ("lstsq", "lbfgs", "newton"):
         samples = replace(samples, request=replace(samples.request, reference_level=True))
     observed = observe(samples, head, reading.transform, options.sample_weight, options.sigma)
@@ -160,6 +164,7 @@ def pose(formula: str, table: Table, options: FitOptions) -> Task:
     _doubt_padding(samples, draft)
     doubts = [*curve_of_all_columns(reading, samples, draft, options), *products_that_may_be_groups(reading, samples)]
     doubts += doubts_on_counts(draft, loss, observed, weight_formula is not None) if solver != "adam" else ()
+    doubts += changing_columns(reading, samples, draft, options)
     for text in doubts:
         doubt(text)
     seed = resolve_seed(options.seed)

@@ -59,7 +59,7 @@ def _refitted(problem: Problem, solution: Solution, rng: np.random.Generator) ->
     together = max(1, CELLS // (problem.target.size * len(solution.entries)))
     loss = loss_to_descend(problem, solution) if together > 1 else None
     for start in range(0, REFITS, together):
-        problems = [draw() for _ in theta[start : start + together]]
+        problems = [_with_blanks_of(problem, draw()) for _ in theta[start : start + together]]
         if loss:
             theta[start : start + together] = descended(loss, problem, solution, problems)
         for place, each in enumerate(problems, start):
@@ -67,6 +67,11 @@ def _refitted(problem: Problem, solution: Solution, rng: np.random.Generator) ->
                 with suppress(Error):
                     theta[place] = flattened(exact.refit(each, solution))
     return theta
+
+
+def _with_blanks_of(problem: Problem, drawn: Problem) -> Problem:
+    is_blank = np.isnan(problem.target)
+    return replace(drawn, target=np.where(is_blank, np.nan, drawn.target)) if is_blank.any() else drawn
 
 
 def _sampler(problem: Problem, solution: Solution, rng: np.random.Generator) -> Callable[[], Problem]:
@@ -98,10 +103,17 @@ def _sampler(problem: Problem, solution: Solution, rng: np.random.Generator) -> 
     if family.predicts_probabilities:
         trials = np.maximum(np.round(counts), 1).astype(int)
         return lambda: replace(problem, target=rng.binomial(trials, np.clip(fitted, 0, 1)) / trials)
-    roots = Misfit.of(problem).root_weights.reshape(-1, rows).T.reshape(shape)
+    roots = Misfit.of(replace(problem, target=fitted)).root_weights.reshape(-1, rows).T.reshape(shape)
     if math.isinf(solution.dof):
         return lambda: replace(problem, target=fitted + rng.normal(size=shape) / roots)
     # The fit has taken up some of the noise, so the residuals are smaller than it.
     residuals = (problem.target - fitted) * roots
+    if np.isnan(residuals).any():  # each target then draws from its own
+        columns = [own[~np.isnan(own)] if np.isfinite(own).any() else np.zeros(1) for own in residuals.T]
+        spare = np.sqrt(1 + solution.root.shape[1] / max(solution.metrics["dof"], 1))
+        return lambda: replace(
+            problem,
+            target=fitted + np.column_stack([rng.choice(own - own.mean(), rows) for own in columns]) * spare / roots,
+        )
     residuals = (residuals - residuals.mean(0)) * np.sqrt(rows / max(solution.dof, 1))
     return lambda: replace(problem, target=fitted + residuals[rng.integers(rows, size=rows)] / roots)

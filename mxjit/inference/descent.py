@@ -26,6 +26,8 @@ def loss_to_descend(problem: Problem, solution: Solution) -> Graph | None:
     """One row's loss, if it is smooth, nothing but bounds restrains it, and every entry has its standard error."""
     family, likelihood = problem.loss.family, problem.program.likelihood
     has_corner = family.is_robust or (likelihood and any(each.has_corner for each in likelihood.families))
+    if np.isnan(problem.target).any() and not likelihood:  # only a distribution's loss passes over blank cells
+        return None
     if has_corner or solution.remarks or not solution.converged or not exact.is_plain(problem, solution):
         return None
     return sample_loss(problem.program, problem.loss)

@@ -25,6 +25,7 @@ from mxjit.model.recipe import Recipe
 from mxjit.model.scores import Score
 from mxjit.model.solution import Solution, Solver
 from mxjit.passes.analysis.axes import Axis, table_axes
+from mxjit.passes.solves.building import has_solves
 from mxjit.portable.cells import counted, quoted
 
 # The prefix in `metrics` of each kind of rows, in the order of the summary.
@@ -223,6 +224,13 @@ class FittedModel:
     def step_shape(self) -> tuple[int, ...]:
         """Of one prediction: the result's, without its steps where the target has them."""
         return self.program.result_shape[self.preparation.request.stepwise :]
+
+    @property
+    def measured_states(self) -> tuple[str, ...]:
+        """The targets, if they are several and follow from differential equations."""
+        targets = self.preparation.target.columns
+        has_states = self.program.result_shape == (len(targets),) and has_solves(self.program.graph)
+        return targets if targets[1:] and has_states else ()
 
     @property
     def levels_by_axis(self) -> dict[Axis, Sequence[object]]:

@@ -56,7 +56,12 @@ class Likelihood:
             zip(self.per_target(reserved.TARGET), self.parts, strict=True)
         ):
             with at(arguments[0].span):
-                terms.append(ops.total(_log_chance(family, y, arguments, sides[place] if sides else None)))
+                side = sides[place] if sides else None
+                if self.names[1:]:  # a blank cell adds nothing, and its stand-in keeps the slopes finite
+                    chance = _log_chance(family, ops.select(is_known := ops.eq(y, y), y, 0.5), arguments, side)
+                    terms.append(ops.select(is_known, chance, 0.0))
+                else:
+                    terms.append(ops.total(_log_chance(family, y, arguments, side)))
         return self.graph.giving({reserved.LOSS: -functools.reduce(ops.add, terms)})
 
     def at(self, values: Mapping[str, Array], inputs: Mapping[str, Array], rows: Array) -> list[Any]:

@@ -79,7 +79,7 @@ class Observed:
         """Refuse what would overflow or vanish in a loss or a score."""
         if self.class_count or not self.target.size:
             return
-        sizes = np.abs(self.target[rows]).reshape(len(rows), -1)
+        sizes = np.fmax(np.abs(self.target[rows]), 0).reshape(len(rows), -1)  # a blank cell has none
         for column in sizes.T:
             self._check_size("a target", column, rows)
         if self.sample_weight is not None or self.sigma is not None:
@@ -172,7 +172,7 @@ def slopes(function: Graph, values: Array) -> Array:
 
 
 def _deviations(samples: Samples, sigma: Any) -> Array:
-    if samples.target.classes is not None or samples.y.ndim > 1:
+    if samples.target.classes is not None or (samples.y.ndim > 1 and not samples.request.blanks):
         raise OptionError("sigma needs a target that is one number", help="weigh rows with sample_weight instead")
     deviations = samples.values(sigma, "sigma")
     if len(exact := samples.rows[deviations[samples.rows] == 0]):

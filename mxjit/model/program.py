@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mxjit.ir import reserved
+from mxjit.ir import ops, reserved
 from mxjit.ir.errors import OptionError
 from mxjit.ir.graph import Graph, Role
 from mxjit.ir.interpreter import evaluate
@@ -77,6 +77,14 @@ class Program:
         objective, likelihood = self.objective and change(self.objective), self.likelihood
         likelihood = likelihood and replace(likelihood, graph=change(likelihood.graph))
         return replace(self, graph=change(self.graph), objective=objective, likelihood=likelihood)
+
+    def of_target(self, place: int) -> Program:
+        """The program for one of several targets."""
+        graph = self.graph.giving({reserved.RESULT: ops.element(self.graph.outputs[reserved.RESULT], 0, place)})
+        if likelihood := self.likelihood:
+            arguments = {reserved.result(number): each for number, each in enumerate(likelihood.parts[place][1], 1)}
+            likelihood = replace(likelihood, names=(likelihood.names[place],), graph=likelihood.graph.giving(arguments))
+        return replace(self, graph=graph, objective=None, likelihood=likelihood)
 
     def explicit_text(self) -> str:
         if self.explicit is None:

@@ -69,11 +69,14 @@ def measured(target: Array, predicted: Array, weights: Array, rss_weights: Array
     with np.errstate(all="ignore"):
         if target.dtype.kind == "i":
             return _of_labels(target, predicted, weights)
-        return _of_numbers(target, predicted, weights, weights if rss_weights is None else rss_weights)
+        judge = _past_blanks if np.isnan(target).any() else _of_numbers
+        return judge(target, predicted, weights, weights if rss_weights is None else rss_weights)
 
 
 def trivial_prediction(target: Array, weights: Array | None, classes: int) -> Array:
     """The best constant: each class's share, or with no classes the mean."""
+    if not classes and np.isnan(target).any():
+        return np.asarray(np.ma.filled(np.ma.average(np.ma.masked_invalid(target), axis=0, weights=weights), np.nan))
     if not classes:
         return np.asarray(np.average(target, axis=0, weights=weights))
     counts = np.array([np.bincount(each, weights, classes) for each in target.reshape(len(target), -1).T])
@@ -92,6 +95,18 @@ def _of_numbers(target: Array, predicted: Array, weights: Array, rss_weights: Ar
         "mae": float((weights @ np.abs(errors)).mean() / total),
         "rss": float((rss_weights @ errors**2).sum()),
     }
+
+
+def _past_blanks(target: Array, predicted: Array, weights: Array, rss_weights: Array) -> dict[str, float]:
+    """The same of the cells that have a value."""
+    columns = zip(*(each.reshape(len(target), -1).T for each in (target, predicted, ~np.isnan(target))), strict=True)
+    cells = [
+        [each[known] for each in (own, guess, weights, rss_weights)] for own, guess, known in columns if known.any()
+    ]
+    if not cells:
+        return dict.fromkeys(("r2", "rmse", "mae", "rss"), math.nan)
+    pooled = _of_numbers(*map(np.concatenate, zip(*cells, strict=True)))
+    return pooled | {"r2": float(np.mean([_of_numbers(*each)["r2"] for each in cells]))}
 
 
 def _of_labels(target: Array, probabilities: Array, weights: Array) -> dict[str, float]:

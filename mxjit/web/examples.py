@@ -67,6 +67,19 @@ def _peak(rng: Generator) -> Columns:
     return {"x": x, "y": 40 * np.exp(-((x - 589) ** 2) / (2 * 1.5**2)) + 6 + rng.normal(0, 1.5, x.size)}
 
 
+def _outbreak(rng: Generator) -> Columns:
+    """those who are ill and those who have recovered among 1,000 people, with β = 0.9 and γ = 0.25"""
+    from scipy.integrate import odeint
+
+    def slopes(state: Array, _: float) -> list[float]:
+        infections, recoveries = 0.9 * state[0] * state[1] / 1000, 0.25 * state[1]
+        return [-infections, infections - recoveries, recoveries]
+
+    t = np.arange(31.0)
+    _, ill, recovered = rng.poisson(odeint(slopes, [997, 3, 0], t)).T
+    return {"t": t, "I": ill, "R": recovered}
+
+
 def _hills(rng: Generator) -> Columns:
     """the height of a hilly landscape at 20,000 places"""
     east, north = rng.uniform(-3, 3, (2, 20_000))
@@ -100,16 +113,18 @@ def _signals(rng: Generator) -> Columns:
 
 SYNTHETIC: dict[str, Callable[[Generator], Columns]] = {
     f"{make.__name__.removeprefix('_')}.csv": make
-    for make in (_throw, _decay, _oscillation, _enzyme, _doses, _peak, _hills, _spirals, _demand, _signals)
+    for make in (_throw, _decay, _oscillation, _enzyme, _doses, _peak, _outbreak, _hills, _spirals, _demand, _signals)
 }
 
 _FLIPPERS = {"target": "body_mass_g", "columns": "x=flipper_length_mm"}
+_EPIDEMIC = "dS/dt = -β S I/1000\ndI/dt = β S I/1000 - γ I\ndR/dt = γ I\nS(0) = 997, I(0) = 3, R(0) = 0"
 EXAMPLES = (
     Example("Curves", "Damped oscillation", r"y = A e^{-t/\tau} \cos(\omega t + \phi)", "oscillation.csv"),
     Example("Curves", "Exponential decay", "y = a e^{-kt} + c", "decay.csv"),
     Example("Curves", "Michaelis–Menten", r"v = \frac{V_{\max} S}{K_m + S}", "enzyme.csv"),
     Example("Curves", "Dose and response", r"y = b + \frac{a - b}{1 + (K/x)^n}", "doses.csv"),
     Example("Curves", "Gaussian peak", r"y = A \exp\left(-\frac{(x-\mu)^2}{2\sigma^2}\right) + b", "peak.csv"),
+    Example("Curves", "Epidemic", _EPIDEMIC, "outbreak.csv"),
     Example("Regressions", "Line", "y = mx + b", PENGUINS, _FLIPPERS),
     Example("Regressions", "Parabola", "y = ax² + bx + c", "throw.csv"),
     Example("Regressions", "Linear", "y = Wx + b", PENGUINS, {"target": "body_mass_g"}),

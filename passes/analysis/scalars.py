@@ -27,7 +27,7 @@ MAX_MATRIX_SIZE = 5
 _REDUCTIONS = {ops.sum_: ops.add, ops.prod: ops.mul, ops.max_: ops.maximum}
 _SOURCES = (ops.input_, ops.const, ops.iota)
 # Other passes take these out first.
-_WRITTEN_OUT = (ops.scan, ops.get, ops.take, ops.scatter, ops.cast)
+_WRITTEN_OUT = (ops.scan, ops.get, ops.take, ops.scatter, ops.cast, ops.solve, ops.root)
 _UNROLLED = {*_SOURCES, *LAYOUT, *_REDUCTIONS, *_WRITTEN_OUT, ops.concat, ops.contract, ops.det, ops.inverse}
 
 
@@ -54,7 +54,7 @@ def obstacle_to_unrolling(graph: Graph) -> str | None:
 
 
 def unroll(graph: Graph) -> Scalars:
-    """The entries of the outputs, computed from those of the inputs. Loops and look-ups must be written out."""
+    """The entries of the outputs, computed from those of the inputs. Loops, look-ups and solves must be gone."""
     inputs = {node: _entries_of(node) for node in graph.inputs}
     outputs = _run(list(graph.outputs.values()), inputs)
     return Scalars(

@@ -68,7 +68,7 @@ def appraised(problem: Problem, landscape: Landscape, local: Local, notes: list[
         )
     jumps = [entry for entry in model.thresholds if basis.repeats.get(entry) == []]
     repeats = {entry: partners for entry, partners in basis.repeats.items() if entry not in jumps}
-    if model.nonlinear and not repeats and (dof := len(local.predicted) - len(basis.kept)) > 0:
+    if model.nonlinear and not repeats and (dof := misfit.count - len(basis.kept)) > 0:
         is_known = misfit.family.is_likelihood or (misfit.is_squared and problem.sigma is not None)
         noise = local.misses / np.sqrt(dof) if misfit.is_squared and not is_known else 1.0
         notes += (tangles := list(barely_determined(local.theta, root * noise, names)))

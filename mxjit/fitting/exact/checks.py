@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from mxjit.fitting.exact.bounds import Box
+from mxjit.fitting.exact.model import Model, failure_of
 from mxjit.fitting.exact.problem import Problem, entry_names
 from mxjit.ir.errors import DataError, OptionError
 from mxjit.ir.types import Array
@@ -28,10 +29,19 @@ def start_of(problem: Problem, box: Box) -> Array:
     return start
 
 
+def check_solvable(problem: Problem, model: Model, start: Array) -> None:
+    """Raise where the user's own values make a differential equation blow up or stall."""
+    for node in model.solves if problem.init else ():
+        if error := failure_of(node, model.at(model.bind(problem.inputs), start)):
+            error.help = "that is at the values in init; correct them, or leave init out"
+            raise error
+
+
 def usable_rows(problem: Problem) -> Problem:
     """The problem without its rows of weight zero, once its numbers are known to make sense."""
     family, target = problem.loss.family, problem.target
-    for name, values in {**problem.inputs, "the target": target}.items():
+    sizes = np.fmax.reduce(np.abs(target), axis=1) if target.shape[1:] and target.size else target  # past blanks
+    for name, values in {**problem.inputs, "the target": sizes}.items():
         if not np.isfinite(values).all():
             raise DataError(f"{name} has values that are missing or infinite", help="leave those rows out")
     if problem.sigma is not None:

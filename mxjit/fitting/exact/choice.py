@@ -180,4 +180,6 @@ def _is_network(program: Program) -> bool:
     arrays = [shape for shape in program.shapes("param").values() if shape]
     has_layer = program.open_head or any(len(shape) > 1 and shape[0] > 1 for shape in arrays)
     graph = program.likelihood.graph if program.likelihood else program.graph
+    # The matrix of `dx/dt = A x` holds rates.
+    has_layer = has_layer and not any(node.op is ops.solve for node in graph.nodes)
     return (has_layer or sum(map(math.prod, arrays)) > MAX_CURVE_ENTRIES) and not _is_linear(graph)

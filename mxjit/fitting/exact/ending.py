@@ -52,7 +52,7 @@ class Ending:
 def conclude(problem: Problem, model: Model, box: Box, solver: Solver, ending: Ending) -> Solution:
     names, misfit = entry_names(problem), ending.misfit
     rank = ending.root.shape[1]
-    dof = (len(problem) if misfit.family.takes_classes else len(misfit.target)) - rank
+    dof = (len(problem) if misfit.family.takes_classes else misfit.count) - rank
     metrics = _metrics(problem, misfit, ending.predicted, rank, dof)
     metrics |= dict(zip(("starts_agreed", "starts"), map(float, ending.starts or ()), strict=False))
     known_noise = misfit.family.is_likelihood or (misfit.is_squared and problem.sigma is not None)
@@ -120,7 +120,8 @@ def _root_for_several_targets(problem: Problem, model: Model, ending: Ending, do
     """Each target has noise of its own, perhaps in other units, and the residuals of one row may be correlated."""
     misfit, shape = ending.misfit, (model.width, len(problem))
     residuals = (ending.predicted - misfit.target) * misfit.root_weights
-    noise_root = triangle(residuals.reshape(shape)) / math.sqrt(dof)
+    shares = np.maximum(np.count_nonzero(misfit.weights.reshape(shape), axis=1), 1) * model.width / misfit.count
+    noise_root = triangle(residuals.reshape(shape) / np.sqrt(dof * shares)[:, None])
     _, slopes = model.linearise_one(model.bind(problem.inputs), ending.theta, len(problem))
     influences = (ending.root.T @ slopes * misfit.root_weights).reshape(-1, *shape)
     return np.asarray(ending.root @ triangle((noise_root @ influences).reshape(len(influences), -1)).T)
@@ -156,15 +157,16 @@ def repeat_notes(repeats: Mapping[int, Sequence[int]], names: Sequence[str], sol
 def _metrics(problem: Problem, misfit: Misfit, predicted: Array, rank: int, dof: int) -> dict[str, float]:
     """The statistics that apply and are finite. Likelihoods and criteria follow statsmodels' conventions."""
     family, cost = misfit.family, misfit.cost(predicted)[()]
-    rows = len(problem) if family.takes_classes else len(misfit.target)
-    found = {"loss": cost / misfit.weights[:rows].sum(), "dof": dof}
+    rows = len(problem) if family.takes_classes else misfit.count
+    found = {"loss": cost / misfit.weights[: rows if family.takes_classes else None].sum(), "dof": dof}
     if not family.predicts_probabilities:
         found |= _residual_metrics(problem, misfit, predicted, dof)
     if family.is_likelihood:
         found |= {"deviance": 2 * cost, "log_likelihood": misfit.log_likelihood(float(cost))}
     elif family.is_least_squares:
         spread = cost if problem.sigma is not None else rows * (1 + np.log(cost / rows))
-        found["log_likelihood"] = np.log(misfit.root_weights).sum() - (rows * math.log(math.tau) + spread) / 2
+        roots = misfit.root_weights[misfit.weights > 0]
+        found["log_likelihood"] = np.log(roots).sum() - (rows * math.log(math.tau) + spread) / 2
     elif family.has_threshold:
         found["huber_delta"] = misfit.loss.delta
     if "log_likelihood" in found:
@@ -179,16 +181,16 @@ def _residual_metrics(problem: Problem, misfit: Misfit, predicted: Array, dof: i
         each.reshape(-1, len(problem))
         for each in (misfit.target, misfit.root_weights**2, (predicted - misfit.target) ** 2)
     )
-    deviations = target - np.average(target, axis=1, weights=weights, keepdims=True)
+    deviations = target - ((target * weights).sum(1) / weights.sum(1))[:, None]
     unexplained, scatter = ((each * weights).sum(1) for each in (squares, deviations**2))
     found = {"rss": float(squares.ravel() @ misfit.weights)}
-    if np.ptp(target, axis=1).all():
-        found["r2"] = np.mean(1 - unexplained / scatter)
+    if np.ptp(target, axis=1)[is_measured := weights.any(1)].all():
+        found["r2"] = np.mean((1 - unexplained / scatter)[is_measured])
     if problem.sigma is not None:
         found["chi2"] = unexplained.sum()
     if dof > 0:
         found["residual_sd"] = np.sqrt(found["rss"] / dof)
-        found["adjusted_r2"] = 1 - (1 - found.get("r2", np.nan)) * (target.size - len(target)) / dof
+        found["adjusted_r2"] = 1 - (1 - found.get("r2", np.nan)) * (misfit.count - len(target)) / dof
         found["reduced_chi2"] = found.get("chi2", np.nan) / dof
     return found
 

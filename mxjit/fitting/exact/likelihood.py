@@ -61,7 +61,7 @@ def _without_idle_signs(surface: Surface, box: Box, theta: Array, given: Array) 
 
 def _solution(problem: Problem, surface: Surface, box: Box, point: Point) -> Solution:
     names, held, is_likelihood = entry_names(problem), box.touches(point.theta), problem.loss.family.is_likelihood
-    unit, count = unit_of(problem, point.cost), problem.target.size
+    unit, count = unit_of(problem, point.cost), np.count_nonzero(~np.isnan(problem.target))
     is_kinked = surface.has_corner or has_kinks(problem.program.graph)
     is_settled = point.gain <= (1.0 if is_kinked else CONVERGED**2) * unit or _is_at_rounding(point)
     is_minimum = is_kinked or point.curvatures.min(initial=0) > -1e-6

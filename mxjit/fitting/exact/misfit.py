@@ -50,7 +50,16 @@ class Misfit:
             own = np.ones(1) if values is None else np.asarray(values, np.float64).reshape(rows, -1).T
             return np.broadcast_to(own, by_result.shape).ravel()
 
-        return Misfit(problem.loss, by_result.ravel(), spread(problem.weights), spread(problem.sigma))
+        weights = spread(problem.weights)
+        if len(by_result) > 1 and (is_blank := np.isnan(by_result)).any():
+            means = np.nansum(by_result, axis=1) / np.maximum((~is_blank).sum(1), 1)
+            by_result, weights = np.where(is_blank, means[:, None], by_result), weights * ~is_blank.ravel()
+        return Misfit(problem.loss, by_result.ravel(), weights, spread(problem.sigma))
+
+    @cached_property
+    def count(self) -> int:
+        """The observations, less those of weight zero that stand in for blank cells."""
+        return int(np.count_nonzero(self.weights))
 
     @property
     def family(self) -> Family:

@@ -11,7 +11,7 @@ import numpy as np
 
 from mxjit.fitting.exact.evaluator import Evaluator, Values, compute, rows_of
 from mxjit.ir import ops, reserved
-from mxjit.ir.errors import DataError, Label
+from mxjit.ir.errors import BackendError, DataError, Label
 from mxjit.ir.graph import Graph, dependents, walk
 from mxjit.ir.node import Node
 from mxjit.ir.types import Array, concrete, size_of
@@ -21,11 +21,14 @@ from mxjit.passes.analysis.structure import Structure, analyse, data_inputs
 from mxjit.passes.lookups import without_lookups
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.rules import canonicalize, stabilize
+from mxjit.passes.solves.failures import unsolved
 from mxjit.passes.tangents import jacobian
 from mxjit.passes.unrolling import unroll_loops
 
 # Rows are taken in blocks, so that the values of all the nodes stay in the processor's cache.
 BLOCK_ROWS = 8192
+# The relative error that rounding leaves in a result.
+ROUNDING = 4e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +69,15 @@ class Model:
         return size_of(self.result.shape)
 
     @cached_property
+    def solves(self) -> list[Node]:
+        """Its differential and implicit equations."""
+        return [node for node in walk([self.result]) if node.op in ops.SOLVES]
+
+    @cached_property
+    def precision(self) -> float:
+        return max([ROUNDING, *(float(node.attrs.get("rtol", 0)) for node in self.solves)])
+
+    @cached_property
     def linear(self) -> list[int]:
         """The entries in which the result is jointly linear."""
         if self.solved_for is not None:
@@ -84,8 +96,12 @@ class Model:
 
     @cached_property
     def scalars(self) -> Scalars:
-        """The formula in single numbers, which only the search for a nonlinear curve looks at."""
-        return unroll(Graph(self.inputs, {"result": self.result, "written": self.written}))
+        """The formula in single numbers, which only the search for a nonlinear curve looks at.
+
+        Of a solve, it shows what that depends on, but not its value.
+        """
+        graph = Graph(self.inputs, {"result": self.result, "written": self.written})
+        return unroll(graph.rewrite(_stand_in_for_solve) if self.solves else graph)
 
     @cached_property
     def structure(self) -> Structure:
@@ -216,6 +232,12 @@ def model_of(graph: Graph, evaluator: Evaluator) -> Model:
     return Model(both.inputs, both.outputs["result"], both.outputs["written"], evaluator)
 
 
+def _stand_in_for_solve(node: Node, args: Sequence[Node]) -> Node | None:
+    if node.op not in ops.SOLVES:
+        return None
+    return ops.broadcast_to(ops.tanh(ops.total(ops.stack([ops.total(arg) for arg in args], 0))), node.shape)
+
+
 @lru_cache(maxsize=64)
 def _layout(nodes: tuple[Node, ...]) -> list[tuple[slice, tuple[int, ...]]]:
     """Where each node's numbers lie when all are put end to end, and their shape."""
@@ -229,6 +251,19 @@ def finite_slopes(slopes: Array) -> Array:
     return slopes if finite.all() else np.where(finite, slopes, 0.0)
 
 
+def failure_of(node: Node, values: Values) -> DataError | None:
+    """The error that names the state and the time, if this is a solve that fails on finite operands."""
+    from mxjit.backends.native.solves import Solver
+
+    if node.op is not ops.solve or not all(np.isfinite(arg).all() for arg in compute(node.args, values)):
+        return None
+    operands = [np.moveaxis(np.atleast_2d(values[arg]), (-2, -1), (0, 1)) for arg in node.args]
+    try:
+        return unsolved(node, operands, Solver().solved)
+    except BackendError:
+        return unsolved(node, operands)
+
+
 def not_finite(roots: Sequence[Node], values: Values, advice: str) -> DataError:
     """The error for roots that one candidate leaves without a value on some row, pointing at the innermost cause."""
     broken = np.zeros(1, bool)
@@ -240,6 +275,8 @@ def not_finite(roots: Sequence[Node], values: Values, advice: str) -> DataError:
         return np.broadcast_to(values[node], (*concrete(node.shape), 1, len(broken)))[..., 0, row]
 
     culprit = next((node for node in walk(roots) if not np.isfinite(seen(node)).all()), roots[0])
+    if error := failure_of(culprit, values):
+        return error
     place = np.isfinite(seen(culprit)).argmin()
     inputs = [node for node in data_inputs([culprit]) if node.shape in ((), culprit.shape)]
     where = ", ".join(f"{node.attrs['name']} = {seen(node).flat[place if node.rank else 0]:g}" for node in inputs[:3])

@@ -14,6 +14,7 @@ from mxjit.fitting.exact.linalg import Basis, independent, triangle
 from mxjit.fitting.exact.lstsq import TOLERANCE
 from mxjit.fitting.exact.problem import Problem
 from mxjit.fitting.exact.surface import Curvature, Surface
+from mxjit.ir import ops
 from mxjit.ir.types import Array
 
 MAX_STEPS = 300
@@ -111,13 +112,16 @@ def _descended(
     reached: Callable[[Array], None],
 ) -> Point:
     point, damping, previous = _within(surface, box, theta), DAMPING_RANGE[0], np.inf
+    # Through a solve the curvature is only near the true one, so there every step must lower the cost.
+    is_exact = not any(node.op is ops.solve for node in surface.model.solves)
+    enough = enough if is_exact else max(enough, surface.model.precision)
     for _ in range(MAX_STEPS):
         gain = point.gain / unit(point.cost)
         is_levelling = previous / 10 < gain < LEVELLING_OFF and damping < 1e-6
         if not np.isfinite(point.cost) or not gain > enough or is_levelling:
             break
         # So close to the optimum, the cost is flat to rounding, and only the gradient can lead.
-        allowed = point.cost + (gain < LEVELLING_OFF) * LEVELLING_OFF * unit(point.cost)
+        allowed = point.cost + (is_exact and gain < LEVELLING_OFF) * LEVELLING_OFF * unit(point.cost)
         while not surface.cost(trial := _up_to_bounds(box, point.theta, point.step(damping))) < allowed:
             damping = max(4 * damping, 1e-3 * np.abs(point.curvatures).min())
             if damping > DAMPING_RANGE[1] or (trial == point.theta).all():

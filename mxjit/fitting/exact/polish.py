@@ -21,6 +21,8 @@ MAX_FINAL_STEPS = 60
 ROW_BUDGET = 3e7
 # What may be left of a column of the Jacobian, relative to its length, for it to count as a combination of others.
 TOLERANCE = 1e-12
+# The same where solves make the slopes less precise.
+LOOSEST_TOLERANCE = 1e-8
 # Beyond this, the length of a column would overflow.
 LARGEST_SLOPE = 1e303
 # How many of the rows nearest to the curve are free to change sides in a step under a loss with a corner.
@@ -66,9 +68,10 @@ def examine(landscape: Landscape, theta: Array) -> Local:
         for entry in (*landscape.model.linear, *landscape.model.nonlinear)
         if not landscape.box.touches(theta)[entry]
     ]
-    basis = independent(triangle(weighted[free]), TOLERANCE, free)
+    precision = landscape.model.precision
+    basis = independent(triangle(weighted[free]), np.clip(precision, TOLERANCE, LOOSEST_TOLERANCE), free)
     pull = basis.solve(weighted[basis.kept] @ residuals, transposed=True)
-    rounding = 4e-15 * float(lengths(predicted * roots) + np.abs(theta) @ lengths(weighted))
+    rounding = precision * float(lengths(predicted * roots) + np.abs(theta) @ lengths(weighted))
     return Local(theta, predicted, cost, basis, pull, float(lengths(residuals)), rounding, landscape)
 
 

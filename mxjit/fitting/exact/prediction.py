@@ -17,8 +17,9 @@ from mxjit.ir.types import Array, Type
 from mxjit.model.evaluation import evaluation_graph
 from mxjit.model.family import FAMILIES, STATED
 from mxjit.model.program import Program
-from mxjit.model.solution import Solution
+from mxjit.model.solution import Solution, flattened
 from mxjit.passes.objective import Link, linked
+from mxjit.passes.solves.building import has_solves
 from mxjit.portable.indices import blocks
 
 # How many slopes are held at once.
@@ -39,6 +40,14 @@ class Bands:
 
 def predict(program: Program, params: Mapping[str, Array], inputs: Mapping[str, Array]) -> Array:
     """The result for each row."""
+    if has_solves(program.graph):  # through the kernels that the fit has built
+        model, rows = model_of(program.graph, compute), len(inputs[next(iter(program.shapes("data")))])
+        theta = flattened({name: params[name] for name in model.shapes})
+        return (
+            model.predict(model.bind(inputs), theta[None], rows)
+            .reshape(-1, rows)
+            .T.reshape(rows, *program.result_shape)
+        )
     return evaluate(evaluation_graph(program.graph), {**inputs, **params})[reserved.RESULT]
 
 

@@ -21,7 +21,8 @@ class Problem:
     program: Program
     # Each data input in float64 with rows first, and each constant as it is.
     inputs: Mapping[str, Array]
-    # Rows first: numbers, 0 or 1 under `bce`, class numbers under `cross_entropy`.
+    # Rows first: numbers, 0 or 1 under `bce`, class numbers under `cross_entropy`. Among several targets, NaN is a
+    # blank cell.
     target: Array
     # A Huber threshold of NaN is estimated from the noise.
     loss: Loss

@@ -99,7 +99,8 @@ def _rough_problem(problem: Problem) -> Problem:
         if len(losses := {each.rough_loss for each in likelihood.families}) == 1:
             (loss,) = losses
         if loss == SQUARED.name and likelihood.names[1:]:
-            sigma = np.broadcast_to(np.where(np.ptp(target, axis=0) > 0, target.std(0), 1), target.shape)
+            spreads = np.ma.masked_invalid(target).std(0).filled(0)
+            sigma = np.broadcast_to(np.where(spreads > 1e-12 * np.fmax.reduce(abs(target)), spreads, 1), target.shape)
     else:
         graph = _without_idle_parameters(program.graph)
     own = graph.named_inputs("param")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mxjit.fitting.exact.descent import descend
+from mxjit.fitting.exact.dynamics.search import SolvingSearch
 from mxjit.fitting.exact.landscape import Landscape
 from mxjit.fitting.exact.starts import draw_starts
 from mxjit.fitting.exact.waves import stretches
@@ -47,6 +48,8 @@ class Search:
 
     def finalists(self, given: Array, seeds: Sequence[Array] = ()) -> list[Array]:
         """The best optima found, in order. Starts agree with `given` where it is not NaN."""
+        if self.whole.model.solves:
+            return SolvingSearch(self.whole, self.rng, self.led, self.tallies).finalists(given, seeds)
         size = len(self.whole.model.nonlinear)
         probe = self.whole.sample(max(PROBE_ROWS, 10 * len(given)), self.rng)
         leaders, costs = self._ranked(*descend(probe, np.reshape(seeds, (-1, len(given))), HEATS[-1][0]))

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from mxjit.fitting.exact.bounds import box_of
-from mxjit.fitting.exact.checks import start_of, usable_rows
+from mxjit.fitting.exact.checks import check_solvable, start_of, usable_rows
 from mxjit.fitting.exact.choice import linear_predictor
 from mxjit.fitting.exact.model import Model, model_of
 from mxjit.fitting.exact.problem import Problem
@@ -26,6 +26,7 @@ def solve(problem: Problem, solver: Solver) -> Solution:
     best: deque[Array] = deque(maxlen=1)
     try:
         with np.errstate(all="ignore"), pointing_into(problem.program.formula):
+            check_solvable(problem, model, start)
             if solver == "newton":
                 from mxjit.fitting.exact.likelihood import maximised
 

@@ -39,7 +39,7 @@ def _with_references(problem: Problem, solver: Solver) -> Solution:
     if not references:
         return solution
     held, loss = _constrained(holding(problem, references), solver), solution.metrics.get("loss", np.nan)
-    rounding = 1e-20 * np.mean(problem.target**2)
+    rounding = 1e-20 * np.nanmean(problem.target**2)
     is_as_good = STOPPED in held.notes or held.metrics.get("loss", np.inf) <= loss + SAME_LOSS * abs(loss) + rounding
     return held if is_as_good else solution
 

@@ -19,7 +19,7 @@ from mxjit.fitting.exact.linalg import triangle
 from mxjit.fitting.exact.model import BLOCK_ROWS, Model, finite_slopes, model_of
 from mxjit.fitting.exact.problem import Problem
 from mxjit.ir import ops, reserved
-from mxjit.ir.graph import Graph, dependents, walk
+from mxjit.ir.graph import Graph, dependents, substitute, walk
 from mxjit.ir.node import Node
 from mxjit.ir.types import Array, Type, size_of
 from mxjit.passes.analysis.linearity import predictors
@@ -184,7 +184,7 @@ def _derivatives(objective: Graph, evaluator: Evaluator, has_corner: bool) -> _D
         parts[bool(data_inputs([each.values for each in jacobian(node, parameters)]))].append(node)
     sources = parts[True] + parts[False]
     first = _end_to_end([each.dense() for each in jacobian(model.result, sources)])
-    outputs = {str(place): each.dense() for place, each in enumerate(jacobian(first, sources))}
+    outputs = {str(place): each for place, each in enumerate(_second_derivatives(first, model, sources))}
     # Differentiating twice repeats much, and the loss itself is shared with both.
     outputs = {"loss": model.result, "first": first, **outputs}
     loss, *nodes = merge_common(Graph(model.inputs, outputs), []).outputs.values()
@@ -193,6 +193,13 @@ def _derivatives(objective: Graph, evaluator: Evaluator, has_corner: bool) -> _D
         return Model(model.inputs, joined := _end_to_end(own), joined, evaluator) if own else None
 
     return _Derivatives(Model(model.inputs, loss, loss, evaluator), of(parts[True]), of(parts[False]), tuple(nodes))
+
+
+def _second_derivatives(first: Node, model: Model, sources: Sequence[Node]) -> list[Node]:
+    """As in Gauss-Newton, a solve's sensitivities count as constant: theirs would take its size times that of theta."""
+    fixed = {node: ops.local(node.type) for node in walk([first]) if node.op is ops.solve and node not in model.solves}
+    slopes = [each.dense() for each in jacobian(substitute([first], fixed)[0], sources)]
+    return substitute(slopes, {local: node for node, local in fixed.items()})
 
 
 def _end_to_end(nodes: Sequence[Node]) -> Node:

@@ -20,7 +20,7 @@ def within_brackets(landscape: Landscape) -> Landscape | None:
     """The same problem, solving for `a` and `b` of `c (1 - a u - b v)` in place of `c`, if they are more."""
     model = landscape.model
     inner = model.linear_among(model.nonlinear)
-    if len(inner) <= len(model.linear) or model.width > 1:
+    if len(inner) <= len(model.linear) or model.width > 1 or model.solves:
         return None
     return replace(landscape.squared, model=replace(model, solved_for=inner))
 
@@ -31,7 +31,7 @@ def unwrapped(landscape: Landscape) -> Landscape | None:
     Rows are weighted by how much the target stretches there, so that the two optima agree to first order.
     """
     model, misfit = landscape.model, landscape.squared.misfit
-    if model.width > 1:
+    if model.width > 1 or model.solves:
         return None
     target, entries = ops.declare("target", "data", Type("f64")), model.scalars.parameters
     inner = layers(model.scalars.outputs["written"][0], entries, target)

@@ -41,7 +41,7 @@ def group_frame(fit: FittedModel) -> pd.DataFrame:
 
 def band_frame(fit: FittedModel, table: Table, level: float) -> pd.DataFrame:
     """In the units of the target's column; for two classes, the probability of the second."""
-    if np.prod(fit.program.result_shape) != 1 or fit.preparation.request.stepwise:
+    if (np.prod(fit.program.result_shape) != 1 and not fit.measured_states) or fit.preparation.request.stepwise:
         raise OptionError("bands need a result that is one number or one probability")
     encoded, weights = fit.encode(table), _weights(fit, table)
     if weights is None and (header := fit.recipe and fit.recipe.sample_weight) and fit.program.explicit is None:
@@ -51,10 +51,13 @@ def band_frame(fit: FittedModel, table: Table, level: float) -> pd.DataFrame:
         )
     columns: dict[str, Array] = {}
     program = fit.program_for(encoded)
+    programs = {f"({target})": program.of_target(place) for place, target in enumerate(fit.measured_states)}
     for member, rows in fit.members(table, np.flatnonzero(encoded.complete)):
         inputs = {name: values[rows] for name, values in encoded.inputs.items()}
-        for name, values in _bands(member, program, inputs, level, None if weights is None else weights[rows]).items():
-            columns.setdefault(name, np.full(len(encoded.complete), np.nan))[rows] = values
+        own = None if weights is None else weights[rows]
+        for suffix, each in (programs or {"": program}).items():
+            for name, values in _bands(member, each, inputs, level, own).items():
+                columns.setdefault(name + suffix, np.full(len(encoded.complete), np.nan))[rows] = values
     return pd.DataFrame({name: encoded.per_row(values) for name, values in columns.items()})
 
 

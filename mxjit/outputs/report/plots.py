@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.backend_bases import FigureCanvasBase
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
 from mxjit.files import check_writable, write_atomically
@@ -105,9 +105,41 @@ def curve_figure(curves: Mapping[str, Curve], *, input_labels: Mapping[str, str]
     """Data, curves and 95% bands above the residuals; where no one input draws them, actual against predicted."""
     if not curves:
         raise OptionError("there are no rows to draw")
-    symbol, curves = _along_one_input(curves, input_labels)
     figure = Picture(figsize=(7, 5.6), dpi=120, layout="constrained")
-    top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 1))
+    _add_any_legend(figure, _draw_curves(figure, curves, input_labels, target_label))
+    return figure
+
+
+def states_figure(curves: Mapping[str, Curve], *, input_labels: Mapping[str, str], targets: Sequence[str]) -> Figure:
+    """The same, with a panel for each of several targets."""
+    panels = {target: _of_target(curves, place) for place, target in enumerate(targets)}
+    panels = dict([(target, own) for target, own in panels.items() if own][:MAX_PANELS])
+    if not panels:
+        raise OptionError("there are no rows to draw")
+    across = min(len(panels), 2 if len(panels) == 4 else 3)
+    down = -(-len(panels) // across)
+    figure = Picture(figsize=(5 * across, 4.2 * down), dpi=120, layout="constrained")
+    holders = zip(figure.subfigures(down, across, squeeze=False).flat, panels.items(), strict=False)
+    legends = [_draw_curves(holder, own, input_labels, target) for holder, (target, own) in holders]
+    _add_any_legend(figure, legends[0])
+    return figure
+
+
+def _of_target(curves: Mapping[str, Curve], place: int) -> dict[str, Curve]:
+    found = {}
+    for title, curve in curves.items():
+        sides = None if curve.censored is None else curve.censored[:, place]
+        own = replace(curve, program=curve.program.of_target(place), target=curve.target[:, place], censored=sides)
+        found[title] = own.rows(np.flatnonzero(~np.isnan(own.target)))
+    return {title: own for title, own in found.items() if len(own.target)}
+
+
+def _draw_curves(
+    holder: Figure | SubFigure, curves: Mapping[str, Curve], input_labels: Mapping[str, str], target_label: str
+) -> dict[str, Any]:
+    """Gives what a legend would show."""
+    symbol, curves = _along_one_input(curves, input_labels)
+    top, bottom = holder.subplots(2, sharex=True, height_ratios=(3, 1))
     if symbol:
         _scale_for_doses(top, np.concatenate([curve.inputs[symbol].ravel() for curve in curves.values()]))
     styles = looks(len(curves))
@@ -127,18 +159,21 @@ def curve_figure(curves: Mapping[str, Curve], *, input_labels: Mapping[str, str]
         top.set_ylim(*np.clip(top.get_ylim(), *(room + np.ptp(room) * np.array([-0.3, 0.3]))))
     else:
         _diagonal(top)
-    if 1 < len(legend) <= MAX_LINES_INSIDE:
-        add_legend(top, legend)
-    elif 1 < len(legend) <= MAX_GROUPS_IN_LEGEND:
-        columns = -(-len(legend) // LINES_TO_A_COLUMN)
-        figure.set_figwidth(figure.get_figwidth() + 1.2 * columns)
-        add_legend(figure, legend, loc="outside right upper", ncols=columns)
     bottom.axhline(0, **_GUIDE)
     is_weighted = all(curve.sigma is not None for curve in curves.values())
     label_axes(top, y=target_label)
     across = input_labels.get(symbol, symbol) if symbol else f"predicted {target_label}"
     label_axes(bottom, x=across, y="residual / σ" if is_weighted else "residual")
-    return figure
+    return legend
+
+
+def _add_any_legend(figure: Figure, legend: Mapping[str, Any]) -> None:
+    if 1 < len(legend) <= MAX_LINES_INSIDE:
+        add_legend(figure.axes[0], legend)
+    elif 1 < len(legend) <= MAX_GROUPS_IN_LEGEND:
+        columns = -(-len(legend) // LINES_TO_A_COLUMN)
+        figure.set_figwidth(figure.get_figwidth() + 1.2 * columns)
+        add_legend(figure, legend, loc="outside right upper", ncols=columns)
 
 
 def _along_one_input(curves: Mapping[str, Curve], labels: Mapping[str, str]) -> tuple[str | None, Mapping[str, Curve]]:

@@ -28,6 +28,7 @@ from mxjit.outputs.report.plots import (
     curve_figure,
     history_figure,
     scores_figure,
+    states_figure,
 )
 from mxjit.outputs.report.summary import fitted_side
 from mxjit.portable.dates import date_text
@@ -60,8 +61,10 @@ def figure(fit: FittedModel, data: Source | None) -> Figure:
 
 
 def _is_curve(fit: FittedModel) -> bool:
-    """One number with a band; or one probability, if there is a single input to draw it against."""
-    single = math.prod(fit.program.result_shape) == 1 and not fit.preparation.request.stepwise
+    """One number or each measured state, with a band; or one probability, if there is one input to draw it against."""
+    single = (
+        math.prod(fit.program.result_shape) == 1 or bool(fit.measured_states)
+    ) and not fit.preparation.request.stepwise
     numbers = [name for name in fit.features if source_of(name) not in fit.levels]
     return fit.solver != "adam" and single and (fit.classes is None or len(numbers) == 1)
 
@@ -97,6 +100,8 @@ def _curves(fit: FittedModel, observed: Observed, rows: Array, label: str) -> Fi
     origins = fit.preparation.origins.items()
     dated = {symbol: f"{request.inputs[symbol]} (days since {date_text(day)})" for symbol, day in origins}
     labels = {**request.inputs, **only_feature, **dated}
+    if fit.measured_states:
+        return states_figure(curves, input_labels=labels, targets=fit.measured_states)
     # A distribution that depends on labels alone is shown for each of them.
     is_distribution = program.likelihood is not None or not fit.features
     if is_distribution and curves and not (request.vector or request.inputs.keys() - levels.keys() - tests.keys()):

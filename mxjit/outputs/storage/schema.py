@@ -108,6 +108,7 @@ REQUEST = record(
     lookups=_later(list_of(NUMBERING, tuple), tuple),
     masked=_later(NAMES, tuple),
     stepwise=_later(FLAG, bool),
+    blanks=_later(FLAG, bool),
 )
 CONVENTIONS = record(
     Conventions,

@@ -10,6 +10,7 @@ from mxjit.portable.script.declared import Array, Model, Table, prepare, transfo
 from mxjit.portable.script.predicting import complete, probabilities, results, scaled, with_integers
 from mxjit.portable.script.settings import (
     BALANCED,
+    BLANKS,
     CLASS_WEIGHTS,
     CLASSES,
     GROUPS,
@@ -72,9 +73,13 @@ def evaluate(model: Model, table: Table, rows: torch.Tensor | None = None) -> di
 def compared(found: Array, truth: Array, weights: Array) -> dict[str, float]:
     if CLASSES:
         return {"accuracy": float(np.average(found == truth, 0, weights).mean())}
+    if BLANKS:
+        weights, truth = weights[:, None] * np.isfinite(truth), np.nan_to_num(truth)
+        found, truth, weights = (each[:, weights.any(0)] for each in (found, truth, weights))
     squares = np.average((found - truth) ** 2, 0, weights)
     variances = np.average((truth - np.average(truth, 0, weights)) ** 2, 0, weights)
-    return {"rmse": math.sqrt(squares.mean()), "r2": float(np.mean(1 - squares / variances))}
+    mean = np.average(squares, weights=weights.sum(0)) if BLANKS else squares.mean()
+    return {"rmse": math.sqrt(mean), "r2": float(np.mean(1 - squares / variances))}
 
 
 def targets(table: Table) -> torch.Tensor:
@@ -128,6 +133,8 @@ def usable(table: Table) -> torch.Tensor:
     needed = list(prepare(table).values())
     if STEPWISE and TARGETS:
         return (complete(*needed) & known_steps(targets(table)).any(1)).nonzero()[:, 0]
+    if BLANKS:
+        return (complete(*needed) & targets(table).isfinite().any(1)).nonzero()[:, 0]
     if TARGETS:
         needed.append(targets(table))
     if WINDOW and TARGETS:

@@ -67,6 +67,8 @@ WEIGHTS_BESIDE: bool = False
 ADAM: bool = False
 # The target has a value for each step of a sequence, or a blank.
 STEPWISE: bool = False
+# Whether a row counts though some of its targets are blank.
+BLANKS: bool = False
 # The loss is a method of the model, since it uses the formula's symbols; and it takes the target as a class number.
 OBJECTIVE: bool = False
 PICKS_BY_TARGET: bool = False

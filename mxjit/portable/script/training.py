@@ -22,6 +22,7 @@ from mxjit.portable.script.scoring import (
 )
 from mxjit.portable.script.settings import (
     BATCH_SIZE,
+    BLANKS,
     BOUNDS,
     CLIP,
     EPOCHS,
@@ -159,6 +160,9 @@ def train_by_newton(table: Table, start: Model, epochs: int = EPOCHS) -> Model:
         target = target[known]
         if WEIGHTED:
             weights = weights.repeat_interleave(known.sum(1))
+    if BLANKS and not OBJECTIVE:
+        # A blank cell gets a number, and a prediction that meets it.
+        known, target = target.isfinite(), target.nan_to_num(0.5)
     if ONE_HOT:
         target = as_one_hot(target)
     if HAS_THRESHOLD:
@@ -169,6 +173,8 @@ def train_by_newton(table: Table, start: Model, epochs: int = EPOCHS) -> Model:
 
     def predicted() -> torch.Tensor:
         prediction: torch.Tensor = model.logits(*inputs) if FROM_LOGITS else model(*inputs)
+        if BLANKS and not OBJECTIVE:
+            prediction = prediction.where(known, target)
         return prediction[known] if STEPWISE else prediction
 
     if ROBUST and not OBJECTIVE:

@@ -1,0 +1,70 @@
+"""Differential equations beside their table: when time starts, columns that change, and blank cells."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from mxjit import data
+from mxjit.data import Samples
+from mxjit.data.samples import named_values
+from mxjit.fitting.options import FitOptions
+from mxjit.ir import ops
+from mxjit.ir.errors import doubt
+from mxjit.ir.graph import Graph
+from mxjit.ir.interpreter import evaluate
+from mxjit.ir.types import Type
+from mxjit.model.observed import with_weight
+from mxjit.model.program import Program
+from mxjit.passes.analysis.structure import data_inputs
+from mxjit.portable.cells import counted
+from mxjit.reading import Reading
+
+
+def from_earliest_row(reading: Reading, samples: Samples) -> Reading:
+    """Where no condition says when the states start. Dates already count from the earliest."""
+    dynamics = reading.dynamics
+    if not (dynamics and dynamics.is_open and dynamics.time and dynamics.time in samples.request.inputs):
+        return reading
+    column = samples.table.column(samples.request.inputs[dynamics.time])
+    rows = samples.sequences.rows_of(samples.rows) if samples.sequences else samples.rows
+    return reading if column.holds == "date" else reading.starting_at(named_values(column)[rows].min())
+
+
+def starting_time(reading: Reading, program: Program) -> list[str]:
+    """A phrase for the summary, where the rows have set it."""
+    if reading.dynamics is None or not (reading.dynamics.is_open and reading.dynamics.time):
+        return []
+    origins = [node.args[1] for node in program.graph.nodes if node.op is ops.solve][:1]
+    values = (evaluate(Graph((), {"origin": origin}), {})["origin"].item() for origin in origins)
+    return [f"the states start at {reading.dynamics.time} = {value:.12g}" for value in values]
+
+
+def changing_columns(reading: Reading, samples: Samples, program: Program, options: FitOptions) -> Iterator[str]:
+    """The doubt about a column that the equations take for a constant, but that looks like a signal over time."""
+    inputs, table, rows = samples.request.inputs, samples.table, samples.rows
+    if not (reading.dynamics and reading.dynamics.time and reading.dynamics.time in inputs) or samples.sequences:
+        return
+    operands = [arg for node in program.graph.nodes if node.op is ops.solve for arg in node.args[1:]]
+    gaps = np.diff(named_values(table.column(inputs[reading.dynamics.time]))[rows])
+    in_one_group = np.diff(table.column(options.by).labels.codes[rows]) == 0 if options.by else True
+    for name in (node.attrs["name"] for node in data_inputs(operands) if node.type == Type("f64")):
+        if name in inputs:
+            changes = (np.diff(named_values(table.column(inputs[name]))[rows]) != 0) & in_one_group
+            # Several series may also take turns, with a row each for every time.
+            if (changes & (gaps > 0)).any() and not (changes & (gaps == 0)).any():
+                yield (
+                    f"{inputs[name]} changes as {reading.dynamics.time} goes on, but each row is solved as if it had"
+                    " always had that row's value. That suits separate experiments; write a signal as a formula in"
+                    f" {reading.dynamics.time}."
+                )
+
+
+def with_whole_rows(samples: Samples, options: FitOptions, needer: str) -> Samples:
+    """Only the rows that have all their targets."""
+    whole = with_weight(data.select(samples.table, replace(samples.request, blanks=False)), options.sample_weight)
+    if lost := len(samples.rows) - len(whole.rows):
+        doubt(f"{needer} needs every target of a row, so the fit leaves out {counted(lost, 'row')} with a blank cell")
+    return whole
