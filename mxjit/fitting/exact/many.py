@@ -7,7 +7,7 @@ optimum about which there is nothing unusual is taken, and every other group is 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -40,10 +40,12 @@ PILOTS = 6
 MOST_NONLINEAR = 4
 # A formula is easy if this share of a usual pilot's starts ended at its optimum.
 EASY = 0.3
-# For each pilot and nonlinear entry.
-DRAWS = 8
-# Each round: how many starts a group tries, and how many of them must agree.
+# Each round: how many starts a group tries, and how many of them must agree. The first is only for a formula at whose
+# optimum nearly all starts end.
 ROUNDS = ((6, 4), (32, 12))
+NEARLY_ALL = 0.9
+# For each pilot and nonlinear entry, with that round and without it.
+DRAWS = (8, 32)
 # A group is unusual if it leaves this many times more of its target unexplained than any pilot does.
 WORSE = 3
 # Or if its Jacobian has a column of which the others leave less than this share.
@@ -99,6 +101,7 @@ class _SharedSearch:
     groups: _Groups
     # The first is where the user would start, or else the most typical pilot.
     starts: Array
+    rounds: Sequence[tuple[int, int]]
     has_init: bool
     most_unexplained: float
     rng: np.random.Generator
@@ -121,13 +124,14 @@ class _SharedSearch:
         rng, init, chosen = np.random.default_rng(problem.seed), start_of(problem, box), np.array(list(pilots))
         optima = np.array([each.values for each in pilots.values()])
         starts = [np.where(np.isnan(init), most_typical(optima), init)[None]]
+        skipped = int(np.median(shares) < NEARLY_ALL)
         for first, end in groups.spans[chosen]:
             own = whole.on_rows(np.arange(first, end), np.ones(end - first))
-            count = DRAWS * len(model.nonlinear)
+            count = DRAWS[skipped] * len(model.nonlinear)
             starts.append(draw_starts(own.sample(PROBE_ROWS, rng), own, init * np.nan, count, rng))
         costs = groups.descend(chosen, optima[:, None]).cost[:, 0]
         has_init, unexplained = not np.isnan(init[model.nonlinear]).all(), (costs / groups.scatter[chosen]).max()
-        search = _SharedSearch(groups, np.concatenate(starts), has_init, WORSE * unexplained, rng)
+        search = _SharedSearch(groups, np.concatenate(starts), ROUNDS[skipped:], has_init, WORSE * unexplained, rng)
         # The shared starts must never mislead a pilot.
         found, _, tallies = search._optima(chosen)
         is_misled = (tallies[:, 0] > 0) & (groups.descend(chosen, found[:, None]).cost[:, 0] > costs * (1 + SAME_COST))
@@ -146,7 +150,7 @@ class _SharedSearch:
         ranked = 1 + np.argsort(self.groups.descend(groups, starts).cost, axis=1)
         theta, costs = np.zeros((len(groups), self.starts.shape[1])), np.full(len(groups), np.inf)
         tallies, open_ended = np.zeros((len(groups), 2)), np.arange(len(groups))
-        for tried, needed in ROUNDS:
+        for tried, needed in self.rounds:
             # The best, and as many again by lot: the best are often all alike.
             lots = self.rng.permutation(np.arange(tried // 2, max(tried, ranked.shape[1] // 2)))[: tried // 2 - 1]
             chosen = ranked[open_ended].take([*range(tried // 2), *lots], axis=1, mode="wrap")
