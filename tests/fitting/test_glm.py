@@ -41,6 +41,11 @@ def test_proportions_with_their_trials_as_weights(link, own):
         assert_agree(fit(formula), peer("p", sm.families.Binomial(own())), 1, tolerance)
 
 
+def test_an_intercept_alone_is_the_share_of_successes():
+    found = fit("glm(hit ~ 1, family = binomial)", TABLE.assign(hit=K > 5))
+    assert found.params["beta_0"] == pytest.approx(np.log(np.sum(K > 5) / np.sum(K <= 5)))
+
+
 @pytest.mark.parametrize("loss", ["auto", "poisson"])
 def test_rates(loss):
     with pytest.warns(match="is no count"):

@@ -9,7 +9,7 @@ from typing import Any, TypeGuard
 from mxjit.ir.errors import FormulaError
 from mxjit.ir.reserved import OBSERVED
 from mxjit.language import tree
-from mxjit.language.vocabulary import EVENT, GREEK, STATED
+from mxjit.language.vocabulary import EVENT, STATED
 from mxjit.model.distributions import NORMAL
 from mxjit.reading.likelihoods import computed_with
 from mxjit.reading.meaning.desugaring.draws import written_deviation
@@ -23,7 +23,7 @@ from mxjit.reading.meaning.references import (
     stem,
     ungrouped,
 )
-from mxjit.reading.names import FEATURES
+from mxjit.reading.names import COEFFICIENTS, FEATURES
 from mxjit.reading.options import Options
 from mxjit.reading.rules import ROLE, STRUCTURE, guess, rule
 
@@ -148,12 +148,12 @@ def several_targets(
 def is_of_one_column(definitions: Mapping[str, Definition], free: Set[str], options: Options) -> bool:
     """Whether a distribution has no input: no symbol looks like one, and there are no more than it has arguments.
 
-    Nor has `y = a`, the model of a constant.
+    Nor has the model of a constant: `y = a`, or R's intercept under any link.
     """
     calls = [each.right for each in definitions.values() if is_stated(each.right)]
     room = sum(not isinstance(argument, tree.Number) for call in calls for argument in call.arguments)
     names = {*options.headers, *options.columns, *(options.inputs or ()), *FEATURES}
     first, *others = (each.right for each in definitions.values())
-    if not others and isinstance(first, Reference) and (len(letter := stem(first.name)) == 1 or letter in GREEK):
+    if not others and (free == {"beta_0"} or (isinstance(first, Reference) and stem(first.name) in COEFFICIENTS)):
         room = 1
     return bool(options.headers and (calls or room)) and free.isdisjoint(names) and len(free) <= room
