@@ -19,12 +19,12 @@ from mxjit import data
 from mxjit.data import Preparation, Request, Samples, Table
 from mxjit.fitting.censoring import Limits, limits_in, observed_in
 from mxjit.fitting.computed import is_formula, weights_in
+from mxjit.fitting.constraints import check_constraints, with_written_bounds
 from mxjit.fitting.exact import at_one_step, choose_solver, suits_rows
 from mxjit.fitting.exact.choice import large_table
 from mxjit.fitting.factors import products_that_may_be_groups, with_levels_in_use
 from mxjit.fitting.kinds import names
 from mxjit.fitting.likelihoods import doubts_on_counts, implied_family, under_likelihood
-from mxjit.fitting.limits import check_constraints, with_written_bounds
 from mxjit.fitting.losses import is_auto, is_objective, loss_by_name, named_loss, settled_loss
 from mxjit.fitting.memo import Memo
 from mxjit.fitting.options import FitOptions
@@ -156,11 +156,7 @@ def pose(formula: str, table: Table, options: FitOptions) -> Task:
     if solver in ("lstsq", "lbfgs", "newton"):
         samples = replace(samples, request=replace(samples.request, reference_level=True))
     observed = observe(samples, head, reading.transform, options.sample_weight, options.sigma)
-    observed = limits.marked(observed, draft.likelihood, reading.transform) if limits and draft.likelihood else observed
-    observed = under_likelihood(observed, draft, loss_is_named=named is not None)
-    observed.check_sizes(samples.rows)
-    if options.sigma is not None:
-        loss.family.check_takes_sigma()
+    observed = _checked(observed, reading, draft, loss, limits, options)
     _doubt_padding(samples, draft)
     doubts = [*curve_of_all_columns(reading, samples, draft, options), *products_that_may_be_groups(reading, samples)]
     doubts += doubts_on_counts(draft, loss, observed, weight_formula is not None) if solver != "adam" else ()
@@ -216,6 +212,19 @@ def _with_reserved(request: Request, headers: Sequence[str], table: Table) -> Re
     taken = {table.find(name) for name in (*request.targets, *request.inputs.values(), *request.reserved)}
     spare = [name for name in headers if name not in taken]
     return request if {*taken, *spare} >= {*table.names} else replace(request, reserved=(*request.reserved, *spare))
+
+
+def _checked(
+    observed: Observed, reading: Reading, draft: Program, loss: Loss, limits: Limits | None, options: FitOptions
+) -> Observed:
+    """With its limits marked, once the targets, the weights and sigma are known to suit the likelihood or the loss."""
+    if limits and draft.likelihood:
+        observed = limits.marked(observed, draft.likelihood, reading.transform)
+    observed = under_likelihood(observed, draft, loss_is_named=not is_auto(options.loss))
+    observed.check_sizes(observed.samples.rows)
+    if options.sigma is not None:
+        loss.family.check_takes_sigma()
+    return observed
 
 
 def _plainest(draft: Program, loss: Loss, samples: Samples, options: FitOptions) -> tuple[Program, Loss]:

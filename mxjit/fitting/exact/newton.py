@@ -8,8 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mxjit.fitting.exact.bounds import Box, box_of
-from mxjit.fitting.exact.checks import usable_rows
+from mxjit.fitting.exact.bounds import Box
 from mxjit.fitting.exact.linalg import Basis, independent, triangle
 from mxjit.fitting.exact.lstsq import TOLERANCE
 from mxjit.fitting.exact.problem import Problem
@@ -94,13 +93,9 @@ def minimum(
     return _descended(surface.rounded(WIDTHS[-1]), box, theta, unit, enough, reached)
 
 
-def held_minimum(problem: Problem, theta: Array, held: Array) -> tuple[Array, float]:
-    """The nearest optimum with some entries left as they are, and its cost, which is infinite outside the domain."""
-    problem, box = usable_rows(problem), box_of(problem.program, problem.bounds)
-    box = Box(np.where(held, theta, box.low), np.where(held, theta, box.high))
-    with np.errstate(all="ignore"):
-        point = minimum(Surface.of(problem), box, box.clip(theta), lambda cost: unit_of(problem, cost), 1e-12)
-    return point.theta, point.cost
+def refined(problem: Problem, box: Box, theta: Array) -> Array:
+    """The optimum nearest to that of other rows."""
+    return minimum(Surface.of(problem), box, box.clip(theta), lambda cost: unit_of(problem, cost), 1e-12).theta
 
 
 def _descended(

@@ -28,7 +28,7 @@ def solve(problem: Problem, solver: Solver) -> Solution:
         with np.errstate(all="ignore"), pointing_into(problem.program.formula):
             check_solvable(problem, model, start)
             if solver == "newton":
-                from mxjit.fitting.exact.likelihood import maximised
+                from mxjit.fitting.exact.newton_ending import maximised
 
                 return maximised(problem, box, start, solve, best.append)
             if solver == "lm":
@@ -57,9 +57,9 @@ def refit(problem: Problem, solution: Solution) -> Mapping[str, Array]:
     box = box_of(problem.program, problem.bounds)
     with np.errstate(all="ignore"), pointing_into(problem.program.formula):
         if solution.solver == "newton":
-            from mxjit.fitting.exact.newton import held_minimum
+            from mxjit.fitting.exact.newton import refined
 
-            theta = held_minimum(problem, solution.values, np.zeros(model.size, bool))[0]
+            theta = refined(problem, box, solution.values)
         elif solution.solver == "lm":
             from mxjit.fitting.exact.lm import refine
 
