@@ -44,13 +44,12 @@ EASY = 0.3
 # optimum nearly all starts end.
 ROUNDS = ((6, 4), (32, 12))
 NEARLY_ALL = 0.9
-# For each pilot and nonlinear entry, with that round and without it.
-DRAWS = (8, 32)
+# From each pilot, with that round and without it.
+DRAWS = (8, 96)
 # A group is unusual if it leaves this many times more of its target unexplained than any pilot does.
 WORSE = 3
 # Or if its Jacobian has a column of which the others leave less than this share.
 TANGLED = 1e-6
-ROUNDING = 4e-15
 ROWS_AT_ONCE = 1 << 15
 
 
@@ -127,8 +126,7 @@ class _SharedSearch:
         skipped = int(np.median(shares) < NEARLY_ALL)
         for first, end in groups.spans[chosen]:
             own = whole.on_rows(np.arange(first, end), np.ones(end - first))
-            count = DRAWS[skipped] * len(model.nonlinear)
-            starts.append(draw_starts(own.sample(PROBE_ROWS, rng), own, init * np.nan, count, rng))
+            starts.append(draw_starts(own.sample(PROBE_ROWS, rng), own, init * np.nan, DRAWS[skipped], rng))
         costs = groups.descend(chosen, optima[:, None]).cost[:, 0]
         has_init, unexplained = not np.isnan(init[model.nonlinear]).all(), (costs / groups.scatter[chosen]).max()
         search = _SharedSearch(groups, np.concatenate(starts), ROUNDS[skipped:], has_init, WORSE * unexplained, rng)
@@ -195,7 +193,7 @@ def _concluded(among: _Groups, groups: Array, theta: Array, tallies: Array) -> l
     predicted = np.zeros(len(problem))
     factors, costs = among.native.factors(theta, range(size), among.spans[groups], predicted)
     effects, misses = lengths(factors.mT)[:, :size], np.sqrt(costs)
-    rounding = ROUNDING * (np.abs(theta) * effects).sum(1)
+    rounding = model.precision * (np.abs(theta) * effects).sum(1)
     is_sound = (np.diagonal(factors, 0, 1, 2)[:, :size] > TANGLED * effects).all(1) & (among.sizes[groups] > size)
     is_sound &= (lengths(factors[:, :size, size]) <= SETTLED * misses + rounding) & (misses > 100 * rounding)
     is_sound &= ~among.whole.box.touches(theta).any(1) & np.isfinite(costs) & (among.scatter[groups] > 0)
