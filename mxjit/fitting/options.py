@@ -159,6 +159,14 @@ class FitOptions:
         example='{"g": 9.81}', spellings=("--constant",), by_symbol=True,
     )
     strict: bool = option(False, kinds.SWITCH, "reading", "Refuse a formula that needs a guess.")
+    rtol: float | None = option(
+        None, kinds.POSITIVE.written("SHARE"), "reading", "The relative error of each step of a differential equation.",
+        meaning_of_default="1e-8",
+    )
+    atol: float | None = option(
+        None, kinds.POSITIVE.written("SIZE"), "reading", "The error in a state that is too small to matter.",
+        meaning_of_default="follows the size of the states",
+    )
 
     hidden: int | Sequence[int] = option(
         64, kinds.SIZES, "model", "The size of each inner axis that the formula leaves free."

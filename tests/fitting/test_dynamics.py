@@ -158,6 +158,13 @@ def test_an_implicit_equation():
     agrees_with_scipy(found, model, {"s": 2e-8, "R": 4.0}, observed)
 
 
+@pytest.mark.filterwarnings("error")
+def test_data_without_noise_converge_to_the_tolerance():
+    table = {"t": TIMES, "B": chain(0.9, 0.3)[:, 1]}
+    fine, rough = (abs(fit(CHAIN, table, rtol=rtol).params["k_1"] - 0.9) for rtol in (1e-11, 1e-3))
+    assert fine < 1e-9 < rough < 1e-2
+
+
 def test_a_column_that_changes_with_time_is_doubted():
     table = {"t": TIMES, "u": np.sin(TIMES), "x": noisy(np.cos(TIMES), 0.1)}
     with pytest.warns(UserWarning) as caught:

@@ -77,7 +77,6 @@ def _of_fit(fit: FittedModel, model: ExportedModel, values: dict[str, object], a
         values
         | settings.of_model(fit, arguments)
         | settings.of_training(fit, recipe, arguments, attribute_names(model))
-        | {"BLANKS": fit.preparation.request.blanks}
     )
     code = {
         "Model": model_class(model, [_SCALING] if adam else [], xavier=bool(adam and adam.xavier)),

@@ -60,6 +60,7 @@ def of_model(fit: FittedModel, arguments: Mapping[str, str]) -> dict[str, object
         "TARGET_SHAPE": one,
         "PREDICTION_SHAPE": steps + (() if one == (1,) else one),
         "STEPWISE": request.stepwise,
+        "BLANKS": request.blanks,
         "OBJECTIVE": fit.program.objective is not None,
         "PICKS_BY_TARGET": target is not None and target.dtype == "i64",
         "HAS_STATISTICS": bool(fit.statistics),
