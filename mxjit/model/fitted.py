@@ -13,8 +13,9 @@ import numpy as np
 
 from mxjit.data import Encoded, Preparation, Source, Table
 from mxjit.data.sequences import code_of_each, sequences_of
+from mxjit.data.table import source_of
 from mxjit.ir.errors import OptionError, doubt
-from mxjit.ir.graph import Graph
+from mxjit.ir.graph import Graph, walk
 from mxjit.ir.types import Array, DType, concrete
 from mxjit.model.adapting import adapted_program
 from mxjit.model.evaluation import RowEvaluator, evaluation_graph
@@ -152,7 +153,7 @@ class FittedModel:
 
     def predict(self, data: Source, *, read: Mapping[str, Any] | None = None) -> Array:
         """One value per row, in the target's own units or labels. A row that lacks an input gets NaN or None."""
-        encoded, results = self.results(self.preparation.read(data, read))
+        encoded, results = self._predictor.results(self._predictor.preparation.read(data, read))
         if self.classes is not None:
             return encoded.per_row(self.preparation.target.decode(self._probabilities(results).argmax(-1)))
         results = results[..., 0] if results.shape[1 + self.preparation.request.stepwise :] == (1,) else results
@@ -162,7 +163,7 @@ class FittedModel:
         """Each row's probability of each of `classes`."""
         if self.classes is None:
             raise OptionError("this model predicts a number, so it has no class probabilities", help="use predict")
-        encoded, results = self.results(self.preparation.read(data, read))
+        encoded, results = self._predictor.results(self._predictor.preparation.read(data, read))
         return encoded.per_row(self._probabilities(results))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -298,6 +299,21 @@ class FittedModel:
         order = np.argsort(places, kind="stable")
         parts = np.split(rows[order], np.searchsorted(places[order], np.arange(len(self.groups))))
         return list(zip(self.groups.values(), parts[1:], strict=True))
+
+    @cached_property
+    def _predictor(self) -> FittedModel:
+        """The model without the columns that only a spread or the loss reads, unless it has no others."""
+        graph, request, conventions = self.program.graph, self.preparation.request, self.preparation.conventions
+        used, symbols = set(walk(graph.outputs.values())), graph.named_inputs("data")
+        idle = {name for name in request.inputs if symbols.get(name) not in used}
+        if not idle or request.sequence or used.isdisjoint(symbols.values()):
+            return self
+        request = replace(request, inputs={name: own for name, own in request.inputs.items() if name not in idle})
+        kept = {*(part.column for part in self.preparation.parts), *map(source_of, request.inputs.values())}
+        units = {header: unit for header, unit in conventions.units.items() if header in kept}
+        graph = replace(graph, inputs=tuple(node for node in graph.inputs if node.attrs["name"] not in idle))
+        preparation = replace(self.preparation, request=request, conventions=replace(conventions, units=units))
+        return replace(self, program=replace(self.program, graph=graph), preparation=preparation)
 
     @cached_property
     def _forward(self) -> Graph:

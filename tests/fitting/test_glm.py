@@ -95,3 +95,18 @@ def test_an_event_may_compare_a_label():
         fit(f"Surv(n, {event}) ~ Weibull(s, exp(a + b x))", table) for event in ('state == "dead"', "died")
     )
     np.testing.assert_allclose(list(by_label.params.values()), list(by_number.params.values()))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("k ~ N(a + b x, (s n)²)", {}),
+        ("k ~ N(a + b x, s[g]²)", {}),
+        ("k ~ N(a + b x, (s n)²)", {"by": "g"}),
+        ("k = a + b x", {"loss": "(y - ŷ)²/n"}),
+    ],
+)
+def test_a_prediction_needs_no_column_of_the_spread_or_the_loss(formula, options):
+    found = fit(formula, TABLE.assign(g=["u", "v"] * 30), **options)
+    new = {"x": [1.0, 1.0], "g": ["u", "v"]} if "by" in options else {"x": [1.0]}
+    np.testing.assert_allclose(found.predict(new), found.params["a"] + found.params["b"])

@@ -264,6 +264,7 @@ def test_a_product_with_few_doses_is_doubted_and_categories_make_it_a_table(tabl
     with pytest.warns(match="categories"):
         product = fit("y = a[dose] + b·x", table)
     np.testing.assert_allclose(entries(product.params), least_squares([table.dose, table.x], table.y)[0])
+    assert f"y = {product.params['a']:.6g}" in product.summary()
     grouped = fit("y = a[dose] + b·x", table, read={"categories": ["dose"]})
     columns = [*(table.dose == each for each in (0.5, 1, 2)), table.x]
     np.testing.assert_allclose(entries(grouped.params), least_squares(columns, table.y)[0])

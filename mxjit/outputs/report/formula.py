@@ -13,6 +13,7 @@ from mxjit.language.tree import name_of
 from mxjit.model.fitted import FittedModel
 from mxjit.model.solution import Solution
 from mxjit.reading import parse
+from mxjit.reading.meaning.desugaring.lookups import with_bracketed_factors
 from mxjit.reading.syntax import substitute, to_latex, to_text
 
 FEWEST_DIGITS = 6
@@ -38,7 +39,10 @@ def formula_of(fit: FittedModel) -> FittedFormula | None:
         *fit.levels,
         *(source for source, _ in fit.preparation.request.lags.values()),
     ]
-    return fitted_formula(fit.formula, values, names=names, solution=fit.solution, without=fit.record.derived)
+    measured = fit.preparation.request.inputs.keys() - fit.preparation.lookups.keys()
+    return fitted_formula(
+        fit.formula, values, names=names, measured=measured, solution=fit.solution, without=fit.record.derived
+    )
 
 
 def fitted_formula(
@@ -46,20 +50,21 @@ def fitted_formula(
     params: Mapping[str, Array],
     *,
     names: Iterable[str] = (),
+    measured: Iterable[str] = (),
     solution: Solution | None = None,
     without: Container[object] = (),
 ) -> FittedFormula | None:
     """None if a parameter has several entries. `names` are all the formula's symbols, so that it is read as it was.
 
     Given the `solution`, the numbers have as many digits as it takes for the printed formula to give the same curve.
-    The equations for the names in `without` are left out.
+    `measured` are the inputs that pick no entries. The equations for the names in `without` are left out.
     """
     if any(value.size != 1 for value in params.values()):
         return None
     values = {name: float(value.item()) for name, value in params.items()}
     digits = FEWEST_DIGITS if solution is None else _digits_needed(solution)
     try:
-        tree = parse(formula, names=tuple(names))
+        tree = with_bracketed_factors(parse(formula, names=tuple(names)), values.keys(), measured)
     except FormulaError:  # a stored model outlives the notation that it was written in
         return None
     kept = tuple(each for each in tree.equations if not (each.left and name_of(each.left) in without))

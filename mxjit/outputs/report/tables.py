@@ -33,6 +33,7 @@ _STATISTICS = {
     "chi2": "χ²",
     "reduced_chi2": "χ²/dof",
     "deviance": "deviance",
+    "dispersion": "dispersion",
     "huber_delta": "Huber's δ",
     "log_likelihood": "log-likelihood",
     "aic": "AIC",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from mxjit.reading.meaning.references import call_of, product_of, rewritten, sum
 from mxjit.reading.meaning.scripts import label_names
 from mxjit.reading.names import COUNTERS
 from mxjit.reading.options import Options
-from mxjit.reading.rules import STRUCTURE, guess, rule
+from mxjit.reading.rules import STRUCTURE, guess, recording, rule
 
 _LABELS = ("y", "target", "label")
 
@@ -33,6 +34,15 @@ def with_lookups(formula: tree.Formula, options: Options) -> tree.Formula:
         reader.declared_table(symbol, each) for each in formula.declarations for symbol in each.symbols
     )
     return replace(formula, equations=equations, declarations=declarations)
+
+
+def with_bracketed_factors(formula: tree.Formula, scalars: Set[str], measured: Iterable[str]) -> tree.Formula:
+    """To show a formula as it was read: `k[ATP]` is a product, where k is one of `scalars`."""
+    others = {name for node in tree.walk(formula) if (name := tree.name_of(node))} - scalars
+    with recording():
+        options = Options(tuple(others), measured=frozenset(measured))
+        equations = tuple(replace(each, right=_with_factors(each.right, options)) for each in formula.equations)
+    return replace(formula, equations=equations)
 
 
 def _with_factors(node: Any, options: Options) -> Any:
