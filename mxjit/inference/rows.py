@@ -9,21 +9,11 @@ import numpy as np
 import pandas as pd
 
 from mxjit.data import Samples, Table
-from mxjit.fitting.censoring import limits_in
+from mxjit.fitting.censoring import observed_in
 from mxjit.ir.errors import OptionError, collecting_doubts
 from mxjit.ir.types import Array
 from mxjit.model.fitted import FittedModel
-from mxjit.model.observed import Observed, observe, probabilities
-
-
-def observed_in(fit: FittedModel, table: Table) -> Observed:
-    """Another table's targets, as the fit takes them."""
-    likelihood = fit.program.likelihood
-    if likelihood is None or not likelihood.is_censored:
-        return observe(fit.preparation.select(table), None, fit.transform, None, None)
-    limits = limits_in(table, fit.preparation.target.columns, likelihood.event)
-    observed = observe(fit.preparation.select(limits.table), None, fit.transform, None, None)
-    return limits.marked(observed, likelihood, fit.transform)
+from mxjit.model.observed import Observed, probabilities
 
 
 def own_residuals(fit: FittedModel) -> pd.Series[float] | pd.DataFrame:
@@ -40,7 +30,7 @@ def residual_columns(fit: FittedModel, table: Table) -> dict[str, Array]:
     """With an entry for each row of the table, which is NaN where the row lacks a target or an input."""
     if not has_rows(fit):
         raise OptionError("residuals for each row need a model with a target in each row, and no sequences")
-    observed = observed_in(fit, replace(table, index=None))
+    observed = observed_in(replace(table, index=None), fit.preparation, fit.program.likelihood, fit.transform)
     found = pd.DataFrame(residuals(fit, observed, observed.samples.rows)).reindex(range(len(table)))
     return {f"residual({name})" if found.shape[1] > 1 else "residual": own.to_numpy() for name, own in found.items()}
 

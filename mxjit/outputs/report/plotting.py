@@ -11,8 +11,8 @@ import numpy as np
 
 from mxjit.data import Source
 from mxjit.data.table import source_of
+from mxjit.fitting.censoring import observed_in
 from mxjit.fitting.exact import predict
-from mxjit.inference.rows import observed_in
 from mxjit.ir import reserved
 from mxjit.ir.errors import OptionError
 from mxjit.ir.types import Array
@@ -72,7 +72,7 @@ def _is_curve(fit: FittedModel) -> bool:
 def _rows_to_show(fit: FittedModel, data: Source | None) -> tuple[Observed, Array, str]:
     """Scores are drawn for rows that the model has not learnt, where there are any; a curve is drawn with its own."""
     if data is not None:
-        observed = observed_in(fit, fit.preparation.read(data))
+        observed = observed_in(fit.preparation.read(data), fit.preparation, fit.program.likelihood, fit.transform)
         return observed, observed.samples.rows, observed.samples.table.name
     if fit.shown is None:
         raise OptionError("a stored model holds no rows to draw", help="give it some: plot(data)")
