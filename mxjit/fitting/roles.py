@@ -42,22 +42,26 @@ def read_formula(formula: str, table: Table | None, options: FitOptions) -> Read
     symbols = {name: name for name in table.names} | given["aliases"] | mapped
     given["levels"], given["measured"] = groups_and_measurements(formula, table, symbols)
     reading = read(formula, **given) if options.sequence is None else _read_with_steps(formula, table, given)
-    if lone := _lone_lookups(reading, table, options):
+    if lone := _lone_column(reading, table, options):
         reading = read(formula, **{**given, "columns": {**lone, **(given["columns"] or {})}})
     return reading.through_link() if _is_beyond_link(reading, table) else reading
 
 
-def _lone_lookups(reading: Reading, table: Table, options: FitOptions) -> dict[str, str]:
-    """The `x` of `E[x]` need not name its column, if there is only one that it could be."""
-    vector = next((each for each in reading.inputs if each.all_features and each.numbers_rows), None)
+def _lone_column(reading: Reading, table: Table, options: FitOptions) -> dict[str, str]:
+    """The `x` of `E[x]` and the `t` of `dy/dt` need not name their column, if there is only one that it could be."""
+    time = reading.dynamics and reading.dynamics.time
+    vector = next(
+        (each for each in reading.inputs if each.all_features and (each.numbers_rows or each.name == time)), None
+    )
     if vector is None:
         return {}
     others = (*names(options.target), reading.target, *names(options.sequence), *_reserved(options))
     taken = {table.find(name) for name in (*others, *(each.column for each in reading.inputs)) if name}
     left = names(options.features) or [name for name in table.names if name not in taken]
     if len(left) != 1:
+        role = "a time" if vector.name == time else "looked up in a table"
         raise DataError(
-            f"{vector.name} is looked up in a table, so it must be one column of {table.name}",
+            f"{vector.name} is {role}, so it must be one column of {table.name}",
             help=f"name it with columns (--column {vector.name}=HEADER): one of {listing(left or table.names)}",
         )
     return {vector.name: left[0]}

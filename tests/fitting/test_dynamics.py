@@ -128,7 +128,7 @@ def test_many_periods_from_the_earliest_row():
 
     truth = {"b": 0.05, "w": 9.0, "x_0": -1.2, "x_dot_0": 2.0}
     observed = noisy(model(*truth.values()), 0.05)
-    found = fit("d²x/dt² + b dx/dt + w sin(x) = 0", {"year": years, "x": observed}, columns={"t": "year"})
+    found = fit("d²x/dt² + b dx/dt + w sin(x) = 0", {"year": years, "x": observed})
     agrees_with_scipy(found, model, truth, observed)
     assert "the states start at t = 1950" in found.summary()
     assert found.predict({"year": [1950]})[0] == pytest.approx(found.params["x_0"])
