@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,14 +12,16 @@ import numpy as np
 from mxjit.fitting.exact.evaluator import compute
 from mxjit.fitting.exact.model import Model, model_of
 from mxjit.inference.intervals import checked_method, interval_ends
-from mxjit.ir.errors import OptionError
+from mxjit.ir.errors import OptionError, suggestion
 from mxjit.ir.types import Array
 from mxjit.model.fitted import FittedModel
 from mxjit.model.solution import flattened, unflattened
 from mxjit.reading.quantities import read_quantity
+from mxjit.reading.syntax import canonical_name
 
 # The entries with these remarks have no standard error because they are held, so they add nothing to another's.
 HELD = ("on a bound", "reference")
+_QUOTED = re.compile(r"`([^`\n]+)`")
 
 
 @dataclass(frozen=True)
@@ -34,18 +37,13 @@ class Quantity:
         """An entry of an array may be named as `fit.table` names it, `K[treated]`, and a coefficient by its term."""
         if not isinstance(text, str):
             raise OptionError(f"a derived quantity is a formula such as 'ln(2)/k', not {text!r:.60}")
-        fit = next(iter(fit.groups.values()), fit)
+        whole, fit = fit, next(iter(fit.groups.values()), fit)
         shapes = {name: value.shape for name, value in fit.params.items()}
-        places, formula = unflattened(np.arange(len(fit.entries)), shapes), fit.formula
-        for number, label in enumerate(fit.entries):
-            own = {label, fit.record.spelt(label)} if label not in shapes else {fit.program.terms.get(label, "")}
-            if spellings := [each for each in own if each and (each in text or each in formula)]:
-                written, symbol = (
-                    re.compile(rf"(?<![\w:])({'|'.join(map(re.escape, spellings))})(?![\w:])"),
-                    f"entry_{number}",
-                )
-                text, formula = (written.sub(f" {symbol} ", each) for each in (text, formula))
-                shapes[symbol], places[symbol] = (), np.array(number)
+        places, numbers = unflattened(np.arange(len(fit.entries)), shapes), _entries_by_name(fit)
+        text, formula = _with_quoted(text, numbers), _with_quoted(fit.formula, numbers)
+        _refuse_other_entries(text, whole, list(numbers))
+        for name in numbers.keys() & _QUOTED.findall(f"{text}\n{formula}"):
+            shapes[name], places[name] = (), np.array(numbers[name])
         constants = {**{name: np.array(value) for name, value in fit.record.fixed.items()}, **fit.constants}
         data = [*fit.program.shapes("data"), *fit.preparation.conventions.headers]
         model = model_of(read_quantity(text, formula, shapes, constants, data), compute)
@@ -72,7 +70,7 @@ class Quantity:
             return [float(value), math.nan, math.nan, math.nan]
         error = float(np.linalg.norm(gradient @ solution.root))
         if method == "wald":
-            ends = value + solution.reach(level) * error * np.array([-1, 1])
+            ends = solution.around(value, error, level)
         else:
             ends = self._resampled(fit, level, value) if method == "bootstrap" else self._profiled(fit, level, used)
         return [float(value), error, *map(float, ends)]
@@ -100,3 +98,44 @@ class Quantity:
                 help="use method='bootstrap'",
             )
         return np.sort(np.where(np.abs(values) < 1e290, values, values * math.inf)[[0, -1]])
+
+
+def _entries_by_name(fit: FittedModel) -> dict[str, int]:
+    """The names that the summary has for entries and that are no symbols: `K[treated]`, and R's terms."""
+    numbers = {}
+    for number, label in enumerate(fit.entries):
+        own = [fit.program.terms.get(label, "")] if label in fit.params else [label, fit.record.spelt(label)]
+        numbers |= {name.replace("`", ""): number for name in own if name}
+    return numbers
+
+
+def _with_quoted(text: str, names: Iterable[str]) -> str:
+    """Each name in backticks. One pass takes the longest that starts at each place: the x of `log(x)` is no term."""
+    tight = "".join(text.split())
+    found = sorted((name for name in names if "".join(name.split()) in tight), key=len, reverse=True)
+    spellings = [r"\s*".join(map(re.escape, re.findall(r"\w+|\S", name))) for name in found]
+    own = [rf"({spelling})(?!(?<=\w)\w|:)" for spelling in spellings]
+    passed_over = [r"`[^`\n]+`", r"[^\W\d][\w:]*", r"[\d.]+(?:[eE][-+]?\d+)?"]
+
+    def quoted(match: re.Match[str]) -> str:
+        if match.lastindex is None:
+            return match[0]
+        name = found[match.lastindex - 1]
+        return f"(`{name}`)" if name.startswith("(") else f"`{name}`"  # the brackets may be a function's too
+
+    return re.sub("|".join([*own, *passed_over]), quoted, text)
+
+
+def _refuse_other_entries(text: str, fit: FittedModel, names: Sequence[str]) -> None:
+    """A label that is left in brackets would be read as a product of letters, or a number as a place."""
+    for symbol, place in re.findall(r"([^\W\d]\w*)\[\s*([^]]*?)\s*]", _QUOTED.sub(" ", text)):
+        if canonical_name(symbol) not in fit.params:
+            continue
+        if place in map(str, fit.groups):
+            raise OptionError(
+                f"under by, a quantity is derived within each group, so it cannot name {symbol}[{place}]",
+                help=f"write the groups into the formula, as in {symbol}[{fit.by}], in place of by and shared",
+            )
+        if re.fullmatch(r"\d|\w\w+", place):
+            entry = f"{symbol}[{place}]"
+            raise OptionError(f"this fit has no {entry}", help=suggestion(entry, names or fit.params, "entries"))

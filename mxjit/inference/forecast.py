@@ -18,7 +18,7 @@ from mxjit.data.sequences import MOST_STEPS
 from mxjit.data.store import Cells
 from mxjit.data.table import source_of
 from mxjit.fitting.kinds import COUNT
-from mxjit.inference.estimates import linearised
+from mxjit.inference.estimates import linearised, noise_on
 from mxjit.ir.errors import DataError, OptionError, collecting_doubts
 from mxjit.ir.types import Array
 from mxjit.model.evaluation import RowEvaluator, evaluation_graph
@@ -74,7 +74,12 @@ def _of_series(fit: FittedModel, table: Table, steps: int, level: float) -> pd.D
     with collecting_doubts():  # they would be of rows that were made here
         inputs = fit.encode(with_lags(future, request.lags, None)).inputs
     last = np.array([table.numbers(name)[end - 1] for name in request.targets])
-    columns = _recursion(fit, {name: each[reach:] for name, each in inputs.items()}, last, steps, level)
+    noise = None
+    if fit.solution and math.isfinite(fit.solution.noise) and len(last) == 1:
+        known_ahead = {name: each for name, each in future.columns.items() if name not in request.targets}
+        later = replace(future, columns=known_ahead).take(reach + np.arange(steps)) if known_ahead else None
+        noise = noise_on(fit, later, steps, "rows with a blank target may give the columns of their own")
+    columns = _recursion(fit, {name: each[reach:] for name, each in inputs.items()}, last, noise, steps, level)
     return pd.DataFrame(dates | columns, pd.RangeIndex(1, steps + 1, name="step"))
 
 
@@ -145,11 +150,16 @@ def _slots(fit: FittedModel) -> Iterator[_Slot]:
             yield _Slot(symbol, place, targets.index(header), lag, float(scales.flat[place]))
 
 
-def _recursion(fit: FittedModel, inputs: dict[str, Array], last: Array, steps: int, level: float) -> dict[str, Array]:
-    """Values are as they were fitted, as log y is. An error is a vector over independent sources of it."""
+def _recursion(
+    fit: FittedModel, inputs: dict[str, Array], last: Array, noise: Array | None, steps: int, level: float
+) -> dict[str, Array]:
+    """Values are as they were fitted, as log y is. An error is a vector over independent sources of it.
+
+    There are bands if there is each step's `noise`.
+    """
     evaluator = RowEvaluator(evaluation_graph(fit.program.graph), steps)
     values, slots, solution = {**fit.params, **fit.statistics, **fit.constants}, list(_slots(fit)), fit.solution
-    has_bands = solution is not None and math.isfinite(solution.noise) and len(last) == 1
+    has_bands = noise is not None
 
     def in_file(fitted: Array) -> Array:
         return mapped(fit.transform.inverse, fitted) if fit.transform else fitted
@@ -170,9 +180,9 @@ def _recursion(fit: FittedModel, inputs: dict[str, Array], last: Array, steps: i
             own[slot.symbol].reshape(lanes, -1)[:, slot.place] += (past - last[slot.target]) / slot.scale
         results = evaluator(values, own, np.arange(lanes)).reshape(lanes, -1)
         fitted[step], predicted[step] = results[0], in_file(results[0])
-        if solution and has_bands:
+        if noise is not None:
             direct = linearised(fit, fit.program.graph, {name: each[:1] for name, each in own.items()}, 1)[1][:, 0]
-            error = np.concatenate([direct, solution.noise * (np.arange(steps) == step)])
+            error = np.concatenate([direct, noise * (np.arange(steps) == step)])
             for slot, moved in zip(fed, results[1:, 0], strict=True):
                 error += (moved - results[0, 0]) / (nudge or 1) * errors[step - slot.lag]
             errors[step] = error
@@ -183,6 +193,6 @@ def _recursion(fit: FittedModel, inputs: dict[str, Array], last: Array, steps: i
     columns = {"value": predicted[:, 0]}
     for kind, spread in (("confidence", of_curve), ("prediction", np.hypot(of_curve, of_noise))):
         if solution and has_bands:
-            ends = [in_file(fitted[:, 0] + side * solution.reach(level) * spread) for side in (-1, 1)]
+            ends = [in_file(end) for end in solution.around(fitted[:, 0], spread, level)]
             columns[f"{kind}_low"], columns[f"{kind}_high"] = np.sort(ends, axis=0)
     return columns

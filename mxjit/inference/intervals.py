@@ -18,7 +18,7 @@ def checked_method(method: str) -> str:
 def interval_ends(fit: FittedModel, level: float, method: str) -> Array:
     """The lower ends of the entries' intervals, and the upper. They are NaN where an entry has no standard error."""
     solution = fit.uncertainty("intervals")
-    walds = np.hstack([np.reshape(pair, (2, -1)) for pair in solution.intervals(level).values()])
+    walds = solution.wald_ends(level)
     if checked_method(method) == "wald":
         return walds
     if (method, level) == (solution.method, USUAL_LEVEL):

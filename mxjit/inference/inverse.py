@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mxjit.data import read
 from mxjit.data.table import source_of
-from mxjit.inference.estimates import COLUMNS, linearised
+from mxjit.inference.estimates import COLUMNS, linearised, noise_on
 from mxjit.ir.errors import DataError, OptionError, collecting_doubts, doubt
 from mxjit.ir.types import Array
 from mxjit.model.evaluation import RowEvaluator, evaluation_graph
@@ -47,10 +49,14 @@ def inverted(fit: FittedModel, values: Any, level: float, given: Mapping[str, An
         if not members:
             raise DataError(f"the fit has no curve for {given}")
         with collecting_doubts() as doubts:
-            found = _on_curve(members[0], encoded.inputs, symbol, header, wanted, level, measured)
+            found, spreads, slopes = _on_curve(members[0], encoded.inputs, symbol, header, wanted)
+            noise = _noise(members[0], {**row, header: found}, wanted, ~np.isnan(found)) if measured else 0
         for text in doubts:
             doubt("".join(f"{name} {label}: " for name, label in zip(labels, setting, strict=True)) + text)
-        frames[setting] = pd.DataFrame(found, pd.Index(wanted, name=fit.preparation.target.columns[0]), list(COLUMNS))
+        with np.errstate(all="ignore"):
+            errors = np.hypot(spreads, noise) / np.abs(slopes)
+            numbers = np.column_stack([found, errors, *members[0].uncertainty("errors").around(found, errors, level)])
+        frames[setting] = pd.DataFrame(numbers, pd.Index(wanted, name=fit.preparation.target.columns[0]), list(COLUMNS))
     return pd.concat(frames, names=list(labels)) if labels else frames[()]
 
 
@@ -62,7 +68,9 @@ def _unknown(fit: FittedModel, given: Mapping[str, Any]) -> tuple[str, str]:
     if request.window or request.sequence or any(math.prod(shape) != 1 for shape in shapes):
         raise OptionError("inverse prediction needs a curve: one result, and inputs that are each one column")
     headers = {**request.inputs, **({request.vector: preparation.parts[0].column} if request.vector else {})}
-    for name in given.keys() - {*headers.values(), *fit.levels, fit.by}:
+    weighing = (fit.recipe.weight_formula or fit.recipe.sample_weight or "") if fit.recipe else ""
+    of_weights = {weighing, *re.findall(r"\w+", weighing), *weighing.split("`")}
+    for name in given.keys() - {*headers.values(), *fit.levels, fit.by, *of_weights}:
         raise OptionError(
             f"given names {name}, which is no input",
             help=f"the inputs are {listing(dict.fromkeys(map(source_of, headers.values())))}",
@@ -78,12 +86,22 @@ def _unknown(fit: FittedModel, given: Mapping[str, Any]) -> tuple[str, str]:
     return symbol, numbers[symbol]
 
 
-def _on_curve(
-    fit: FittedModel, row: Mapping[str, Array], symbol: str, header: str, wanted: Array, level: float, measured: bool
-) -> Array:
-    solution, evaluator = fit.uncertainty("inverse prediction"), RowEvaluator(evaluation_graph(fit.program.graph), 0)
-    if measured and math.isnan(solution.noise):
+def _noise(fit: FittedModel, columns: Mapping[str, Any], readings: Array, is_found: Array) -> Array:
+    """Of each reading, whose weight may follow from itself, from the input that was found, or from a given column."""
+    if math.isnan(fit.uncertainty("inverse prediction").noise):
         raise OptionError("measured needs a fit with one level of noise, as least squares has")
+    noise, columns = np.full(len(readings), np.nan), {**columns, fit.preparation.target.columns[0]: readings}
+    if is_found.any():
+        table = read({name: np.broadcast_to(each, len(readings))[is_found] for name, each in columns.items()})
+        noise[is_found] = noise_on(fit, table, len(table), "if they come from a column, put its value in given")
+    return noise
+
+
+def _on_curve(
+    fit: FittedModel, row: Mapping[str, Array], symbol: str, header: str, wanted: Array
+) -> tuple[Array, Array, Array]:
+    """The input for each value, and there the curve's standard error and its slope."""
+    evaluator = RowEvaluator(evaluation_graph(fit.program.graph), 0)
 
     def inputs(places: Array) -> dict[str, Array]:
         others = {name: np.broadcast_to(each, (len(places), *each.shape[1:])) for name, each in row.items()}
@@ -105,7 +123,6 @@ def _on_curve(
         step = np.where(found == 0, 1e-8 * np.min(np.abs(grid[grid != 0])), step)
         slopes = (curve(found + step) - curve(found - step)) / ((found + step) - (found - step))
         spread = np.linalg.norm(linearised(fit, fit.program.graph, inputs(found), len(found))[1], axis=0)
-        errors = np.hypot(spread, solution.noise if measured else 0) / np.abs(slopes)
     for marks, text in (
         (np.isnan(found) & ~np.isnan(wanted), "the curve never reaches {}"),
         (outside > 1e-9 * (high - low), f"the curve reaches {{}} only beyond the data's {header}, {low:g} to {high:g}"),
@@ -117,8 +134,7 @@ def _on_curve(
         if marks.any():
             more = f" (and {counted(int(marks.sum()) - 1, 'more value')})" if marks.sum() > 1 else ""
             doubt(text.replace("{}", f"{wanted[marks][0]:g}{more}"))
-    reaches = solution.reach(level) * errors
-    return np.column_stack([found, errors, found - reaches, found + reaches])
+    return found, spread, slopes
 
 
 def _grid(low: float, high: float) -> Array:

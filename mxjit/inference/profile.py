@@ -44,7 +44,7 @@ def profile_ends(fit: FittedModel, level: float) -> Array:
     # What the cost rises by at one standard error.
     unit = least / solution.dof if fit.estimates_noise else 1.0 if problem.loss.family.is_least_squares else 0.5
     box, covariance = box_of(problem.program, problem.bounds), np.nan_to_num(solution.covariance)
-    ends, better = np.array([best - reach * errors, best + reach * errors]), set()
+    ends, better = solution.wald_ends(level), set()
 
     def end_of(entry: int, side: int) -> float:
         # The entries at each distance that was within the interval. A refit starts on the line through the last two.

@@ -24,7 +24,7 @@ from mxjit.model.observed import Observed, mapped, probabilities
 from mxjit.model.program import Program, Transform
 from mxjit.model.recipe import Recipe
 from mxjit.model.scores import Score
-from mxjit.model.solution import Solution, Solver
+from mxjit.model.solution import Solution, Solver, criteria
 from mxjit.passes.analysis.axes import Axis, table_axes
 from mxjit.passes.solves.building import has_solves
 from mxjit.portable.cells import counted, quoted
@@ -196,6 +196,10 @@ class FittedModel:
         return self.loss.family.is_least_squares and solution is not None and math.isfinite(solution.dof)
 
     @property
+    def is_weighted(self) -> bool:
+        return self.recipe is not None and bool(self.recipe.sample_weight or self.recipe.weight_formula)
+
+    @property
     def is_discrete(self) -> bool:
         return is_discrete(self.program, self.loss)
 
@@ -205,21 +209,12 @@ class FittedModel:
         parts = [each.metrics for each in self.solutions.values()]
         if not parts or any("log_likelihood" not in each for each in parts):
             return {}
-        likelihoods, criteria, dofs = np.array(
-            [[each[key] for key in ("log_likelihood", "aic", "dof")] for each in parts]
-        ).T
-        ranks = np.round(criteria / 2 + likelihoods)
-        counts, total = dofs + ranks, likelihoods.sum()
+        dofs, ranks = np.array([[each.metrics["dof"], each.rank] for each in self.solutions.values()]).T
+        counts, total = dofs + ranks, sum(each["log_likelihood"] for each in parts)
         if self.estimates_noise:
             squares = np.array([each["rss"] for each in parts])
             total += counts @ np.log(squares / counts / (squares.sum() / counts.sum())) / 2
-        penalties = {"aic": 2 * ranks.sum(), "bic": np.log(counts.sum()) * ranks.sum()}
-        found = {
-            "log_likelihood": total,
-            "dof": dofs.sum(),
-            **{name: each - 2 * total for name, each in penalties.items()},
-        }
-        return {name: float(value) for name, value in found.items()}
+        return criteria(float(total), int(ranks.sum()), counts.sum()) | {"dof": float(dofs.sum())}
 
     @property
     def step_shape(self) -> tuple[int, ...]:

@@ -41,7 +41,8 @@ class Solution:
     # The standard deviation of a new observation of the rows' mean weight, or NaN where the loss implies none.
     noise: float
     # Those that apply of: loss (the mean), rss, r2, adjusted_r2, residual_sd, chi2, reduced_chi2, deviance,
-    # huber_delta, log_likelihood, aic, bic, dof; and after a search, starts and starts_agreed.
+    # huber_delta, log_likelihood, aic, bic, dof; after a search, starts and starts_agreed; and on_bounds, which
+    # counts the bounds and inequalities that hold the fit back.
     metrics: Mapping[str, float]
     converged: bool
     # Whole sentences on whatever makes the result doubtful. The solvers do not warn: the caller does, with these.
@@ -70,8 +71,12 @@ class Solution:
 
     @property
     def usual_ends(self) -> Array:
-        reaches = self.reach(USUAL_LEVEL) * flattened(self.stderr)
-        return np.array([self.values - reaches, self.values + reaches]) if self.ends is None else self.ends
+        return self.wald_ends(USUAL_LEVEL) if self.ends is None else self.ends
+
+    @property
+    def rank(self) -> int:
+        """How many directions of the entries the data determine."""
+        return int(self.root.shape[1])
 
     @property
     def p_values(self) -> Array:
@@ -86,13 +91,22 @@ class Solution:
         """How many standard errors a confidence interval extends to either side."""
         return interval_reach(self.dof, level)
 
-    def intervals(self, level: float = 0.95) -> dict[str, tuple[Array, Array]]:
-        """Each parameter's confidence interval, as (low, high)."""
-        reach = self.reach(level)
-        return {
-            name: (value - reach * self.stderr[name], value + reach * self.stderr[name])
-            for name, value in self.params.items()
-        }
+    def around(self, values: Array | float, errors: Array | float, level: float) -> Array:
+        """Wald's lower ends and the upper, for estimates with these standard errors."""
+        return np.asarray(values + np.multiply.outer([-1, 1], self.reach(level) * errors))
+
+    def wald_ends(self, level: float) -> Array:
+        return self.around(self.values, flattened(self.stderr), level)
+
+    def intervals(self, level: float = 0.95) -> dict[str, Array]:
+        """Each parameter's part of those."""
+        return {name: self.around(value, self.stderr[name], level) for name, value in self.params.items()}
+
+
+def criteria(log_likelihood: float, rank: int, count: float) -> dict[str, float]:
+    """Of a fit to `count` observations, as metrics. The noise level of least squares is not counted in the rank."""
+    penalties = {"aic": 2 * rank, "bic": math.log(count) * rank}
+    return {"log_likelihood": log_likelihood} | {name: each - 2 * log_likelihood for name, each in penalties.items()}
 
 
 def _dense(matrix: Array) -> Array:

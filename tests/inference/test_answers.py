@@ -93,6 +93,34 @@ def test_quantities_of_entries_groups_and_constants():
     np.testing.assert_allclose(fit.intervals()["K"][0][1], fit.groups["old"].intervals()["K"][0])
 
 
+@pytest.mark.filterwarnings("ignore:.*is read as a linear model")
+def test_a_term_of_r_is_read_whole():
+    fit = quick_fit("lm(y ~ t + log(t) + I(t^2))", decay()[1:])
+    a, b, c, d = fit.table["value"]
+    for text, value in {
+        "log(t)": c,
+        "2log( t ) + t": 2 * c + b,
+        "-t/(2*I(t^2))": -b / (2 * d),
+        "exp(Intercept)/t": np.exp(a) / b,
+        "ln(-`t`)": np.log(-b),
+    }.items():
+        assert fit.derive(text)["value"] == pytest.approx(value), text
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "text", "said"),
+    [
+        (POOLED, {"by": "drug"}, "K[old]/K[new]", r"as in K\[drug\], in place of by"),
+        (POOLED, {"by": "drug", "shared": ["V"]}, "K[old] - K[new]", r"as in K\[drug\], in place of by"),
+        (APART, {}, "K[olt]", r"has no K\[olt\]"),
+        (APART, {}, "K[1]", r"has no K\[1\]"),
+    ],
+)
+def test_an_entry_that_a_quantity_cannot_have_is_named(formula, options, text, said):
+    with pytest.raises(mxjit.Error, match=said):
+        quick_fit(formula, doses(), **options).derive(text)
+
+
 def test_the_summary_keeps_the_spelling_and_tells_of_constants_and_starts(tmp_path):
     fit = quick_fit("y = Top dose^η/(EC50^η + dose^η)", doses(), constants={"Top": 10})
     for text in (fit.summary(), stored(fit, tmp_path).summary()):
@@ -112,6 +140,29 @@ def test_inverse_prediction_agrees_with_the_solved_formula(curve, tmp_path):
         assert curve.invert(1).isna().all(axis=None)
     with pytest.warns(UserWarning, match="only beyond the data's t, 0 to 12"):
         assert curve.invert(40)["value"].item() < 0
+
+
+def test_a_measured_value_has_the_noise_of_its_own_weight(tmp_path):
+    x, readings = np.geomspace(1, 1000, 24), np.array([10, 1500])
+    table = pd.DataFrame({"x": x, "y": 2 * x * np.random.default_rng(0).normal(1, 0.05, 24), "w": x**-2})
+
+    def by_hand(weights, weight_of_new):
+        roots = np.sqrt(weights.to_numpy())
+        (a, b), covariance, misses = regression(np.column_stack([roots, roots * x]), roots * table["y"].to_numpy())
+        found = (readings - a) / b
+        of_line = [[1, each] @ covariance @ [1, each] for each in found]
+        return np.sqrt(of_line + misses @ misses / 22 / weight_of_new(found)) / b
+
+    for weight, given, expected in (
+        ("1/x^2", {}, by_hand(table["w"], lambda found: found**-2)),
+        ("1/y", {}, by_hand(1 / table["y"], lambda _: 1 / readings)),
+        ("w", {"w": "0.01"}, by_hand(table["w"], lambda _: 0.01)),
+    ):
+        fit = stored(quick_fit("y = a + b x", table, sample_weight=weight), tmp_path)
+        np.testing.assert_allclose(fit.invert(readings, given=given, measured=True)["stderr"], expected, 1e-6)
+    with pytest.warns(UserWarning, match="taken to have their mean"):
+        errors = fit.invert(readings, measured=True)["stderr"]
+    np.testing.assert_allclose(errors, by_hand(table["w"], lambda _: table["w"].mean()), 1e-6)
 
 
 def test_inverse_prediction_of_labels_groups_transforms_and_peaks():

@@ -86,6 +86,16 @@ def test_an_autoregression_has_the_textbook_bands():
     assert found["date"].tolist() == list(pd.date_range("2026-09-01", periods=6, freq="MS"))
 
 
+def test_a_step_has_the_noise_of_its_own_weight():
+    table = series().assign(w=lambda own: 1 + own["time"] % 4)
+    fit = quick_fit("y_t = c + φ y_{t-1}", table, sample_weight="w")
+    planned = pd.concat([table, pd.DataFrame({"w": [25]})], ignore_index=True)
+    ends = ["prediction_low", "prediction_high"]
+    np.testing.assert_allclose(fit.forecast(planned, 1)[ends], fit.bands(planned)[ends][-1:])
+    with pytest.warns(UserWarning, match="taken to have their mean"):
+        fit.forecast(table, 1)
+
+
 def filled_in(fit, table, steps, targets=("y",)):
     """The forecast as `predict` gives it, one step at a time."""
     table = table.copy()

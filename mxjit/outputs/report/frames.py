@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 import numpy as np
 import pandas as pd
 
 from mxjit.data import Table
-from mxjit.data.table import checked
 from mxjit.fitting import exact
-from mxjit.fitting.computed import weights_in
-from mxjit.inference.estimates import COLUMNS
-from mxjit.ir.errors import Error, OptionError, doubt
+from mxjit.inference.estimates import COLUMNS, own_weights
+from mxjit.ir.errors import OptionError, doubt
 from mxjit.ir.types import Array
 from mxjit.model.fitted import FittedModel
 from mxjit.model.observed import mapped
@@ -43,7 +39,7 @@ def band_frame(fit: FittedModel, table: Table, level: float) -> pd.DataFrame:
     """In the units of the target's column; for two classes, the probability of the second."""
     if (np.prod(fit.program.result_shape) != 1 and not fit.measured_states) or fit.preparation.request.stepwise:
         raise OptionError("bands need a result that is one number or one probability")
-    encoded, weights = fit.encode(table), _weights(fit, table)
+    encoded, weights = fit.encode(table), own_weights(fit, table)
     if weights is None and (header := fit.recipe and fit.recipe.sample_weight) and fit.program.explicit is None:
         doubt(
             "a model file of format 1 lacks the mean weight, so its prediction band is that of a row of weight 1;"
@@ -59,18 +55,6 @@ def band_frame(fit: FittedModel, table: Table, level: float) -> pd.DataFrame:
             for name, values in _bands(member, each, inputs, level, own).items():
                 columns.setdefault(name + suffix, np.full(len(encoded.complete), np.nan))[rows] = values
     return pd.DataFrame({name: encoded.per_row(values) for name, values in columns.items()})
-
-
-def _weights(fit: FittedModel, table: Table) -> Array | None:
-    """Each row's own, where the table has the column that weighed the fit."""
-    if fit.recipe and fit.recipe.weight_formula and not fit.preparation.request.sequence:
-        with suppress(Error):  # the table may lack a column, as it may the target
-            return np.asarray(weights_in(table, fit.recipe.weight_formula))
-    header = fit.recipe and fit.recipe.sample_weight
-    if not header or not table.find(header) or fit.preparation.request.sequence:
-        return None
-    column = table.column(header)
-    return checked(column, column.numbers, "a finite number")
 
 
 def _bands(

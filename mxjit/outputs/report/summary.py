@@ -106,7 +106,7 @@ def json_value(value: Any) -> Any:
 def _overview(fit: FittedModel) -> Iterator[str]:
     record, shapes = fit.record, fit.program.shapes("param")
     dropped = "".join(f"; {count:,} left out, with {why}" for count, why in reasons_for_dropping(fit))
-    sizes = [f"{fit.record.spelt(name)} {'×'.join(map(str, shape))}".rstrip() for name, shape in shapes.items()]
+    sizes = [_sized(fit, name, shape) for name, shape in shapes.items()]
     yield from _entry(
         "Data",
         f"{record.source}, {counted(record.rows, 'sequence' if fit.preparation.request.sequence else 'row')}{dropped}",
@@ -115,16 +115,16 @@ def _overview(fit: FittedModel) -> Iterator[str]:
     yield from _entry("Inputs", "; ".join(_inputs(fit)))
     yield from _entry("Model", f"{counted(fit.parameter_count, 'parameter')}: {listed(sizes)}")
     fixed = [f"{fit.record.spelt(name)} = {value:.12g}" for name, value in record.fixed.items()]
-    fixed += [
-        f"{fit.record.spelt(name)} {'×'.join(map(str, each.shape))}"
-        for name, each in fit.constants.items()
-        if each.ndim
-    ]
+    fixed += [_sized(fit, name, each.shape) for name, each in fit.constants.items() if each.ndim]
     yield from _entry("Fixed", listed(fixed, 3 * MOST_LISTED))
     first, *others = (*record.account, *agreement(fit))
     yield from _entry("Solver", f"{SOLVERS[fit.solver]}, minimising {fit.loss.family.description}; {first}")
     for phrase in others:
         yield from _entry("", phrase)
+
+
+def _sized(fit: FittedModel, name: str, shape: tuple[int, ...]) -> str:
+    return fit.record.spelt(name) + (f" ({'×'.join(map(str, shape))})" if shape else "")
 
 
 def reasons_for_dropping(fit: FittedModel) -> Iterator[tuple[int, str]]:
@@ -143,9 +143,10 @@ def agreement(fit: FittedModel) -> list[str]:
     if least is None:
         return []
     agreed, where = least["starts_agreed"], " in the group where fewest did" if len(searched) > 1 else ""
-    if agreed > 1:
-        return [f"{agreed:,.0f} of {least['starts']:,.0f} starts reached this optimum{where}"]
-    return [f"only 1 of {least['starts']:,.0f} starts reached this optimum{where}, so another seed may find a better"]
+    # Newton's method itself has one start, which a search for the mean gives it.
+    goal = "the best fit of the mean" if fit.solver == "newton" else "this optimum"
+    told = f"{agreed:,.0f} of {least['starts']:,.0f} starts reached {goal}{where}"
+    return [told if agreed > 1 else f"only {told}, so another seed may find a better"]
 
 
 def _entry(name: str, text: str) -> list[str]:
@@ -179,6 +180,8 @@ def _inputs(fit: FittedModel) -> Iterator[str]:
         is_plain = header in (symbol, fit.record.spelt(symbol)) or header in request.lags
         yield (header if is_plain else f"{fit.record.spelt(symbol)} is the column {header}") + unit
     yield from (f"{header}, with the labels {listed(labels)}" for header, labels in compared.items())
+    if request.lags and request.series:
+        yield f"lags stay within each {request.series}"
     if request.vector is not None:
         shape = fit.preparation.shapes[request.vector]
         size = " × ".join(f"{each:,}" for each in shape)
