@@ -25,6 +25,7 @@ def lifetimes(rng):
 
 # The formula, the true parameters, and what draws a table.
 CASES = {
+    "line": ("y = a + b t", {"a": 3, "b": 0.5}, lambda rng: {"t": T, "y": 3 + 0.5 * T + rng.normal(0, 1, 25)}),
     "decay": (
         "y = a e^{-k t} + c",
         {"a": 20, "k": 0.4, "c": 3},

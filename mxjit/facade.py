@@ -16,6 +16,7 @@ import numpy as np
 from mxjit.data import Source
 from mxjit.fitting.fitting import fit_source
 from mxjit.fitting.options import OPTIONS, FitOptions, taking
+from mxjit.fitting.posed import Refittable
 from mxjit.fitting.progress import Observer
 from mxjit.inference.concluding import concluded
 from mxjit.inference.intervals import interval_ends
@@ -47,7 +48,7 @@ def fit(
     `progress` is whether to show a bar on a terminal, or a function that watches the run and returns True to stop it.
     """
     checked = FitOptions.of(target=target, **options)
-    return Fit.of(concluded(fit_source(formula, data, checked, progress), checked))
+    return Fit.of(concluded(fit_source(formula, data, checked, progress), checked, progress is True))
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
@@ -67,7 +68,7 @@ class BySymbol(dict[str, T]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(FittedModel):
+class Fit(Refittable):
     """What `mxjit.fit` gives. Numbers are in the data's own units, under the formula's own names."""
 
     @staticmethod

@@ -10,7 +10,6 @@ from mxjit.comparison.ranking import CONFIDENCE, Row
 from mxjit.comparison.trial import Trial
 from mxjit.inference.nested import Test, contains, nested_test
 from mxjit.ir.errors import Error, collecting_doubts
-from mxjit.model.fitted import FittedModel
 
 # By the keys of the larger candidate and the simpler.
 Tests = dict[tuple[str, str], Test]
@@ -24,24 +23,11 @@ def nested_tests(trial: Trial, rows: Sequence[Row]) -> Tests:
     tests: Tests = {}
     for key, fit in fits.items():
         for other in sorted(fits, key=lambda each: fits[each].metrics.get("dof", 0)):
-            if _are_alike(fit, fits[other]) and not any(
-                (key, between) in tests and contains(fits[between], fits[other]) for between in fits
-            ):
+            if not any((key, between) in tests and contains(fits[between], fits[other]) for between in fits):
                 with suppress(Error):
                     test = nested_test(fit, fits[other])
                     tests |= {(key, other): test} if contains(fit, fits[other]) else {}
     return tests
-
-
-def _are_alike(fit: FittedModel, other: FittedModel) -> bool:
-    """`contains` looks at the means alone, which says nothing of one family beside another."""
-    first, second = (
-        tuple(family.loss or family.name for family in own.families)
-        if (own := each.program.likelihood)
-        else (each.loss.kind,)
-        for each in (fit, other)
-    )
-    return first == second
 
 
 def without_rejected(rows: Sequence[Row], tests: Tests) -> list[Row]:

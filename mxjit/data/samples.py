@@ -24,7 +24,7 @@ from mxjit.data.sequences import (
     series_of,
     times_of,
 )
-from mxjit.data.table import Table, checked, grouped
+from mxjit.data.table import Table, checked, grouped, source_of
 from mxjit.data.target import Target, learn_target
 from mxjit.ir.errors import DataError, OptionError, doubt
 from mxjit.ir.reserved import OBSERVED
@@ -220,7 +220,7 @@ def select(table: Table, request: Request, target: Target | None = None) -> Samp
     known = any_in_row(~blank) if request.blanks else ~any_in_row(blank)
     faults = {f"no value of {listing(request.targets)}": ~known}
     for symbol, name in request.inputs.items():
-        faults[f"no value of {quoted(name)}"] = lacking(table.column(name), symbol in request.labelled)
+        faults[f"no value of {quoted(source_of(name))}"] = lacking(table.column(name), symbol in request.labelled)
     sequences = sequences_of(table, *request.sequence) if request.sequence else None
     if sequences:
         faults = {reason: np.bincount(sequences.owners, fault) > 0 for reason, fault in faults.items()}

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +18,8 @@ from mxjit.portable.cells import counted, quoted
 from mxjit.portable.sequences import Sequences, Series
 
 MOST_STEPS = 10_000
-_TIMES = "time|timestamp|step|period|year|month|week|day|hour|minute|second"
+_CALENDAR = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
+_TIMES = "|".join(("time", "timestamp", "step", "period", *_CALENDAR))
 _TIME_HEADER = re.compile(rf"(t|(?i:{_TIMES})s?)( ?[(\[].*|_.{{1,4}})?$")
 
 
@@ -67,31 +71,61 @@ def present(column: Column, values: Array, blank: Array) -> Array:
     return values
 
 
+class Clock(NamedTuple):
+    """What says when each row is: a column of dates, one that counts, or the parts of a date together."""
+
+    column: Column
+    times: Array
+    # Whether it may start again by itself, as the hour does.
+    comes_round: bool
+
+
+def clocks_of(table: Table) -> list[Clock]:
+    if dated := _dated(table):
+        with suppress(DataError):  # the order of day and month is unknown, and nothing else needs it
+            return [Clock(dated[0], dated[0].days, False)] if len(dated) == 1 else []
+        return []
+    timed = _timed(table)
+    parts = {each.name: each for unit in _CALENDAR for each in timed if each.name.lower().startswith(unit)}
+    # A t_max may be no time at all.
+    clocks = [Clock(each, each.numbers + 0.0, "_" in each.name) for each in timed if each.name not in parts]
+    if parts:
+        first, times = next(iter(parts.values())), np.zeros(len(table))
+        for values in (each.numbers + 0.0 for each in parts.values()):
+            times = times * (np.fmax.reduce(values, initial=0) + 1) + values
+        clocks.append(Clock(first, times, not first.name.lower().startswith("year")))
+    return clocks
+
+
 def check_time_order(table: Table, series: Series) -> None:
-    """Windows take the rows as they stand, which is wrong for a file with its newest row first, or several series."""
-    dated = _dated(table)
-    for column in dated if len(dated) == 1 else ():
-        try:
-            days = column.days
-        except DataError:
-            return  # the order of day and month is unknown, and nothing else needs it
-        known = np.flatnonzero(np.isfinite(days[series.rows]))
-        rows, starts = series.rows[known], known - series.depths[known]
-        steps = np.where(np.diff(starts) == 0, np.diff(days[rows]), np.inf)
-        if (steps <= 0).any() and (again := _repeats(np.lexsort((days[rows], starts)), days[rows], starts)).size:
-            place = f"{column.where(int(rows[again].min()))}: {quoted(column.name)} repeats an earlier date"
-            hint = "if the table holds several series, name their column with by (--by) or split='group:COLUMN'"
-            doubt(f"{place}, but a window reads the rows above as the past of one series; {hint}")
-        if (back := rows[1:][steps < 0]).size:
-            place = f"{column.where(int(back[0]))}: {quoted(column.name)} goes back in time"
-            doubt(f"{place}, but a window reads the rows above as the past; sort the rows, oldest first")
+    """Lags and windows take the rows as they stand, which is wrong with the newest row first, or several series."""
+    faults = [list(_disorder(clock, series)) for clock in clocks_of(table)]
+    for text in faults[0] if faults and all(faults) else ():
+        doubt(text)
+
+
+def _disorder(clock: Clock, series: Series) -> Iterator[str]:
+    column, known = clock.column, np.flatnonzero(np.isfinite(clock.times[series.rows]))
+    rows, starts = series.rows[known], known - series.depths[known]
+    times = clock.times[rows]
+    steps = np.where(np.diff(starts) == 0, np.diff(times), np.nan)
+    back = rows[1:][steps < 0]
+    if not (steps <= 0).any() or (clock.comes_round and len(back) <= 3 * np.count_nonzero(steps > 0)):
+        return
+    if not clock.comes_round and (again := _repeats(np.lexsort((times, starts)), times, starts)).size:
+        what = "date" if column.holds == "date" else "time"
+        place = f"{column.where(int(rows[again].min()))}: {quoted(column.name)} repeats an earlier {what}"
+        hint = "if the table holds several series, name their column with by (--by) or split='group:COLUMN'"
+        yield f"{place}, but lags and windows read the rows above as the past of one series; {hint}"
+    if back.size:
+        place = f"{column.where(int(back[0]))}: {quoted(column.name)} goes back in time"
+        yield f"{place}, but lags and windows read the rows above as the past; sort the rows, oldest first"
 
 
 def check_time_steps(table: Table, series: Series) -> None:
     """A window takes the rows above for the steps before, which they are not where the table lacks some."""
     dated = _dated(table)
-    timed = (column for column in table.columns.values() if _TIME_HEADER.match(column.name) and not column.shape)
-    for column in dated or [column for column in timed if column.holds == "number"]:
+    for column in dated or _timed(table):
         try:
             times = (column.days if dated else column.numbers)[series.rows].astype(np.float64)
         except DataError:
@@ -106,6 +140,12 @@ def check_time_steps(table: Table, series: Series) -> None:
             found = f"{column.where(after)}: {jump}, and lags and windows step over {counted(gaps.size, 'such gap')}"
             doubt(f"{found}; add the missing rows with a blank target, and no window that holds one is trained on")
         return
+
+
+def _timed(table: Table) -> list[Column]:
+    """The columns of numbers that are named as times."""
+    named = (column for column in table.columns.values() if _TIME_HEADER.match(column.name) and not column.shape)
+    return [column for column in named if column.holds == "number"]
 
 
 def _dated(table: Table) -> list[Column]:

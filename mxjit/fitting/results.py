@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mxjit.data import Samples
 from mxjit.data.samples import any_in_row
-from mxjit.fitting.exact import Problem
 from mxjit.fitting.exact.bounds import checked_bounds
 from mxjit.fitting.likelihoods import check_arguments
+from mxjit.fitting.posed import Posed, Refittable
 from mxjit.fitting.prepared import Prepared
 from mxjit.fitting.records import record_of
 from mxjit.fitting.runtime import Runtime
@@ -65,7 +64,7 @@ def assembled(prepared: Prepared, split: RowSplit, trained: Trained, recipe: Rec
     """`recipe` saves working out one that is known."""
     task, samples = prepared.task, prepared.task.samples
     positions = min(prepared.programs.plain.longest.values(), default=None)
-    return FittedModel(
+    return Refittable(
         program=prepared.programs.served,
         params=trained.params,
         constants=task.reading.constants,
@@ -86,14 +85,8 @@ def assembled(prepared: Prepared, split: RowSplit, trained: Trained, recipe: Rec
         shown=(task.observed, split.parts()),
         statistics=trained.statistics,
         plain=None if prepared.programs.plain is prepared.programs.served else prepared.programs.plain,
-        posed=partial(_problem, prepared, split.training) if trained.solution and not task.options.shared else None,
+        posed=Posed(prepared, split.training) if trained.solution and not task.options.shared else None,
     )
-
-
-def _problem(prepared: Prepared, rows: Array) -> Problem:
-    from mxjit.fitting.solving import problem_on
-
-    return problem_on(prepared, rows)
 
 
 def _fit_float32(params: Mapping[str, Array]) -> bool:

@@ -10,8 +10,9 @@ from typing import Any, get_args
 
 from mxjit import data
 from mxjit.data import Request, Samples, Table
-from mxjit.data.lags import lags_among
+from mxjit.data.lags import lags_among, panel_column
 from mxjit.data.request import Numbering
+from mxjit.data.table import source_of
 from mxjit.fitting.factors import groups_and_measurements
 from mxjit.fitting.kinds import names
 from mxjit.fitting.losses import is_objective
@@ -158,9 +159,7 @@ def request_of(reading: Reading, table: Table, options: FitOptions) -> Request:
         reserved=_reserved(options),
         steps=vector is not None and (vector.sequence or known.get(vector.name, ())[:1] == (None,)),
         window=options.window,
-        series=_series(options)
-        if options.window or lags_among([*columns.values(), *names(options.features)])
-        else None,
+        series=_series(reading, table, options),
         sequence=(sequence[0], sequence[1]) if sequence else None,
         lookups=tuple(Numbering((each.name,)) for each in reading.inputs if each.numbers_rows),
         # Until the formula's sizes show otherwise.
@@ -174,10 +173,16 @@ def _is_series(table: Table, header: str) -> bool:
     return math.prod(table.column(header).shape) > 1
 
 
-def _series(options: FitOptions) -> str | None:
+def _series(reading: Reading, table: Table, options: FitOptions) -> str | None:
     """A window stays within a group. Across those of a split, it would train on held-out targets."""
+    columns = {each.column: each.numbers_rows for each in reading.all_inputs if each.column is not None}
+    has_lags = lags_among([*columns, *names(options.features)])
+    if not (options.window or has_lags):
+        return None
     split = parse_split(options.split or "time")
-    return options.by or (split.column if split.kind == "group" else None)
+    named = options.by or (split.column if split.kind == "group" else None)
+    pickers = [source_of(header) for header, picks in columns.items() if picks or source_of(header) != header]
+    return named or (panel_column(table, pickers) if has_lags else None)
 
 
 def _doubt_lone_column(reading: Reading, table: Table, named: set[str]) -> None:

@@ -6,13 +6,14 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from mxjit.fitting import exact
 from mxjit.fitting.exact import Problem
 from mxjit.fitting.exact.misfit import Misfit
+from mxjit.fitting.posed import posed_for
+from mxjit.fitting.progress import Observer, Progress, observing
 from mxjit.inference.descent import descended, loss_to_descend
 from mxjit.ir.errors import Error, TrainingError, doubt
 from mxjit.ir.types import Array
@@ -24,22 +25,21 @@ REFITS = 1000
 # Refits descend together, as many at a time as have this many numbers in their Jacobians.
 CELLS = 1 << 16
 
-_known: WeakKeyDictionary[Callable[[], Problem], Array] = WeakKeyDictionary()
 
-
-def refits(fit: FittedModel) -> Array:
+def refits(fit: FittedModel, progress: bool = True) -> Array:
     """A row of entries for each refit that succeeded. They follow the fit's seed, and are kept while it lives."""
-    solution, problem = fit.uncertainty("intervals"), fit.own_problem("bootstrap intervals")
-    assert fit.posed is not None
-    if fit.posed not in _known:
-        with np.errstate(all="ignore"):
-            found = _refitted(problem, solution, np.random.default_rng([fit.record.seed, 1]))
-        found = _known[fit.posed] = found[np.isfinite(found).all(1)]
-        if len(found) < 0.99 * REFITS:
-            doubt(f"{REFITS - len(found):,} of the {REFITS:,} refits failed, so the intervals may be too narrow.")
-    if len(_known[fit.posed]) < REFITS / 2:
+    solution, posed = fit.uncertainty("intervals"), posed_for(fit, "bootstrap")
+    if posed.refits is None:
+        # Huber's threshold stays as it was settled, as it does for the standard errors.
+        problem, rng = replace(posed(), loss=fit.loss), np.random.default_rng([fit.record.seed, 1])
+        with np.errstate(all="ignore"), observing(progress, "refit") as observer:
+            found = _refitted(problem, solution, rng, observer)
+        posed.refits = found[np.isfinite(found).all(1)]
+        if (failed := REFITS - len(posed.refits)) > 0.01 * REFITS:
+            doubt(f"{failed:,} of the {REFITS:,} refits failed, so the intervals may be too narrow.")
+    if len(posed.refits) < REFITS / 2:
         raise TrainingError("most of the bootstrap's refits failed", help="use method='profile'")
-    return _known[fit.posed]
+    return posed.refits
 
 
 def percentile_ends(draws: Array, values: Array, solution: Solution, level: float) -> Array:
@@ -49,12 +49,13 @@ def percentile_ends(draws: Array, values: Array, solution: Solution, level: floa
     """
     from scipy.special import ndtr, ndtri
 
-    below = ((draws < values).sum(0) + (draws == values).sum(0) / 2 + 0.5) / (len(draws) + 1)
+    # Draws that equal the estimate, as many do on a bound, show no bias.
+    below = (np.clip(len(draws) / 2, (draws < values).sum(0), (draws <= values).sum(0)) + 0.5) / (len(draws) + 1)
     shares = ndtr(2 * ndtri(below)[:, None] + solution.reach(level) * np.array([-1, 1]))
     return np.column_stack([np.quantile(*pair, method="weibull") for pair in zip(draws.T, shares, strict=True)])
 
 
-def _refitted(problem: Problem, solution: Solution, rng: np.random.Generator) -> Array:
+def _refitted(problem: Problem, solution: Solution, rng: np.random.Generator, observer: Observer | None) -> Array:
     theta, draw = np.full((REFITS, len(solution.entries)), np.nan), _sampler(problem, solution, rng)
     together = max(1, CELLS // (problem.target.size * len(solution.entries)))
     loss = loss_to_descend(problem, solution) if together > 1 else None
@@ -66,6 +67,8 @@ def _refitted(problem: Problem, solution: Solution, rng: np.random.Generator) ->
             if np.isnan(theta[place]).any():
                 with suppress(Error):
                     theta[place] = flattened(exact.refit(each, solution))
+            if observer:
+                observer(Progress(place + 1, REFITS, {}))
     return theta
 
 
@@ -91,7 +94,7 @@ def _sampler(problem: Problem, solution: Solution, rng: np.random.Generator) -> 
             problem, target=np.column_stack([law.rvs(None, rng) for law in laws]).reshape(shape) + 0.0
         )
     if family.is_robust:
-        return lambda: problem.rows(rng.integers(rows, size=rows))
+        return lambda: replace(problem, weights=weights * np.bincount(rng.integers(rows, size=rows), minlength=rows))
     # Under a likelihood, a weight counts as that many rows.
     if family is STATED or family.takes_classes:
         total, shares = max(rows, round(weights.sum())), weights / weights.sum()

@@ -14,7 +14,7 @@ from mxjit.model.fitted import FittedModel
 from mxjit.model.solution import USUAL_LEVEL
 
 
-def concluded(fit: FittedModel, options: FitOptions) -> FittedModel:
+def concluded(fit: FittedModel, options: FitOptions, progress: bool = False) -> FittedModel:
     """With its derived quantities, and intervals by the method asked for. A fault in those must not cost the fit."""
     texts = [*fit.record.derived, *names(options.derive)]
     if not texts and options.intervals == "wald":
@@ -27,8 +27,12 @@ def concluded(fit: FittedModel, options: FitOptions) -> FittedModel:
             except Error as error:
                 doubt(f"{text} cannot be derived: {error.message}" + (f"; {error.help}." if error.help else "."))
         method = "wald" if fit.record.stopped else options.intervals
-        groups = {label: _with_answers(each, quantities, method) for label, each in fit.groups.items()}
-        fit = replace(fit, record=replace(fit.record, derived={})) if groups else _with_answers(fit, quantities, method)
+        groups = {label: _with_answers(each, quantities, method, progress) for label, each in fit.groups.items()}
+        fit = (
+            replace(fit, record=replace(fit.record, derived={}))
+            if groups
+            else _with_answers(fit, quantities, method, progress)
+        )
     for text in (said := list(dict.fromkeys(doubts))):
         doubt(text)
     return replace(fit, groups=groups, record=replace(fit.record, notes=[*fit.record.notes, *said]))
@@ -39,10 +43,10 @@ def _label(text: str) -> str:
     return (left if equals and right[:1] != "=" and left[-1:] not in "<>!" else text).strip()
 
 
-def _with_answers(fit: FittedModel, quantities: Mapping[str, Quantity], method: str) -> FittedModel:
+def _with_answers(fit: FittedModel, quantities: Mapping[str, Quantity], method: str, progress: bool) -> FittedModel:
     if method != "wald":
         try:
-            ends = interval_ends(fit, USUAL_LEVEL, method)
+            ends = interval_ends(fit, USUAL_LEVEL, method, progress)
             fit = replace(fit, solution=replace(fit.uncertainty("intervals"), method=method, ends=ends))
         except Error as error:
             doubt(f"There are no {method} intervals: {error.message}" + (f"; {error.help}." if error.help else "."))

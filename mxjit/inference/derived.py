@@ -66,9 +66,10 @@ class Quantity:
         used = np.flatnonzero(gradient)
         lacking = used[np.isnan(flattened(solution.stderr)[used])]
         is_open = any(solution.remarks.get(solution.entries[entry]) not in HELD for entry in lacking)
-        if is_open or not np.isfinite(value) or 0 < len(used) == len(lacking):
+        is_held = 0 < len(used) == len(lacking)
+        if is_open or not np.isfinite(value) or (is_held and not solution.are_on_bounds[used].any()):
             return [float(value), math.nan, math.nan, math.nan]
-        error = float(np.linalg.norm(gradient @ solution.root))
+        error = math.nan if is_held else float(np.linalg.norm(gradient @ solution.root))
         if method == "wald":
             ends = solution.around(value, error, level)
         else:
@@ -87,7 +88,9 @@ class Quantity:
                 "a profile interval needs a quantity of one parameter",
                 help="use method='bootstrap', or write the model with this quantity as a parameter",
             )
-        ends = np.nan_to_num(interval_ends(fit, level, "profile")[:, used[0]], posinf=1e300, neginf=-1e300)
+        ends = np.clip(interval_ends(fit, level, "profile")[:, used[0]], -1e300, 1e300)
+        if np.isnan(ends).any():
+            return ends
         theta = np.tile(flattened(fit.params), (1001, 1))
         theta[:, used[0]] = np.linspace(ends[0], ends[1], len(theta))
         values = self.at(fit, theta)
@@ -114,14 +117,12 @@ def _with_quoted(text: str, names: Iterable[str]) -> str:
     tight = "".join(text.split())
     found = sorted((name for name in names if "".join(name.split()) in tight), key=len, reverse=True)
     spellings = [r"\s*".join(map(re.escape, re.findall(r"\w+|\S", name))) for name in found]
-    own = [rf"({spelling})(?!(?<=\w)\w|:)" for spelling in spellings]
+    own = [rf"(`{spelling}`|{spelling}(?!(?<=\w)\w|:))" for spelling in spellings]
     passed_over = [r"`[^`\n]+`", r"[^\W\d][\w:]*", r"[\d.]+(?:[eE][-+]?\d+)?"]
 
     def quoted(match: re.Match[str]) -> str:
-        if match.lastindex is None:
-            return match[0]
-        name = found[match.lastindex - 1]
-        return f"(`{name}`)" if name.startswith("(") else f"`{name}`"  # the brackets may be a function's too
+        # Without brackets, a text that is all in backticks would be taken for Markdown's code.
+        return f"(`{found[match.lastindex - 1]}`)" if match.lastindex else match[0]
 
     return re.sub("|".join([*own, *passed_over]), quoted, text)
 

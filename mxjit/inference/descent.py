@@ -25,7 +25,10 @@ CONVERGED = 1e-4
 def loss_to_descend(problem: Problem, solution: Solution) -> Graph | None:
     """One row's loss, if it is smooth, nothing but bounds restrains it, and every entry has its standard error."""
     family, likelihood = problem.loss.family, problem.program.likelihood
-    has_corner = family.is_robust or (likelihood and any(each.has_corner for each in likelihood.families))
+    is_huber = family.has_threshold and problem.sigma is None
+    has_corner = (
+        any(each.has_corner for each in likelihood.families) if likelihood else family.is_robust and not is_huber
+    )
     if np.isnan(problem.target).any() and not likelihood:  # only a distribution's loss passes over blank cells
         return None
     if has_corner or solution.remarks or not solution.converged or not exact.is_plain(problem, solution):
@@ -56,6 +59,9 @@ def descended(loss: Graph, original: Problem, solution: Solution, problems: Sequ
         return costs, (finite_slopes(slopes) @ weights[lanes, :, None])[..., 0] @ root
 
     active, places, inverses = np.arange(count), np.zeros((count, rank)), np.tile(np.eye(rank), (count, 1, 1))
+    if original.loss.family.has_threshold:  # a sandwich does not say in which unit the loss is
+        first, moved = (measured(np.eye(1, rank) * step + places, active)[1][:, 0] for step in (0, 1))
+        weights = weights / np.abs(np.mean(moved - first))
     costs, gradients = measured(places, active)
     steps, found = -gradients, np.full((count, model.size), np.nan)
     for _ in range(MOST_STEPS):

@@ -35,7 +35,7 @@ def own_weights(fit: FittedModel, table: Table) -> Array | None:
         return None
     if fit.recipe.weight_formula:
         with suppress(Error):  # the table may lack a column, as it may the target
-            return np.asarray(weights_in(table, fit.recipe.weight_formula))
+            return np.asarray(weights_in(table, fit.recipe.weight_formula)[0])
     if not (header := fit.recipe.sample_weight) or not table.find(header):
         return None
     column = table.column(header)

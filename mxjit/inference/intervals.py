@@ -15,8 +15,11 @@ def checked_method(method: str) -> str:
     return method
 
 
-def interval_ends(fit: FittedModel, level: float, method: str) -> Array:
-    """The lower ends of the entries' intervals, and the upper. They are NaN where an entry has no standard error."""
+def interval_ends(fit: FittedModel, level: float, method: str, progress: bool = True) -> Array:
+    """The lower ends of the entries' intervals, and the upper.
+
+    They are NaN where an entry has no standard error, unless it is only on a bound and the method refits.
+    """
     solution = fit.uncertainty("intervals")
     walds = solution.wald_ends(level)
     if checked_method(method) == "wald":
@@ -29,4 +32,6 @@ def interval_ends(fit: FittedModel, level: float, method: str) -> Array:
         return profile_ends(fit, level)
     from mxjit.inference.bootstrap import percentile_ends, refits
 
-    return np.where(np.isnan(walds), np.nan, percentile_ends(refits(fit), solution.values, solution, level))
+    draws = refits(fit, progress)
+    is_known = ~np.isnan(walds) | (solution.are_on_bounds & (np.ptp(draws, axis=0) > 0))
+    return np.where(is_known, percentile_ends(draws, solution.values, solution, level), np.nan)

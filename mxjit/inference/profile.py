@@ -13,6 +13,7 @@ from mxjit.fitting.exact import Problem
 from mxjit.fitting.exact.bounds import box_of
 from mxjit.fitting.exact.misfit import Misfit
 from mxjit.fitting.exact.surface import Surface
+from mxjit.fitting.posed import posed_for
 from mxjit.ir.errors import OptionError, doubt
 from mxjit.ir.types import Array
 from mxjit.model.fitted import FittedModel
@@ -28,7 +29,7 @@ TOLERANCE = 1e-5
 
 def profile_ends(fit: FittedModel, level: float) -> Array:
     """The lower ends and the upper. Least squares goes by the F test, as R's confint does, and a likelihood by χ²."""
-    solution, problem = fit.uncertainty("intervals"), fit.own_problem("profile intervals")
+    solution, problem = fit.uncertainty("intervals"), posed_for(fit, "profile")()
     if "log_likelihood" not in solution.metrics and not (problem.loss.family.is_least_squares and solution.dof > 0):
         raise OptionError(f"{problem.loss.family.description} is no likelihood to profile", help="use the bootstrap")
     if fit.estimates_noise and math.prod(fit.step_shape) > 1:
@@ -46,9 +47,15 @@ def profile_ends(fit: FittedModel, level: float) -> Array:
     box, covariance = box_of(problem.program, problem.bounds), np.nan_to_num(solution.covariance)
     ends, better = solution.wald_ends(level), set()
 
-    def end_of(entry: int, side: int) -> float:
+    def off_bound(entry: int) -> Array:
+        """With no error to go by, a step inwards that is too far unless the other entries follow."""
+        inwards = np.where(np.arange(len(best)) == entry, 1.0 if best[entry] <= box.low[entry] else -1.0, 0)
+        steps = (inwards * size for size in np.geomspace(1e-12, 1e12, 41) * (abs(best[entry]) or 1))
+        too_far = (step for step in steps if _cost(problem, unflattened(best + step, shapes)) > least + unit * reach**2)
+        return next(too_far, inwards)
+
+    def end_of(entry: int, step: Array) -> float:
         # The entries at each distance that was within the interval. A refit starts on the line through the last two.
-        step = side * reach * covariance[entry] / errors[entry]
         path = [(-1.0, best - step), (0.0, best)]
 
         def statistic(distance: float) -> float:
@@ -66,14 +73,17 @@ def profile_ends(fit: FittedModel, level: float) -> Array:
                 path.append((distance, flattened(found)))
             return math.sqrt(max(rise, 0)) / reach
 
-        bound = (box.high if side > 0 else box.low)[entry]
+        bound = (box.high if step[entry] > 0 else box.low)[entry]
         distance = _crossing(statistic, room := (bound - best[entry]) / step[entry])
         return float(bound if distance == room else best[entry] + step[entry] * distance)
 
     with np.errstate(all="ignore"):
         # A perfect fit has only rounding for errors.
         for entry in np.flatnonzero(errors > 1e-12 * np.abs(best)).tolist() if unit > 0 else ():
-            ends[:, entry] = end_of(entry, -1), end_of(entry, 1)
+            step = reach * covariance[entry] / errors[entry]
+            ends[:, entry] = end_of(entry, -step), end_of(entry, step)
+        for entry in np.flatnonzero(solution.are_on_bounds & box.touches(best)).tolist() if unit > 0 else ():
+            ends[:, entry] = np.sort([best[entry], end_of(entry, off_bound(entry))])
     if better:
         doubt(f"The profile of {min(better)} met a better fit than this one, so its interval does not hold.")
     return ends

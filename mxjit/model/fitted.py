@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -102,8 +102,6 @@ class FittedModel:
     statistics: Mapping[str, Array] = field(default_factory=dict)
     # The formula's own program, where `program` has a fixed length, a mask, or rows for new labels.
     plain: Program | None = None
-    # Gives the exact solver's `Problem` again, for refits. A stored model does without.
-    posed: Callable[[], Any] | None = None
 
     @property
     def formula(self) -> str:
@@ -168,7 +166,7 @@ class FittedModel:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy or a pickle holds the model, but not the table that it was fitted to."""
-        return {name: getattr(self, name) for name in self.__dataclass_fields__} | {"shown": None, "posed": None}
+        return {name: getattr(self, name) for name in self.__dataclass_fields__} | {"shown": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle may be older than a field."""
@@ -329,13 +327,6 @@ class FittedModel:
         if self.shown is None:
             raise OptionError(f"a stored model does not hold its rows, so it cannot give {wanted}", help=help)
         return self.shown
-
-    def own_problem(self, wanted: str) -> Any:
-        self.own_rows(wanted, f"fit again with intervals={wanted.split()[0]!r} (--intervals), and the model keeps them")
-        if self.posed is None:
-            help = "write the groups into the formula, as in k[group], in place of by and shared"
-            raise OptionError(f"groups that share parameters cannot be refitted for {wanted}", help=help)
-        return self.posed()
 
     def _refuse_groups(self, wanted: str) -> None:
         if self.groups:

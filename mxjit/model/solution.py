@@ -74,6 +74,10 @@ class Solution:
         return self.wald_ends(USUAL_LEVEL) if self.ends is None else self.ends
 
     @property
+    def are_on_bounds(self) -> Array:
+        return np.array([self.remarks.get(entry) == "on a bound" for entry in self.entries], bool)
+
+    @property
     def rank(self) -> int:
         """How many directions of the entries the data determine."""
         return int(self.root.shape[1])

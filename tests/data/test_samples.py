@@ -117,7 +117,8 @@ def test_groups_and_times_are_never_cut():
 
 
 def test_a_series_holds_its_latest_rows_out():
-    samples = labelled(window=10)
+    with pytest.warns(Doubt, match="'t' (goes back in time|repeats an earlier time)"):
+        samples = labelled(window=10)
     assert_array_equal(samples.hold_out(0.2)[1], COUNT[82:])
     with pytest.warns(Doubt, match="windows overlap"):
         samples.hold_out(0.2, split="random")

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ import mxjit
 from tests.fitting.tables import quick_fit
 from tests.inference.tables import DECAY, decay, doses, regression
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings(
+    "error", "ignore:The fit ends on a bound", "ignore:Under a distribution a weight"
+)
 
 POOLED, APART = "y = V dose/(K + dose)", "y = V dose/(K[drug] + dose)"
 
@@ -37,6 +40,11 @@ def test_p_values_covariance_and_residuals_of_a_line():
     pd.testing.assert_series_equal(fit.residuals, misses, check_names=False)
     assert fit.dropped["reason"].to_dict() == {103: "no value of 'y'", 107: "no value of 'y'", 110: "no value of 't'"}
     assert "2 left out, with no value of 'y' (first at row 3" in fit.summary()
+
+
+def test_a_blank_label_is_told_by_its_column():
+    table = doses().assign(drug=lambda own: own["drug"].mask(own.index == 3))
+    assert quick_fit('y = a dose + D*(drug == "old")', table).dropped["reason"].item() == "no value of 'drug'"
 
 
 def test_residuals_of_classes_and_of_a_transformed_target():
@@ -93,12 +101,13 @@ def test_quantities_of_entries_groups_and_constants():
     np.testing.assert_allclose(fit.intervals()["K"][0][1], fit.groups["old"].intervals()["K"][0])
 
 
-@pytest.mark.filterwarnings("ignore:.*is read as a linear model")
 def test_a_term_of_r_is_read_whole():
     fit = quick_fit("lm(y ~ t + log(t) + I(t^2))", decay()[1:])
     a, b, c, d = fit.table["value"]
     for text, value in {
         "log(t)": c,
+        "`log(t)`": c,
+        "t log(t)": b * c,
         "2log( t ) + t": 2 * c + b,
         "-t/(2*I(t^2))": -b / (2 * d),
         "exp(Intercept)/t": np.exp(a) / b,
@@ -184,7 +193,9 @@ def test_inverse_prediction_of_labels_groups_transforms_and_peaks():
 def test_the_f_test_and_the_aic_of_groups(tmp_path):
     pooled, apart = quick_fit(POOLED, doses()), quick_fit(APART, doses())
     statistic = (pooled.metrics["rss"] / apart.metrics["rss"] - 1) * 25
-    np.testing.assert_allclose(stored(apart, tmp_path).against(pooled), [statistic, 1, stats.f.sf(statistic, 1, 25)])
+    with pytest.warns(UserWarning, match="whether the models are nested was not checked"):
+        found = stored(apart, tmp_path).against(pooled)
+    np.testing.assert_allclose(found, [statistic, 1, stats.f.sf(statistic, 1, 25)])
     each, joint = quick_fit(POOLED, doses(), by="drug"), quick_fit("y = V[drug] dose/(K[drug] + dose)", doses())
     np.testing.assert_allclose(each.against(pooled), joint.against(pooled))
     assert [each.metrics[name] for name in ("aic", "bic")] == pytest.approx(
@@ -215,6 +226,58 @@ def test_fits_that_are_not_nested_are_refused_or_doubted(curve):
         curve.against(quick_fit("y = a + b sqrt(t)", decay()))
 
 
+def lives():
+    rng, x = np.random.default_rng(0), np.linspace(0, 2, 40)
+    y, counts = rng.weibull(1.5, 40) * np.exp(x), rng.negative_binomial(2, 2 / (2 + np.exp(1 + x)))
+    return pd.DataFrame({"x": x, "z": rng.normal(size=40), "y": y, "n": counts, "seen": y < 5, "w": 1 + x})
+
+
+@pytest.mark.parametrize(
+    ("larger", "simpler", "options", "said"),
+    [
+        ("y ~ Gamma(k, k/exp(a + b x))", "y ~ LogNormal(m, s)", ({}, {}), "LogNormal is no case of Gamma"),
+        ("y ~ Exponential(exp(a + b x + c z))", "y ~ Gamma(k, r)", ({}, {}), "Gamma is no case of Exponential"),
+        ("Surv(y, seen) ~ Gamma(k, exp(a + b x))", "y ~ Gamma(k, r)", ({}, {}), "their censoring"),
+        ("y = a + b x", "y = b x", ({"sample_weight": "1 + x"}, {"sample_weight": "3 - x"}), "their weights"),
+        ("y = a + b x", "y ~ N(m, s²)", ({"sample_weight": "w"},) * 2, "a weight is a precision"),
+    ],
+)
+def test_other_families_weights_and_censoring_are_refused(larger, simpler, options, said):
+    first, second = (
+        quick_fit(text, lives(), validation=0, **own) for text, own in zip((larger, simpler), options, strict=True)
+    )
+    with pytest.raises(mxjit.Error, match=said):
+        first.against(second)
+
+
+def test_a_family_contains_its_cases_and_a_spread_must_be_nested_too():
+    table = lives()
+    large, small = (quick_fit(text, table, validation=0) for text in ("y ~ Gamma(k, r)", "y ~ Exponential(r)"))
+    gamma = stats.gamma.logpdf(table["y"], *stats.gamma.fit(table["y"], floc=0)).sum()
+    gain = 2 * (gamma - stats.expon.logpdf(table["y"], scale=table["y"].mean()).sum())
+    np.testing.assert_allclose(large.against(small), [gain, 1, stats.chi2.sf(gain, 1)], 1e-6)
+    line = quick_fit("y = a + b x", table)
+    assert quick_fit("y ~ N(a + b x, exp(c + d x))", table, validation=0).against(line).name == "χ²"
+    with pytest.warns(UserWarning, match="not nested"):
+        quick_fit("y ~ N(a + b x + c z, s (1 + x))", table, validation=0).against(line)
+    formulas = ["n ~ Poisson(exp(a + b x))", "n ~ NegBin(exp(a + b x), θ)"]
+    result = mxjit.compare(formulas, table, folds=3, seed=0, progress=False)
+    assert result.tests["p"].item() < 1e-4 and not result.table.set_index("formula")["leads"][formulas[0]]
+
+
+def test_the_f_test_counts_what_is_on_a_bound_and_takes_a_stated_normal():
+    table = lives()
+    level, squares = quick_fit("y ~ N(m, s²)", table), table["y"].var() * 39
+    test = quick_fit("y = a + b x", table).against(level)
+    assert (test.name, test["p"]) == ("F", pytest.approx(stats.linregress(table["x"], table["y"]).pvalue))
+    for limit in ("b < 1", "b < c"):
+        bounded = quick_fit(f"y = a + b x + c z, {limit}", table)
+        statistic = (squares / bounded.metrics["rss"] - 1) * 37 / 2
+        with pytest.warns(UserWarning, match="p is only a guide"):
+            np.testing.assert_allclose(bounded.against(level), [statistic, 2, stats.f.sf(statistic, 2, 37)], 1e-6)
+    assert quick_fit("y = a + b x + c z, b + c = 0", table).against(level)["dof"] == 1
+
+
 def test_compare_tests_the_formulas_that_are_nested():
     formulas = [POOLED, APART, "y = V[drug] dose/(K[drug] + dose)", "y = a + b sqrt(dose)"]
     result = mxjit.compare(formulas, doses(), seed=0, progress=False, derive="2 V")
@@ -225,9 +288,8 @@ def test_compare_tests_the_formulas_that_are_nested():
     assert not result.table.set_index("formula")["leads"][POOLED]
     assert "which it contains: F = " in result.summary()
     assert "2 V" in result.best.table.index
-    assert (
-        mxjit.compare(POOLED, doses(), grid={"by": [None, "drug"]}, seed=0, progress=False).table["aic"].notna().all()
-    )
+    result = mxjit.compare("y = a + b dose", doses(), grid={"by": [None, "drug"]}, seed=0, progress=False)
+    assert result.table["aic"].notna().all()
 
 
 def test_what_needs_the_rows_says_so(curve, tmp_path):
@@ -249,12 +311,15 @@ def test_the_command_line_answers_from_stored_models(command, tmp_path):
         quick_fit(APART, table),
         ["--derive", "V/2", "--invert", "4", "--given", "drug=old", "--against", small],
     )
-    found = json.loads(command("ask", large, *asked, "--covariance", "--json").out)
+    with warnings.catch_warnings(action="always"):
+        found = json.loads(command("ask", large, *asked, "--covariance", "--json").out)
+        printed = command("ask", large, *asked)
     assert found["derive"][0]["high"] == pytest.approx(fit.derive("V/2")["high"])
     assert found["invert"][0]["value"] == pytest.approx(fit.invert(4)["value"]["old"].item())
     assert found["against"][0]["p"] == pytest.approx(fit.against(quick_fit(POOLED, table))["p"])
     assert found["covariance"][0]["V"] == pytest.approx(fit.stderr["V"] ** 2)
-    assert "statistic" in command("ask", large, *asked).out and "Parameters" in command("ask", large).out
+    assert "statistic" in printed.out and "nested was not checked" in printed.err
+    assert "Parameters" in command("ask", large).out
     lines = command("predict", large, data, "--residuals").out.splitlines()
     assert lines[0] == "y,residual" and lines[3].endswith(",")
     assert float(lines[4].split(",")[1]) == pytest.approx(fit.residuals[3])
@@ -279,3 +344,10 @@ def test_likelihoods_are_tested_and_ranked_beside_least_squares():
         np.log(np.polyfit(table["t"], np.log(table["y"]), degree, full=True)[1].item()) for degree in (1, 2)
     )
     assert result.tests[["test", "statistic"]].to_numpy().tolist() == [["χ²", pytest.approx(25 * (small - large))]]
+
+
+def test_the_summary_gives_sizes_and_the_starts_behind_a_likelihood():
+    assert "3 parameters: a (2), b\n" in quick_fit("y = a[drug] + b dose", doses()).summary()
+    fit = quick_fit("y ~ N(V dose/(K + dose), exp(a + b dose))", doses(), validation=0)
+    assert fit.metrics["starts"] >= fit.metrics["starts_agreed"] > 1
+    assert "starts reached the best fit of the mean" in fit.summary()

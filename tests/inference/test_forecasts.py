@@ -71,6 +71,36 @@ def test_each_group_has_its_own_past_in_a_file_and_a_script(tmp_path):
     assert np.isnan(pooled.predict(table)).tolist() == [True, True] + [False] * 158
 
 
+@pytest.mark.parametrize("clock", [["date"], ["time"], []])
+@pytest.mark.parametrize("level", ["c[site]", 'c + D*(site == "b")'])
+def test_lags_stay_within_the_groups_that_pick_entries(level, clock):
+    table = pd.concat([series(30, 1).assign(site="a"), series(30, 2).assign(site="b", y=lambda own: own["y"] + 9)])
+    table = table[["site", "y", *clock]].reset_index(drop=True)
+    past = table.assign(before=table.groupby("site")["y"].shift()).dropna()
+    (*_, phi), *_ = regression(np.column_stack([pd.get_dummies(past["site"]), past["before"]]), past["y"])
+    fit = quick_fit(f"y_t = {level} + φ y_{{t-1}}", table, validation=0)
+    assert fit.params["phi"] == pytest.approx(phi) and "lags stay within each site" in " ".join(fit.summary().split())
+    after = pd.concat([table, table[table["site"] == "a"][-1:].assign(**dict.fromkeys(clock))], ignore_index=True)
+    assert fit.forecast(table, 1)["value"]["a"].item() == pytest.approx(fit.predict(after)[-1])
+
+
+def test_labels_that_take_turns_are_seasons_under_a_rising_clock_and_else_doubted():
+    table, formula = series().assign(season=[*"abcd"] * 20), "y_t = c[season] + φ y_{t-1}"
+    assert quick_fit(formula, table).record.rows == 79
+    with pytest.warns(UserWarning, match="lags run across the labels of 'season'"):
+        quick_fit(formula, table[["season", "y"]])
+    with pytest.warns(UserWarning, match="'time' repeats an earlier time"):
+        quick_fit(formula, table[["season", "y"]].assign(time=np.arange(80) // 4))
+
+
+@pytest.mark.parametrize("clock", [["time"], ["year", "month"], ["month"]])
+def test_the_newest_row_first_is_doubted_where_time_is_a_number(clock):
+    table = series().assign(year=lambda own: own["date"].dt.year, month=lambda own: own["date"].dt.month)[["y", *clock]]
+    quick_fit("y_t = c + φ y_{t-1}", table)
+    with pytest.warns(UserWarning, match=f"'{clock[0]}' goes back in time"):
+        quick_fit("y_t = c + φ y_{t-1}", table[::-1])
+
+
 def test_an_autoregression_has_the_textbook_bands():
     table = series()
     fit = quick_fit("y_t = c + φ y_{t-1}", table)

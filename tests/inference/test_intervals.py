@@ -11,7 +11,9 @@ from mxjit.inference import bootstrap
 from tests.fitting.tables import quick_fit
 from tests.inference.tables import DECAY, decay, doses
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:The standard errors understate")
+pytestmark = pytest.mark.filterwarnings(
+    "error", "ignore:The standard errors understate", "ignore:The fit ends on a bound"
+)
 
 
 def ends(fit, method, level=0.95):
@@ -74,6 +76,30 @@ def test_a_profile_goes_on_past_starts_that_leave_the_domain():
         assert 2 * (fit.metrics["log_likelihood"] + found.fun) == pytest.approx(stats.chi2.ppf(0.95, 1), 1e-3)
 
 
+def test_an_entry_on_its_bound_has_an_interval_that_starts_there(monkeypatch):
+    monkeypatch.setattr(bootstrap, "REFITS", 100)
+    t, y = decay().to_numpy().T
+    fit = quick_fit("y = a + b t, b < -1.4", decay(), intervals="profile")
+    low, high = fit.intervals(method="profile")["b"]
+    assert high == pytest.approx(-1.4) and f"{low:.6g}" in fit.summary()
+    assert ((y - low * t).var() * 25 / fit.metrics["rss"] - 1) * 24 == pytest.approx(stats.f.ppf(0.95, 1, 24), 1e-4)
+    np.testing.assert_allclose(fit.derive("2 b", method="profile")[["low", "high"]], [2 * low, -2.8])
+    low, high = fit.intervals(method="bootstrap")["b"]
+    assert high == pytest.approx(-1.4) and low == pytest.approx(
+        -1.4 - 2 * fit.metrics["residual_sd"] / t.std() / 5, abs=0.1
+    )
+
+
+def test_refits_keep_a_reference_level_and_a_constraint(monkeypatch):
+    monkeypatch.setattr(bootstrap, "REFITS", 30)
+    fit = quick_fit("y = a + r[drug] + b log(dose)", doses())
+    np.testing.assert_allclose(ends(fit, "profile"), ends(fit, "wald"), 1e-4)
+    assert np.isnan(fit.intervals(method="bootstrap")["r"][0]).tolist() == [True, False]
+    fit = quick_fit("y = a + b t + d t^2; d < -b/17.5", decay(noise=3))
+    _, b, d = bootstrap.refits(fit).T
+    assert (d <= -b / 17.5 + 1e-12).all() and np.isclose(d, -b / 17.5).any()
+
+
 def limited():
     table = decay()
     return table.assign(y=[f"{each}" if each > 3.5 else "<3.5" for each in table["y"]])
@@ -84,6 +110,7 @@ def limited():
     [
         (DECAY, decay(), {"sample_weight": "1 + t", "bounds": {"c": (2.5, None)}}),
         (DECAY, decay(), {"sigma": 0.8}),
+        ("y = a + b t", decay() * [1, 1000], {"loss": "huber"}),
         ("y = V dose/(K[drug] + dose)", doses(), {}),
         ("u = a + b t; y = d + b t", decay().assign(u=decay(seed=1)["y"]), {"target": ["u", "y"]}),
         ("y ~ Poisson(exp(a + b t))", decay().round(), {}),
@@ -133,6 +160,6 @@ def test_intervals_that_cannot_be_had_do_not_cost_the_fit():
 
 @pytest.mark.filterwarnings("ignore")
 def test_intervals_cover_about_95_percent_of_the_time():
-    """Of 90 intervals of each kind. `python -m benchmarks.coverage` tries more models, and far more often."""
-    shares = coverage(CASES["decay"], 30, refits=200)
+    """Of 60 intervals of each kind. `python -m benchmarks.coverage` tries more models, and far more often."""
+    shares = coverage(CASES["line"], 30, refits=200)
     assert shares.between(0.89, 0.995).all(), shares

@@ -15,7 +15,7 @@ from mxjit.fitting.exact.misfit import Misfit
 from mxjit.fitting.exact.model import Model
 from mxjit.fitting.exact.problem import Problem, entry_names
 from mxjit.ir.types import Array
-from mxjit.model.solution import STOPPED, Solution, Solver, unflattened
+from mxjit.model.solution import STOPPED, Solution, Solver, criteria, unflattened
 
 MAX_NAMES_LISTED = 6
 MAX_REPEATS_LISTED = 2
@@ -76,6 +76,7 @@ def conclude(problem: Problem, model: Model, box: Box, solver: Solver, ending: E
 
     notes = [*ending.notes, *repeat_notes(ending.repeats, names, solver)]
     if held:
+        metrics["on_bounds"] = float(len(held))
         places = listed([f"{names[index]} = {ending.theta[index]:g}" for index in held])
         notes.append(f"The fit ends on a bound: {places}. The other standard errors take that as fixed.")
     if dof <= 0 and not known_noise:
@@ -170,8 +171,7 @@ def _metrics(problem: Problem, misfit: Misfit, predicted: Array, rank: int, dof:
     elif family.has_threshold:
         found["huber_delta"] = misfit.loss.delta
     if "log_likelihood" in found:
-        found["aic"] = 2 * rank - 2 * found["log_likelihood"]
-        found["bic"] = rank * math.log(rows) - 2 * found["log_likelihood"]
+        found |= criteria(found["log_likelihood"], rank, rows)
     return {name: float(value) for name, value in found.items() if np.isfinite(value)}
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,7 +20,7 @@ from mxjit.fitting.exact.rough import SEARCHED_ROWS, rough_start
 from mxjit.fitting.exact.surface import Surface
 from mxjit.ir.errors import TrainingError
 from mxjit.ir.types import Array
-from mxjit.model.solution import Solution, unflattened
+from mxjit.model.solution import Solution, criteria, unflattened
 from mxjit.portable.indices import spread
 
 # The loss has no minimum if it rises by less than this, three standard errors along Newton's last step.
@@ -31,7 +32,14 @@ NOT_WORTH_A_PASS = 1e-8
 def maximised(problem: Problem, box: Box, given: Array, solve: Callable[..., Solution], reached: Reached) -> Solution:
     """`given` is NaN for each entry that has no starting value. `solve` fits the mean by itself."""
     surface, unit = Surface.of(problem), partial(unit_of, problem)
-    theta, enough = rough_start(problem, surface, box, given, solve), NOTHING_LEFT
+    starts: dict[str, float] = {}
+
+    def counting_starts(mean: Problem, solver: str) -> Solution:
+        found = solve(mean, solver)
+        starts.update({name: found.metrics[name] for name in ("starts_agreed", "starts") if name in found.metrics})
+        return found
+
+    theta, enough = rough_start(problem, surface, box, given, counting_starts), NOTHING_LEFT
     if len(problem) > 2 * SEARCHED_ROWS:
         near = minimum(surface.on_rows(spread(len(problem), SEARCHED_ROWS)), box, theta, unit, 0.1).theta
         theta, enough = near if np.isfinite(surface.cost(near)) else theta, NOT_WORTH_A_PASS
@@ -46,7 +54,8 @@ def maximised(problem: Problem, box: Box, given: Array, solve: Callable[..., Sol
     # Along a curved valley, such as that of a product a b, the curvature is zero only where the gradient truly is.
     if positive is not point.theta or (point.curvatures.min(initial=1) < 1e-6 and not surface.has_corner):
         point = minimum(surface, box, positive, unit, 0)
-    return _solution(problem, surface, box, point)
+    solution = _solution(problem, surface, box, point)
+    return replace(solution, metrics={**solution.metrics, **starts})
 
 
 def _without_idle_signs(surface: Surface, box: Box, theta: Array, given: Array) -> Array:
@@ -82,7 +91,7 @@ def _solution(problem: Problem, surface: Surface, box: Box, point: Point) -> Sol
     if runaways:
         notes.append(f"No best fit exists: {listed([names[entry] for entry in runaways])} could grow without end.")
     elif not (is_settled and is_minimum):
-        root = np.full((len(names), 1), np.nan)
+        root = np.full((len(names), rank or 1), np.nan)
         notes.append(
             "The fit did not converge, and so has no standard errors: an argument may be heading for the edge of its"
             " domain, as a scale or a rate of zero is. Try init, bounds or a simpler formula."
@@ -95,8 +104,8 @@ def _solution(problem: Problem, surface: Surface, box: Box, point: Point) -> Sol
     stderr[list(remarks)] = np.nan
     metrics = {"loss": point.cost / float(surface.weights.sum()), "dof": float(count - rank)}
     if is_likelihood:
-        penalties = {"aic": 2.0 * rank, "bic": rank * math.log(count)}
-        metrics |= {"log_likelihood": -point.cost} | {name: each + 2 * point.cost for name, each in penalties.items()}
+        metrics |= criteria(-point.cost, rank, int(count))
+    metrics |= {"on_bounds": float(len(places))} if places else {}
     return Solution(
         solver="newton",
         loss=problem.loss.family.name,

@@ -31,7 +31,7 @@ TOLERANCE = 1e-11
 
 def reference_values(problem: Problem, solution: Solution) -> dict[int, float]:
     """The entries to hold, each at 0, or at 1 where it is a factor."""
-    graph = _determining(problem.program)
+    graph = determining(problem.program)
     axes = labelled_axes(graph)
     if not axes or "not determined" not in solution.remarks.values() or problem.loss.family.takes_classes:
         return {}
@@ -63,7 +63,7 @@ def reference_values(problem: Problem, solution: Solution) -> dict[int, float]:
     return {entry: float(values[entry]) for entry in np.flatnonzero(box.clip(values) == values).tolist()}
 
 
-def _determining(program: Program) -> Graph:
+def determining(program: Program) -> Graph:
     """All that the data can tell of the parameters: the prediction, or every argument of a distribution."""
     if program.likelihood is None:
         return program.graph

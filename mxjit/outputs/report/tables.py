@@ -79,7 +79,7 @@ def estimate_rows(fit: FittedModel) -> list[list[str]]:
 
 def _estimate_cells(remark: str, value: float, error: float, low: float, high: float, p: float) -> list[str]:
     if math.isnan(error):
-        return [rounded(value), remark, "", "", ""]
+        return [rounded(value), remark, *("" if math.isnan(end) else rounded(end) for end in (low, high)), ""]
     chance = "" if math.isnan(p) else "<1e-16" if p < 1e-16 else f"{p:.2g}"
     return [rounded(value, error), f"{error:.3g}", rounded(low, error), rounded(high, error), chance]
 
