@@ -105,7 +105,7 @@ class Quantity:
 
 def _entries_by_name(fit: FittedModel) -> dict[str, int]:
     """The names that the summary has for entries and that are no symbols: `K[treated]`, and R's terms."""
-    numbers = {}
+    numbers: dict[str, int] = {}
     for number, label in enumerate(fit.entries):
         own = [fit.program.terms.get(label, "")] if label in fit.params else [label, fit.record.spelt(label)]
         numbers |= {name.replace("`", ""): number for name in own if name}
