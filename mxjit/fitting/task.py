@@ -267,10 +267,10 @@ def _solver(draft: Program, loss: Loss, samples: Samples, options: FitOptions) -
     network = (choose_solver(replace(program, objective=None), loss_for(None)) if is_written else best) == "adam"
     if options.backend in ("auto", "eager") and options.solver != "auto":
         return choose_solver(program, loss, options.solver), network
-    # The exact solvers run in NumPy, so a compiling back end that was asked for by name implies Adam.
+    # `backend` says where Adam's steps run, so naming one that compiles implies Adam.
     if options.solver not in ("auto", "adam"):
         raise OptionError(
-            f"the solver {options.solver} runs in NumPy, not on the {options.backend} back end",
+            f"the solver {options.solver} chooses its own code, and takes no {options.backend} back end",
             help="leave backend out, or use solver='adam'",
         )
     is_exact = options.backend in ("auto", "eager") and suits_rows(program, loss, rows)

@@ -247,7 +247,7 @@ THREE_CLASSES = measurements() | {"y": np.resize(["a", "b", "c"], 200)}
         ("y = a x", {"x": X, "y": X}, {"lr": float("nan")}, "lr must be"),
         ("y = a x", {"x": X, "y": X}, {"validation": 20}, "share below 1"),
         ("y = a x", {"x": X, "y": X}, {"dtype": "float16"}, "dtype must be"),
-        ("y = a x", {"x": X, "y": X}, {"solver": "lm", "backend": "native"}, "runs in NumPy"),
+        ("y = a x", {"x": X, "y": X}, {"solver": "lm", "backend": "native"}, "chooses its own code"),
     ],
 )
 def test_a_mistake_is_named(formula, table, options, said):

@@ -18,7 +18,7 @@ from mxjit.reading.meaning.lags import earlier_rows
 from mxjit.reading.meaning.quantities import derived_quantities
 from mxjit.reading.meaning.references import Definition
 from mxjit.reading.meaning.rows import LAST_STEP, forecast_from_past, sample_index, without_index
-from mxjit.reading.meaning.scripts import letters
+from mxjit.reading.meaning.scripts import label_names, letters
 from mxjit.reading.meaning.systems import System
 from mxjit.reading.names import FEATURES
 from mxjit.reading.options import Options
@@ -102,7 +102,7 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     _check_options(
         options,
         {*free, *result.arguments},
-        {*uses, *resolved.sizes, *options.wanted},
+        {*uses, *resolved.sizes, *options.wanted, *(name for each in formula.conditions for name in label_names(each))},
         definitions.keys(),
         {result.name, *result.aliases, *results},
     )
