@@ -287,3 +287,8 @@ def test_the_printed_formula_reads_back(printer):
         r"\ddot\theta + b \dot\theta = -\theta; \theta(0) = 1; \dot\theta(0) = 2; y = \int_0^t \theta(s) ds"
     )
     assert parse(printer(formula)) == formula
+
+
+def test_a_primed_helper_beside_its_column_is_no_derivative():
+    reading = read("x' = x - v t; y = a exp(-x'^2)", headers=["x", "t", "y"])
+    assert list(reading.specialize({"x": (), "t": ()}).types("param")) == ["v", "a"]
