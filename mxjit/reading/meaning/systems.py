@@ -123,6 +123,8 @@ class _Rewriter:
             changed = tree.map_children(node, change)
             return replace(changed, arguments=(*changed.arguments, self.variable)) if _is_call(node, "at") else changed
 
+        if _is_call(equation.left, "derivative"):
+            self._check_lasting(equation.right)
         changed = tree.map_children(equation, change)
         if not (_is_call(equation.left, "derivative") or _is_call(equation.left, "at")):
             return changed
@@ -130,6 +132,13 @@ class _Rewriter:
         if isinstance(left, tree.Subscript) and not any(map(_has_index, scripts)):
             left = left.base  # every entry has this value
         return replace(changed, left=left)
+
+    def _check_lasting(self, rate: tree.Expr) -> None:
+        for test in (each for each in tree.walk(rate) if isinstance(each, tree.Comparison) and "==" in each.relations):
+            cycles = (tree.children(each)[0] for each in test.operands if _is_call(each, "mod"))
+            if self.variable in (*test.operands, *cycles):
+                help = "give a dose as a short infusion, as in 1[12 < t < 12.01] D/0.01"
+                raise FormulaError("this holds for an instant, so it changes no state", at=test.span, help=help)
 
     def _highest(self, node: tree.Node | None) -> list[Any]:
         calls = (each for each in (tree.walk(node) if node else ()) if _is_call(each, "derivative"))

@@ -86,7 +86,9 @@ CLOSED_FORMS = [
     ("v = -d[S]/dt = k [S]; S_0 = 3", {"t": 1, "k": 2}, 6 * exp(-2)),
     ("dC/dt = R(t) - C; R(t) = D if t < T else 0; C(0) = 0", {"t": 3, "D": 2, "T": 1}, 2 * (exp(-2) - exp(-3))),
     ("dC/dt = 1 - C for t < 1; dC/dt = -C for t >= 1; C(0) = 0", {"t": 3}, exp(-2) - exp(-3)),
-    ("dC/dt = -C; C(0) = 2; y = C(t - τ)/C(0) + C(1)", {"t": 3, "tau": 1}, exp(-2) + 2 * exp(-1)),
+    ("dC/dt = -C; C(0) = 2; y = C(t + τ)/C(0) + C(1)", {"t": 3, "tau": -1}, exp(-2) + 2 * exp(-1)),
+    ("dC/dt = -C; C(0) = 2; y = C(max(t - τ, 0))", {"t": 0.5, "tau": 1}, 2),
+    ("dC/dt = 1[mod(t, 12) < 0.01] D/0.01; C(0) = 0", {"t": 30, "D": 5}, 15),
     ("dC/dt = -v; v = k C; C(0) = 1; y = v(2) + v", {"t": 1, "k": 0.5}, (exp(-1) + exp(-0.5)) / 2),
     (r"dC/dt = -C; C(0) = 1; y = \int_0^t C \, dt", {"t": 2}, 1 - exp(-2)),
     (r"dC/dt = \int_0^t s \, ds; C(0) = 0", {"t": 3}, 4.5),
@@ -236,6 +238,8 @@ EXPLICIT = "input t ∈ ℝ\nstate x ∈ ℝ, starting at 1\n{}\nreturn x"
         ("dx_i/dt = x_{i-1} - x_i; dx_1/dt = -x_1", {}, "one entry of the state x"),
         (r"dx/dt = -\int_0^t x \, dt", {}, "a state of its own"),
         ("dx/dt = -x; t = 2", {}, "no one value"),
+        ("dC/dt = -C + 1[t == 12]", {}, "for an instant"),
+        ("dC/dt = -C + 1[mod(t, 12) == 0]", {}, "for an instant"),
         ("dx/dt = -a x", {"inputs": ["a"]}, "depends on t"),
         ("dx/dt = -x", {"shapes": {"t": (3,)}}, "a time is one number"),
         ("dx/dt = -y; dy/dt = x", {"headers": ["t", "u"], "target": "u"}, "none of x, y names"),
@@ -292,3 +296,9 @@ def test_the_printed_formula_reads_back(printer):
 def test_a_primed_helper_beside_its_column_is_no_derivative():
     reading = read("x' = x - v t; y = a exp(-x'^2)", headers=["x", "t", "y"])
     assert list(reading.specialize({"x": (), "t": ()}).types("param")) == ["v", "a"]
+
+
+def test_a_lag_that_reaches_before_the_start_warns():
+    with collecting_doubts() as doubts:
+        read("dC/dt = -C; C(0) = 2; y = C(t - τ)")
+    assert "solved backwards" in doubts[0]

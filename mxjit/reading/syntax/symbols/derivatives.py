@@ -127,9 +127,10 @@ class _Marker:
         is_term = is_state and not has_op(items[1:], "+", "-") and not has_state
         is_close = not bracket.spaced or is_symbol(items) or (is_shifted and self.source.latex)
         if is_time := (is_shifted or is_term) and is_close:
-            self.source.guess(
-                use.span | bracket.span, f"{use.key} at that time", "put · before the bracket for a product"
-            )
+            span, advice = use.span | bracket.span, "put · before the bracket for a product"
+            if is_lag := is_shifted and items[1].is_op("-"):
+                advice = "it is solved backwards before its start, so put max(…, 0) around the time of a lag"
+            self.source.guess(span, f"{use.key} at that time", advice, warn=is_lag)
         return is_time
 
 
