@@ -37,8 +37,8 @@ def test_only_the_branches_that_are_taken_are_copied():
 def test_every_module_can_be_copied_into_one_namespace():
     folder = Path(portable.__file__).parent
     found = {path.relative_to(folder).with_suffix("").as_posix() for path in folder.rglob("[a-z]*.py")}
-    assert found == set(MODULES)
-    names = Counter(name for module in found - {"script/stand_ins"} for name in source_of(module).definitions)
+    assert found == {module for module in MODULES if not module.startswith("solving/")}
+    names = Counter(name for module in set(MODULES) - {"script/stand_ins"} for name in source_of(module).definitions)
     assert [name for name, count in names.items() if count > 1] == []
 
 
