@@ -20,7 +20,10 @@ typedef struct {
 
 /* What a thread keeps between its turns. It starts as zeros. */
 typedef struct {
-    vec p[OPERANDS], y[SIZE], trial[SIZE], stage[SIZE], base[SIZE], slopes[7][SIZE], inverse[STATES][STATES];
+    vec p[OPERANDS], y[SIZE], trial[SIZE], stage[SIZE], base[SIZE], slopes[7][SIZE];
+#if MAY_BE_IMPLICIT
+    vec inverse[STATES][STATES];
+#endif
     vec peak[SIZE], least[SIZE], largest, modes[MODES], guards[GUARDS + 1];
     vec origin, direction, span, goal, elapsed, switched_at, step, aim, slack, attempts, evidence;
     mask watched[GUARDS + 1], has_own_scale[STATES], is_live, is_stiff, has_failed;
@@ -74,6 +77,7 @@ static void resume(Lanes *s, mask where) {
     s->slack = pick(where, splat(1), s->slack);
 }
 
+#if MAY_BE_IMPLICIT
 /* Invert 1 - gain J. Gives the sum of |J_ij J_ji|, which is about the square of the fastest rate. */
 static vec invert(Lanes *s, vec t, vec gain) {
     vec (*m)[STATES] = s->inverse, *nudged = s->stage, *here = s->base, fastest = {0};
@@ -129,6 +133,7 @@ OUTLINE mask newton(const Call *call, Lanes *s, long stage, vec t, vec *z, vec g
     EACH(i, SIZE) slope[i] = pick(is_stiff, (z[i] - base[i]) * reciprocal, slope[i]);
     return diverged | is_moving;
 }
+#endif
 
 INLINE vec weight(mask is_stiff, long row, long column) {
     return pick(is_stiff, splat(methods[1][row][column]), splat(methods[0][row][column]));
@@ -138,8 +143,10 @@ INLINE vec weight(mask is_stiff, long row, long column) {
 static vec attempt(const Call *call, Lanes *s, vec step, mask *wants_other_method) {
     mask is_stiff = s->is_stiff & s->is_live, diverged = {0};
     vec now = time_at(s, s->elapsed), gain = DIAGONAL * step, fastest = {0}, weights[7];
+#if MAY_BE_IMPLICIT
     int is_implicit = any(is_stiff);
     if (is_implicit) fastest = invert(s, now, gain);
+#endif
     UNROLLED for (long stage = 1; stage < 7; stage++) {
         vec *z = stage == 6 ? s->trial : s->stage, t = {0};
         UNROLLED EACH(j, stage + 1) t += weights[j] = step * weight(is_stiff, stage, j);
@@ -148,8 +155,13 @@ static vec attempt(const Call *call, Lanes *s, vec step, mask *wants_other_metho
             UNROLLED EACH(j, stage) sum = mul_add(weights[j], s->slopes[j][i], sum);
             z[i] = sum;
         }
-        if (is_implicit) diverged = newton(call, s, stage, now + t, z, gain, is_stiff, diverged);
-        else slope_of(now + t, z, s->modes, s->p, s->slopes[stage]);
+#if MAY_BE_IMPLICIT
+        if (is_implicit) {
+            diverged = newton(call, s, stage, now + t, z, gain, is_stiff, diverged);
+            continue;
+        }
+#endif
+        slope_of(now + t, z, s->modes, s->p, s->slopes[stage]);
     }
     vec error = {0}, rise = {0}, run = {0};
     UNROLLED EACH(j, 7) weights[j] = step * (weight(is_stiff, 6, j) - weight(is_stiff, 7, j));
@@ -222,7 +234,7 @@ static void advance(const Call *call, Lanes *s) {
 #endif
     s->evidence = at_least(s->evidence + pick(is_taken, 2 * count(wants_other_method) - 1, splat(0)), splat(0));
     mask changes = s->evidence >= STIFF_STEPS;
-    if (call->may_be_implicit) s->is_stiff ^= changes;
+    if (MAY_BE_IMPLICIT && call->may_be_implicit) s->is_stiff ^= changes;
     s->evidence = pick(changes, splat(0), s->evidence);
     s->attempts += count(~(lands & is_taken));
     s->has_failed = (s->step < 2 * EPSILON * s->elapsed + SHORTEST_STEP * s->span) | (s->attempts >= (real)call->steps);

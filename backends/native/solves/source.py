@@ -48,6 +48,7 @@ def source_of(body: Graph, target: Target) -> str | None:
         "REAL_BYTES": 8,
         "LANES": target.vector_bytes // 8,
         "STATES": size,
+        "MAY_BE_IMPLICIT": int(size <= ops.MOST_IMPLICIT_STATES),
         "COPIES": len(state) // size,
         "MODES": len(modes),
         "GUARDS": len(outputs.get("guards", ())),

@@ -136,6 +136,11 @@ for model in (models.recommender, models.reader):
     assert np.isfinite(values[reserved.TOTAL_LOSS])
 graph = forward_graph(models.reader(), "f32")
 check_kernels(graph, kernels_of(graph, Blocking(1, None, 1, False)), 5)
+
+import mxjit
+for rows in (5, 129):
+    x = np.linspace(0.1, 5, rows)
+    mxjit.fit("y = a exp(-k x) + c; c > 1.01", {"x": x, "y": 3 * np.exp(-x) + 1 + np.sin(9 * x) / 99}, validation=0)
 """
 
 
