@@ -14,30 +14,74 @@ WIDENINGS = 90
 REFINEMENTS = 200
 # A change of sign is a pole or a jump unless the value falls to this share of those at the bracket's ends.
 VANISHED = 1e-6
+# The search goes on after a place that held no root, so many times. Only the first few heed dips, which may be endless.
+SEARCHES = 12
+SEARCHES_WITH_DIPS = 6
+# A dip falls to this share of a neighbour, which rounding does not, and is narrowed so many times.
+DIP_DEPTH = 0.999
+NARROWINGS = 30
 
 
 def find_roots(function: Callable[[Any], Any], guess: Any) -> Any:
     """For each entry, the first root that a search to both sides of the guess meets, or NaN."""
     with np.errstate(all="ignore"):
-        return refined_roots(function, *bracketed_roots(function, guess))
+        value = function(guess)
+        root, resume = np.where(value == 0, guess, np.nan), np.where(np.isfinite(guess), 0, np.inf)
+        for search in range(SEARCHES):
+            if np.isinf(resume := np.where(np.isnan(root), resume, np.inf)).all():
+                break
+            points, resume = next_suspects(function, guess, value, resume, search < SEARCHES_WITH_DIPS)
+            points = narrowed_dips(function, points)
+            for a, at_a, b, at_b in (points[:4], points[2:]):
+                if (is_open := np.isnan(root) & (np.sign(at_a) * np.sign(at_b) <= 0)).any():
+                    found = refined_roots(function, np.where(is_open, a, np.nan), at_a, b, at_b)
+                    root = np.where(is_open, found, root)
+        return root
 
 
-def bracketed_roots(function: Callable[[Any], Any], guess: Any) -> Any:
-    """Two points and their values, which differ in sign."""
-    reach, value = np.where(guess == 0, FIRST_REACH_FROM_ZERO, FIRST_REACH * np.abs(guess)), function(guess)
-    bracket = np.where(value == 0, [guess, value, guess, value], np.nan)
-    # On each side: the last point and its value, and a point beyond it that has no value.
-    sides = [(guess, value, np.full_like(guess, np.nan))] * 2
+def next_suspects(function: Callable[[Any], Any], guess: Any, value: Any, resume: Any, heeds_dips: bool) -> Any:
+    """Three points outwards, each with its value, that are met at the turn `resume` or later; and the turn after that.
+
+    The first two differ in sign, or else the second dips towards zero, so that a pair of roots may lie beside it.
+    """
+    reach = np.where(guess == 0, FIRST_REACH_FROM_ZERO, FIRST_REACH * np.abs(guess))
+    none, is_open = np.full_like(guess, np.nan), np.isfinite(resume)
+    points, after = np.array([none] * 6), np.full_like(resume, np.inf)
+    # On each side: the last two points and their values, and a point beyond them that has no value.
+    sides = [(guess, value, guess, value, none)] * 2
     for turn in range(2 * WIDENINGS):
-        if not (is_open := np.isnan(bracket[0]) & np.isfinite(guess)).any():
-            break
-        near, at_near, edge = sides[turn % 2]
+        last, at_last, near, at_near, edge = sides[turn % 2]
         far = np.where(np.isnan(edge), guess + (-1) ** turn * reach * 3.0 ** (turn // 2), (near + edge) / 2)
-        at_far = function(far)
-        bracket = np.where(is_open & (np.sign(at_near) * np.sign(at_far) <= 0), [near, at_near, far, at_far], bracket)
-        is_beyond = np.isnan(at_far) & ~np.isnan(at_near)
-        sides[turn % 2] = tuple(np.where(is_beyond, [near, at_near, far], [far, at_far, edge]))
-    return bracket
+        at_far, sign = function(far), np.sign(at_near)
+        inner, middle, outer = sign * at_last, sign * at_near, sign * at_far
+        is_dip = heeds_dips & (middle < np.minimum(inner, outer)) & (middle < DIP_DEPTH * np.maximum(inner, outer))
+        if (is_met := is_open & (turn >= resume) & (is_dip | (outer <= 0))).any():
+            pair = [near, at_near, far, at_far]
+            met = np.where(is_dip, [last, at_last, *pair], [*pair, none, none])
+            points, after, is_open = np.where(is_met, met, points), np.where(is_met, turn + 1, after), is_open & ~is_met
+            if not is_open.any():
+                break
+        moved = (near, at_near, far, at_far, edge)
+        if (is_beyond := np.isnan(at_far) & ~np.isnan(at_near)).any():
+            moved = tuple(np.where(is_beyond, [last, at_last, near, at_near, far], moved))
+        sides[turn % 2] = moved
+    return points, after
+
+
+def narrowed_dips(function: Callable[[Any], Any], points: Any) -> Any:
+    """Golden sections, until the middle point has the other sign."""
+    sign = np.sign(points[1])
+    for _ in range(NARROWINGS):
+        a, at_a, b, at_b, c, at_c = points
+        if not (is_open := sign * at_b > 0).any():
+            break
+        is_inward = np.abs(b - a) > np.abs(c - b)
+        new = np.where(is_open, b + 0.382 * (np.where(is_inward, a, c) - b), b)
+        at_new = function(new)
+        pair = np.where(is_inward, [new, at_new, b, at_b], [b, at_b, new, at_new])
+        keeps_inner = is_inward == (sign * at_new < sign * at_b)
+        points = np.where(is_open, np.where(keeps_inner, [a, at_a, *pair], [*pair, c, at_c]), points)
+    return points
 
 
 def refined_roots(function: Callable[[Any], Any], a: Any, at_a: Any, b: Any, at_b: Any) -> Any:

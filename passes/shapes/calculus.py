@@ -7,11 +7,11 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from mxjit.ir import notation, ops
 from mxjit.ir.errors import FormulaError, Label, ShapeError
-from mxjit.ir.graph import dependents, substitute, walk
+from mxjit.ir.graph import dependents, walk
 from mxjit.ir.node import Node, Op
 from mxjit.ir.types import Type
 from mxjit.passes.shapes.values import Value, counter, elementwise, spread
-from mxjit.passes.solves.building import State, root_of, solution
+from mxjit.passes.solves.building import State, is_solved_by_zero, root_of, solution
 
 # An integral is a tanh-sinh sum over so many points, the outermost some 1e-15 of its range from a limit.
 POINTS, _REACH = 257, 3.1
@@ -126,7 +126,14 @@ class Calculus:
             help = "shapes are those of one sample, without the batch axis"
             raise ShapeError("an implicit equation must give one number", at=Label(node.span), help=help)
         found, limits = Value(root_of(unknown, residual.node, ops.number(0))), node.args[1].args
-        if [ops.value_of(limit) for limit in limits] == [-math.inf, math.inf]:
+        is_whole_line = [ops.value_of(limit) for limit in limits] == [-math.inf, math.inf]
+        if is_solved_by_zero(found.node):
+            name = node.args[1].attrs["name"]
+            start = f"{name} = 0" if is_whole_line else f"the {name} at which the search of this range starts"
+            help = f"add {name} > 0, or another range" if is_whole_line else "give a range"
+            problem = f"{start} solves this equation whatever the inputs"
+            raise FormulaError(problem, at=node.span, help=f"{help} that leaves this root out")
+        if is_whole_line:
             return found
         return _between(node.args[1], [self.operand(limit, node) for limit in limits], found)[0]
 
@@ -139,9 +146,7 @@ class Calculus:
                 State(name, *(self.operand(each, system).node for each in (current, start, rate)))
                 for name, (current, rate, start) in notation.equations_of(system).items()
             ]
-            found = dict(zip(notation.equations_of(system), solution(states, clock, origin, time.node), strict=True))
-            given = {name: value for name, value in system.attrs.items() if value is not None}
-            solve = next(each for each in reversed(walk(found.values())) if each.op is ops.solve)
-            tuned = substitute(found.values(), {solve: solve.rebuilt(solve.args, **given)})
-            self._solutions[key] = dict(zip(found, tuned, strict=True))
+            accuracy = {name: value for name, value in system.attrs.items() if value is not None}
+            found = solution(states, clock, origin, time.node, **accuracy)
+            self._solutions[key] = dict(zip(notation.equations_of(system), found, strict=True))
         return time.holding(self._solutions[key][node.attrs["state"]])

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+
+import numpy as np
 
 from mxjit.ir import ops
 from mxjit.ir.errors import FormulaError, Label, ShapeError
 from mxjit.ir.graph import Graph, dependents, substitute, walk
 from mxjit.ir.node import Node
+from mxjit.ir.solving.bodies import bind_numpy
 from mxjit.ir.types import FLOATS, Type, is_fixed, size_of
 from mxjit.passes.solves.switches import held
 from mxjit.passes.unrolling import unroll_loops
@@ -28,7 +30,7 @@ class State:
     slope: Node
 
 
-def solution(states: Sequence[State], clock: Node, origin: Node, time: Node) -> list[Node]:
+def solution(states: Sequence[State], clock: Node, origin: Node, time: Node, **accuracy: float) -> list[Node]:
     """Each state at a `time` of any shape, whose axes come first. In the slopes, `clock` stands for the time."""
     currents = [state.current for state in states]
     ends = [ops.broadcast_to(node, state.current.shape) for state in states for node in (state.start, state.slope)]
@@ -46,9 +48,7 @@ def solution(states: Sequence[State], clock: Node, origin: Node, time: Node) -> 
         *(ops.reshaped(each, (1,) * time.rank + each.shape) for each in (origin, *operands)),
         body=body,
         states=tuple(zip((each.name for each in states), sizes, strict=True)),
-        rtol=RTOL,
-        atol=0.0,
-        steps=STEPS,
+        **{"rtol": RTOL, "atol": 0.0, "steps": STEPS, **accuracy},
     )
     return _parts(node, currents, time.shape)
 
@@ -75,8 +75,22 @@ def root_of(unknown: Node, residual: Node, guess: Node) -> Node:
         ops.reshaped(array, (1,) * (unknown.rank + own.rank - array.rank) + array.shape)
         for array, own in zip(arrays, operands, strict=True)
     )
-    body = Graph((single, *inputs), {"residual": closed})
+    body = Graph((single, *inputs), {"residual": _even_at_poles(closed, single)})
     return ops.root(ops.broadcast_to(guess, unknown.shape), *lined_up, body=body)
+
+
+def _even_at_poles(residual: Node, unknown: Node) -> Node:
+    """The residual times the signs of its divisors. Else a pole's change of sign would hide a root's beside it."""
+    moving, terms, divisors = dependents(walk([residual]), [unknown]), {residual}, {}
+    for node in reversed(walk([residual])):
+        if node in terms and node.op in (ops.add, ops.sub, ops.mul, ops.neg):
+            terms.update(node.args)
+        elif node in terms and node.op is ops.div:
+            terms.add(node.args[0])
+            divisors[node.args[1]] = node.args[1] in moving
+    for divisor in (divisor for divisor, moves in divisors.items() if moves):
+        residual = ops.select(ops.lt(divisor, 0.0), -residual, residual)
+    return residual
 
 
 def has_solves(graph: Graph) -> bool:
@@ -85,11 +99,22 @@ def has_solves(graph: Graph) -> bool:
     )
 
 
-def with_accuracy(graph: Graph, **accuracy: Any) -> Graph:
-    """The graph with any of `rtol`, `atol` and `steps` for every solve. An `atol` of zero follows the states' size."""
-    given: Mapping[str, Any] = {key: value if key == "steps" else float(value) for key, value in accuracy.items()}
-    inside = graph.map_bodies(lambda body: with_accuracy(body, **given))
-    return inside.rewrite(lambda node, args: node.rebuilt(args, **given) if "rtol" in node.attrs else None)
+def is_solved_by_zero(root: Node) -> bool:
+    """Whether zero is a root whatever the operands, as far as draws of either sign and of any size can tell."""
+    body, rng, is_seen = root.attrs["body"], np.random.default_rng(0), False
+    if not body.inputs[1:] or has_solves(body):
+        return False
+    for decades in np.linspace(0, 20, 100):
+        operands = [
+            rng.choice([-1, 1, 1], node.shape) * 10 ** rng.uniform(-decades - 1, decades + 1, node.shape)
+            for node in body.inputs[1:]
+        ]
+        with np.errstate(all="ignore"):
+            (residual,) = bind_numpy(body, ("residual",), list(map(np.asarray, operands)), 1)(np.zeros(()))
+        if np.isfinite(residual) and residual != 0:
+            return False
+        is_seen |= bool(residual == 0)
+    return is_seen
 
 
 def _joined(parts: Sequence[Node]) -> Node:

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import mxjit
+from mxjit.ir.errors import FormulaError
 
 CLOSED_FORMS = {
     "x'' = -a^2 x; x(0) = 0; x'(0) = a": lambda t, a: torch.sin(a * t),
@@ -41,3 +42,34 @@ def test_a_neural_equation_has_the_gradients_of_runge_kutta_by_hand():
         h = h + (a + 2 * b + 2 * c + d) / 6
     found, expected = (torch.autograd.grad(y.square().sum(), list(model.parameters())) for y in (model(x), h @ model.w))
     torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize("formula", ["B = P*(L - B)/(K + L - B)", "K B = (P - B)*(L - B)", "K = (P - B)*(L - B)/B"])
+@pytest.mark.parametrize("k", [1e-3, 0.1, 10.0])
+def test_binding_has_the_lesser_root_of_its_quadratic(formula, k):
+    model = mxjit.compile(formula, results=["B"], inputs=["L"], init={"K": k, "P": 5.0}, dtype=torch.float64)
+    total = torch.logspace(-1, 1.7, 200, dtype=torch.float64)
+    bound, both = model(total)[0], model.K + model.P + total
+    pair = bound, (both - torch.sqrt(both**2 - 4 * model.P * total)) / 2
+    found, expected = ([each, *torch.autograd.grad(each.sum(), [model.K, model.P])] for each in pair)
+    torch.testing.assert_close(found, expected)
+
+
+@pytest.mark.parametrize(("limits", "wanted"), [("", "add y > 0"), ("; -1 < y < 1", "give a range")])
+def test_a_search_that_starts_at_a_trivial_root_is_refused(limits, wanted):
+    with pytest.raises(FormulaError, match=wanted):
+        mxjit.compile("y = 1 - exp(-x y)" + limits, results=["y"])(torch.ones(2))
+
+
+@pytest.mark.parametrize(
+    ("formula", "wanted"), [("y = 1 - exp(-x y); y > 0", [0.796812, 0.940480]), ("y = relu(x + y/2 - 2.5)", [0, 1])]
+)
+def test_roots_beside_a_trivial_one(formula, wanted):
+    (found,) = mxjit.compile(formula, results=["y"])(torch.tensor([2.0, 3.0]))
+    np.testing.assert_allclose(found, wanted, 1e-5)
+
+
+def test_a_target_that_is_left_with_no_equation_is_refused():
+    x = np.linspace(1, 2, 9)
+    with pytest.raises(FormulaError, match="nothing gives the target y"):
+        mxjit.fit("y = a d x/d t + b x", {"x": x, "t": x**2, "y": x**3}, target="y")

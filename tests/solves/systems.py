@@ -166,3 +166,9 @@ def kepler(shape=()):
     mean, e = ops.declare("M", "data", Type("f64", shape)), ops.declare("e", "param", NUMBER)
     anomaly = ops.local(mean.type)
     return Graph((mean, e), {"result": root_of(anomaly, anomaly - e * ops.sin(anomaly) - mean, ops.number(0))})
+
+
+def with_accuracy(graph, **accuracy):
+    """The graph with any of `rtol`, `atol` and `steps` for every solve."""
+    inside = graph.map_bodies(lambda body: with_accuracy(body, **accuracy))
+    return inside.rewrite(lambda node, args: node.rebuilt(args, **accuracy) if "rtol" in node.attrs else None)

@@ -12,6 +12,7 @@ from mxjit.backends.fx import EagerBackend, emit
 from mxjit.backends.native import NativeBackend
 from mxjit.ir import ops, reserved
 from mxjit.ir.errors import OptionError
+from mxjit.ir.graph import Graph
 from mxjit.ir.interpreter import evaluate
 from mxjit.model.family import Loss
 from mxjit.outputs.export import to_bytes
@@ -22,9 +23,10 @@ from mxjit.outputs.storage.graphs import GRAPH
 from mxjit.passes.batching import batch
 from mxjit.passes.gradients import differentiate
 from mxjit.passes.graphs import forward_graph, step_graph
+from mxjit.passes.solves.building import root_of
 from mxjit.passes.step import Optimizer, initial_state
 from tests.outputs.export.support import model_of, script_of
-from tests.solves.systems import SYSTEMS, inputs_of, kepler, neural, sample_of, scalar_problem
+from tests.solves.systems import NUMBER, SYSTEMS, inputs_of, kepler, neural, sample_of, scalar_problem, with_accuracy
 
 CASES = {
     **{
@@ -147,3 +149,18 @@ def test_a_file_with_a_faulty_solve_is_refused(old, new):
 def test_onnx_refuses():
     with pytest.raises(OptionError, match="ONNX cannot solve"):
         to_bytes(model_of(*CASES["root"]), ".onnx")
+
+
+def test_a_model_file_limits_the_work_of_solves():
+    patient = with_accuracy(scalar_problem(lambda t, y, k: -k * y), steps=ops.MOST_STEPS)
+    with pytest.raises(Invalid, match="at most 50,000 steps"):
+        GRAPH.read(str(patient), Place({}))
+
+    def nested(x, depth):
+        y = ops.local(NUMBER)
+        return root_of(y, nested(y, depth - 1) - x, ops.number(0)) if depth else x
+
+    x = ops.declare("x", "data", NUMBER)
+    GRAPH.read(str(Graph((x,), {"result": nested(x, 2)})), Place({}))
+    with pytest.raises(Invalid, match="at most 2 deep"):
+        GRAPH.read(str(Graph((x,), {"result": nested(x, 3)})), Place({}))

@@ -22,7 +22,7 @@ from mxjit.passes.batching import batch
 from mxjit.passes.gradients import differentiate
 from mxjit.passes.loops import sink_from_loops
 from mxjit.passes.pipeline import Pipeline
-from mxjit.passes.solves.building import State, root_of, solution, with_accuracy
+from mxjit.passes.solves.building import State, root_of, solution
 from mxjit.passes.solves.failures import in_numpy, unsolved
 from tests.solves.systems import (
     NUMBER,
@@ -34,6 +34,7 @@ from tests.solves.systems import (
     neural,
     sample_of,
     scalar_problem,
+    with_accuracy,
     with_jacobian,
 )
 
@@ -247,8 +248,16 @@ def test_a_root_and_its_slope(shape):
         (lambda x: x * x - 4.0, -1.5, -2),
         (lambda x: x * x + 1.0, 1, np.nan),
         (lambda x: 1.0 / (x - 0.3), 1, np.nan),
+        (lambda x: (x - 2.0) * (x - 4.0) * (x + 100.0), 0, 2),
+        (lambda x: (x + 3.0) * (x + 3.001), 0, -3),
+        (lambda x: (x - 3.0) * ops.select(ops.lt(x, 1.0), -1.0 + 0.0 * x, 1.0), 0, 3),
+        (lambda x: (x - 3.0) / (x - 2.0), 0, 3),
+        (lambda x: ops.sin(x) + 2.0 - 1e3 * ops.relu(x - 1e6), 0, 1e6),
     ],
-    ids=["overflow", "near the edge", "the nearer", "none", "a pole"],
+    ids=[
+        *("overflow", "near the edge", "the nearer", "none", "a pole"),
+        *("a pair", "a close pair", "past a jump", "beside a pole", "past dips"),
+    ],
 )
 def test_awkward_roots(residual, guess, exact):
     x = ops.local(NUMBER)

@@ -16,10 +16,13 @@ from mxjit.ir.verify import verify
 from mxjit.outputs.storage.fields import TEXT, Field, Invalid, Place
 from mxjit.passes.analysis.lookups import index_limits
 from mxjit.passes.batching import batch
+from mxjit.passes.solves.building import STEPS
 
 MAX_TEXT = 1 << 25
 MAX_RANK = 24
 MAX_NESTING = 8
+# Solves and roots within each other. The work of each is known only once it runs, and it multiplies.
+MAX_SOLVES_DEEP = 2
 # For one sample: the numbers held at once besides the parameters, the ops run, and the arithmetic that they do.
 MAX_HELD = 1 << 28
 MAX_STEPS = 1 << 24
@@ -71,13 +74,14 @@ def _check(graph: Graph, place: Place, output: str, free: bool) -> None:
     _check_outputs(graph, place, output)
 
 
-def _nodes(graph: Graph, place: Place, depth: int = 0) -> Iterator[Node]:
+def _nodes(graph: Graph, place: Place, depth: int = 0, solves: int = 0) -> Iterator[Node]:
+    place.require(solves <= MAX_SOLVES_DEEP, f"IR with solves and roots at most {MAX_SOLVES_DEEP} deep")
     place.require(depth <= MAX_NESTING, f"IR with loops at most {MAX_NESTING} deep")
     place.require(not depth or graph.named_inputs("local") == graph.named_inputs(), "IR whose loops take local inputs")
     for node in graph.nodes:
         yield node
         if "body" in node.attrs:
-            yield from _nodes(node.attrs["body"], place, depth + 1)
+            yield from _nodes(node.attrs["body"], place, depth + 1, solves + (node.op in ops.SOLVES))
 
 
 def _check_node(node: Node, place: Place, lengths: set[str]) -> None:
@@ -94,6 +98,8 @@ def _check_node(node: Node, place: Place, lengths: set[str]) -> None:
     place.require(
         node.op is ops.get or all(arg.dtype != "tuple" for arg in node.args), "IR in which only get takes a tuple"
     )
+    if node.op is ops.solve:
+        place.require(node.attrs["steps"] <= STEPS, f"IR whose solves take at most {STEPS:,} steps")
     if node.op is ops.scan:
         length = node.attrs["length"]
         place.require(isinstance(length, int) or length in lengths, "IR whose loops have the length of an input")

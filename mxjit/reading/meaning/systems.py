@@ -187,6 +187,10 @@ class _Rewriter:
             )
         name = equation.left and tree.name_of(equation.left)
         if name and name not in self.orders and sum(each.left == equation.left for each in self.formula.equations) == 1:
+            if {name, self.options.column_of(name)} & {self.options.target, *(self.options.targets or ())} - {None}:
+                problem = f"this equation gives {self._derivative(derivative)}, so nothing gives the target {name}"
+                help = "give the derivative an equation of its own, or write a product with *, as in d*x/d*t"
+                raise FormulaError(problem, at=equation.span, help=help)
             chosen = f"the equation is solved for {self._derivative(derivative)}, and does not define {name}"
             guess(chosen, "put the derivative on the left to confirm", equation.span, warn=name in self.options.known)
         value: Any = solved(holder, other)
