@@ -54,7 +54,8 @@ def test_the_derivative_at_zero_is_that_of_torch(op):
     np.testing.assert_array_equal([found[f"grad.{name}"] for name in inputs], np.stack(expected))
 
 
-@pytest.mark.parametrize("op", [op for op in SMOOTH if op.expansion], ids=str)
+# Those that take a fixed order or widths have their expansions checked in test_special.py.
+@pytest.mark.parametrize("op", [op for op in SMOOTH if op.expansion and op not in (*ops.BESSEL, ops.voigt)], ids=str)
 def test_the_expansion_keeps_the_value(op):
     graph, inputs = applied(op)
     inputs["a"] = np.array([-30.5, -0.5, 0.25, 2.0, 30.0])

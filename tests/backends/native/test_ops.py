@@ -21,6 +21,8 @@ SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.0, 2.5, 1e-8, -1e-8, 30.0, -30.0, 800.0
 TWO_OPERANDS = {"add", "sub", "mul", "div", "pow", "maximum", "minimum", "lt", "le", "eq", "atan2", "logaddexp"}
 TWO_OPERANDS |= {"hypot", "bce_logits"}
 OF_TRUTH_VALUES = {"and", "or", "not", "select"}
+# These take a fixed order or widths, and tests/test_every_op.py runs them in C.
+WITH_SETTINGS = {op.name for op in (*ops.BESSEL, ops.voigt)}
 
 
 def graph_of(**outputs):
@@ -36,7 +38,7 @@ def param(name, dtype, *shape):
 
 
 def every_elementwise_op(x, y):
-    numeric = {name: op for name, op in OPS.items() if op.elementwise and name not in OF_TRUTH_VALUES}
+    numeric = {name: op for name, op in OPS.items() if op.elementwise and name not in OF_TRUTH_VALUES | WITH_SETTINGS}
     outputs = {name: op(x, y) if name in TWO_OPERANDS else op(x) for name, op in numeric.items()}
     less, positive = ops.lt(x, y), ops.lt(0.0, x)
     logic = {"and": ops.and_(less, positive), "or": ops.or_(less, positive), "not": ops.not_(less)}
