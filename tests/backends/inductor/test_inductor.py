@@ -44,7 +44,8 @@ def assert_follows_eager(sample, rows, batch_size, device="cpu"):
 
 def test_every_op_and_its_gradient():
     """Compiling takes time in the square of a graph's size, so an op's other examples are only traced."""
-    graph = graph_of(*(nodes[0] for name, nodes in examples().items() if name != "detach"))
+    series = {op.name for op in (*ops.BESSEL, ops.voigt, ops.lambertw)}  # hundreds of the other ops each
+    graph = graph_of(*(nodes[0] for name, nodes in examples().items() if name not in {"detach", *series}))
     assert_agrees(graph, torch.compile(emit(graph).forward, fullgraph=True))
 
 
