@@ -43,6 +43,13 @@ class Box:
     def touches(self, theta: Array) -> Array:
         return np.asarray((theta <= self.low) | (theta >= self.high))
 
+    def stops(self, theta: Array, move: Array) -> Array:
+        """Which entries lie on a bound that the move does not lead away from."""
+        return np.asarray(((theta <= self.low) & (move <= 0)) | ((theta >= self.high) & (move >= 0)))
+
+    def only(self, entries: Array) -> Box:
+        return Box(self.low[entries], self.high[entries])
+
 
 def checked_bounds(program: Program, bounds: Mapping[str, Any] | None) -> dict[str, tuple[Array, Array]]:
     """The lowest and highest values of each parameter that has bounds, in its own shape."""

@@ -12,8 +12,6 @@ from mxjit.fitting.exact.bounds import Box
 from mxjit.fitting.exact.evaluator import Values, compute
 from mxjit.fitting.exact.misfit import Misfit
 from mxjit.fitting.exact.model import Model
-from mxjit.ir import ops
-from mxjit.ir.graph import walk
 from mxjit.passes.tangents import jacobian
 
 # The system for a step has to fit in one block of rows.
@@ -40,7 +38,7 @@ def descents_of(model: Model, data: Values, misfit: Misfit, box: Box) -> Descent
 def _compiled(model: Model) -> tuple[Kernel, Tape] | None:
     if model.evaluator is not compute or model.width > 1 or model.size > MOST_ENTRIES:
         return None
-    if any(node.op in ops.SOLVES for node in walk([model.result])) or not (compiler := find_compiler()):
+    if model.solves or not (compiler := find_compiler()):
         return None
     (result,), entries = model.scalars.outputs["result"], model.scalars.parameters
     slopes = [tangent.values for tangent in jacobian(result, entries)]

@@ -130,15 +130,11 @@ def _descended(
 
 def _within(surface: Surface, box: Box, theta: Array) -> Point:
     """An entry on a bound is held there while the gradient or the step pushes against it."""
-
-    def is_blocked(move: Array) -> Array:
-        return np.asarray(((theta <= box.low) & (move <= 0)) | ((theta >= box.high) & (move >= 0)))
-
     held = box.touches(theta)
     if (held & ~box.held).any():
-        held = is_blocked(-surface.expansion(theta, np.zeros((len(theta), 0)), "information").gradient)
+        held = box.stops(theta, -surface.expansion(theta, np.zeros((len(theta), 0)), "information").gradient)
     point = examined(surface, theta, held)
-    while (blocked := is_blocked(point.step(DAMPING_RANGE[0])) & ~held).any():
+    while (blocked := box.stops(theta, point.step(DAMPING_RANGE[0])) & ~held).any():
         held = held | blocked
         point = examined(surface, theta, held)
     return point

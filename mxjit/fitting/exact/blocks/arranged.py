@@ -43,8 +43,7 @@ class Blocks:
         shared = np.setdiff1d(np.arange(ends[-1]), own)
         is_own = np.concatenate([np.full(shape, name in form.tables).ravel() for name, shape in model.shapes.items()])
         # The first group's box, since a reference level is held there.
-        first = np.sort(np.concatenate([own[0], shared]))
-        within = Box(box.low[first], box.high[first])
+        within = box.only(np.sort(np.concatenate([own[0], shared])))
         pooled = Landscape(model, model.bind(problem.inputs), len(problem), Misfit.of(problem), within)
         return Blocks(pooled, np.asarray(problem.inputs[form.index], np.int64), is_own, own, shared, box)
 
@@ -78,12 +77,11 @@ class Blocks:
         return places
 
     def alone(self, group: int) -> Landscape:
-        places = self.places(group)
-        return replace(self.only(np.array([group])).pooled, box=Box(self.box.low[places], self.box.high[places]))
+        return replace(self.only(np.array([group])).pooled, box=self.box.only(self.places(group)))
 
     def with_own(self, theta: Array, own: Array) -> Array:
         theta = theta.copy()
-        theta[self.own] = np.clip(own, self.box.low[self.own], self.box.high[self.own])
+        theta[self.own] = self.box.only(self.own).clip(own)
         return theta
 
     def predict(self, theta: Array) -> Array:

@@ -128,7 +128,7 @@ def _local_models(blocks: Blocks, theta: Array) -> list[Array]:
 
 def _step(blocks: Blocks, theta: Array, gradient: Array, curvature: Array, units: Array, damping: Array) -> Array:
     """The scaled step to subtract. It is zero for an entry that is pushed against its bound."""
-    own, low, high = theta[blocks.own], blocks.box.low[blocks.own], blocks.box.high[blocks.own]
-    units = np.where(((own <= low) & (gradient >= 0)) | ((own >= high) & (gradient <= 0)), 0, units)
+    own = theta[blocks.own]
+    units = np.where(blocks.box.only(blocks.own).stops(own, -gradient), 0, units)
     system = curvature * units[:, None] * units[..., None] + damping[:, None, None] * np.eye(own.shape[1])
     return np.linalg.solve(system, (gradient * units)[..., None])[..., 0]

@@ -10,6 +10,7 @@ import scipy.sparse
 
 from mxjit.fitting.exact.blocks.arranged import Blocks
 from mxjit.fitting.exact.linalg import PARTNER_SHARE, Basis, independent, lengths, triangle
+from mxjit.fitting.exact.model import ROUNDING
 from mxjit.ir.types import Array
 
 # What may be left of a column, relative to its length, for it to count as a combination of others.
@@ -45,7 +46,7 @@ class Factor:
         slopes[count:] *= is_free[blocks.shared, None]
         sizes, border = np.sqrt(blocks.totals(slopes[:count] ** 2)), lengths(slopes[count:])
         reach = np.sum(np.abs(theta[blocks.own]) * sizes) + np.abs(theta[blocks.shared]) @ border
-        rounding = 4e-15 * float(lengths(predicted * blocks.pooled.misfit.root_weights) + reach)
+        rounding = ROUNDING * float(lengths(predicted * blocks.pooled.misfit.root_weights) + reach)
 
         columns = np.vstack([slopes, residuals])
         upper = np.zeros((len(blocks), count, len(columns)))
@@ -123,4 +124,4 @@ def _blocked(blocks: Blocks, theta: Array, pulls: Array) -> Array:
     """Which entries are pushed against their bounds. `pulls` has each observation's share of the gradient."""
     gradient, count = np.zeros(len(theta)), blocks.own.shape[1]
     gradient[blocks.own], gradient[blocks.shared] = blocks.totals(pulls[:count]), pulls[count:].sum(1)
-    return np.asarray(((theta <= blocks.box.low) & (gradient >= 0)) | ((theta >= blocks.box.high) & (gradient <= 0)))
+    return blocks.box.stops(theta, -gradient)

@@ -166,7 +166,7 @@ def _descended(landscape: Landscape, field: _Field, steps: int) -> _Field:
         if not len(active):
             break
         here, floor, pull = theta[active], floors[active], gradient[active]
-        is_blocked = ((here <= box.low) & (pull >= 0)) | ((here >= box.high) & (pull <= 0))
+        is_blocked = box.stops(here, -pull)
         units = np.where(is_blocked, 0, np.hypot(here, floor))
         system = np.nan_to_num(curvature[active] * units[:, None] * units[..., None])
         diagonal = np.einsum("cii->ci", system)
