@@ -26,7 +26,7 @@ def prediction_columns(
         from mxjit.outputs.report.frames import band_frame
 
         frame = band_frame(fitted, table, bands)
-        columns |= {str(name): each.to_numpy() for name, each in frame.items() if name != "value"}
+        columns |= {str(name): each.to_numpy() for name, each in frame.items() if not str(name).startswith("value")}
     if residuals:
         from mxjit.inference.rows import residual_columns
 

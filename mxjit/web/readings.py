@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from html.parser import HTMLParser
 
+from mxjit.ir import reserved
 from mxjit.ir.errors import Error
 from mxjit.ir.types import concrete
 from mxjit.language.tree import Node
@@ -78,14 +79,20 @@ def _symbols(dry: DryRun, formula: str) -> Iterator[Json]:
     if reading is None:
         return
     shapes = {name: concrete(node.shape) for name, node in program.graph.named_inputs().items()} if program else {}
-    shapes |= {reading.result: program.result_shape} if program else {}
-    columns = {each.name: each.column for each in reading.inputs} | {reading.result: reading.target}
+    results = {name: reserved.result(number) for number, name in enumerate((reading.result, *reading.results[1:]), 1)}
+    if program and reading.targets:  # the program has them as the entries of one result
+        shapes |= dict.fromkeys(results, ())
+    elif program:
+        outputs = program.graph.outputs
+        shapes |= {name: concrete(outputs[key].shape) for name, key in results.items() if key in outputs}
+    columns = {each.name: each.column for each in reading.inputs}
+    columns |= zip(results, reading.targets or [reading.target], strict=False)
     for symbol in reading.symbols:
         if symbol.name == LAST_STEP and LAST_STEP not in formula:
             continue
         yield {
             "name": symbol.name,
-            "role": "result" if symbol.name == reading.result else symbol.role,
+            "role": "result" if symbol.name in results else symbol.role,
             "shape": shapes.get(symbol.name),
             "column": columns.get(symbol.name),
             "spans": [place(span) for span in symbol.spans],

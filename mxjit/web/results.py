@@ -63,6 +63,7 @@ def report(fit: Fit, warned: Sequence[str], seconds: float) -> Json:
         "dropped": [f"Left out: {counted(count, 'row')} with {why}." for count, why in reasons_for_dropping(fit)],
         "dropped_rows": _frame_grid(fit.dropped.set_index("place")) if fit.record.dropped else None,
         "is_exact": fit.solver != "adam",
+        "has_panels": _has_panels(fit),
         "is_series": bool(fit.preparation.request.reach) and fit.classes is None,
         "has_residuals": has_rows(fit),
         "parameters": _parameter_grid(fit),
@@ -90,8 +91,8 @@ def plot(fit: Fit) -> bytes:
     from cycler import cycler
 
     picture = io.BytesIO()
-    # Without learning curves the picture is shown at about half the width, so its lettering must be larger.
-    size = 10 if fit.solver == "adam" else 13
+    # A single panel is shown at about half the width, so its lettering must be larger.
+    size = 10 if _has_panels(fit) else 13
     with matplotlib.rc_context({"axes.prop_cycle": cycler(color=COLOURS), "axes.edgecolor": "0.55", "font.size": size}):
         fit.plot().savefig(picture, format="svg", transparent=True)
     return picture.getvalue()
@@ -140,6 +141,11 @@ def forecast_file(fit: Fit, upload: Upload, read: Mapping[str, object], steps: i
     return text.getvalue().encode(errors="replace")
 
 
+def _has_panels(fit: Fit) -> bool:
+    """Whether the plot has several side by side: the learning curves, or one for each target."""
+    return fit.solver == "adam" or len(fit.preparation.target.columns) > 1
+
+
 def _given(fit: Fit, table: Table, taken: Collection[str], rows: int) -> dict[str, Array]:
     """The file's own cells tell which row is which, unless a prediction is of a whole sequence."""
     given: dict[str, Array] = {}
@@ -159,7 +165,7 @@ def _texts(column: Column, rows: int) -> list[str]:
 def _predictions(fit: Fit, table: Table) -> dict[str, Array]:
     """With each class's probability, or with bands where the fit has them."""
     is_single = math.prod(fit.program.result_shape) == 1 and not fit.preparation.request.stepwise
-    has_bands = fit.solution is not None and fit.classes is None and is_single
+    has_bands = fit.solution is not None and fit.classes is None and (is_single or bool(fit.measured_states))
     return prediction_columns(fit, table, fit.classes is not None, BAND_LEVEL if has_bands else None)
 
 

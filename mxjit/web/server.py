@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import secrets
 import socket
 from collections.abc import Callable
@@ -30,9 +31,12 @@ def serve(host: str, port: int | None, remote: bool, announce: Callable[[str], o
     config = uvicorn.Config(
         app, log_level="warning", ws="none", proxy_headers=False, timeout_graceful_shutdown=SHUTDOWN_SECONDS
     )
+    server = uvicorn.Server(config)
+    # Ctrl-C cancels any timing that is under way, which uvicorn would report with a traceback.
+    logging.getLogger("uvicorn.error").addFilter(lambda record: not server.should_exit)
     with _listener(host, PORTS if port is None else range(port, port + 1)) as listener, suppress(KeyboardInterrupt):
         announce(address(host, listener.getsockname()[1], token))
-        uvicorn.Server(config).run([listener])
+        server.run([listener])
 
 
 def address(host: str, port: int, token: str | None) -> str:

@@ -1,8 +1,13 @@
 """The questions that follow a fit, asked in a real browser."""
 
-import numpy as np
-import pytest
+import re
 
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.integrate import odeint
+
+import mxjit
 from tests.fitting.tables import quick_fit
 from tests.inference.tables import doses, series
 from tests.web.test_page import choose, downloaded, expect, open_options
@@ -77,3 +82,38 @@ def test_a_series_is_forecast(page, tmp_path):
     assert list(map(float, last[2:])) == pytest.approx(
         quick_fit(formula, table).forecast(table, 4).iloc[-1, 1:].tolist()
     )
+
+
+def test_the_epidemic_is_fitted_asked_and_inspected(page, tmp_path):
+    expect(page.locator("#plan")).to_contain_text("4 parameters")
+    page.select_option("#examples", label="Epidemic")
+    expect(page.locator("#plan")).to_contain_text("2 parameters")
+    expect(page.locator("#symbols [data-role=result]")).to_have_text(["Iscalar result", "Rscalar result"])
+    page.click("#train")
+    expect(page.locator("#result img.plot")).not_to_have_js_property("naturalWidth", 0)
+    assert page.locator("#result img.plot").bounding_box()["width"] > 700
+    assert {"I", "R"} <= set(re.findall(r"<!-- (\w) -->", downloaded(page, "Plot", tmp_path).read_text()))
+    fit = mxjit.load(downloaded(page, "Model", tmp_path))
+    beta, gamma = fit.params["beta"], fit.params["gamma"]
+    assert (beta, gamma) == pytest.approx((0.9, 0.25), rel=0.03)
+
+    choose(page, "Choose a second file", "later.csv", b"t\n40\n")
+    predicted = pd.read_csv(downloaded(page, "All predictions", tmp_path))
+    assert list(predicted) == ["I", "R", *(f"confidence_{end}({of})" for of in "IR" for end in ("low", "high")), "t"]
+
+    def slopes(state, _):
+        infections, recoveries = beta * state[0] * state[1] / 1000, gamma * state[1]
+        return [-infections, infections - recoveries, recoveries]
+
+    np.testing.assert_allclose(predicted[["I", "R"]], odeint(slopes, [997, 3, 0], [0, 40])[1:, 1:], 1e-5)
+
+    page.get_by_text("Ask the model").click()
+    page.locator("[name=derive]").fill("β/γ")
+    page.locator(".questions form").get_by_role("button", name="Ask").click()
+    expect(page.locator(".answers h3")).to_have_count(1)
+    assert numbers(page, "Derived quantities")[0] == pytest.approx(beta / gamma, 1e-5)
+
+    page.get_by_role("tab", name="Inspect").click()
+    expect(page.locator(".pane[data-side=right]")).to_contain_text("the body of solve")
+    page.get_by_role("button", name="Show native on the left").click()
+    expect(page.locator(".pane[data-side=left]")).to_contain_text("#define STATES 3")

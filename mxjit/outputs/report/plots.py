@@ -121,6 +121,9 @@ def states_figure(curves: Mapping[str, Curve], *, input_labels: Mapping[str, str
     figure = Picture(figsize=(5 * across, 4.2 * down), dpi=120, layout="constrained")
     holders = zip(figure.subfigures(down, across, squeeze=False).flat, panels.items(), strict=False)
     legends = [_draw_curves(holder, own, input_labels, target) for holder, (target, own) in holders]
+    for axes in figure.axes:
+        if axes.get_xscale() == "linear":
+            axes.locator_params("x", nbins=5)  # a panel has no room for nine labels such as 1902.5
     _add_any_legend(figure, legends[0])
     return figure
 

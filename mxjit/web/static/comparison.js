@@ -1,7 +1,7 @@
 // The table of runs, newest first.
 
 import { $, fill, h } from "./dom.js";
-import { count, duration, flags, score } from "./format.js";
+import { count, duration, flags, oneLine, score } from "./format.js";
 import { stateBadge } from "./result.js";
 import { removeRun } from "./runs.js";
 import { state, update, watch } from "./store.js";
@@ -54,7 +54,11 @@ function row(run, runs, metrics) {
     "tr",
     { "aria-current": id === state.details?.id && "true", onclick: () => show(id) },
     h("td", h("button.quiet", { "data-key": `Show ${id}`, "aria-label": `Show run ${id}` }, String(id))),
-    h("td", h("code.clipped", { title: run.formula }, run.formula), h("div.hint.clipped", flags({ ...chosen(run.options), target: [] }))),
+    h(
+      "td",
+      h("code.clipped", { title: run.formula }, oneLine(run.formula)),
+      h("div.hint.clipped", flags({ ...chosen(run.options), target: [] })),
+    ),
     h("td", h("div.clipped", run.name), h("div.hint.clipped", outcome?.target)),
     h(
       "td",

@@ -128,7 +128,7 @@ function table({ columns, cells }) {
 function drawTargets(implied) {
   const chosen = inForce("target").join(", ");
   const names = [...new Set([...state.headers, chosen].filter(Boolean))];
-  const unchosen = chosen ? "The left side" : implied.length ? `${implied} (the left side)` : "Choose a column";
+  const unchosen = chosen ? "The left side" : implied.length ? `${implied.join(", ")} (the left side)` : "Choose a column";
   $("target").disabled = !preview;
   // Redrawing would close the menu under the user's hand.
   const wanted = JSON.stringify([names, chosen, unchosen]);

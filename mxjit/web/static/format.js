@@ -34,3 +34,6 @@ export function flags(options) {
 
 /** The lines of a field that hold something. */
 export const lines = (text) => text.split("\n").flatMap((line) => line.trim() || []);
+
+/** Equations would run into each other where only one line is shown. */
+export const oneLine = (formula) => lines(formula).join(" ⏎ ");

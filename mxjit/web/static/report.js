@@ -9,15 +9,13 @@ import { copyButton, grid, warning } from "./widgets.js";
 
 /** `figure` is the place of the plot, which comes a moment later. */
 export function report(run, figure) {
-  const { outcome, fitted, warnings, notes, summary } = run.report;
-  // Adam's plot has two panels, and needs the whole width.
-  const isNarrow = outcome.solver !== "adam";
+  const { fitted, warnings, notes, summary, has_panels: hasPanels } = run.report;
   return [
     warnings.map(warning),
     headline(run.report),
     fitted &&
       h("div.typeset.fitted", { tabindex: 0, role: "region", "aria-label": "The fitted formula" }, math(fitted.math)),
-    h("div.findings", { "data-beside": isNarrow }, figure, h("div.tables", parameters(run.report), scores(run.report))),
+    h("div.findings", { "data-beside": !hasPanels }, figure, h("div.tables", parameters(run.report), scores(run.report))),
     notes.length > 0 &&
       h(
         "ul.notes.hint",

@@ -2,7 +2,7 @@
 
 import { lossChart } from "./chart.js";
 import { $, announce, fill, h } from "./dom.js";
-import { count, duration } from "./format.js";
+import { count, duration, oneLine } from "./format.js";
 import { report } from "./report.js";
 import { isActive, stopRun } from "./runs.js";
 import { state, watch } from "./store.js";
@@ -51,7 +51,7 @@ function heading(run) {
     "div.heading",
     h("h2", `Run ${run.id}`),
     stateBadge(run),
-    h("code.hint.clipped", { title: run.formula }, run.formula),
+    h("code.hint.clipped", { title: run.formula }, oneLine(run.formula)),
     outcome && h("span.hint.actions", duration(outcome.seconds)),
     isActive(run) && h("span.actions", h("button.stop", stop, "Stop")),
   );
