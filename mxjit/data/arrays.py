@@ -155,7 +155,7 @@ def cells_of(values: Any) -> Cells:
 def _frame_columns(frame: pd.DataFrame) -> list[tuple[str, Any]]:
     """A frame's columns, then the named levels of its index."""
     names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns]
-    columns: list[tuple[str, Any]] = [(name, frame.iloc[:, index]) for index, name in enumerate(names)]
+    columns: list[tuple[str, Any]] = [(name, cells) for name, (_, cells) in zip(names, frame.items(), strict=True)]
     levels = [(str(name), index) for index, name in enumerate(frame.index.names) if name is not None]
     return columns + [(name, frame.index.get_level_values(index)) for name, index in levels if name not in names]
 

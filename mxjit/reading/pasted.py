@@ -91,7 +91,7 @@ class PastedReading(Reading):
         return self._plan.quantities
 
     def through_link(self) -> Reading:
-        return PastedReading(self.formula, replace(self._options, through_link=True))
+        return self.of(self.formula, replace(self._options, through_link=True))
 
     def known_shapes(self) -> dict[str, OpenShape]:
         shapes = self._options.all_shapes

@@ -78,10 +78,10 @@ def read(
         labels=frozenset(name for name, header in options.headers.items() if header in texts and header != target),
     )
     if core.is_explicit(formula):
-        explicit = ExplicitReading(formula, options)
+        explicit = ExplicitReading.of(formula, options)
         explicit.warn_of_unused()
         return explicit
-    pasted = PastedReading(formula, options)
+    pasted = PastedReading.of(formula, options)
     announce(pasted.guesses)
     return pasted
 

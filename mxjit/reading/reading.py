@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 from mxjit.ir import notation, ops, reserved
 from mxjit.ir.errors import FormulaError, OptionError, ShapeError, Span, pointing_into
@@ -29,6 +29,7 @@ from mxjit.reading.explanation import explain
 from mxjit.reading.likelihoods import likelihood_of, with_means
 from mxjit.reading.losses import Objective, names_in_loss
 from mxjit.reading.options import OpenShape, Options, checked_sizes, kept_value, open_shape
+from mxjit.reading.recent import remembered
 from mxjit.reading.reporting import announce, reporting
 from mxjit.reading.rules import Guess, ranked, recording
 
@@ -104,6 +105,8 @@ class Reading(ABC):
     is_stated = False
     event: str | None = None
     _is_start_open = False
+    # What it is remembered by, if it is.
+    _key: Hashable | None = None
 
     def __init__(self, formula: str, options: Options) -> None:
         self.formula = formula
@@ -121,6 +124,17 @@ class Reading(ABC):
         self._loss_inputs = tuple(Input(name, self._options.column_of(name)) for name in columns)
         self.guesses = self._allowed(guesses)
         self._announced = set(self.guesses)
+
+    @classmethod
+    def of(cls, formula: str, options: Options) -> Self:
+        """As the constructor, but sharing the work with a recent call. Arrays of constants are too large to keep."""
+        values = options.constants.values()
+        if any(value.ndim for value in values):
+            return cls(formula, options)
+        key, own = (cls, formula, repr(options), *(value.tobytes() for value in values)), object.__new__(cls)
+        known = remembered(key, lambda: cls(formula, options))
+        vars(own).update(vars(known), _key=key, _announced=set(known.guesses))
+        return own
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.formula, self._options)
@@ -177,7 +191,7 @@ class Reading(ABC):
 
     def starting_at(self, time: float) -> Reading:
         """The reading whose states start at this time, unless a condition says otherwise."""
-        return type(self)(self.formula, replace(self._options, origin=float(time)))
+        return self.of(self.formula, replace(self._options, origin=float(time)))
 
     @property
     def all_inputs(self) -> tuple[Input, ...]:
@@ -186,14 +200,14 @@ class Reading(ABC):
 
     def given_cells(self, *, censored: bool = False, implied: str | None = None) -> Reading:
         """The reading for targets of which some are only limits, or whose values show the family behind a link."""
-        return type(self)(self.formula, replace(self._options, censored=censored, implied=implied))
+        return self.of(self.formula, replace(self._options, censored=censored, implied=implied))
 
     def given_levels(self, levels_of: Callable[[str], Sequence[object]]) -> Reading:
         """The reading in which each of R's factors has the labels that `levels_of` gives for its header."""
         options = self._options
         known = options.levels or {}
         levels = {name: own and levels_of(options.column_of(name) or name) for name, own in known.items()}
-        return self if levels == known else type(self)(self.formula, replace(options, levels=levels))
+        return self if levels == known else self.of(self.formula, replace(options, levels=levels))
 
     @property
     def is_censored(self) -> bool:
@@ -255,9 +269,13 @@ class Reading(ABC):
         """The typed graph before anything is asked of its result's size. No guess is kept or refused."""
         widths = checked_sizes("hidden", hidden)
         task = Task(widths, outputs_if_free=max(2, widths[0]), levels=levels or {})  # a softmax of one would not show
-        with reporting(self.formula), recording():
-            inference, _ = self._infer(self._all_shapes(shapes), task, Pipeline())
-        return with_means(self._with_loss_symbols(inference.typed), are_targets=bool(self.targets))
+
+        def sketched() -> Graph:
+            with reporting(self.formula), recording():
+                inference, _ = self._infer(self._all_shapes(shapes), task, Pipeline())
+            return with_means(self._with_loss_symbols(inference.typed), are_targets=bool(self.targets))
+
+        return remembered(self._key and (self._key, repr((shapes, task))), sketched)
 
     def specialize(
         self,
@@ -283,18 +301,23 @@ class Reading(ABC):
         wanted = None if result_shape is None else tuple(result_shape)
         classes, wanted = (1, ()) if self.targets else (classes, wanted)
         task = Task(checked_sizes("hidden", hidden), classes, wanted, head, levels=levels or {}, probe=probe)
-        given, pipeline = self._all_shapes(shapes), pipeline or Pipeline()
+        given = self._all_shapes(shapes)
+        key = None if probe or pipeline else self._key and (self._key, repr((given, task)))
+        program, guesses = remembered(key, lambda: self._specialized(given, task, pipeline or Pipeline()))
+        announce(each for each in guesses if each not in self._announced)
+        self._announced.update(guesses)
+        return program
+
+    def _specialized(self, shapes: Shapes, task: Task, pipeline: Pipeline) -> tuple[Program, Sequence[Guess]]:
         with reporting(self.formula), recording() as recorded:
-            inference, inits = self._infer(given, task, pipeline)
-            if probe:
-                check_calls(inference, probe)
+            inference, inits = self._infer(shapes, task, pipeline)
+            if task.probe:
+                check_calls(inference, task.probe)
             results = {name: node for name, node in inference.typed.outputs.items() if reserved.is_result(name)}
             stated = self._with_loss_symbols(inference.typed.giving(results))
             typed = pipeline.record("shapes", with_means(stated, are_targets=bool(self.targets)))
             likelihood = likelihood_of(stated, typed, is_censored=self.is_censored, event=self.event)
         guesses = self._allowed(recorded)
-        announce(each for each in guesses if each not in self._announced)
-        self._announced.update(guesses)
         named = {**stated.named_inputs(), **dict(zip(self._outputs, results.values(), strict=False))}
         sizes = {name: f"size, {size}" for name, size in inference.named_sizes.items() if name in self._places()}
         solved = {name: node.shape for name, node in named.items()}
@@ -304,12 +327,12 @@ class Reading(ABC):
         objective = self._objective.typed(inference, stated) if self._objective else stated_loss
         # The loss's own parameters are mostly scales.
         starts = {**dict.fromkeys(typed.named_inputs("param"), Init("fill", value=1.0)), **inits}
-        return Program(
+        program = Program(
             self.formula,
             typed,
             starts if self._objective else inits,
             explanation,
-            self.open_head and not head,
+            self.open_head and not task.head,
             explicit,
             objective,
             inference.found.longest,
@@ -317,6 +340,7 @@ class Reading(ABC):
             dict(self.parsed.terms),
             likelihood,
         )
+        return program, guesses
 
     def _with_loss_symbols(self, typed: Graph) -> Graph:
         if self._objective is None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from mxjit.ir.graph import Graph
 from mxjit.passes.rules.cancellation import CANCELLATION
 from mxjit.passes.rules.canonical import SPELLINGS
@@ -20,7 +22,17 @@ STABILITY_ROUNDS = (SIMPLIFY + LOGARITHMS + EXPONENTIALS, SIMPLIFY + CANCELLATIO
 
 def canonicalize(graph: Graph, fired: list[str] | None = None) -> Graph:
     """The graph with each sigmoid, tanh and softmax as that op, however it was spelt."""
-    return CANONICAL_FORM(graph, [] if fired is None else fired)
+    canonical, names = _canonical(graph)
+    if fired is not None:
+        fired += names
+    return canonical
+
+
+@lru_cache(maxsize=8)
+def _canonical(graph: Graph) -> tuple[Graph, list[str]]:
+    """Every question about a formula's form starts here."""
+    fired: list[str] = []
+    return CANONICAL_FORM(graph, fired), fired
 
 
 def stabilize(graph: Graph, fired: list[str]) -> Graph:

@@ -263,12 +263,13 @@ class _Drawer:
             values = values[:, self.rng.choice(values.shape[1], SAMPLED_VALUES)]
         size = np.abs(self._on_some_row(values))
         if values.shape[-1] > 1:
-            ordered = np.broadcast_to(np.sort(np.abs(values)), (self.count, values.shape[-1]))
-            ranks = (values.shape[-1] ** self.rng.random((self.count, 1))).astype(int)
+            ranks = (values.shape[-1] ** self.rng.random(self.count)).astype(int)
             distance = np.abs(self._on_some_row(values) - self._on_some_row(values))
-            size = self._either(distance, self._either(np.take_along_axis(ordered, ranks, -1), size, 0.6), 0.35)
+            size = self._either(distance, self._either(_of_each_start(np.sort(np.abs(values)), ranks), size, 0.6), 0.35)
+        if (is_usable := np.isfinite(size) & (size > 0)).all():
+            return size
         finite = np.where(np.isfinite(values), np.abs(values), 0).max(-1, keepdims=True)
-        return np.where(np.isfinite(size) & (size > 0), size, np.where(finite > 0, finite, 1))
+        return np.where(is_usable, size, np.where(finite > 0, finite, 1))
 
     def _any_size(self) -> Array:
         """A size for a part about which nothing is known: one, or that of the target or of an input."""
@@ -279,13 +280,15 @@ class _Drawer:
 
     def _on_some_row(self, values: Any, chances: Array | None = None) -> Array:
         values = np.atleast_2d(values)
-        rows = self.rng.choice(
-            values.shape[-1], (self.count, 1), p=None if chances is None else chances / chances.sum()
+        rows = (
+            self.rng.integers(values.shape[-1], size=self.count)
+            if chances is None
+            else self.rng.choice(len(chances), self.count, p=chances / chances.sum())
         )
-        return np.asarray(np.take_along_axis(np.broadcast_to(values, (self.count, values.shape[-1])), rows, -1))
+        return _of_each_start(values, rows)
 
     def _about(self, middle: float, factor: float) -> Array:
-        return np.asarray(middle * factor ** self.rng.uniform(-1, 1, (self.count, 1)))
+        return np.asarray(middle * np.exp(math.log(factor) * self.rng.uniform(-1, 1, (self.count, 1))))
 
     def _either(self, first: Any, second: Any, chance: float) -> Array:
         return np.asarray(np.where(self.rng.random((self.count, 1)) < chance, first, second))
@@ -319,6 +322,11 @@ class _Drawer:
         if node.op in (ops.mul, ops.div):
             return any(self._can_scale(factor, depth + 1) for factor, _ in factors(node))
         return node.op in (ops.pow_, ops.sqrt, *_SIZE_KEEPING) and self._can_scale(node.args[0], depth + 1)
+
+
+def _of_each_start(values: Array, rows: Array) -> Array:
+    """A column with one row's value for each start, from values that are their own or are the same for all."""
+    return np.asarray(values[np.arange(len(values)), rows][:, None])
 
 
 def _root(value: Any, power: float) -> Any:
