@@ -1,4 +1,4 @@
-/* Least squares by the method of fitting/exact/{landscape,descent}.py, for a formula that comes as a tape.
+/* Least squares by the method of fitting/exact/{landscape,marquardt}.py, for a formula that comes as a tape.
    Each lane follows one row. Rows go through the tape in blocks, and are then folded into a triangular factor, so no
    Jacobian is ever stored. A job's result depends on no other job, and so not on the number of threads. */
 

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from mxjit.fitting.exact import marquardt
 from mxjit.fitting.exact.blocks.arranged import Blocks
 from mxjit.fitting.exact.blocks.factor import Factor
-from mxjit.fitting.exact.descent import DAMPING_RANGE, FIRST_DAMPING
 from mxjit.fitting.exact.linalg import lengths
+from mxjit.fitting.exact.marquardt import Damping, Quadratics, damped_step, scaled_steps
 from mxjit.ir.types import Array
 
 MAX_OWN_STEPS = 60
@@ -18,6 +19,7 @@ MAX_OWN_STEPS = 60
 STEPS_BETWEEN = 6
 MAX_SHARED_STEPS = 100
 MAX_FINAL_STEPS = 8
+FIRST_DAMPING = 1e-2
 LEAST_DAMPING = 1e-13
 
 
@@ -25,12 +27,11 @@ def completed(blocks: Blocks, theta: Array) -> tuple[Array, Array]:
     """With each group's linear entries set by one step, which is exact under squared error; and the groups' costs."""
     if blocks.searched.all():
         return theta, blocks.costs(blocks.predict(theta))
-    costs, effects, gradient, curvature = _local_models(blocks, theta)
-    units = np.where((effects > 0) & ~blocks.searched, 1.0, 0.0)
-    step = _step(blocks, theta, gradient, curvature, units, np.full(len(blocks), LEAST_DAMPING))
-    return better_of(
-        blocks, theta, costs, blocks.with_own(theta, theta[blocks.own] - np.where(units, step / effects, 0))
-    )
+    here = _quadratics(blocks, theta)
+    is_solved = (here.effects > 0) & ~blocks.searched & ~blocks.box.only(blocks.own).stops(here.theta, -here.gradient)
+    step = damped_step(here, 1.0 * is_solved, np.full(len(blocks), LEAST_DAMPING))
+    own = here.theta - np.where(is_solved, step / here.effects, 0)
+    return better_of(blocks, theta, here.cost, blocks.with_own(theta, own))
 
 
 def better_of(blocks: Blocks, theta: Array, costs: Array, other: Array) -> tuple[Array, Array]:
@@ -44,28 +45,15 @@ def settled(
     blocks: Blocks, theta: Array, steps: int = MAX_OWN_STEPS, tolerance: float = 1e-8, damped: float = FIRST_DAMPING
 ) -> tuple[Array, Array]:
     """With each group's own entries at the bottom of their optimum; and the groups' costs."""
-    theta, models = theta.copy(), _local_models(blocks, theta)
-    costs, effects, gradient, curvature = models
-    damping, scale = np.full(len(blocks), damped), np.zeros_like(effects)
-    active = np.flatnonzero(np.isfinite(costs))
-    for _ in range(steps):
-        if not len(active):
-            break
+
+    def measure(active: Array, own: Array) -> Quadratics:
         part = blocks.only(active)
-        scale[active] = np.maximum(0.5 * scale[active], effects[active])
-        units = np.where(effects[active] > 0, effects[active] / scale[active], 0)
-        step = _step(part, theta, gradient[active], curvature[active], units, damping[active])
-        trial = part.with_own(theta, theta[part.own] - np.where(units > 0, step / scale[active], 0))
-        found = _local_models(part, trial)
-        gain = costs[active] - found[0]
-        better = gain > 0
-        theta[part.own[better]] = trial[part.own[better]]
-        for old, new in zip(models, found, strict=True):
-            old[active[better]] = new[better]
-        resting = (np.abs(gain) <= tolerance * np.abs(costs[active])) & ((damping[active] < 1e-6) | ~better)
-        damping[active] = np.maximum(damping[active] * np.where(better, 0.1, 10), LEAST_DAMPING)
-        active = active[~resting & (damping[active] < DAMPING_RANGE[1])]
-    return theta, costs
+        return _quadratics(part, part.with_own(theta, own))
+
+    propose = scaled_steps(blocks.box.only(blocks.own), len(blocks), np.arange(blocks.own.shape[1]))
+    schedule = Damping(damped, falls=0.1, rises=10, least=LEAST_DAMPING, slight=1e-6)
+    own, costs = marquardt.descended(_quadratics(blocks, theta), measure, propose, steps, tolerance, schedule)
+    return blocks.with_own(theta, own), costs
 
 
 def descended(blocks: Blocks, theta: Array, tolerance: float = 1e-8) -> tuple[Array, Array]:
@@ -114,21 +102,13 @@ def _pull(factor: Factor) -> float:
     return float(np.hypot(lengths(factor.own_pulls), lengths(factor.shared_pull)))
 
 
-def _local_models(blocks: Blocks, theta: Array) -> list[Array]:
-    """Each group's cost, the lengths of its own columns of the Jacobian, and for columns scaled to length one, half
-    the gradient and half the Gauss-Newton Hessian."""
+def _quadratics(blocks: Blocks, theta: Array) -> Quadratics:
+    """Of each group's cost, in its own entries."""
     predicted, residuals, slopes = blocks.linearise(theta, np.flatnonzero(blocks.is_own))
     effects = np.sqrt(blocks.totals(slopes**2))
     slopes /= np.where(effects > 0, effects, 1).T.take(blocks.observed, 1)
     gradient = blocks.totals(slopes * residuals)
     curvature = np.stack([blocks.totals(slopes * column) for column in slopes], axis=1)
     usable = np.isfinite(gradient + effects + theta[blocks.own]).all(1)
-    return [np.where(usable, blocks.costs(predicted), np.inf), *map(np.nan_to_num, (effects, gradient, curvature))]
-
-
-def _step(blocks: Blocks, theta: Array, gradient: Array, curvature: Array, units: Array, damping: Array) -> Array:
-    """The scaled step to subtract. It is zero for an entry that is pushed against its bound."""
-    own = theta[blocks.own]
-    units = np.where(blocks.box.only(blocks.own).stops(own, -gradient), 0, units)
-    system = curvature * units[:, None] * units[..., None] + damping[:, None, None] * np.eye(own.shape[1])
-    return np.linalg.solve(system, (gradient * units)[..., None])[..., 0]
+    costs = np.where(usable, blocks.costs(predicted), np.inf)
+    return Quadratics(theta[blocks.own], costs, *map(np.nan_to_num, (effects, gradient, curvature)))
