@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -73,7 +73,7 @@ class Fit(Refittable):
 
     @staticmethod
     def of(model: FittedModel) -> Fit:
-        own = {each.name: getattr(model, each.name) for each in fields(model)}
+        own = {name: getattr(model, name) for name in model.__dataclass_fields__}
         own["groups"] = {label: Fit.of(each) for label, each in model.groups.items()}
         own["params"] = BySymbol(model.params)
         return Fit(**own)

@@ -58,11 +58,11 @@ def _ranges(prepared: Prepared, rows: Array) -> dict[str, list[float]]:
 def _checksum(task: Task, rows: Array) -> list[float]:
     """Sums over the targets, weights and censoring that the rows' order does not change. Nothing cancels in them."""
     observed, weights = task.observed, task.observed.weights(rows)
-    sizes = np.abs(_on(observed.target, rows)).reshape(len(rows), -1)
+    sizes = np.fmax(np.abs(_on(observed.target, rows)), 0).reshape(len(rows), -1)  # a blank cell has none
     marks = 1.0 if weights is None else weights[:, None]
     if observed.censored is not None:
         marks = marks * (1 + _on(observed.censored, rows).reshape(sizes.shape) / np.pi)
-    return [float(np.nansum(each * marks)) for each in (sizes, np.sqrt(sizes), np.ones((len(rows), 1)))]
+    return [float((each * marks).sum()) for each in (sizes, np.sqrt(sizes), np.ones((len(rows), 1)))]
 
 
 def _on(values: Array, rows: Array) -> Array:

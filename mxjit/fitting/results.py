@@ -24,7 +24,7 @@ from mxjit.model.evaluation import evaluation_graph
 from mxjit.model.fitted import PARTS, FittedModel
 from mxjit.model.observed import Observed
 from mxjit.model.recipe import AN_ARRAY, AdamRecipe, Recipe
-from mxjit.model.scores import Outcomes, Score
+from mxjit.model.scores import Outcomes, Score, Scores
 from mxjit.portable.cells import counted
 
 # With room for the products and sums that a parameter goes into.
@@ -63,21 +63,22 @@ def _doubts_on_labels(prepared: Prepared, split: RowSplit) -> Iterator[str]:
 def assembled(prepared: Prepared, split: RowSplit, trained: Trained, recipe: Recipe | None = None) -> FittedModel:
     """`recipe` saves working out one that is known."""
     task, samples = prepared.task, prepared.task.samples
-    positions = min(prepared.programs.plain.longest.values(), default=None)
+    positions, preparation = min(prepared.programs.plain.longest.values(), default=None), prepared.preparation
+    if positions and not samples.request.stepwise:
+        preparation = replace(preparation, most_steps=positions)
+    outcomes = {part: trained.outcomes[part] for part in PARTS if part in trained.outcomes}
     return Refittable(
         program=prepared.programs.served,
         params=trained.params,
         constants=task.reading.constants,
-        preparation=replace(prepared.preparation, most_steps=None if samples.request.stepwise else positions),
+        preparation=preparation,
         standardised=prepared.standardised,
         transform=task.reading.transform,
         loss=trained.loss,
         solver=task.solver,
         backend=trained.backend,
         dtype=task.options.precision if task.solver == "adam" and _fit_float32(trained.params) else "f64",
-        scores={
-            part: trained.outcomes[part].score(samples.target.columns) for part in PARTS if part in trained.outcomes
-        },
+        scores=Scores(outcomes, samples.target.columns),
         history=trained.history,
         record=record_of(prepared, split, trained),
         solution=trained.solution,
@@ -129,8 +130,9 @@ def read_test(prepared: Prepared) -> Observed | None:
 
 
 def tested(fitted: FittedModel, task: Task, split: RowSplit, test: Observed | None) -> FittedModel:
+    """With all its scores worked out, so that it need not keep its predictions."""
     if test is None:
-        return fitted
+        return replace(fitted, scores=dict(fitted.scores))
     on_test = score(fitted, test, test.samples.rows, task, split.training)
     name, dropped = test.samples.table.name, test.samples.dropped
     notes = [f"The test leaves out {counted(count, 'row')} of {name}, with {why}." for why, count in dropped.items()]

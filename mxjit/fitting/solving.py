@@ -102,7 +102,7 @@ def _trained(
             stopped = True
     return Trained(
         solution.params,
-        replace(task.loss, delta=solution.metrics.get("huber_delta", task.loss.delta)),
+        replace(task.loss, delta=solution.metrics["huber_delta"]) if "huber_delta" in solution.metrics else task.loss,
         "eager",
         outcomes,
         account=[

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -102,7 +103,7 @@ class Task:
         named = {id(each): replace(each, objective=None) for each in (found.plain, found.trained, found.served)}
         return Programs(named[id(found.plain)], named[id(found.trained)], named[id(found.served)])
 
-    @property
+    @cached_property
     def account(self) -> list[str]:
         """Phrases for the summary, on what was minimised."""
         likelihood, censored, rows = self.draft.likelihood, self.observed.censored, self.samples.rows

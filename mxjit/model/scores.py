@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 import numpy as np
 
@@ -60,6 +61,25 @@ class Outcomes:
         return Score(len(self.target), model, baseline)
 
 
+class Scores(Mapping[str, Score]):
+    """The scores of some outcomes, each worked out when it is asked for. Most of thousands of groups never are."""
+
+    def __init__(self, outcomes: Mapping[str, Outcomes], targets: Sequence[str]) -> None:
+        self._outcomes, self._targets = outcomes, targets
+
+    def __getitem__(self, part: str) -> Score:
+        return self._outcomes[part].score(self._targets)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._outcomes)
+
+    def __len__(self) -> int:
+        return len(self._outcomes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
 def metric_of(target: str, metric: str) -> str:
     return f"{metric}[{target}]"
 
@@ -78,7 +98,7 @@ def trivial_prediction(target: Array, weights: Array | None, classes: int) -> Ar
     if not classes and np.isnan(target).any():
         return np.asarray(np.ma.filled(np.ma.average(np.ma.masked_invalid(target), axis=0, weights=weights), np.nan))
     if not classes:
-        return np.asarray(np.average(target, axis=0, weights=weights))
+        return np.asarray(target.sum(0) / len(target) if weights is None else np.average(target, 0, weights))
     counts = np.array([np.bincount(each, weights, classes) for each in target.reshape(len(target), -1).T])
     return np.asarray(counts / counts[0].sum()).reshape(*target.shape[1:], classes)
 
@@ -88,12 +108,12 @@ def _of_numbers(target: Array, predicted: Array, weights: Array, rss_weights: Ar
     target = target.reshape(len(target), -1)
     errors, total = target - predicted.reshape(target.shape), weights.sum()
     squares = weights @ errors**2
-    spread = weights @ (target - weights @ target / total) ** 2
+    spread, width = weights @ (target - weights @ target / total) ** 2, target.shape[1]
     return {
-        "r2": float(np.mean(1 - squares / spread)) if spread.all() else math.nan,
-        "rmse": float(np.sqrt(squares.mean() / total)),
-        "mae": float((weights @ np.abs(errors)).mean() / total),
-        "rss": float((rss_weights @ errors**2).sum()),
+        "r2": 1 - float((squares / spread).sum()) / width if spread.all() else math.nan,
+        "rmse": float((squares.sum() / width / total) ** 0.5),
+        "mae": float((weights @ np.abs(errors)).sum() / width / total),
+        "rss": float((squares if rss_weights is weights else rss_weights @ errors**2).sum()),
     }
 
 

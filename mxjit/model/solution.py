@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -107,9 +107,9 @@ class Solution:
         return {name: self.around(value, self.stderr[name], level) for name, value in self.params.items()}
 
 
-def criteria(log_likelihood: float, rank: int, count: float) -> dict[str, float]:
-    """Of a fit to `count` observations, as metrics. The noise level of least squares is not counted in the rank."""
-    penalties = {"aic": 2 * rank, "bic": math.log(count) * rank}
+def criteria(log_likelihood: Any, rank: int, count: Any) -> dict[str, Any]:
+    """Of a fit to `count` observations, or of an array of fits. The noise level of least squares is not in the rank."""
+    penalties = {"aic": 2 * rank, "bic": np.log(count) * rank if np.ndim(count) else math.log(count) * rank}
     return {"log_likelihood": log_likelihood} | {name: each - 2 * log_likelihood for name, each in penalties.items()}
 
 

@@ -1,10 +1,10 @@
-"""From the point at which a solver stopped to a `Solution`: statistics, and plain words on what is doubtful."""
+"""From the point at which a solver stopped to a `Solution`, with plain words on what is doubtful."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -14,8 +14,9 @@ from mxjit.fitting.exact.linalg import lengths, root_lengths, triangle
 from mxjit.fitting.exact.misfit import Misfit
 from mxjit.fitting.exact.model import Model
 from mxjit.fitting.exact.problem import Problem, entry_names
+from mxjit.fitting.exact.statistics import metrics_of
 from mxjit.ir.types import Array
-from mxjit.model.solution import STOPPED, Solution, Solver, criteria, unflattened
+from mxjit.model.solution import STOPPED, Solution, Solver, unflattened
 
 MAX_NAMES_LISTED = 6
 MAX_REPEATS_LISTED = 2
@@ -50,10 +51,9 @@ class Ending:
 
 
 def conclude(problem: Problem, model: Model, box: Box, solver: Solver, ending: Ending) -> Solution:
-    names, misfit = entry_names(problem), ending.misfit
-    rank = ending.root.shape[1]
+    names, misfit, rank = entry_names(problem), ending.misfit, ending.root.shape[1]
     dof = (len(problem) if misfit.family.takes_classes else misfit.count) - rank
-    metrics = _metrics(problem, misfit, ending.predicted, rank, dof)
+    metrics = metrics_of(problem, misfit, ending.predicted, rank, dof)
     metrics |= dict(zip(("starts_agreed", "starts"), map(float, ending.starts or ()), strict=False))
     known_noise = misfit.family.is_likelihood or (misfit.is_squared and problem.sigma is not None)
     root, noise, targets = ending.root, math.nan, 1
@@ -65,36 +65,53 @@ def conclude(problem: Problem, model: Model, box: Box, solver: Solver, ending: E
             deviation = metrics.get("residual_sd", math.nan)
             root, noise = root * deviation, deviation / math.sqrt(misfit.weights.mean())
 
-    held: list[int] = np.flatnonzero(box.touches(ending.theta) & ~box.held).tolist()
     tangled = set(ending.repeats)
     if solver == "lm":  # a regression without its collinear columns is still a model, whose errors mean something
         tangled.update(*ending.repeats.values())
-    remarks = {**dict.fromkeys(tangled, "not determined"), **ending.remarks, **dict.fromkeys(held, "on a bound")}
+    remarks = {**dict.fromkeys(tangled, "not determined"), **ending.remarks}
+    notes = [*ending.notes, *repeat_notes(ending.repeats, names, solver)]
+    solution = solution_at(problem, solver, box, ending.theta, root, remarks, notes, metrics, ending.converged)
+    if dof <= 0 and not known_noise:
+        note = f"The formula can meet all {len(problem)} rows exactly, so none is left to measure the errors."
+        unknown = {name: np.full_like(errors, np.nan) for name, errors in solution.stderr.items()}
+        solution = replace(solution, stderr=unknown, notes=(*solution.notes, note))
+    return replace(solution, dof=math.inf if known_noise else dof / targets, noise=noise)
+
+
+def solution_at(
+    problem: Problem,
+    solver: Solver,
+    box: Box,
+    theta: Array,
+    root: Array,
+    remarks: Mapping[int, str],
+    notes: Sequence[str],
+    metrics: Mapping[str, float],
+    converged: bool,
+) -> Solution:
+    """For noise of a known level. An entry that has a remark, or that a bound holds, gets no standard error."""
+    names, shapes = entry_names(problem), problem.program.shapes("param")
+    stopped: list[int] = np.flatnonzero(box.touches(theta) & ~box.held).tolist()
+    remarks = {**remarks, **dict.fromkeys(stopped, "on a bound")}
     remarks |= dict.fromkeys(np.flatnonzero(box.held).tolist(), "reference")
     stderr = root_lengths(root)
     stderr[list(remarks)] = np.nan
-
-    notes = [*ending.notes, *repeat_notes(ending.repeats, names, solver)]
-    if held:
-        metrics["on_bounds"] = float(len(held))
-        places = listed([f"{names[index]} = {ending.theta[index]:g}" for index in held])
-        notes.append(f"The fit ends on a bound: {places}. The other standard errors take that as fixed.")
-    if dof <= 0 and not known_noise:
-        stderr[:] = np.nan
-        notes.append(f"The formula can meet all {len(problem)} rows exactly, so none is left to measure the errors.")
+    if stopped:
+        places = listed([f"{names[entry]} = {theta[entry]:g}" for entry in stopped])
+        notes = [*notes, f"The fit ends on a bound: {places}. The other standard errors take that as fixed."]
     return Solution(
         solver=solver,
-        loss=misfit.family.name,
-        params=unflattened(ending.theta + 0.0, model.shapes),
-        stderr=unflattened(stderr, model.shapes),
+        loss=problem.loss.family.name,
+        params=unflattened(theta + 0.0, shapes),
+        stderr=unflattened(stderr, shapes),
         entries=tuple(names),
         root=root,
-        dof=math.inf if known_noise else dof / targets,
-        noise=noise,
-        metrics=metrics,
-        converged=ending.converged,
+        dof=math.inf,
+        noise=math.nan,
+        metrics={**metrics, "on_bounds": float(len(stopped))} if stopped else metrics,
+        converged=converged,
         notes=tuple(notes),
-        remarks={names[index]: remark for index, remark in sorted(remarks.items())},
+        remarks={names[entry]: remark for entry, remark in sorted(remarks.items())},
     )
 
 
@@ -153,46 +170,6 @@ def repeat_notes(repeats: Mapping[int, Sequence[int]], names: Sequence[str], sol
     else:
         dropped = names[next(iter(tangles))] if len(tangles) == 1 else "the first of each"
         yield f"{told}. Their columns are collinear, so {dropped} is set to 0 and the others take up its effect."
-
-
-def _metrics(problem: Problem, misfit: Misfit, predicted: Array, rank: int, dof: int) -> dict[str, float]:
-    """The statistics that apply and are finite. Likelihoods and criteria follow statsmodels' conventions."""
-    family, cost = misfit.family, misfit.cost(predicted)[()]
-    rows = len(problem) if family.takes_classes else misfit.count
-    found = {"loss": cost / misfit.weights[: rows if family.takes_classes else None].sum(), "dof": dof}
-    if not family.predicts_probabilities:
-        found |= _residual_metrics(problem, misfit, predicted, dof)
-    if family.is_likelihood:
-        found |= {"deviance": 2 * cost, "log_likelihood": misfit.log_likelihood(float(cost))}
-    elif family.is_least_squares:
-        spread = cost if problem.sigma is not None else rows * (1 + np.log(cost / rows))
-        roots = misfit.root_weights[misfit.weights > 0]
-        found["log_likelihood"] = np.log(roots).sum() - (rows * math.log(math.tau) + spread) / 2
-    elif family.has_threshold:
-        found["huber_delta"] = misfit.loss.delta
-    if "log_likelihood" in found:
-        found |= criteria(found["log_likelihood"], rank, rows)
-    return {name: float(value) for name, value in found.items() if np.isfinite(value)}
-
-
-def _residual_metrics(problem: Problem, misfit: Misfit, predicted: Array, dof: int) -> dict[str, float]:
-    """With several targets, R² is the mean of each one's."""
-    target, weights, squares = (
-        each.reshape(-1, len(problem))
-        for each in (misfit.target, misfit.root_weights**2, (predicted - misfit.target) ** 2)
-    )
-    deviations = target - ((target * weights).sum(1) / weights.sum(1))[:, None]
-    unexplained, scatter = ((each * weights).sum(1) for each in (squares, deviations**2))
-    found = {"rss": float(squares.ravel() @ misfit.weights)}
-    if np.ptp(target, axis=1)[is_measured := weights.any(1)].all():
-        found["r2"] = np.mean((1 - unexplained / scatter)[is_measured])
-    if problem.sigma is not None:
-        found["chi2"] = unexplained.sum()
-    if dof > 0:
-        found["residual_sd"] = np.sqrt(found["rss"] / dof)
-        found["adjusted_r2"] = 1 - (1 - found.get("r2", np.nan)) * (misfit.count - len(target)) / dof
-        found["reduced_chi2"] = found.get("chi2", np.nan) / dof
-    return found
 
 
 def barely_determined(theta: Array, root: Array, names: list[str]) -> Iterator[str]:

@@ -28,11 +28,12 @@ from mxjit.fitting.exact.profiles import MOST_STEPS, Paths, notes_on
 from mxjit.fitting.exact.search import HEATS, PROBE_ROWS, SAME_COST
 from mxjit.fitting.exact.solve import solve
 from mxjit.fitting.exact.starts import draw_starts
+from mxjit.fitting.exact.statistics import from_squares, normal_log_likelihood
 from mxjit.fitting.exact.tidy import sign_flips
 from mxjit.fitting.exact.twins import distances, most_typical
 from mxjit.ir.errors import Error
 from mxjit.ir.types import Array
-from mxjit.model.solution import STOPPED, Solution, interval_reach
+from mxjit.model.solution import STOPPED, Solution, criteria, interval_reach
 from mxjit.portable.indices import blocks, spread
 
 FEWEST_GROUPS = 16
@@ -249,21 +250,9 @@ def _metrics(among: _Groups, groups: Array, predicted: Array, costs: Array) -> d
     misfit, rank, rows = among.whole.misfit, among.whole.model.size, among.sizes[groups]
     summed = (misfit.weights, (predicted - misfit.target) ** 2 * misfit.weights, np.log(misfit.root_weights))
     weights, rss, logs = (among.totals(each)[groups] for each in summed)
-    dof, unexplained = rows - rank, costs / among.scatter[groups]
-    chi2, deviance = (
-        (costs * np.nan, rows * (1 + np.log(costs / rows))) if among.problem.sigma is None else (costs,) * 2
-    )
-    log_likelihood = logs - (rows * math.log(math.tau) + deviance) / 2
     return {
         "loss": costs / weights,
-        "dof": dof,
-        "rss": rss,
-        "r2": 1 - unexplained,
-        "chi2": chi2,
-        "residual_sd": np.sqrt(rss / dof),
-        "adjusted_r2": 1 - unexplained * (rows - 1) / dof,
-        "reduced_chi2": chi2 / dof,
-        "log_likelihood": log_likelihood,
-        "aic": 2 * rank - 2 * log_likelihood,
-        "bic": rank * np.log(rows) - 2 * log_likelihood,
+        "dof": rows - rank,
+        **from_squares(among.problem, rss, costs, 1 - costs / among.scatter[groups], rows - rank, rows - 1),
+        **criteria(normal_log_likelihood(among.problem, costs, logs, rows), rank, rows),
     }

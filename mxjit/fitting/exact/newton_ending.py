@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -12,7 +11,7 @@ import numpy as np
 from mxjit.fitting.exact.appraisal import CONVERGED
 from mxjit.fitting.exact.bounds import Box
 from mxjit.fitting.exact.choice import has_kinks
-from mxjit.fitting.exact.ending import Reached, barely_determined, listed, repeat_notes
+from mxjit.fitting.exact.ending import Reached, barely_determined, listed, repeat_notes, solution_at
 from mxjit.fitting.exact.linalg import independent, lengths, triangle
 from mxjit.fitting.exact.newton import DAMPING_RANGE, NOTHING_LEFT, Point, examined, minimum, unit_of
 from mxjit.fitting.exact.problem import Problem, entry_names
@@ -20,7 +19,7 @@ from mxjit.fitting.exact.rough import SEARCHED_ROWS, rough_start
 from mxjit.fitting.exact.surface import Surface
 from mxjit.ir.errors import TrainingError
 from mxjit.ir.types import Array
-from mxjit.model.solution import Solution, criteria, unflattened
+from mxjit.model.solution import Solution, criteria
 from mxjit.portable.indices import spread
 
 # The loss has no minimum if it rises by less than this, three standard errors along Newton's last step.
@@ -85,8 +84,6 @@ def _solution(problem: Problem, surface: Surface, box: Box, point: Point) -> Sol
 
     tangled = {*repeats, *(other for entry in repeats if entry not in point.basis.repeats for other in repeats[entry])}
     remarks = dict.fromkeys(tangled, "not determined") | dict.fromkeys(runaways, "diverges")
-    remarks |= dict.fromkeys(np.flatnonzero(held).tolist(), "on a bound")
-    remarks |= dict.fromkeys(np.flatnonzero(box.held).tolist(), "reference")
     notes = list(repeat_notes(repeats, names, "lm"))
     if runaways:
         notes.append(f"No best fit exists: {listed([names[entry] for entry in runaways])} could grow without end.")
@@ -98,28 +95,12 @@ def _solution(problem: Problem, surface: Surface, box: Box, point: Point) -> Sol
         )
     elif not repeats:
         notes += barely_determined(point.theta, root, names)
-    if places := [f"{names[entry]} = {point.theta[entry]:g}" for entry in np.flatnonzero(held & ~box.held)]:
-        notes.append(f"The fit ends on a bound: {listed(places)}. The other standard errors take that as fixed.")
-    stderr = lengths(root)
-    stderr[list(remarks)] = np.nan
     metrics = {"loss": point.cost / float(surface.weights.sum()), "dof": float(count - rank)}
     if is_likelihood:
         metrics |= criteria(-point.cost, rank, int(count))
-    metrics |= {"on_bounds": float(len(places))} if places else {}
-    return Solution(
-        solver="newton",
-        loss=problem.loss.family.name,
-        params=unflattened(point.theta + 0.0, surface.model.shapes),
-        stderr=unflattened(stderr, surface.model.shapes),
-        entries=tuple(names),
-        root=root,
-        dof=math.inf if is_likelihood else float(count - rank),
-        noise=math.nan,
-        metrics=metrics,
-        converged=bool(is_settled and is_minimum and not runaways),
-        notes=tuple(notes),
-        remarks={names[entry]: remark for entry, remark in sorted(remarks.items())},
-    )
+    converged = bool(is_settled and is_minimum and not runaways)
+    solution = solution_at(problem, "newton", box, point.theta, root, remarks, notes, metrics, converged)
+    return solution if is_likelihood else replace(solution, dof=float(count - rank))
 
 
 def _is_at_rounding(point: Point) -> bool:

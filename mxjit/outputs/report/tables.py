@@ -119,9 +119,11 @@ def group_table(groups: Mapping[Label, FittedModel], by: str) -> pd.DataFrame:
     for fit in groups.values():
         row: dict[str, object] = {}
         solution = fit.uncertainty("table")
-        for name, (value, error, low, high) in _estimates(fit).items():
-            row |= {name: value, f"{name}_stderr": error}
-            row |= {} if solution.method == "wald" else {f"{name}_low": low, f"{name}_high": high}
+        ends = [] if solution.ends is None else list(solution.ends)
+        numbers = np.transpose([solution.values, flattened(solution.stderr), *ends]).tolist()
+        suffixes = ("", "_stderr", "_low", "_high")[: 2 + len(ends)]
+        for name, own in (*zip(solution.entries, numbers, strict=True), *fit.record.derived.items()):
+            row |= {name + suffix: number for suffix, number in zip(suffixes, own, strict=False)}
         facts = {**solution.metrics, "converged": solution.converged}
         rows.append(row | {f"fit_{name}" if name in row else name: value for name, value in facts.items()})
     return pd.DataFrame(rows, pd.Index(list(groups), name=by))
