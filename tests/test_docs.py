@@ -38,7 +38,15 @@ def test_examples_run(page, folder, command):
         assert ended.status == 0, f"mxjit {shlex.join(arguments)}\n{ended.err}"
 
 
+def anchors(page):
+    """The headings, as GitHub spells them in links."""
+    prose = re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.DOTALL | re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", prose)}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([\w./-]+\.\w+)[)#]", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in re.findall(r"\]\((?=[\w./-]+\.\w+[)#]|#)([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"

@@ -9,6 +9,7 @@ emit         -> the kernel's source
 launch       source -> something to call, on a GPU or in Triton's interpreter
 runtime      NumPy arrays in and out
 
+A recurrence is an inner loop with its whole history in registers, and a convolution is a product of shifted copies.
 Neither torch nor triton is imported before a loop is built.
 """
 

@@ -24,7 +24,17 @@ from mxjit.passes.tables import written_in_place
 WARP = 32
 WARPS = (1, 2, 4, 8)
 # A thread has 255 registers, but needs most of them for addresses, masks, copies in a second layout and the operands
-# of products. These two are set from ptxas's counts of registers and spills for an H100.
+# of products. These two are set from ptxas's counts of registers and spills for an H100 (Triton 3.7.1, float32):
+#
+#   hidden  features  batch   live words  warps  registers  bytes spilt
+#     none        13     32        1,246      1         87            0
+#       16        13     32        3,074      4        168            0
+#       64        13     32       10,322      8        175            0
+#      128        13     32       19,986      8        255            0
+#       64        45     32       27,187      8        255           48
+#       64        13    128       30,674      8        255          696
+#      256        13     32       39,314      8        255          192
+#      128        45     32       52,211      8         32        5,152
 WORDS_PER_THREAD = 48
 MOST_WORDS = 40_000
 # Tiles are unrolled, so this bounds the length of the code and the time to compile it.

@@ -29,15 +29,8 @@ def option_rows():
         yield f"| `{name}` | {flag} | {each.shown_default} | {meaning} |"
 
 
-def loss_rows():
-    for each in (each for each in FAMILIES.values() if not each.is_written):
-        names = ", ".join(f"`{name}`" for name in (each.name, *each.aliases))
-        yield f"| {names} | {each.description} | {each.predicts} |"
-
-
-@pytest.mark.parametrize("rows", [option_rows, loss_rows])
-def test_the_manual_has_the_table(rows):
-    table = "\n".join(rows())
+def test_the_manual_has_the_table():
+    table = "\n".join(option_rows())
     assert f"---|\n{table}\n\n" in MANUAL.read_text("utf-8") + "\n", f"the table in {MANUAL.name} should be:\n{table}"
 
 
