@@ -12,7 +12,6 @@ import mxjit
 from mxjit.cli.flags import with_flags
 from mxjit.fitting import kinds
 from mxjit.fitting.options import FLAGS, OPTIONS, FitOptions, Option
-from mxjit.model.family import FAMILIES
 from mxjit.sklearn import FormulaRegressor
 from mxjit.web.orders import PAGE_FLAGS
 from tests.released.cases import flags
