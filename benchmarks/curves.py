@@ -4,11 +4,16 @@
 
 FOLDER holds a CSV file for each problem, and `problems.json` with each one's `name`, `file`, `kind`, `formula`,
 `start1`, `start2`, `certified` values and `rss`. Every side runs with its default settings, and with no start the
-peers begin at ones, as they do by default. mxjit's time includes reading the formula; the peers get a NumPy function.
+peers begin at ones, as they do by default. The peers get a NumPy function. mxjit's time includes reading and compiling
+the formula, except under `again`, where it has just fitted the same formula, as in a loop over tables.
 """
 
+import itertools
 import json
+import os
+import subprocess
 import sys
+import tempfile
 import time
 import warnings
 from pathlib import Path
@@ -24,6 +29,8 @@ import mxjit
 STARTS = ["start1", "start2", "none"]
 # The certified values have eleven digits.
 MOST_DIGITS = 11
+# Spaces after a formula make it one that mxjit has not seen.
+PADDINGS = (" " * count for count in itertools.count())
 
 
 def chwirut(x, *b):
@@ -99,11 +106,14 @@ def with_lmfit(problem, frame, start):
     return list(found.params.valuesdict().values())
 
 
-SIDES = {"mxjit": with_mxjit, "curve_fit": with_curve_fit, "lmfit": with_lmfit}
+SIDES = {"mxjit": with_mxjit, "mxjit, again": with_mxjit, "curve_fit": with_curve_fit, "lmfit": with_lmfit}
 
 
 def measure(side, problem, frame, start):
     certified = np.array(list(problem["certified"].values()))
+    problem = problem | {"formula": problem["formula"] + next(PADDINGS)}
+    if side == "mxjit, again":
+        with_mxjit(problem, frame, problem.get(start))
     began = time.process_time()
     try:
         found = np.array(SIDES[side](problem, frame, problem.get(start)))
@@ -163,8 +173,8 @@ def many_curves(count=5000):
     curves = dose_response(x, a, d, 10**log_c, b) + rng.normal(0, 3, (count, len(x)))
     table = {"x": np.tile(x, count), "y": curves.ravel(), "g": np.repeat(np.arange(count), len(x))}
     formula = "y = d + (a - d)/(1 + (x/c)^b)"
-    fit, ours = timed(lambda: mxjit.fit(formula, table, by="g", seed=0, validation=0, progress=False))
-    peer, theirs = timed(lambda: [curve_fit(dose_response, x, y, [y[0], y[-1], 1, 1])[0] for y in curves])
+    fit, ours = timed(lambda: mxjit.fit(formula, table, by="g", seed=0, validation=0, progress=False), 3)
+    peer, theirs = timed(lambda: [curve_fit(dose_response, x, y, [y[0], y[-1], 1, 1])[0] for y in curves], 3)
     own, other = (
         ((dose_response(x, *np.array(found)[..., None]) - curves) ** 2).sum(1)
         for found in ([fit.params[name] for name in "adcb"], np.transpose(peer))
@@ -175,6 +185,29 @@ def many_curves(count=5000):
     )
 
 
+FIRST_FIT = """
+import mxjit, numpy as np
+x = np.logspace(-2, 2, 16)
+mxjit.fit("y = d + (a - d)/(1 + (x/c)^b)", {"x": x, "y": 100 / (1 + 3 / x) + np.sin(np.arange(16))}, progress=False)
+"""
+
+
+def first_fit():
+    """A whole process by the clock, since the kernel is built beside it."""
+
+    def run(folder):
+        began = time.perf_counter()
+        subprocess.run([sys.executable, "-c", FIRST_FIT], env=os.environ | {"MXJIT_CACHE_DIR": folder}, check=True)
+        return time.perf_counter() - began
+
+    def twice():
+        with tempfile.TemporaryDirectory() as folder:
+            return run(folder), run(folder)
+
+    empty, warm = np.median([twice() for _ in range(5)], axis=0)
+    return f"A process that fits one curve takes {empty:.2f} s by the clock with an empty cache, and then {warm:.2f} s."
+
+
 def main(folder):
     warnings.simplefilter("ignore")
     problems = json.loads((folder / "problems.json").read_text("utf-8"))
@@ -183,7 +216,7 @@ def main(folder):
     for side in SIDES:  # so that no side is timed while it imports
         measure(side, *cases[0], "start1")
     print(summary([measure(side, *case, start) for start in STARTS for side in SIDES for case in cases]))
-    print(f"\n{many_curves()}\n{million_rows()}\nAll times are processor time.")
+    print(f"\n{many_curves()}\n{million_rows()}\nThese are processor times.\n{first_fit()}")
 
 
 if __name__ == "__main__":

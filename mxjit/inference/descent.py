@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from mxjit.fitting import exact
 from mxjit.fitting.exact import Problem
 from mxjit.fitting.exact.bounds import box_of
+from mxjit.fitting.exact.compiled import descents_of
 from mxjit.fitting.exact.evaluator import compute
+from mxjit.fitting.exact.misfit import Misfit
 from mxjit.fitting.exact.model import finite_slopes, model_of
+from mxjit.fitting.exact.polish import MAX_EVALUATIONS
 from mxjit.ir import reserved
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array
@@ -34,6 +38,24 @@ def loss_to_descend(problem: Problem, solution: Solution) -> Graph | None:
     if has_corner or solution.remarks or not solution.converged or not exact.is_plain(problem, solution):
         return None
     return sample_loss(problem.program, problem.loss)
+
+
+def descended_in_c(original: Problem, solution: Solution, problems: Sequence[Problem]) -> Array | None:
+    """As `descended`, for a curve that the native kernel can take. The problems' rows lie end to end."""
+    if solution.solver != "lm" or not original.loss.family.is_least_squares:
+        return None
+    model, box = model_of(original.program.graph, original.evaluator), box_of(original.program, original.bounds)
+    count, rows = len(problems), len(original)
+    targets = np.concatenate([each.target for each in problems])
+    weights = np.concatenate([np.ones(rows) if each.weights is None else each.weights for each in problems])
+    joined = replace(original.rows(np.tile(np.arange(rows), count)), target=targets, weights=weights)
+    if (native := descents_of(model, model.bind(joined.inputs), Misfit.of(joined), box)) is None:
+        return None
+    starts, spans = np.tile(solution.values, (count, 1)), rows * (np.arange(count)[:, None] + [0, 1])
+    theta, costs = native.descend(
+        starts, model.linear, model.nonlinear, MAX_EVALUATIONS, CONVERGED**2 / rows, None, spans
+    )
+    return np.where((np.isfinite(costs) & ~box.touches(theta).any(1))[:, None], theta, np.nan)
 
 
 def descended(loss: Graph, original: Problem, solution: Solution, problems: Sequence[Problem]) -> Array:
