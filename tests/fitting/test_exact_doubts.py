@@ -58,3 +58,17 @@ def test_a_curve_does_not_quietly_take_a_spare_column(formula):
 def test_a_formula_that_is_meant_for_its_columns_draws_no_doubt(formula, options):
     table = growth()
     assert mxjit.fit(formula, table | {"y": table["y"] + 1}, seed=0, validation=0, **options).metrics["r2"] > -9
+
+
+@pytest.mark.parametrize("level", [7, 0.1, 1 / 3, 39.7, -2e9 / 7])
+@pytest.mark.parametrize("formula", ["y = d + (a - d)/(1 + (x/c)^b)", "y = d + (a - d) exp(-(x/c)^b)"])
+def test_a_flat_line_gives_no_error_for_the_shape_of_terms_that_cancel(formula, level):
+    with pytest.warns(Doubt, match="say nothing about|cannot tell"):
+        fit = mxjit.fit(formula, {"x": np.logspace(-2, 2, 12), "y": np.full(12, level)}, seed=0, progress=False)
+    assert np.isnan([fit.stderr["b"], fit.stderr["c"]]).all()
+
+
+def test_a_perfect_fit_keeps_the_error_of_a_location_at_zero():
+    x = np.linspace(-3, 3, 21)
+    fit = mxjit.fit("y = a exp(-(x - m)^2)", {"x": x, "y": 2 * np.exp(-(x**2))}, seed=0, progress=False)
+    assert fit.stderr["m"] < 1e-12

@@ -311,12 +311,18 @@ def _without_redundancy(landscape: Landscape, local: Local, start: Array) -> Loc
 
 
 def _without_idle_terms(landscape: Landscape, local: Local) -> Local:
-    """Zero the terms of a perfect fit that are only rounding, which shows that their own entries mean nothing."""
+    """Zero the terms of a perfect fit that are only rounding, and the slopes of entries that shape no more."""
     if not landscape.misfit.is_squared or local.misses > local.rounding:
         return local
-    effects = np.abs(local.theta) * lengths(local.slopes * landscape.misfit.root_weights)
-    is_idle = np.isin(range(len(effects)), landscape.model.linear) & (effects <= local.rounding / 10)
-    plain = examine(landscape, landscape.box.clip(np.where(is_idle, 0, local.theta))) if is_idle.any() else local
+    model, roots = landscape.model, landscape.misfit.root_weights
+    slopes = lengths(local.slopes * roots)
+    is_linear, theta = np.isin(range(model.size), model.linear), local.theta
+    is_idle = is_linear & (np.abs(theta) * slopes <= local.rounding / 10)
+    # Terms may also cancel, as in d + (a - d) f(x). A move that should show by the slope then never does.
+    expected = 1e6 * local.rounding
+    moved = landscape.predict(theta + np.diag(np.nan_to_num(expected / slopes, posinf=0)))
+    is_mute = ~is_linear & (lengths((moved - local.predicted) * roots) <= expected / 100)
+    plain = examine(landscape, landscape.box.clip(np.where(is_idle, 0, theta)), np.flatnonzero(is_mute))
     return plain if plain.misses <= plain.rounding else local
 
 

@@ -53,7 +53,8 @@ class Local:
         return self.landscape.model.linearise_one(self.landscape.data, self.theta, self.landscape.rows)[1]
 
 
-def examine(landscape: Landscape, theta: Array) -> Local:
+def examine(landscape: Landscape, theta: Array, idle: Array | None = None) -> Local:
+    """The `idle` entries count as having no effect."""
     misfit, roots = landscape.misfit, landscape.misfit.root_weights
     if reduced := _reduced(landscape, theta):
         predicted, cost, weighted, residuals = reduced
@@ -62,6 +63,8 @@ def examine(landscape: Landscape, theta: Array) -> Local:
         cost, (roots, residuals) = float(misfit.cost(predicted)), misfit.parabolas(predicted)
         weighted = slopes * roots
     weighted = np.clip(np.nan_to_num(weighted), -LARGEST_SLOPE, LARGEST_SLOPE)
+    if idle is not None:
+        weighted[idle] = 0
     # Of entries with one effect the last is dropped, and that should be one that had to be searched for.
     free = [
         entry
