@@ -48,7 +48,8 @@ SHORTEST_STEP = 1e-40
 MOST_GROWTH = 5.0
 MOST_SHRINKAGE = 0.2
 # Without `atol`, an error does not count if it is within `rtol` of this share of the largest value so far, or is noise.
-# That is the state's own largest value, or that of all states for one that starts at zero.
+# That is the state's own largest value. One that starts at zero has none at first, and takes that of all states; if it
+# then stays below this share of that, its job is solved again at the size that it reached.
 NEGLIGIBLE = 1e-7
 NOISE = 1e-15
 # Nor does a sensitivity count as smaller than this share of its own largest value, as when it passes through zero.
@@ -93,25 +94,34 @@ class Solution(NamedTuple):
 
 def integrate(system: Mapping[str, Callable[..., Any]], jobs: Jobs, accuracy: Accuracy) -> Solution:
     """`system` has the functions of (time, state, modes) that the op `solve` describes."""
-    state, cursor, last = system["start"](None, None, None), jobs.bounds[:-1].copy(), jobs.bounds[1:] - 1
+    state, last = system["start"](None, None, None), jobs.bounds[1:] - 1
     found, stops = [placed(np.full((1, *state.shape[1:]), np.nan), state)], [np.array([-1])]
     with np.errstate(all="ignore"):
-        stepper = Stepper(system, state, jobs.origin, jobs.direction, jobs.stops[last], accuracy)
-        while True:
-            arrived = np.flatnonzero((cursor <= last) & (stepper.elapsed >= jobs.stops[np.minimum(cursor, last)]))
-            found.append(stepper.state[arrived])
-            stops.append(cursor[arrived])
-            cursor[arrived] += 1
-            if not stepper.is_short_of(goal := jobs.stops[np.minimum(cursor, last)]).any():
-                break
-            stepper.advance(goal)
+        problem = system, state, jobs.origin, jobs.direction, jobs.stops[last], accuracy
+        passes = [Stepper(*problem)]
+        for stepper in passes:  # which grows
+            cursor = jobs.bounds[:-1].copy()
+            while True:
+                arrived = np.flatnonzero((cursor <= last) & (stepper.elapsed >= jobs.stops[np.minimum(cursor, last)]))
+                found.append(stepper.state[arrived])
+                stops.append(cursor[arrived])
+                cursor[arrived] += 1
+                if not stepper.is_short_of(goal := jobs.stops[np.minimum(cursor, last)]).any():
+                    break
+                stepper.advance(goal)
+            if (is_lost := stepper.lost_states()).any():
+                passes.append(Stepper(*problem, np.where(is_lost, stepper.peak[:, 0], stepper.caps)))
+                passes[-1].has_failed = ~is_lost.any(1)
+    # A later pass replaces an earlier one as far as it gets. It cannot follow a state that is mere rounding.
     reached, rows = np.concatenate(stops), np.zeros(len(jobs.stops) + 1, np.int64)
     rows[reached] = np.arange(len(reached))
-    return Solution(library_of(state).concatenate(found)[rows], stepper.elapsed, stepper.attempts, stepper.culprit)
+    elapsed, attempts, culprit = map(np.stack, zip(*((s.elapsed, s.attempts, s.culprit) for s in passes), strict=True))
+    furthest = elapsed.argmax(0), np.arange(len(last))
+    return Solution(library_of(state).concatenate(found)[rows], elapsed.max(0), attempts[furthest], culprit[furthest])
 
 
 class Stepper:
-    """Each job goes from its origin, in its direction, for up to its span."""
+    """Each job goes from its origin, in its direction, for up to its span. `caps` are the sizes of its small states."""
 
     def __init__(
         self,
@@ -121,6 +131,7 @@ class Stepper:
         direction: Any,
         span: Any,
         accuracy: Accuracy,
+        caps: Any = np.inf,
     ) -> None:
         self.system, self.accuracy, self.library = system, accuracy, library_of(state)
         self.origin, self.direction, self.span = origin, direction, span
@@ -128,7 +139,7 @@ class Stepper:
         self.attempts, self.culprit, self.evidence = np.zeros((3, len(span)), np.int64)
         self.is_stiff, self.has_failed = np.zeros((2, len(span)), bool)
         self.state, self.peak = state, np.abs(on_host(state))
-        self.has_own_scale = self.peak[:, 0] > 0
+        self.has_own_scale, self.caps = self.peak[:, 0] > 0, caps
         self.least = self._least_tolerance()
         self.modes, self.slope, self.guards = self._resumed()
         # On the way to a switch: the length of the next step, the guards that were seen to fail, and a factor on BRIEF.
@@ -136,6 +147,12 @@ class Stepper:
 
     def is_short_of(self, goal: Any) -> Any:
         return (self.elapsed < goal) & ~self.has_failed
+
+    def lost_states(self) -> Any:
+        """Those that stayed so small that the tolerance did not hold them."""
+        peak = self.peak[:, 0]
+        is_small = (peak > 0) & (peak < NEGLIGIBLE * np.minimum(self.caps, peak.max(1, keepdims=True)))
+        return is_small & ~self.has_own_scale & (not self.accuracy.atol)
 
     def advance(self, goal: Any) -> tuple[Any, list[tuple[Any, Any]]]:
         """Try a step towards each goal. Gives how far each job went, and the time and the state at each stage."""
@@ -179,9 +196,13 @@ class Stepper:
         slope = self.system["slope"](time, self.state, modes)
         return modes, self.library.where(self.library.isfinite(slope), slope, 0.0), guards
 
+    def _shares(self) -> Any:
+        """Of the largest state, the share that each takes for its size."""
+        return np.fmin(self.caps / self.peak[:, 0].max(1, keepdims=True), np.ones_like(self.peak[:, 0]))
+
     def _least_tolerance(self) -> Any:
         rtol, largest = self.accuracy.rtol, self.peak.max(2, keepdims=True)
-        scale = np.maximum(largest, largest[:, :1]).repeat(self.peak.shape[2], 2)
+        scale = np.maximum(largest, largest[:, :1]) * self._shares()[:, None]
         scale[:, 0] = np.where(self.has_own_scale, self.peak[:, 0], scale[:, 0])
         floor = self.accuracy.atol or max(NEGLIGIBLE * rtol, NOISE) * scale + 1e-300
         return floor + SMALL_SENSITIVITY * rtol * self.peak * (np.arange(self.peak.shape[1]) > 0)[:, None]
@@ -227,7 +248,8 @@ class Stepper:
             return on_host(self.system["slope"](time, placed(state, self.state), self.modes))[:, 0]
 
         state, rows = on_host(self.state), []
-        sizes, here = np.abs(state[:, 0]) + NEGLIGIBLE * self.peak[:, 0].max(1, keepdims=True), slope_at(state)
+        sizes = np.abs(state[:, 0]) + NEGLIGIBLE * self.peak[:, 0].max(1, keepdims=True) * self._shares()
+        here = slope_at(state)
         for entry, nudge in enumerate(NUDGE * np.where(sizes > 0, sizes, 1).T):
             nudged = state.copy()
             nudged[:, 0, entry] += nudge

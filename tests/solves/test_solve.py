@@ -98,6 +98,29 @@ def test_a_small_state_is_not_lost_beside_a_large_one(applier):
     np.testing.assert_allclose(evaluate(graph, {"t": [5.0]}, applier)["V"], 1e-12 * np.exp(15), 1e-6)
 
 
+@BOTH
+@pytest.mark.parametrize(("unit", "rate"), [(1e-12, 2.0), (1e-30, 2.0), (1e-30, 1e5)])
+def test_a_small_state_that_starts_at_zero(applier, unit, rate):
+    t, k = ops.declare("t", "data", NUMBER), ops.declare("k", "param", NUMBER)
+    clock, large, small = map(ops.local, [NUMBER] * 3)
+    zero, slope = ops.number(0), k * (unit * large - small * small / unit)
+    states = [State("large", large, ops.number(1), zero), State("small", small, zero, slope)]
+    graph, times = with_jacobian(Graph((t, k), {"result": solution(states, clock, zero, t)[1]})), [0.3 / rate, 1.0]
+    found = evaluate(with_accuracy(graph, steps=500), {"t": times, "k": rate}, applier)
+    exact = np.tanh(rate * np.array(times))
+    np.testing.assert_allclose(found["result"] / unit, exact, 1e-7)
+    np.testing.assert_allclose(found["slopes"][:, 0] / unit * rate, rate * (1 - exact**2) * times, 0, 1e-7)
+
+
+@BOTH
+def test_a_state_that_is_mere_rounding_fails_no_solve(applier):
+    t, clock, x, gap = ops.declare("t", "data", NUMBER), *map(ops.local, [NUMBER] * 3)
+    states = [State("x", x, ops.number(1), -x), State("gap", gap, ops.number(0), ops.exp(ops.log(3.0 * x)) - 3.0 * x)]
+    graph = batch(Graph((t,), {"result": ops.stack(solution(states, clock, ops.number(0), t), 0)}))
+    found = evaluate(with_accuracy(graph, steps=200), {"t": [1.0, 2.0]}, applier)["result"]
+    np.testing.assert_allclose(found, [[np.exp(-1), 0], [np.exp(-2), 0]], 1e-7, 1e-15)
+
+
 def test_tolerances_can_be_chosen():
     graph, values = batch(scalar_problem(lambda t, y, k: -k * y)), {"t": [9.0], "k": [1.0]}
     graphs = with_accuracy(graph, rtol=1e-11), graph, with_accuracy(graph, atol=1e-4)

@@ -24,9 +24,9 @@ typedef struct {
 #if MAY_BE_IMPLICIT
     vec inverse[STATES][STATES];
 #endif
-    vec peak[SIZE], least[SIZE], largest, modes[MODES], guards[GUARDS + 1];
+    vec peak[SIZE], least[SIZE], largest, caps[STATES], shares[STATES], modes[MODES], guards[GUARDS + 1];
     vec origin, direction, span, goal, elapsed, switched_at, step, aim, slack, attempts, evidence;
-    mask watched[GUARDS + 1], has_own_scale[STATES], is_live, is_stiff, has_failed;
+    mask watched[GUARDS + 1], has_own_scale[STATES], is_live, is_stiff, has_failed, repeats;
     number job[LANES], stop[LANES];
 } Lanes;
 
@@ -54,10 +54,14 @@ static void note_sizes(const Call *call, Lanes *s, mask where, const vec *y) {
             peak[i] = pick(where, at_least(v_abs(y[copy * STATES + i]), peak[i]), peak[i]);
             largest = at_least(peak[i], largest);
         }
-        if (!copy) s->largest = largest;
-        vec least = call->atol ? splat(call->atol) : share * largest + 1e-300;
+        if (!copy) {
+            vec reciprocal = 1 / (largest + 1e-300);
+            EACH(i, STATES) s->shares[i] = at_most(s->caps[i] * reciprocal, splat(1));
+            s->largest = largest;
+        }
+        vec least = call->atol ? splat(call->atol) : share * largest;
         vec own = splat(copy ? SMALL_SENSITIVITY * call->rtol : 0);
-        EACH(i, STATES) s->least[copy * STATES + i] = mul_add(own, peak[i], least);
+        EACH(i, STATES) s->least[copy * STATES + i] = mul_add(own, peak[i], mul_add(least, s->shares[i], splat(1e-300)));
     }
     if (!call->atol) EACH(i, STATES) s->least[i] = pick(s->has_own_scale[i], share * s->peak[i] + 1e-300, s->least[i]);
 }
@@ -84,7 +88,8 @@ static vec invert(Lanes *s, vec t, vec gain) {
     first_slope_of(t, s->y, s->modes, s->p, here);
     EACH(i, STATES) nudged[i] = s->y[i];
     EACH(by, STATES) {
-        vec size = v_abs(s->y[by]) + NEGLIGIBLE * s->largest, nudge = NUDGE * pick(size > 0, size, splat(1));
+        vec size = v_abs(s->y[by]) + NEGLIGIBLE * s->largest * s->shares[by];
+        vec nudge = NUDGE * pick(size > 0, size, splat(1));
         nudged[by] += nudge;
         first_slope_of(t, nudged, s->modes, s->p, m[by]);
         nudged[by] = s->y[by], nudge = 1 / nudge;
@@ -227,8 +232,8 @@ static void advance(const Call *call, Lanes *s) {
         restart_of(time_at(s, s->elapsed), s->y, s->modes, s->p, s->stage);
         update(crosses, s->y, s->stage, SIZE);
         resume(s, crosses);
-        mask repeats = crosses & (s->elapsed - s->switched_at < ON_THE_SPOT * s->elapsed);
-        s->step = pick(repeats, CHATTER_CUT * s->step, s->step);
+        mask chatters = crosses & (s->elapsed - s->switched_at < ON_THE_SPOT * s->elapsed);
+        s->step = pick(chatters, CHATTER_CUT * s->step, s->step);
         s->switched_at = pick(crosses, s->elapsed, s->switched_at);
     }
 #endif
@@ -249,7 +254,7 @@ static number culprit(const Lanes *s, long lane) {
     return worst % STATES;
 }
 
-/* Write the state of a lane that has come to a stop, and let it go if its job is over. */
+/* Write the state of a lane that has come to a stop, and let it go if its job is over, or have that repeated. */
 static void settle(const Call *call, Lanes *s, long lane) {
     number job = s->job[lane], end = call->bounds[job + 1], *stop = s->stop + lane;
     if (s->elapsed[lane] >= s->goal[lane]) {
@@ -257,18 +262,26 @@ static void settle(const Call *call, Lanes *s, long lane) {
         if (++*stop < end) s->goal[lane] = call->stops[*stop];
     }
     if (*stop < end && !s->has_failed[lane]) return;
-    for (long i = *stop * SIZE; i < end * SIZE; i++) call->values[i] = NOT_A_NUMBER;
-    call->elapsed[job] = s->elapsed[lane], call->attempts[job] = s->attempts[lane];
-    call->culprit[job] = *stop < end ? culprit(s, lane) : 0;
-    s->is_live[lane] = 0;
+    if (!s->repeats[lane] || s->elapsed[lane] > call->elapsed[job]) {
+        for (long i = *stop * SIZE; i < end * SIZE; i++) call->values[i] = NOT_A_NUMBER;
+        call->elapsed[job] = s->elapsed[lane], call->attempts[job] = s->attempts[lane];
+        call->culprit[job] = *stop < end ? culprit(s, lane) : 0;
+    }
+    s->is_live[lane] = s->repeats[lane] = 0;
+    if (!call->atol) EACH(i, STATES) {
+        real peak = s->peak[i][lane], size = s->largest[lane] * s->shares[i][lane];
+        if (peak > 0 && peak < NEGLIGIBLE * size && !s->has_own_scale[i][lane])
+            s->caps[i][lane] = peak, s->repeats[lane] = -1;
+    }
 }
 
 /* Give jobs to the idle lanes. Says whether there were any. */
 static int refill(Call *call, Lanes *s) {
     mask is_new = {0};
-    EACH(lane, LANES) if (!s->is_live[lane] && __atomic_load_n(&call->next_job, __ATOMIC_RELAXED) < call->jobs) {
-        number job = __atomic_fetch_add(&call->next_job, 1, __ATOMIC_RELAXED);
-        if (job >= call->jobs) break;
+    EACH(lane, LANES) if (!s->is_live[lane]) {
+        if (!s->repeats[lane] && __atomic_load_n(&call->next_job, __ATOMIC_RELAXED) >= call->jobs) continue;
+        number job = s->repeats[lane] ? s->job[lane] : __atomic_fetch_add(&call->next_job, 1, __ATOMIC_RELAXED);
+        if (job >= call->jobs) continue;
         EACH(i, OPERANDS) s->p[i][lane] = call->operands[job * OPERANDS + i];
         s->job[lane] = job, s->stop[lane] = call->bounds[job], is_new[lane] = -1;
         s->origin[lane] = call->origin[job], s->direction[lane] = call->direction[job];
@@ -277,6 +290,7 @@ static int refill(Call *call, Lanes *s) {
     if (!any(is_new)) return 0;
     vec *cleared[] = {&s->elapsed, &s->switched_at, &s->attempts, &s->evidence};
     EACH(i, 4) *cleared[i] = pick(is_new, splat(0), *cleared[i]);
+    EACH(i, STATES) s->caps[i] = pick(is_new & ~s->repeats, splat(INFINITE), s->caps[i]);
     EACH(i, SIZE) s->peak[i] = pick(is_new, splat(0), s->peak[i]);
     EACH(i, GUARDS) s->watched[i] &= ~is_new;
     s->step = pick(is_new, FIRST_STEP * s->span, s->step), s->aim = pick(is_new, splat(INFINITE), s->aim);
