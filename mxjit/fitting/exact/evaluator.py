@@ -99,17 +99,22 @@ def _solved(node: Node, *args: Array) -> Array:
     """On the native back end, where the lanes are two more axes of problems."""
     from mxjit.backends.native.solves import Solver
 
-    operands = [np.moveaxis(np.asarray(arg, np.float64), (-2, -1), (0, 1)) for arg in args]
+    operands = [lanes_first(arg) for arg in args]
     try:
         found = Solver().apply(node, operands)
     except BackendError:
         found = node.op.reference(*operands, **node.attrs)
-    return np.moveaxis(np.asarray(found), (0, 1), (-2, -1))
+    return np.transpose(found, (*range(2, found.ndim), 0, 1))
+
+
+def lanes_first(value: Any) -> Array:
+    value = np.array(value, np.float64, copy=None, ndmin=2)
+    return np.transpose(value, range(-2, value.ndim - 2))
 
 
 def _with_equal_lanes(values: Sequence[Array]) -> list[Array]:
-    lanes = np.broadcast_shapes(*(each.shape[-2:] for each in values))
-    return [np.broadcast_to(each, each.shape[:-2] + lanes) for each in values]
+    lanes = np.broadcast_shapes(*{each.shape[-2:] for each in values})
+    return [each if each.shape[-2:] == lanes else np.broadcast_to(each, each.shape[:-2] + lanes) for each in values]
 
 
 def _flushed_exp(x: Any) -> Any:

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from mxjit.fitting.exact.evaluator import Evaluator, Values, compute, rows_of
+from mxjit.fitting.exact.evaluator import Evaluator, Values, compute, lanes_first, rows_of
 from mxjit.ir import ops, reserved
 from mxjit.ir.errors import BackendError, DataError, Label
 from mxjit.ir.graph import Graph, dependents, walk
@@ -257,7 +257,7 @@ def failure_of(node: Node, values: Values) -> DataError | None:
 
     if node.op is not ops.solve or not all(np.isfinite(arg).all() for arg in compute(node.args, values)):
         return None
-    operands = [np.moveaxis(np.atleast_2d(values[arg]), (-2, -1), (0, 1)) for arg in node.args]
+    operands = [lanes_first(values[arg]) for arg in node.args]
     try:
         return unsolved(node, operands, Solver().solved)
     except BackendError:
