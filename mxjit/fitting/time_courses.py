@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from mxjit import data
-from mxjit.data import Samples
+from mxjit.data import Samples, Table
 from mxjit.data.samples import named_values
 from mxjit.fitting.options import FitOptions
-from mxjit.ir import ops
-from mxjit.ir.errors import doubt
-from mxjit.ir.graph import Graph
+from mxjit.ir import notation, ops
+from mxjit.ir.errors import DataError, doubt
+from mxjit.ir.graph import Graph, walk
 from mxjit.ir.interpreter import evaluate
 from mxjit.ir.types import Type
 from mxjit.model.observed import with_weight
@@ -35,11 +36,42 @@ def from_earliest_row(reading: Reading, samples: Samples) -> Reading:
 
 def starting_time(reading: Reading, program: Program) -> list[str]:
     """A phrase for the summary, where the rows have set it."""
-    if reading.dynamics is None or not (reading.dynamics.is_open and reading.dynamics.time):
+    dynamics, origin = reading.dynamics, solving_of(program).get("origin")
+    if not (dynamics and dynamics.is_open and dynamics.time) or origin is None:
         return []
-    origins = [node.args[1] for node in program.graph.nodes if node.op is ops.solve][:1]
-    values = (evaluate(Graph((), {"origin": origin}), {})["origin"].item() for origin in origins)
-    return [f"the states start at {reading.dynamics.time} = {value:.12g}" for value in values]
+    told = f"the states start at {dynamics.time} = {origin:.12g}, the earliest row"
+    for state, start in dynamics.starts.items() if origin else ():
+        return [f"{told}: {start} is the value there; write {state}(0) = {start} for that at {dynamics.time} = 0"]
+    return [told]
+
+
+def solving_of(program: Program) -> dict[str, Any]:
+    """The states of its differential equations, their tolerances and, if that is a number, their starting time."""
+    if (solve := next((node for node in program.graph.nodes if node.op is ops.solve), None)) is None:
+        return {}
+    found = {"states": dict(solve.attrs["states"]), "rtol": solve.attrs["rtol"], "atol": solve.attrs["atol"]}
+    if not any(node.op is ops.input_ for node in walk(solve.args[1:2])):
+        found["origin"] = evaluate(Graph((), {"origin": solve.args[1]}), {})["origin"].item()
+    return found
+
+
+def check_filled(reading: Reading, table: Table, by: str | None) -> None:
+    """Refuse a column of the equations that stands only where each series begins, as doses often do."""
+    columns = {each.name: table.column(each.column) for each in reading.inputs if each.column in table.columns}
+    if not (reading.dynamics and (time := columns.pop(reading.dynamics.time or "", None))) or time.shape:
+        return
+    goes_on = np.diff(named_values(time), prepend=np.inf) > 0
+    goes_on &= np.diff(table.column(by).labels.codes, prepend=-1) == 0 if by else True
+    system = next(node for node in reading.graph.nodes if node.op is notation.system)
+    for column in filter(None, (columns.get(node.attrs["name"]) for node in data_inputs([system]))):
+        if column.holds == "number" and not column.shape:
+            is_filled = np.nan_to_num(column.numbers) != 0
+            if 0 < is_filled.sum() <= goes_on.sum() / 2 and not (is_filled & goes_on).any():
+                raise DataError(
+                    f"{column.name} is blank or 0 after the first row of each series, but every row is solved from the"
+                    f" start with its own {column.name}",
+                    help="fill it down, so that all the rows of a series have the value",
+                )
 
 
 def changing_columns(reading: Reading, samples: Samples, program: Program, options: FitOptions) -> Iterator[str]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from mxjit.fitting.exact.evaluator import compute
 from mxjit.fitting.exact.model import Model, model_of
+from mxjit.fitting.time_courses import solving_of
 from mxjit.inference.intervals import checked_method, interval_ends
 from mxjit.ir.errors import OptionError, suggestion
 from mxjit.ir.types import Array
@@ -29,8 +30,10 @@ class Quantity:
     """A function of some of a fit's entries. With `by`, it serves every group."""
 
     model: Model
-    # The numbers that the model's entries have in the fit.
+    # The numbers that the model's entries have in the fit. After the fit's own come those of the `columns`.
     entries: Array
+    # The headers of the inputs that have one value on all of a group's rows, as a dose may.
+    columns: Sequence[str]
 
     @staticmethod
     def read(text: str, fit: FittedModel) -> Quantity:
@@ -44,26 +47,32 @@ class Quantity:
         _refuse_other_entries(text, whole, list(numbers))
         for name in numbers.keys() & _QUOTED.findall(f"{text}\n{formula}"):
             shapes[name], places[name] = (), np.array(numbers[name])
+        ranges, inputs = [each.record.ranges for each in whole.groups.values() or [fit]], fit.preparation.request.inputs
+        columns = {name: own for name, own in inputs.items() if all(len({*each.get(own, ())}) == 1 for each in ranges)}
+        for number, name in enumerate(columns, len(fit.entries)):
+            shapes[name], places[name] = (), np.array(number)
         constants = {**{name: np.array(value) for name, value in fit.record.fixed.items()}, **fit.constants}
         data = [*fit.program.shapes("data"), *fit.preparation.conventions.headers]
-        model = model_of(read_quantity(text, formula, shapes, constants, data), compute)
-        if not model.size:
+        model = model_of(read_quantity(text, formula, shapes, constants, data, **solving_of(fit.program)), compute)
+        if model.shapes.keys() <= columns.keys():
             raise OptionError(f"{text} has none of the fit's parameters")
-        return Quantity(model, flattened({name: places[name] for name in model.shapes}).astype(int))
+        return Quantity(
+            model, flattened({name: places[name] for name in model.shapes}).astype(int), [*columns.values()]
+        )
 
     def at(self, fit: FittedModel, theta: Array) -> Array:
         """For each row of entries."""
-        return self.model.predict(self.model.bind(fit.constants), theta[:, self.entries], 1)[:, 0]
+        return self.model.predict(self.model.bind(fit.constants), self._chosen(fit, theta), 1)[:, 0]
 
     def estimate(self, fit: FittedModel, level: float = 0.95, method: str = "wald") -> list[float]:
         """The value, its standard error by the delta method, and the ends of its interval."""
         theta, solution = flattened(fit.params), fit.solution
         with np.errstate(all="ignore"):
-            (value,), slopes = self.model.linearise_one(self.model.bind(fit.constants), theta[self.entries], 1)
+            (value,), slopes = self.model.linearise_one(self.model.bind(fit.constants), self._chosen(fit, theta), 1)
         if checked_method(method) == "wald" and solution is None:
             return [float(value), math.nan, math.nan, math.nan]
-        solution, gradient = fit.uncertainty("intervals"), np.bincount(self.entries, slopes[:, 0], len(theta))
-        used = np.flatnonzero(gradient)
+        gradient = np.bincount(self.entries, slopes[:, 0], len(theta))[: len(theta)]
+        solution, used = fit.uncertainty("intervals"), np.flatnonzero(gradient)
         lacking = used[np.isnan(flattened(solution.stderr)[used])]
         is_open = any(solution.remarks.get(solution.entries[entry]) not in HELD for entry in lacking)
         is_held = 0 < len(used) == len(lacking)
@@ -75,6 +84,10 @@ class Quantity:
         else:
             ends = self._resampled(fit, level, value) if method == "bootstrap" else self._profiled(fit, level, used)
         return [float(value), error, *map(float, ends)]
+
+    def _chosen(self, fit: FittedModel, theta: Array) -> Array:
+        values = np.tile([fit.record.ranges[header][0] for header in self.columns], (*theta.shape[:-1], 1))
+        return np.concatenate([theta, values], -1)[..., self.entries]
 
     def _resampled(self, fit: FittedModel, level: float, value: Array) -> Array:
         from mxjit.inference.bootstrap import percentile_ends, refits

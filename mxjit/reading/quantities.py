@@ -1,13 +1,14 @@
-"""A quantity written in a fitted model's parameters, such as `ln(2)/k`, as a graph."""
+"""A quantity written in a fitted model's parameters, such as `ln(2)/k` or `C(24)`, as a graph."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from mxjit.ir import reserved
-from mxjit.ir.errors import FormulaError, suggestion
+from mxjit.ir.errors import FormulaError, OptionError, Span, suggestion
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array
 from mxjit.language import tree
@@ -15,36 +16,63 @@ from mxjit.reading import syntax
 from mxjit.reading.algebra import Task, infer_shapes
 from mxjit.reading.meaning.lowered import lower
 from mxjit.reading.meaning.plan import plan_formula
+from mxjit.reading.meaning.systems import is_lower_derivative, with_system
 from mxjit.reading.options import Options
 from mxjit.reading.reporting import announce, reporting
 from mxjit.reading.rules import keep, recording
 
+# The place of the model's equations, whose own spans point into another text.
+_ELSEWHERE = Span(0, 0)
+
 
 def read_quantity(
-    text: str, formula: str, shapes: Mapping[str, tuple[int, ...]], constants: Mapping[str, Array], data: Iterable[str]
+    text: str,
+    formula: str,
+    shapes: Mapping[str, tuple[int, ...]],
+    constants: Mapping[str, Array],
+    data: Iterable[str],
+    states: Iterable[str] = (),
+    **solving: Any,
 ) -> Graph:
     """A typed graph from some of the parameters, which have these `shapes`, to one number.
 
-    The text may also use the constants, and what the model's `formula` defines without reading its `data`.
+    The text may also use the constants, and what the model's `formula` defines without reading its `data`. That
+    includes its `states` at given times, for whose equations `solving` has the options.
     """
-    names, defined = {*shapes, *constants, *data}, {}
+    names, model = {*shapes, *constants, *data}, list[tree.Equation]()
+    predicted = [state for state in states if not is_lower_derivative(state)]
     with suppress(FormulaError), recording():  # a stored model outlives the notation that it was written in
-        defined = _by_name(syntax.parse(formula, names).equations)
+        model = [_at(each, _ELSEWHERE) for each in syntax.parse(formula, names, predicted=predicted).equations]
+    options, courses = Options((), shapes, constants, wanted=frozenset(constants), **solving), _courses(model, names)
     with reporting(text), recording() as guesses:
-        parsed = syntax.parse(text, {*names, *defined})
-        known = {name: each for name, each in defined.items() if name not in {*names, *_by_name(parsed.equations)}}
-        equations = list(parsed.equations)
+        parsed = syntax.parse(text, {*names, *_by_name(model)}, courses=courses)
+        whole = replace(parsed, equations=(*parsed.equations, *model))
+        if moving := next((name for name, _ in _uses(parsed, {*names, *courses}) if name in courses), None):
+            whole = _with_states(whole, len(parsed.equations) - 1, options)
+        equations = [each for each in whole.equations if each.span != _ELSEWHERE]
+        taken = (names - courses.keys()) | _by_name(equations).keys()
+        defined = _by_name(whole.equations)
+        arrays = {name[:-2]: each for name, each in defined.items() if moving and name.endswith(("_i", "_j", "_k"))}
+        known = {name: each for name, each in (arrays | defined).items() if name not in taken}
         for equation in equations:  # which grows
-            used = (node for node in tree.walk(equation.right) if tree.name_of(node) in known)
-            equations += (_at(known.pop(tree.name_of(node) or ""), node) for node in used)
-        options = Options((), shapes, constants, wanted=frozenset(constants))
-        with recording() as of_meaning:
-            lowered = lower(plan_formula(replace(parsed, equations=tuple(equations)), options), options, ())
+            uses = _uses(equation.right, {*names, *known})
+            equations += (_at(known.pop(name), span) for name, span in uses if name in known)
+        try:
+            with recording() as of_meaning:
+                lowered = lower(plan_formula(replace(whole, equations=tuple(equations)), options), options, ())
+        except OptionError as error:  # the time would have to be an input
+            if not moving:
+                raise
+            help = f"read it at one time, as in {moving}(1), or integrate it"
+            raise FormulaError(f"this quantity changes with {courses[moving]}", at=parsed.span, help=help) from error
         keep(*(each for each in (*of_meaning, *lowered.guesses) if len(equations) == len(parsed.equations)))
         symbols = lowered.graph.named_inputs()
         for name in (name for name in symbols if name not in {*shapes, *constants}):
             what = "data, which differs from row to row" if name in names else "no parameter of this fit"
-            raise FormulaError(f"{name} is {what}", at=symbols[name].span, help=suggestion(name, shapes, "parameters"))
+            own = f"give it a value, as in {name} = 1; q = …" if name in names else None
+            raise FormulaError(
+                f"{name} is {what}", at=symbols[name].span, help=own or suggestion(name, shapes, "parameters")
+            )
         given = {name: shapes[name] if name in shapes else constants[name].shape for name in symbols}
         typed = infer_shapes(lowered.graph, given, Task()).typed
         if any(size != 1 for size in typed.outputs[reserved.RESULT].shape):
@@ -53,10 +81,37 @@ def read_quantity(
     return typed
 
 
+def _with_states(whole: tree.Formula, last: int, options: Options) -> tree.Formula:
+    """With the differential equations as definitions. The result is the text's `last` equation, and no state."""
+    equations, own = list(whole.equations), whole.equations[last]
+    name = (own.left and tree.name_of(own.left)) or "the quantity"
+    equations[last] = replace(own, left=tree.Symbol(name, span=own.span))
+    with recording():
+        return with_system(replace(whole, equations=tuple(equations), results=(name,)), options)[0]
+
+
+def _courses(equations: Sequence[tree.Equation], names: Set[str]) -> dict[str, str]:
+    """The states and all that is defined by them, each with the variable of the differential equations."""
+    nodes, defined = (node for each in equations for node in tree.walk(each)), _by_name(equations)
+    derivatives = [node.arguments for node in nodes if isinstance(node, tree.Call) and node.function == "derivative"]
+    found = {tree.name_of(state) or "": tree.name_of(variable) or "" for state, variable, *_ in derivatives}
+    uses = {name: dict(_uses(each.right, {*names, *found, *defined})) for name, each in defined.items() if found}
+    while more := {name: found[used] for name in uses.keys() - found for used in uses[name] if used in found}:
+        found |= more
+    return found
+
+
 def _by_name(equations: Iterable[tree.Equation]) -> dict[str, tree.Equation]:
     return {name: each for each in equations if each.left and (name := tree.name_of(each.left))}
 
 
-def _at(node: tree.AnyNode, use: tree.Node) -> tree.AnyNode:
-    """With the span of its use throughout, since its own point into another text."""
-    return replace(tree.map_children(node, lambda child: _at(child, use)), span=use.span)
+def _uses(node: tree.Node, names: Container[str]) -> Iterator[tuple[str, Span]]:
+    """The W of `W_0` is no use of W, if both are names."""
+    if (name := tree.name_of(node)) and name in names:
+        yield name, node.span
+    else:
+        yield from (use for child in tree.children(node) for use in _uses(child, names))
+
+
+def _at(node: tree.AnyNode, span: Span) -> tree.AnyNode:
+    return replace(tree.map_children(node, lambda child: _at(child, span)), span=span)

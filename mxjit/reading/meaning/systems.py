@@ -328,7 +328,7 @@ class System:
             return ("y",)
         if ends := [name for name in moving if name not in used and name not in options.wanted]:
             return tuple(ends) if len(ends) == 1 else self._states_are_results(ends, options)
-        return self._states_are_results([name for name in self.states if not _is_lower_derivative(name)], options)
+        return self._states_are_results([name for name in self.states if not is_lower_derivative(name)], options)
 
     @rule(STRUCTURE, "dx/dt = -y; dy/dt = x", "dx/dt = -y; dy/dt = x; return x, y", leaves="dx/dt = -x")
     def _states_are_results(self, names: Sequence[str], options: Options) -> tuple[str, ...]:
@@ -353,5 +353,5 @@ def _name(node: tree.Node) -> str:
     return node.name
 
 
-def _is_lower_derivative(name: str) -> bool:
+def is_lower_derivative(name: str) -> bool:
     return any(word.lstrip("d") == "ot" for word in name.split("_")[1:2])

@@ -37,11 +37,13 @@ def parse(
     functions: Iterable[str] = (),
     levels: Mapping[str, Sequence[object]] | None = None,
     predicted: Iterable[str] = (),
+    courses: Mapping[str, str] | None = None,
 ) -> Formula:
     """Reads all of `text`, or raises FormulaError. Letters that spell one of `names` are not split.
 
     `levels` has the names that hold groups, each with its labels if one of R's formulas may take it for a factor.
-    On a name that may be `predicted`, a prime or a dot is a derivative.
+    On a name that may be `predicted`, a prime or a dot is a derivative. `courses` has the names that the differential
+    equations of another text make functions, each with its variable.
     """
     if len(text) > MAX_LENGTH:
         raise FormulaError(
@@ -50,7 +52,9 @@ def parse(
         )
     with pointing_into(text), recording() as guesses:
         own = frozenset(functions)
-        source = Source(text, {*map(canonical_name, names), *own}, parse, own, frozenset(predicted))
+        source = Source(
+            text, {*map(canonical_name, names), *own}, parse, own, frozenset(predicted), courses=courses or {}
+        )
         source.levels = {canonical_name(name): labels for name, labels in (levels or {}).items()}
         try:
             pieces = scan(source, filter(_is_irregular, source.names))

@@ -130,6 +130,7 @@ class Source:
     results: list[str] = field(default_factory=list)  # those of `return π, v`
     levels: Mapping[str, Sequence[object]] = field(default_factory=dict)  # the names that hold groups; see `parse`
     terms: dict[str, str] = field(default_factory=dict)  # what R calls each coefficient that its formula implies
+    courses: Mapping[str, str] = field(default_factory=dict)  # what another text solves for, and in which variable
     latex: bool = False
     program: bool = False  # in a programming language
     code: bool = False  # a program, or plain text that multiplies with *

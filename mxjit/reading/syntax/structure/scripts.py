@@ -190,7 +190,7 @@ def _subscript(mark: Piece, rest: deque[Piece], done: list[Piece], reader: Reade
         return []
     named = f"{base.text}_{first.text}" in source.names or f"{base.text[-1:]}_{first.text}" in source.names
     if not named:
-        _reach_of_script(mark, rest, source)
+        _reach_of_script(mark, rest, done, source)
     items: list[Piece] = []
     reader.step(rest, items)
     if not source.latex and first.kind == "word" and not peek(rest).spaced:
@@ -210,7 +210,7 @@ def _minus_after_subscript(base: Piece, step: str, rest: deque[Piece], source: S
 
 
 @rule(SPELLING, r"y = \alpha k_BT x", r"y = \alpha k_B T x", leaves="y = k_BT x")
-def _reach_of_script(mark: Piece, rest: deque[Piece], source: Source) -> None:
+def _reach_of_script(mark: Piece, rest: deque[Piece], done: list[Piece], source: Source) -> None:
     """A script without braces is one character in LaTeX, and a whole word or number in plain text."""
     first = rest[0]
     text = first.text.rstrip(".")
@@ -218,6 +218,8 @@ def _reach_of_script(mark: Piece, rest: deque[Piece], source: Source) -> None:
         return
     if first.kind == "word" and (text in GREEK or text in source.names or text in ACCENTS or function_named(text)):
         return
+    if first.kind == "number" and at(rest, 1).spaced and at(done, base_of(done, len(done))).kind == "reduction":
+        return  # no one means the 4 of `∫_0^24 C dt` for a factor
     # In `w_ix_i` and `K^aL^b` the second letter has a script of its own.
     next_has_script = first.kind == "word" and len(text) == 2 and len(rest) > 1 and rest[1].is_op("_", mark.text)
     transposed = mark.text == "^" and len(text) == 2 and text[0] == "T"
@@ -245,7 +247,7 @@ def _superscript(mark: Piece, rest: deque[Piece], done: list[Piece], reader: Rea
     if not first.starts_operand or (signed and first.spaced and mark.text == "^"):
         return items
     if not signed:
-        _reach_of_script(mark, rest, source)
+        _reach_of_script(mark, rest, done, source)
     reader.step(rest, items)
     if items:
         _reach_of_exponent(last(done), mark, items, rest, reader)

@@ -26,7 +26,9 @@ def mark_derivatives(text: Passage) -> None:
     declare_names(replace(text, source=replace(text.source, names=names)))
     quotients = [use for level in text.levels for use in quotients_in(level, names)]
     is_marked = any(piece.is_op("'") or piece.text.endswith("dot") for level in text.levels for piece in level)
-    if quotients or is_marked:
+    if courses := text.source.courses:
+        _Marker(text, Piece("name", next(iter(courses.values())), Span(0, 0)), set(courses), quotients).run()
+    elif quotients or is_marked:
         uses = [use for level in text.levels for use in uses_in(level, quotients)]
         variable, states = states_of_quotients(quotients, uses, text)
         variable, states = primes_are_derivatives(uses, variable, states, text)
