@@ -17,6 +17,7 @@ from mxjit.fitting.factors import groups_and_measurements
 from mxjit.fitting.kinds import names
 from mxjit.fitting.losses import is_objective
 from mxjit.fitting.options import FitOptions
+from mxjit.fitting.time_courses import check_filled
 from mxjit.ir.errors import DataError, OptionError, doubt
 from mxjit.ir.reserved import RESULT
 from mxjit.ir.types import size_of
@@ -51,12 +52,11 @@ def read_formula(formula: str, table: Table | None, options: FitOptions) -> Read
 def _lone_column(reading: Reading, table: Table, options: FitOptions) -> dict[str, str]:
     """The `x` of `E[x]` and the `t` of `dy/dt` need not name their column, if there is only one that it could be."""
     time = reading.dynamics and reading.dynamics.time
-    vector = next(
-        (each for each in reading.inputs if each.all_features and (each.numbers_rows or each.name == time)), None
-    )
+    unnamed = (each for each in reading.inputs if each.column is None)
+    vector = next((each for each in unnamed if each.name == time or (each.all_features and each.numbers_rows)), None)
     if vector is None:
         return {}
-    others = (*names(options.target), reading.target, *names(options.sequence), *_reserved(options))
+    others = (*names(options.target), reading.target, *reading.targets, *names(options.sequence), *_reserved(options))
     taken = {table.find(name) for name in (*others, *(each.column for each in reading.inputs)) if name}
     left = names(options.features) or [name for name in table.names if name not in taken]
     if len(left) != 1:
@@ -137,6 +137,7 @@ def request_of(reading: Reading, table: Table, options: FitOptions) -> Request:
                 help="to predict from earlier rows, write an x that names no column, as in y = Wx + b, and give window"
                 " (--window); for a long table of many series, give sequence (--sequence)",
             )
+    check_filled(reading, table, options.by)
     vector = next((each for each in reading.inputs if each.all_features), None)
     for option in ("features", "window"):
         if vector is None and getattr(options, option) is not None:

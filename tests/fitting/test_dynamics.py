@@ -1,6 +1,7 @@
 """Fits of differential equations, implicit equations and integrals, against SciPy from the true values."""
 
 import runpy
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from scipy.stats import norm, poisson
 import mxjit
 
 CHAIN = "dA/dt = -k_1 A; dB/dt = k_1 A - k_2 B; A(0) = 10; B(0) = 0"
+ORAL = "dA/dt = -k_a A; dB/dt = k_a A - k_e B; A(0) = D; B(0) = 0; y = B/V"
 TIMES = np.linspace(0.3, 9, 18)
 
 
@@ -130,7 +132,8 @@ def test_many_periods_from_the_earliest_row():
     observed = noisy(model(*truth.values()), 0.05)
     found = fit("d²x/dt² + b dx/dt + w sin(x) = 0", {"year": years, "x": observed})
     agrees_with_scipy(found, model, truth, observed)
-    assert "the states start at t = 1950" in found.summary()
+    assert "start at t = 1950, the earliest row: x_0 is the value there" in found.summary()
+    assert found.derive("x'(1950)")["value"] == pytest.approx(found.params["x_dot_0"])
     assert found.predict({"year": [1950]})[0] == pytest.approx(found.params["x_0"])
 
 
@@ -145,6 +148,85 @@ def test_groups_share_a_rate_and_start_at_a_column():
     found = fit(CHAIN.replace("10", "D") + "; k_1 > k_2", table, by="who", shared=["k_1"])
     best = least_squares(lambda theta: model(*theta) - observed, [1.5, *rates])
     np.testing.assert_allclose([found.params["k_1"][0], *found.params["k_2"]], best.x, 1e-4)
+
+
+@pytest.fixture(scope="module")
+def dosed():
+    doses = np.repeat([10.0, 20.0], 18)
+    levels = np.tile(chain(1.5, 0.3, dose=1)[:, 1], 2) * doses / 4
+    return pd.DataFrame({"who": np.repeat([1, 2], 18), "t": np.tile(TIMES, 2), "D": doses, "y": noisy(levels, 0.03)})
+
+
+@pytest.mark.parametrize("formula", [ORAL, ORAL.replace("y = B/V", "y ~ LogNormal(log(B/V), s)")])
+def test_swapped_rates_are_named_until_a_condition_chooses(dosed, formula):
+    with pytest.warns(UserWarning, match="fits just as well") as caught:
+        found = fit(formula, dosed)
+    (note,), (k_a, k_e, v) = caught, (found.params[name] for name in ("k_a", "k_e", "V"))
+    condition = "k_a > k_e" if k_a > k_e else "k_e > k_a"
+    for told in (f"k_a = {k_e:.4g}", f"k_e = {k_a:.4g}", f"V = {v * k_e / k_a:.4g}", condition):
+        assert told in str(note.message)
+    with warnings.catch_warnings(action="error"):
+        kept, other = (fit(f"{formula}; {each}", dosed) for each in (condition, condition.replace(">", "<")))
+    np.testing.assert_allclose([kept.params["k_a"], other.params["k_a"]], [k_a, k_e], 1e-4)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_sign_or_a_phase_is_no_second_set_of_parameters():
+    observed = solved(lambda t, x: [-0.49 * x + 2 * np.sin(t + 1)], [1.0], TIMES)[:, 0]
+    fit("dx/dt = -k^2 x + a sin(t + p); x(0) = 1", {"t": TIMES, "x": noisy(observed, 0.02)})
+
+
+def test_states_at_a_time_and_their_integrals_are_derived(dosed):
+    whole = fit(f"{ORAL}; k_a > k_e", dosed, by="who", derive=r"AUC = \int_0^24 y dt")
+    found = whole.groups[2]
+
+    def exact(k_a, k_e, v):
+        area = 20 / v * k_a / (k_a - k_e) * (np.expm1(-24 * k_a) / k_a - np.expm1(-24 * k_e) / k_e)
+        return np.array([chain(k_a, k_e, np.array([12.0]), 20)[0, 1] / v, area, -20 * k_a * np.exp(-k_a)])
+
+    theta = np.array([found.params[name] for name in ("k_a", "k_e", "V")])
+    slopes = np.array([exact(*theta + each) - exact(*theta - each) for each in 1e-6 * np.eye(3)]) / 2e-6
+    errors = np.sqrt(np.diag(slopes.T @ found.covariance.to_numpy() @ slopes))
+    derived = [whole.derive("y(12)").loc[2][:2], found.table.loc["AUC"][:2], found.derive("A'(1)")[:2]]
+    np.testing.assert_allclose(derived, np.column_stack([exact(*theta), errors]), 1e-5)
+    with pytest.raises(mxjit.Error, match="changes with t"):
+        found.derive("2 y")
+    with pytest.raises(mxjit.Error, match="D is data"):
+        fit(f"{ORAL}; k_a > k_e", dosed).derive("y(12)")
+
+
+def test_a_quantity_of_indexed_states():
+    table = {"t": TIMES, "y": noisy(np.exp(-TIMES) + np.exp(-0.1 * TIMES), 0.01)}
+    with pytest.warns(UserWarning, match="fits just as well"):
+        found = fit("dx_i/dt = -k_i x_i; x_i(0) = 1; y = Σ_i x_i", table, shapes={"k": (2,)})
+    assert found.derive("y(2)")["value"] == pytest.approx(np.exp(-2 * found.params["k"]).sum())
+
+
+@pytest.mark.parametrize("start", ["0.9", "L"])
+def test_rows_before_the_start_are_counted(start):
+    table = {"t": TIMES, "x": noisy(np.exp(0.3 * (0.9 - TIMES)), 0.001)}
+    with pytest.warns(UserWarning, match="For 2 rows before the starting time"):
+        fit(f"dx/dt = -k x; x({start}) = 1", table)
+
+
+@pytest.mark.parametrize("elsewhere", [0, np.nan])
+def test_a_dose_on_the_first_row_alone_is_refused(dosed, elsewhere):
+    with pytest.raises(mxjit.Error, match="D is blank or 0 after the first row of each series"):
+        fit(ORAL, dosed.assign(D=dosed.D.where(dosed.t == TIMES[0], elsewhere)))
+
+
+def test_a_measured_state_far_below_another():
+    def model(a, k):
+        return solved(lambda t, x, y: [-0.05 * x, a * x - k * y * y + np.sin(3 * t)], [1, 0], TIMES)[:, 1]
+
+    observed = noisy(model(1.5, 2), 0.01)
+    formula = "dA/dt = -0.05 A; dB/dt = 1e-12 (a A + sin(3 t)) - 1e12 k B^2; A(0) = 1; B(0) = 0; y = 1e12 B"
+    agrees_with_scipy(fit(formula, {"t": TIMES, "y": observed}), model, {"a": 1.5, "k": 2}, observed)
+
+
+def test_the_one_column_beside_several_targets_is_the_time(gappy):
+    found, table, _ = gappy
+    assert fit(CHAIN, table.rename(columns={"t": "hours"})).params["k_1"] == pytest.approx(found.params["k_1"])
 
 
 def test_an_implicit_equation():

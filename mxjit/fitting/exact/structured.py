@@ -11,6 +11,7 @@ import numpy as np
 from mxjit.fitting.exact.bounds import holding
 from mxjit.fitting.exact.choice import choose_solver, large_table
 from mxjit.fitting.exact.dispersion import with_dispersion
+from mxjit.fitting.exact.dynamics.origins import early_rows
 from mxjit.fitting.exact.problem import Problem
 from mxjit.fitting.exact.solve import refit as refit_within_bounds
 from mxjit.fitting.exact.solve import solve as solve_within_bounds
@@ -25,7 +26,15 @@ SAME_LOSS = 1e-6
 
 def solve(problem: Problem, solver: Solver) -> Solution:
     """Fit with the solver that `choose_solver` gave, which is not Adam. Ctrl-C gives the best so far, if any."""
-    return with_dispersion(problem, _with_references(problem, solver))
+    from mxjit.fitting.exact.rivals import collecting_ties, rival_notes
+
+    with collecting_ties() as ties:
+        solution = with_dispersion(problem, _with_references(problem, solver))
+    try:
+        notes = (*early_rows(problem, solution), *rival_notes(problem, solution, ties, refit))
+    except KeyboardInterrupt:  # which must not cost the fit, nor go unheard
+        return replace(solution, notes=(*solution.notes, STOPPED))
+    return replace(solution, notes=(*solution.notes, *notes)) if notes else solution
 
 
 def _with_references(problem: Problem, solver: Solver) -> Solution:

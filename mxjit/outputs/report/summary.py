@@ -226,16 +226,15 @@ def score_rows(fit: FittedModel) -> list[list[str]]:
     shown = [name for name in METRICS if name in first.model]
 
     def line(title: str, score: Score, values: Mapping[str, float]) -> list[str]:
-        return [title, f"{score.rows:,}", *(figure_text(name, values[name]) for name in shown)]
+        return [title, f"{values.get('rows', score.rows):,.0f}", *(figure_text(name, values[name]) for name in shown)]
 
     rows = [["Scores", "rows", *(METRICS[name] for name in shown)]]
     for part, score in fit.scores.items():
         rows.append(line(f"  {part}", score, score.model))
         for target in fit.preparation.target.columns[:MOST_LISTED]:
             if metric_of(target, shown[0]) in score.model:
-                rows.append(
-                    line(f"    {target}", score, {name: score.model[metric_of(target, name)] for name in shown})
-                )
+                own = {name: score.model.get(metric_of(target, name), score.rows) for name in ("rows", *shown)}
+                rows.append(line(f"    {target}", score, own))
         if fit.preparation.target.columns and shown != ["loss"]:
             rows.append(line(f"    baseline: {baseline_text(fit)}", score, score.baseline))
     return rows

@@ -13,10 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mxjit.fitting.exact.descent import descend
+from mxjit.fitting.exact.descent import descend, quadratics
 from mxjit.fitting.exact.dynamics.sizes import drawn_sizes, elapsed_times
 from mxjit.fitting.exact.landscape import Landscape
+from mxjit.fitting.exact.marquardt import Damping, Quadratics, damped_step, descended
 from mxjit.fitting.exact.model import Model
+from mxjit.fitting.exact.rivals import hand_in_ties
 from mxjit.ir import ops
 from mxjit.ir.graph import Graph
 from mxjit.ir.node import Node
@@ -38,7 +40,9 @@ SAME_COST = 3e-3
 CONSENSUS = 0.15
 # For each entry of a start, as a share of its size: below this, steps are no longer logarithmic and may cross zero.
 FLOORS = (1e-12, 1e-12, 0.05, 1.0)
-FIRST_DAMPING = 0.03
+DAMPING = Damping(first=0.03, falls=0.25, least=1e-9, most=1e6, slight=1e-3)
+# Beside the root of the damping. A larger effect would drown that in rounding, and two equal ones be singular.
+LARGEST_EFFECT = 1e6
 LONGEST_STEP = 2.5
 
 
@@ -89,7 +93,7 @@ class SolvingSearch:
         leaders = _descended(probe, leaders, HEATS[-1][0]).best(FINALISTS)
         # What rough solutions leave of a perfect fit.
         noise = float(probe.squared.misfit.cost(probe.misfit.target * (1 + 3 * ROUGH_RTOL)))
-        ends, idle, agreeing = list[float](), 0, 0
+        ends, idle, is_agreeing = leaders.only(np.arange(0)), 0, np.zeros(0, bool)
         for done in range(rounds):
             stages = [*(self._stretches(rough) if done % 2 else ()), probe]
             field = self._promising(stages[0], given, size, leaders.theta[:1] if done > 1 else leaders.theta[:0])
@@ -99,17 +103,19 @@ class SolvingSearch:
             for steps, share in HEATS:
                 reached = _descended(probe, field, steps)
                 field = reached.best(max(FINALISTS, int(share * len(reached.cost))))
-                ends.extend(np.setdiff1d(reached.cost, field.cost))
-            ends.extend(field.cost)
+                ends = ends.joined(reached.only(~np.isin(reached.cost, field.cost)))
+            ends = ends.joined(field)
             previous, leaders = leaders.cost.min(initial=np.inf), leaders.joined(field).best(FINALISTS)
             if len(leaders.cost):
                 self.led.append(leaders.theta[0])
                 as_good = leaders.cost[0] + SAME_COST * abs(leaders.cost[0]) + noise
-                idle, agreeing = idle + 1 if previous <= as_good else 0, sum(end <= as_good for end in ends)
-                if leaders.cost[0] <= noise or idle >= (1 if agreeing >= CONSENSUS * len(ends) else min(2 + size, 6)):
+                idle, is_agreeing = idle + 1 if previous <= as_good else 0, ends.cost <= as_good
+                is_common = is_agreeing.sum() >= CONSENSUS * len(is_agreeing)
+                if leaders.cost[0] <= noise or idle >= (1 if is_common else min(2 + size, 6)):
                     break
-        if len(leaders.cost) and ends:
-            self.tallies.append((max(1, int(agreeing)), len(ends)))
+        if len(is_agreeing):
+            self.tallies.append((max(1, int(is_agreeing.sum())), len(is_agreeing)))
+            hand_in_ties(probe.model, ends.theta[is_agreeing])
         return leaders
 
     def _promising(self, probe: Landscape, given: Array, size: int, leader: Array) -> _Field:
@@ -156,40 +162,19 @@ def _roughened(model: Model) -> Model:
 
 
 def _descended(landscape: Landscape, field: _Field, steps: int) -> _Field:
-    """Levenberg-Marquardt in asinh(entry / floor), where one damping suits all entries."""
+    """With steps in asinh(entry / floor) and residuals of length one, one damping suits all entries."""
+    box = landscape.box
+
+    def propose(active: Array, here: Quadratics, damping: Array) -> Array:
+        floors, misses = field.floors[active], np.sqrt(np.abs(here.cost))[:, None] + 1e-150
+        effects = here.effects * np.hypot(here.theta, floors) / misses * ~box.stops(here.theta, -here.gradient)
+        units = np.fmin(effects, LARGEST_EFFECT * np.sqrt(damping)[:, None])
+        step = np.nan_to_num(damped_step(here, units, damping) * units / (effects * misses))
+        moved = floors * np.sinh(np.arcsinh(here.theta / floors) - np.clip(step, -LONGEST_STEP, LONGEST_STEP))
+        return box.clip(np.where(step == 0, here.theta, moved))
+
     if not len(field.theta):
         return field
-    theta, floors, box = field.theta.copy(), field.floors, landscape.box
-    cost, gradient, curvature = _local_models(landscape, theta)
-    damping, active = np.full(len(theta), FIRST_DAMPING), np.flatnonzero(np.isfinite(cost))
-    for _ in range(steps):
-        if not len(active):
-            break
-        here, floor, pull = theta[active], floors[active], gradient[active]
-        is_blocked = box.stops(here, -pull)
-        units = np.where(is_blocked, 0, np.hypot(here, floor))
-        system = np.nan_to_num(curvature[active] * units[:, None] * units[..., None])
-        diagonal = np.einsum("cii->ci", system)
-        diagonal += 1e-12 * diagonal + damping[active, None] + 1e-300
-        step = np.nan_to_num(np.linalg.solve(system, (pull * units)[..., None])[..., 0])
-        moved = floor * np.sinh(np.arcsinh(here / floor) - np.clip(step, -LONGEST_STEP, LONGEST_STEP))
-        trial = box.clip(np.where(is_blocked, here, moved))
-        found = _local_models(landscape, trial)
-        gain = cost[active] - found[0]
-        better = gain > 0
-        for own, new in zip((theta, cost, gradient, curvature), (trial, *found), strict=True):
-            own[active[better]] = new[better]
-        is_flat = np.abs(gain) <= ROUGH_RTOL * np.abs(cost[active])
-        resting = is_flat & ((damping[active] < 1e-3) | ~better)
-        damping[active] = np.maximum(damping[active] * np.where(better, 0.25, 8), 1e-9)
-        active = active[~resting & (damping[active] < 1e6)]
-    return _Field(theta, floors, cost)
-
-
-def _local_models(landscape: Landscape, theta: Array) -> tuple[Array, Array, Array]:
-    """The costs, and for residuals of length one, half the gradient and half the Gauss-Newton Hessian."""
-    local = landscape.linearise(theta)
-    squares = (local.residuals**2).sum(1)[:, None] + 1e-300
-    gradient = (local.slopes @ local.residuals[..., None])[..., 0] / squares
-    curvature = local.slopes @ local.slopes.mT / squares[..., None]
-    return np.where(np.isfinite(curvature).all((1, 2)), local.cost, np.inf), gradient, curvature
+    first = quadratics(landscape, field.theta)
+    theta, cost = descended(first, lambda _, trials: quadratics(landscape, trials), propose, steps, ROUGH_RTOL, DAMPING)
+    return _Field(theta, field.floors, cost)
