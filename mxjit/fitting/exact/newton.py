@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -71,6 +71,19 @@ def examined(surface: Surface, theta: Array, held: Array, kind: Curvature = "hes
     # Where nothing curves, mere rounding would be scaled up to a step.
     slopes[(np.abs(curvatures) < FLAT) & (slopes**2 < NOTHING_LEFT * abs(cost))] = 0
     return Point(theta, cost, basis, directions / scale @ axes, slopes, curvatures, measures * scale @ axes)
+
+
+def observed(surface: Surface, point: Point, unit: float) -> Point:
+    """With the whole curvature at an optimum. A descent leaves out the second derivatives of solves."""
+    if surface.has_corner or not (surface.derivatives.sensitivities and point.is_curved.any()):
+        return point
+    errors = np.sqrt(unit / np.where(point.is_curved, point.curvatures, np.inf))
+    bend = surface.bend(point.theta, point.axes * errors) / errors / errors[:, None]
+    curvatures, turn = np.linalg.eigh(np.diag(point.curvatures) + np.nan_to_num(bend))
+    axes, slopes, measures = (each @ turn for each in (point.axes, point.slopes, point.measures))
+    whole = replace(point, axes=axes, slopes=slopes, curvatures=curvatures, measures=measures)
+    # A direction can be so vague that no difference along it is small.
+    return whole if whole.is_curved.sum() == point.is_curved.sum() else point
 
 
 def unit_of(problem: Problem, cost: float) -> float:

@@ -58,6 +58,10 @@ class _Derivatives:
         return size_of(self.nodes[0].shape)
 
     @cached_property
+    def sensitivities(self) -> tuple[Node, ...]:
+        return _sensitivities(self.nodes[0], self.loss)
+
+    @cached_property
     def block_rows(self) -> int:
         cells = sum(size_of(node.shape) for node in walk(self.nodes)) + 3 * self.loss.size * self.count
         return int(np.clip(BLOCK_CELLS // cells, 64, BLOCK_ROWS))
@@ -111,8 +115,24 @@ class Surface:
         parts = [triangle(each.reshape(len(each), -1)).T / np.sqrt(len(self.weights)) for each in slopes]
         return triangle(np.hstack([*parts, self._fixed_slopes]))
 
-    def expansion(self, theta: Array, directions: Array, kind: Curvature = "hessian") -> Expansion:
-        """`directions` has a column for each."""
+    def bend(self, theta: Array, directions: Array) -> Array:
+        """What the Hessian lacks along directions of one standard error: the part that solves' second derivatives add.
+
+        Only the sensitivities are moved for a difference of gradients. Moving the solutions too would magnify their
+        errors by the ratio of signal to noise.
+        """
+        size, none = self.model.precision ** (1 / 3), directions[:, :0]
+        above, below = (
+            np.array([self.expansion(theta, none, "information", side * each).gradient for each in directions.T])
+            for side in (size, -size)
+        )
+        bend = (above - below) @ directions / (2 * size)
+        return np.asarray((bend + bend.T) / 2)
+
+    def expansion(
+        self, theta: Array, directions: Array, kind: Curvature = "hessian", shift: Array | None = None
+    ) -> Expansion:
+        """`directions` has a column for each. The sensitivities of solves are taken at a `shift` from theta."""
         count, fixed = self.derivatives.count, self._fixed_slopes
         split, nodes = count - fixed.shape[1], self.derivatives.nodes[: None if kind == "hessian" else 1]
         cost, gradient = 0.0, np.zeros(len(theta))
@@ -120,6 +140,9 @@ class Surface:
         within = np.zeros((count - split,) * 2)
         for data, weights in self._blocks():
             values, rows = self.model.at(data, theta), len(weights)
+            if shift is not None:
+                wide = self.derivatives.sensitivities
+                values |= zip(wide, self.model.evaluator(wide, self.model.at(data, theta + shift)), strict=True)
             (table,) = self.model.tabulate((self.model.result, *nodes), values, 1, rows)
             cost += table[0] @ weights
             first, second = finite_slopes(table[1 : 1 + count]), table[1 + count :]
@@ -195,9 +218,13 @@ def _derivatives(objective: Graph, evaluator: Evaluator, has_corner: bool) -> _D
     return _Derivatives(Model(model.inputs, loss, loss, evaluator), of(parts[True]), of(parts[False]), tuple(nodes))
 
 
+def _sensitivities(first: Node, model: Model) -> tuple[Node, ...]:
+    return tuple(node for node in walk([first]) if node.op is ops.solve and node not in model.solves)
+
+
 def _second_derivatives(first: Node, model: Model, sources: Sequence[Node]) -> list[Node]:
     """As in Gauss-Newton, a solve's sensitivities count as constant: theirs would take its size times that of theta."""
-    fixed = {node: ops.local(node.type) for node in walk([first]) if node.op is ops.solve and node not in model.solves}
+    fixed = {node: ops.local(node.type) for node in _sensitivities(first, model)}
     slopes = [each.dense() for each in jacobian(substitute([first], fixed)[0], sources)]
     return substitute(slopes, {local: node for node, local in fixed.items()})
 
