@@ -44,7 +44,10 @@ def collecting_ties() -> Iterator[list[Params]]:
 
 
 def hand_in_ties(model: Model, theta: Array) -> None:
-    _ties.get([]).extend(unflattened(each, model.shapes) for each in theta)
+    """One of each cluster is kept."""
+    while len(theta):
+        _ties.get([]).append(unflattened(theta[0], model.shapes))
+        theta = theta[_differ(theta, theta[0]).any(1)]
 
 
 def rival_notes(
