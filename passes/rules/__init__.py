@@ -54,7 +54,6 @@ def reference() -> str:
         ("Logarithms and exponentials", "Rewrites"): LOGARITHMS + EXPONENTIALS,
         ("Cancellation and fusion", "Rewrites"): CANCELLATION + FUSIONS,
         ("Guards", "Keeps the gradient finite at"): GUARDS,
-        ("Clean-up", "Rewrites"): SIMPLIFY,
     }
     lines = []
     for (title, column), group in sections.items():

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from functools import cache, lru_cache
 
 from mxjit.backends.native.descents import Descents, Kernel, Tape, load_kernel, tape_of
 from mxjit.backends.native.target import host
-from mxjit.backends.native.toolchain import Compiler, find_compiler
+from mxjit.backends.native.toolchain import find_compiler
 from mxjit.fitting.exact.bounds import Box
 from mxjit.fitting.exact.evaluator import Values, compute
 from mxjit.fitting.exact.misfit import Misfit
@@ -27,7 +28,7 @@ def start_building() -> None:
 
 def descents_of(model: Model, data: Values, misfit: Misfit, box: Box) -> Descents | None:
     """None unless the loss is squared and the model can run there."""
-    if not misfit.is_squared or not (found := _compiled(model, find_compiler())):
+    if not misfit.is_squared or not (found := _compiled(model, os.environ.get("CC"))):
         return None
     (kernel, tape), columns = found, model.as_scalars(data)
     rows = [*map(columns.__getitem__, tape.columns), misfit.target, misfit.root_weights]
@@ -35,10 +36,11 @@ def descents_of(model: Model, data: Values, misfit: Misfit, box: Box) -> Descent
 
 
 @lru_cache(maxsize=16)
-def _compiled(model: Model, compiler: Compiler | None) -> tuple[Kernel, Tape] | None:
+def _compiled(model: Model, named_compiler: str | None) -> tuple[Kernel, Tape] | None:
+    """The compiler's name is only part of the key."""
     if model.evaluator is not compute or model.width > 1 or model.size > MOST_ENTRIES:
         return None
-    if model.solves or compiler is None:
+    if model.solves or not (compiler := find_compiler()):
         return None
     (result,), entries = model.scalars.outputs["result"], model.scalars.parameters
     slopes = [tangent.values for tangent in jacobian(result, entries)]
