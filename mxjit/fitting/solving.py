@@ -22,6 +22,7 @@ from mxjit.ir.errors import DataError, Error, nearest
 from mxjit.ir.types import Array
 from mxjit.language.vocabulary import GREEK
 from mxjit.model.evaluation import RowEvaluator, evaluation_graph
+from mxjit.model.family import Loss
 from mxjit.model.fitted import axis_levels
 from mxjit.model.scores import Outcomes
 from mxjit.model.solution import STOPPED, Solution
@@ -102,7 +103,7 @@ def _trained(
             stopped = True
     return Trained(
         solution.params,
-        replace(task.loss, delta=solution.metrics["huber_delta"]) if "huber_delta" in solution.metrics else task.loss,
+        _settled(task.loss, solution),
         "eager",
         outcomes,
         account=[
@@ -125,6 +126,10 @@ def _trained(
     )
 
 
+def _settled(loss: Loss, solution: Solution) -> Loss:
+    return replace(loss, delta=solution.metrics["huber_delta"]) if "huber_delta" in solution.metrics else loss
+
+
 def problem_on(prepared: Prepared, rows: Array) -> Problem:
     """What the solver is given for these samples."""
     return _observations(prepared, _problem(prepared, rows), rows)
@@ -134,7 +139,7 @@ def twin_near(
     prepared: Prepared, rows: Array, solution: Solution, params: Mapping[str, Array]
 ) -> Mapping[str, Array] | None:
     """The optimum that a descent from `params` reaches, if it predicts these rows as the solution does."""
-    problem = problem_on(prepared, rows)
+    problem = replace(problem_on(prepared, rows), loss=_settled(prepared.task.loss, solution))
     twin = exact.refit(problem, replace(solution, params=params))
     own, other = (exact.predict(problem.program, each, problem.inputs) for each in (solution.params, twin))
     return twin if np.abs(other - own).max() <= SAME_CURVE * np.ptp(own) else None

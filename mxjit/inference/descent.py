@@ -42,7 +42,7 @@ def loss_to_descend(problem: Problem, solution: Solution) -> Graph | None:
 
 def descended_in_c(original: Problem, solution: Solution, problems: Sequence[Problem]) -> Array | None:
     """As `descended`, for a curve that the native kernel can take. The problems' rows lie end to end."""
-    if solution.solver != "lm" or not original.loss.family.is_least_squares:
+    if solution.solver != "lm" or not original.loss.family.is_least_squares or original.target.size > len(original):
         return None
     model, box = model_of(original.program.graph, original.evaluator), box_of(original.program, original.bounds)
     count, rows = len(problems), len(original)

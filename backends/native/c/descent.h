@@ -1,4 +1,4 @@
-/* Least squares by the method of fitting/exact/{landscape,marquardt}.py, for a formula that comes as a tape.
+/* Descents by the method of fitting/exact/{landscape,marquardt}.py, for a formula that comes as a tape.
    Each lane follows one row. Rows go through the tape in blocks, and are then folded into a triangular factor, so no
    Jacobian is ever stored. A job's result depends on no other job, and so not on the number of threads. */
 
@@ -33,6 +33,8 @@ typedef struct {
     const char *held;
     real *theta, *cost, *factors, *predicted;
     number size, single_count, inputs, blocks, first_part, instructions;
+    /* The slot of each row's loss, or -1 if that is the square of its residual. */
+    number loss;
     number solved, width, jobs, steps, next_job, is_stopped;
     real tolerance;
 } Call;
@@ -52,6 +54,7 @@ typedef struct {
 
 INLINE int any(integers where) { return across_add(choose((vec)where, splat(1), splat(0)))[0] > 0; }
 INLINE real root(real x) { return __builtin_sqrt(x); }
+INLINE real square(real x) { return x * x; }
 INLINE real size_of(real x) { return __builtin_fabs(x); }
 INLINE real larger(real a, real b) { return a > b ? a : b; }
 INLINE real clip(const Call *call, long entry, real x) {
@@ -136,7 +139,14 @@ static real length_of(const Point *p, long width, long column, long first, long 
     return root(sum);
 }
 
-/* Find the factor for the first `count` entries of the order. Says whether the formula is finite there. */
+static real weighted_loss(const Work *w, const vec *weights, long vectors) {
+    long stride = w->call->loss >= w->call->single_count;
+    vec sum = {0};
+    EACH(i, vectors) sum = mul_add(w->slots[w->call->loss + i * stride], weights[i] * weights[i], sum);
+    return across_add(sum)[0];
+}
+
+/* Find the cost, and the factor for the first `count` entries of the order. Says whether the formula is finite there. */
 OUTLINE int measure(Work *w, Point *p, long count) {
     const Call *call = w->call;
     const long width = count + 1;
@@ -147,11 +157,13 @@ OUTLINE int measure(Work *w, Point *p, long count) {
     }
     EACH(i, width * width) p->factor[i] = 0;
     EACH(j, width) p->scale[j] = 0;
+    p->cost = 0;
     for (long first = w->begin; first < w->end; first += BLOCK_ROWS) {
         if (__atomic_load_n(&call->is_stopped, __ATOMIC_RELAXED)) return 0;
         long rows = w->end - first < BLOCK_ROWS ? w->end - first : BLOCK_ROWS, vectors = (rows + LANES - 1) / LANES;
         load_block(w, first, rows);
         run(call, w->slots, count > call->solved ? call->instructions : call->first_part, vectors);
+        if (call->loss >= 0) p->cost += weighted_loss(w, weights, vectors);
         EACH(j, width) {
             long slot = call->outputs[j < count ? 1 + call->order[j] : 0], stride = slot >= call->single_count;
             const vec *from = w->slots + slot;
@@ -179,10 +191,11 @@ OUTLINE int measure(Work *w, Point *p, long count) {
         }
         absorb(p->factor, width, w->columns, vectors);
     }
+    if (call->loss < 0) p->cost = square(length_of(p, width, count, 0, width) * p->scale[count]);
     return 1;
 }
 
-/* Solve for the linear entries, fixing those that would leave their bounds. Gives the root of the cost. */
+/* Solve for the linear entries, fixing those that would leave their bounds. Gives the cost. */
 static real project(Work *w, Point *p) {
     const Call *call = w->call;
     const long count = call->solved;
@@ -199,16 +212,14 @@ static real project(Work *w, Point *p) {
             if (inside != weight) w->is_fixed[j] = 1, is_inside = 0;
         }
     }
-    return p->factor[count * (count + 2)] * p->scale[count];
+    return count ? square(p->factor[count * (count + 2)] * p->scale[count]) : p->cost;
 }
 
 /* Complete a point and find its cost. Only if that is below `bar` does it get its factor. */
 static void visit(Work *w, Point *p, real bar) {
-    const long count = w->call->width;
-    real misses = w->call->solved || bar < 0 ? project(w, p) : 0;
-    if (misses * misses < bar)
-        misses = measure(w, p, count) ? length_of(p, count + 1, count, 0, count + 1) * p->scale[count] : INFINITE;
-    p->cost = misses * misses < INFINITE ? misses * misses : INFINITE;
+    real cost = w->call->solved || bar == -INFINITE ? project(w, p) : -INFINITE;
+    if (cost < bar) cost = measure(w, p, w->call->width) ? p->cost : INFINITE;
+    p->cost = size_of(cost) < INFINITE ? cost : INFINITE;
 }
 
 /* What a full step of the moving entries would take off the residuals' length, in quadrature. */
@@ -264,13 +275,13 @@ static Point *descend(Work *w, const char *held) {
     int has_stalled = 0;
     EACH(j, call->width) w->units[j] = 0;
     EACH(step, call->steps) {
-        real pull = pull_of(call, here), misses = root(here->cost);
-        if (!(misses < INFINITE && pull * pull > larger(call->tolerance, 1e-24) * here->cost)) break;
-        real blur = is_final ? 1e-13 * here->cost + misses * rounding : 0;
+        real pull = pull_of(call, here), size = size_of(here->cost);
+        if (!(size < INFINITE && pull * pull > larger(call->tolerance, 1e-24) * size)) break;
+        real blur = is_final ? 1e-13 * size + root(size) * rounding : 0;
         propose(w, here, trial->theta, damping, held);
         visit(w, trial, here->cost + blur);
         real gain = here->cost - trial->cost;
-        int is_flat = size_of(gain) <= call->tolerance * here->cost + blur, is_better = gain > 0;
+        int is_flat = size_of(gain) <= call->tolerance * size + blur, is_better = gain > 0;
         int rests = is_flat && !is_final && (damping < 1e-8 || !is_better);
         if (is_final && is_flat) {
             is_better = trial->cost < here->cost + blur && pull_of(call, trial) < 0.97 * pull;
@@ -295,7 +306,7 @@ static void do_job(Work *w, number job) {
     Point *p = w->points;
     w->begin = call->spans[2 * job], w->end = call->spans[2 * job + 1];
     EACH(i, call->size) p->theta[i] = call->theta[job * call->size + i];
-    visit(w, p, call->steps || call->factors ? INFINITE : -1);
+    visit(w, p, call->steps || call->factors ? INFINITE : -INFINITE);
     if (call->steps) p = descend(w, call->held ? call->held + job * (call->width - call->solved) : 0);
     EACH(i, call->size) call->theta[job * call->size + i] = p->theta[i];
     call->cost[job] = p->cost;

@@ -1,4 +1,4 @@
-"""Least-squares descents in C, for many starts or groups at a time.
+"""Levenberg-Marquardt descents in C, for many starts or groups at a time.
 
 tape     a formula and its slopes -> instructions on blocks of rows
 running  jobs -> the kernel of c/descent.h, on threads

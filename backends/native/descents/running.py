@@ -26,7 +26,7 @@ from mxjit.ir.types import Array
 WORK_WORTH_THREADS = 1e8
 
 _ARRAYS = "code outputs singles columns spans order low high held theta cost factors predicted"
-_COUNTS = "size single_count inputs blocks first_part instructions solved width jobs steps next_job is_stopped"
+_COUNTS = "size single_count inputs blocks first_part instructions loss solved width jobs steps next_job is_stopped"
 
 
 class _Call(ctypes.Structure):
@@ -81,7 +81,7 @@ class Descents:
 
     kernel: Kernel
     tape: Tape
-    # The tape's columns, the target and the root weights.
+    # The tape's columns, the target and the root weights. Under a loss of its own, its result is the residual already.
     columns: Sequence[Array]
     constants: Sequence[float]
     low: Array
@@ -148,6 +148,7 @@ class Descents:
             blocks=tape.blocks,
             first_part=tape.first_part,
             instructions=len(tape.code),
+            loss=tape.loss,
             solved=solved,
             width=len(order),
             jobs=len(theta),

@@ -30,6 +30,8 @@ class Tape:
     # How many of them give the first outputs.
     first_part: int
     outputs: Array
+    # The slot of each row's loss, or -1 if that is the square of its residual.
+    loss: int
     # The single slots' values, of which the caller sets those of the entries and then the constants.
     singles: Array
     # The first blocks hold the columns, the target and the weights.
@@ -38,13 +40,16 @@ class Tape:
     constants: Sequence[Node]
 
 
-def tape_of(outputs: Sequence[Node], first: Sequence[Node], entries: Sequence[Node], lanes: int) -> Tape | None:
-    """`first` are the outputs that can be had without the rest. None if some op has no instruction."""
+def tape_of(
+    outputs: Sequence[Node], first: Sequence[Node], entries: Sequence[Node], lanes: int, loss: Node | None = None
+) -> Tape | None:
+    """`first` can be had without the rest, and must include the `loss`. None if some op has no instruction."""
     values = _Numbering()
     early = values.add(first) and len(values.steps)
     if early is False or not values.add(outputs):
         return None
     results = [values.of[node] for node in outputs]
+    loss = loss and values.of[loss]
     leaves = [node for node in dict.fromkeys(values.of.values()) if not node.args and node not in entries]
     inputs = [node for node in leaves if node.op is ops.input_]
     columns = [node for node in inputs if node.attrs["role"] == "data"]
@@ -62,7 +67,7 @@ def tape_of(outputs: Sequence[Node], first: Sequence[Node], entries: Sequence[No
     *own, _, _ = (next(places) for _ in range(len(columns) + 2))
     slots |= zip(columns, own, strict=True)
     last_users = {arg: node for node, args in values.steps.items() for arg in args}
-    reusable, free, code = varying.difference(columns, results), list[int](), []
+    reusable, free, code = varying.difference(columns, results, [loss]), list[int](), []
     for node, args in values.steps.items():
         free += [slots[arg] for arg in dict.fromkeys(args) if arg in reusable and last_users[arg] is node]
         if node in varying:
@@ -72,6 +77,7 @@ def tape_of(outputs: Sequence[Node], first: Sequence[Node], entries: Sequence[No
         np.array(code, np.int64),
         early,
         np.array([slots[node] for node in results], np.int64),
+        slots[loss] if loss else -1,
         np.array([_start(node) for node in singles]),
         (next(places) - len(singles)) // (BLOCK_ROWS // lanes),
         columns,

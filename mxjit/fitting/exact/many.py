@@ -112,9 +112,9 @@ class _SharedSearch:
             return None
         model, box = model_of(problem.program.graph, problem.evaluator), box_of(problem.program, problem.bounds)
         whole = Landscape(model, model.bind(problem.inputs), len(problem), Misfit.of(problem), box)
-        if not (whole.native and 0 < len(model.nonlinear) <= MOST_NONLINEAR):
+        if not (whole.misfit.is_squared and model.width == 1 and whole.native):
             return None
-        if model.structure.waves or model.thresholds:
+        if not 0 < len(model.nonlinear) <= MOST_NONLINEAR or model.structure.waves or model.thresholds:
             return None
         groups = _Groups(problem, whole, whole.native, np.cumsum(sizes)[:, None] - sizes[:, None] * [1, 0])
         pilots = _pilots(groups)

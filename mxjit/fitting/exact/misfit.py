@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mxjit.fitting.exact.evaluator import compute
-from mxjit.fitting.exact.model import finite_slopes
+from mxjit.fitting.exact.evaluator import Values, compute
 from mxjit.fitting.exact.problem import Problem
 from mxjit.ir import ops
 from mxjit.ir.graph import Graph, dependents, substitute, walk
@@ -27,7 +26,8 @@ TINY = 1e-300
 # What the steps take a count of zero for, as a share of the mean rate.
 EMPTY_COUNT = 1e-11
 
-_INPUTS = tuple(ops.declare(name, "data", Type("f64")) for name in ("prediction", "target", "sigma", "delta"))
+_INPUTS = tuple(ops.declare(name, "data", Type("f64")) for name in ("prediction", "target", "sigma", "delta", "least"))
+PREDICTION = _INPUTS[0]
 
 
 @dataclass(frozen=True)
@@ -83,21 +83,21 @@ class Misfit:
 
     def cost(self, predicted: Array) -> Array:
         """The weighted sum of the losses, and infinity where there is none. A likelihood gives half its deviance."""
-        total = self._computed(self._formulas.loss, predicted) @ self.weights
+        total = self._computed(self.formulas.loss, predicted) @ self.weights
         return np.where(np.isfinite(total), total, np.inf)
 
     def log_likelihood(self, cost: float) -> float:
         """Under a likelihood, that of predictions with this cost."""
-        least = 0 if self.family.takes_classes else self._computed(self._formulas.least, self.target) @ self.weights
+        least = 0 if self.family.takes_classes else self._computed(self.formulas.perfect, self.target) @ self.weights
         return -float(cost + least)
 
     def slopes(self, predicted: Array) -> Array:
         """Under a robust loss, the derivative of each observation's loss before its weight."""
-        return finite_slopes(self._computed(self._formulas.slope, predicted))
+        return self._computed(self.formulas.slope, predicted)
 
     def variance(self, predicted: Array) -> Array:
         """The variance that a likelihood implies."""
-        return self._computed(self._formulas.variance, predicted)
+        return self._computed(self.formulas.variance, predicted)
 
     def parabolas(self, predicted: Array) -> tuple[Array, Array]:
         """Root weights and weighted residuals of a least-squares problem that has the same slope here.
@@ -108,19 +108,19 @@ class Misfit:
         gap = predicted - self.target
         if self.is_squared:
             return np.broadcast_to(self.root_weights, gap.shape), gap * self.root_weights
+        usual = self.variance(predicted).mean(-1, keepdims=True) if self.family.is_likelihood else self._usual_miss(gap)
+        given = self.given(usual) | {PREDICTION: predicted}
+        roots, residuals = compute((self.formulas.root, self.formulas.residual), given)
+        return np.broadcast_to(roots * np.sqrt(self.weights), gap.shape), residuals * np.sqrt(self.weights)
+
+    def given(self, usual: Array | float) -> Values:
+        """What the formulas take besides the prediction. `usual` is the size of a variance, or else of a miss."""
         if self.family.is_likelihood:
-            variance = self.variance(predicted)
-            if self.family.predicts_counts:
-                # At a rate of zero an empty row would outweigh all others and block every step, so it aims just above.
-                least = (self.target == 0) * EMPTY_COUNT * variance.mean(-1, keepdims=True)
-                gap, variance = gap - least, np.maximum(variance, 1e-3 * least)
-            slopes, curvature = finite_slopes(gap / variance), 1 / variance
+            # At a rate of zero an empty row would outweigh all others and block every step, so it aims just above.
+            least = (self.target == 0) * EMPTY_COUNT * usual * self.family.predicts_counts
         else:
-            slopes, least = self.slopes(predicted), 1e-9 * self._usual_miss(gap) + self._resolution
-            steepness = np.abs(slopes if gap.all() else np.where(gap == 0, self.slopes(predicted + least), slopes))
-            slopes, curvature = slopes * (gap != 0), steepness / np.maximum(np.abs(gap), least)
-        roots = np.sqrt(curvature * self.weights / 2)
-        return roots, finite_slopes(slopes * self.weights / (2 * roots))
+            least = 1e-9 * usual + self._resolution
+        return dict(zip(_INPUTS[1:], (self.target, self.sigma, self.loss.delta, least), strict=True))
 
     def corner(self, predicted: Array) -> Array | None:
         """The loss's slopes just below and just above each target, if it has a corner there."""
@@ -134,6 +134,10 @@ class Misfit:
         return np.asarray(np.minimum(np.abs(gap), self._largest_usual_miss).mean(-1, keepdims=True))
 
     @cached_property
+    def target_scatter(self) -> float:
+        return float(self._usual_miss(self.target - np.median(self.target))[0])
+
+    @cached_property
     def _largest_usual_miss(self) -> float:
         """A miss counts for no more than this in a mean, which one fill value would otherwise set."""
         return 1e6 * float(np.median(np.abs(self.target))) or np.inf
@@ -145,34 +149,37 @@ class Misfit:
         return np.asarray(4e-16 * np.maximum(sizes, self._usual_miss(sizes)) + TINY)
 
     def _computed(self, formula: Node, predicted: Array) -> Array:
-        given = dict(zip(_INPUTS, (predicted, self.target, self.sigma, self.loss.delta), strict=True))
+        given = dict(zip(_INPUTS, (predicted, self.target, self.sigma, self.loss.delta), strict=False))
         found: Array = compute((formula,), given)[0]
         if np.shape(found) == predicted.shape:
             return found
         return np.broadcast_to(found, np.atleast_2d(predicted).shape).reshape(predicted.shape)
 
     @cached_property
-    def _formulas(self) -> _Formulas:
+    def formulas(self) -> Formulas:
         # The share of each class is taken for a count, which has the same optimum and keeps observations apart.
         return _formulas_of((POISSON if self.family.takes_classes else self.family).name, self.loss.graph)
 
 
-class _Formulas(NamedTuple):
+class Formulas(NamedTuple):
     """Functions of `_INPUTS`, for one observation."""
 
     loss: Node
     slope: Node
     variance: Node
     # The negative log-likelihood of predicting the target exactly.
-    least: Node
+    perfect: Node
+    # Of the parabola that stands in for the loss. The input `least` keeps its curvature finite.
+    root: Node
+    residual: Node
 
 
 @lru_cache(maxsize=16)
-def _formulas_of(name: str, written: Graph | None) -> _Formulas:
-    loss, (prediction, target, sigma, delta), zero = Loss(name, graph=written), _INPUTS, ops.number(0)
-    family = loss.family
+def _formulas_of(name: str, written: Graph | None) -> Formulas:
+    loss, (prediction, target, sigma, delta, least), zero = Loss(name, graph=written), _INPUTS, ops.number(0)
+    family, gap = loss.family, prediction - target
     if family.unit_power:
-        value = loss.of((prediction - target) / sigma, zero, delta)
+        value = loss.of(gap / sigma, zero, delta)
     else:
         shape = written.inputs[0].shape if written else ()
         value = ops.mean(loss.of(ops.broadcast_to(prediction, shape), ops.broadcast_to(target, shape), delta))
@@ -182,10 +189,21 @@ def _formulas_of(name: str, written: Graph | None) -> _Formulas:
         inside = ops.minimum(prediction, family.support[1] * (1 - float(np.finfo(np.float64).eps)))
         constant = family.constant(target) if family.constant else zero
         variance = ops.maximum(family.variance(inside), TINY)
-        formulas = _Formulas(_excess(value, prediction, target), zero, variance, _without_log_of_zero(value) - constant)
+        own = _excess(value, prediction, target), zero, variance, _without_log_of_zero(value) - constant
+        curvature = 1 / ops.maximum(variance, 1e-3 * least)
+        slope = (gap - least) * curvature
     else:
-        formulas = _Formulas(value, jacobian(value, [prediction])[0].values, zero, zero)
-    return _Formulas(**Pipeline().clean(decompose(Graph(_INPUTS, formulas._asdict()), keep=OPS.values())).outputs)
+        slope, is_met = _finite(jacobian(value, [prediction])[0].values), ops.eq(gap, 0.0)
+        own, (beside,) = (value, slope, zero, zero), substitute([slope], {prediction: prediction + least})
+        curvature = ops.abs_(ops.select(is_met, beside, slope)) / ops.maximum(ops.abs_(gap), least)
+        slope = ops.select(is_met, 0.0, slope)
+    root = ops.sqrt(curvature / 2)
+    formulas = Formulas(*own, root, _finite(slope / (2 * root)))
+    return Formulas(**Pipeline().clean(decompose(Graph(_INPUTS, formulas._asdict()), keep=OPS.values())).outputs)
+
+
+def _finite(value: Node) -> Node:
+    return ops.select(ops.lt(ops.abs_(value), np.inf), value, 0.0)
 
 
 def _excess(loss: Node, prediction: Node, target: Node) -> Node:

@@ -80,9 +80,9 @@ def examine(landscape: Landscape, theta: Array, idle: Array | None = None) -> Lo
 
 def _reduced(landscape: Landscape, theta: Array) -> tuple[Array, float, Array, Array] | None:
     """On many rows: the predictions, the cost, and the weighted slopes and residuals as the columns of their R."""
-    if landscape.rows <= BLOCK_ROWS or not landscape.native:
+    if landscape.rows <= BLOCK_ROWS or not (landscape.misfit.is_squared and landscape.native):
         return None
-    predicted = np.empty(landscape.rows)
+    predicted = np.empty(len(landscape.misfit.target))
     (factor,), (cost,) = landscape.native.factors(theta[None], range(len(theta)), predicted=predicted)
     return (predicted, float(cost), factor.T[:-1], factor.T[-1]) if np.isfinite(cost) else None
 

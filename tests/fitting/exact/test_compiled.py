@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.optimize import minimize
+from scipy.special import huber, kl_div
 
 from mxjit.backends.native import available
 from mxjit.backends.native.descents import load_kernel, running
@@ -18,6 +20,8 @@ from mxjit.fitting.exact.evaluator import compute
 from mxjit.fitting.exact.landscape import Landscape
 from mxjit.fitting.exact.misfit import Misfit
 from mxjit.fitting.exact.model import model_of
+from mxjit.model.family import Loss
+from mxjit.reading import read_loss
 from tests.fitting.exact.curves import CURVES, values_of
 from tests.fitting.exact.problems import errors_of, noise, problem_of, solved
 
@@ -73,6 +77,37 @@ def test_a_descent_ends_where_that_in_numpy_does(rows, bounds, projecting):
     ):
         np.testing.assert_allclose(costs, wanted, rtol=1e-9)
         np.testing.assert_allclose(found[:2], expected[:2], rtol=1e-5)
+
+
+@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize(
+    ("loss", "by_hand"),
+    [
+        (Loss("squared"), lambda p, y: (p - y) ** 2),
+        (Loss("absolute"), lambda p, y: abs(p - y)),
+        (Loss("huber", delta=0.3), lambda p, y: huber(0.3, p - y)),
+        (Loss("poisson"), lambda p, y: kl_div(y, p)),
+        (Loss("custom", graph=read_loss("(y - ŷ)^2 + log(1 + (y - ŷ)^2) - 9", ())), None),
+    ],
+    ids=["squared", "absolute", "huber", "poisson", "below zero"],
+)
+def test_every_loss_and_several_results_descend_to_the_minimum_of_scipy(loss, by_hand, width):
+    by_hand = by_hand or (lambda p, y: (p - y) ** 2 + np.log1p((p - y) ** 2) - 9)
+    x = np.linspace(0, 4, 45)[:, None] * np.arange(1, width + 1)
+    formula = f"y = [{', '.join(f'a e^(-{j + 1} k x) + c' for j in range(width))}]"
+    y, weights = np.round(6 * np.exp(-x) + 0.3 + 0.4 * noise(x.shape)).clip(0), np.linspace(1, 2, 45)
+    landscape = landscape_of(problem_of(formula, x[:, 0], y, loss, width, weights=weights))
+    assert list(landscape.model.shapes) == ["a", "k", "c"] and landscape.model.width == width and landscape.native
+
+    def total(theta):
+        return (by_hand(theta[0] * np.exp(-theta[1] * x) + theta[2], y).T * weights).sum()
+
+    (theta,), (cost,) = descend(landscape, np.array([[4.0, 2.0, 1.0]]), 300, 1e-14)
+    assert cost == pytest.approx(total(theta), rel=1e-12)
+    best = minimize(total, theta, method="Nelder-Mead", options={"xatol": 1e-10, "fatol": 1e-12}).fun
+    assert cost <= best + (1e-3 if loss.name == "absolute" else 1e-6) * abs(best)  # a descent only nears a corner
+    plain = replace(landscape, model=replace(landscape.model, evaluator=in_numpy))
+    assert cost == pytest.approx(descend(plain, np.array([[4.0, 2.0, 1.0]]), 300, 1e-14)[1][0], rel=1e-5)
 
 
 def test_narrow_vectors_and_threads_change_nothing(monkeypatch):
