@@ -38,7 +38,7 @@ def emit(
     # cuDNN rounds to TF32 by default. A module follows torch's settings, but a fit follows `matmul_precision`.
     inexact = set() if may_be_half or setting.device.type == "cpu" else _CONVOLUTIONS
     graph = with_library_ops(norms.with_counts_inside_loops(graph), LIBRARY.keys() - inexact)
-    graph = expand(graph, lambda node: not node.op.torch and node.op not in _ALONE)
+    graph = expand(graph, lambda node: not node.op.torch and node.op not in _ALONE and node.op not in ops.SPECIAL)
     return _emitted(with_dots_as_sums(graph) if may_be_half else graph, setting, exact=exact)
 
 
@@ -96,5 +96,5 @@ IN_CONTEXT: Final[dict[Op, Sequence[Emitter]]] = {
     ops.concat: (idioms.stack,),
     ops.contract: (products.contract,),
     ops.scan: (lstm, gru, _scan),
-    **dict.fromkeys(ops.SOLVES, (solves.solve,)),
+    **dict.fromkeys((*ops.SOLVES, *ops.SPECIAL), (solves.solve,)),
 }

@@ -1,7 +1,8 @@
-"""The ops that solve equations, as one differentiable call each.
+"""The ops that solve equations, and the special functions, as one differentiable call each.
 
-How many steps they take depends on the data, so `torch.compile` sees them as a custom op. On the CPU a solve runs in
-generated C once it has been called a few times. Elsewhere its body is torch code on the tensors' device.
+`torch.compile` sees them as a custom op: how many steps a solve takes depends on the data, and a series of hundreds of
+ops would take it minutes. On the CPU a solve runs in generated C once it has been called a few times. Elsewhere its
+body is torch code on the tensors' device.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache, reduce
 from typing import Any
 
 import torch
@@ -22,8 +23,10 @@ from mxjit.ir.errors import BackendError
 from mxjit.ir.graph import Graph, substitute
 from mxjit.ir.node import Node
 from mxjit.ir.types import sized
+from mxjit.passes.decompose import expand
 from mxjit.passes.gradients import pullback
 from mxjit.passes.pipeline import Pipeline
+from mxjit.passes.precision import with_precision
 
 # So many solves in torch take about as long as building the kernel.
 CALLS_BEFORE_BUILDING = 3
@@ -33,14 +36,17 @@ _calls: dict[str, _Call] = {}
 
 
 def solve(out: Writer, node: Node) -> fx.Node:
-    return out.submodule(Solve(node), *map(out.tensor, node.args))
+    module = Series(node, out.setting.device) if node.op in ops.SPECIAL else Solve(node)
+    return out.submodule(module, *map(out.tensor, node.args), name=node.op.name)
 
 
 class Solve(torch.nn.Module):
     def __init__(self, node: Node) -> None:
         super().__init__()
         inputs = tuple(ops.declare(f"v{index}", "local", arg.type) for index, arg in enumerate(node.args))
-        self.alone, self.is_tuple = Graph(inputs, {"result": node.rebuilt(inputs)}), bool(node.type.parts)
+        # A function's order must stay a number.
+        args = (node.args[0], *inputs[1:]) if node.op.elementwise and node.args[0].op is ops.const else inputs
+        self.alone, self.is_tuple = Graph(inputs, {"result": node.rebuilt(args)}), bool(node.type.parts)
         self.key = hashlib.sha256(str(self.alone).encode()).hexdigest()[:32]
         _calls.setdefault(self.key, _Call(self.alone))
         _define_custom_ops()
@@ -56,6 +62,22 @@ class Solve(torch.nn.Module):
         return results if self.is_tuple else results[0]
 
 
+class Series(Solve):
+    """Except under `torch.compile`, torch sees the ops themselves, and can transform and export them."""
+
+    def __init__(self, node: Node, device: torch.device) -> None:
+        super().__init__(node)
+        self.device, self.series = device, _calls[self.key].series(device)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Series, (self.alone.outputs["result"], self.device)
+
+    def forward(self, *operands: Tensor) -> Any:
+        if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
+            return super().forward(*operands)
+        return _in_f64(self.series, operands)
+
+
 class _Call:
     def __init__(self, alone: Graph) -> None:
         self.inputs, self.node, self.count = alone.inputs, alone.outputs["result"], 0
@@ -63,6 +85,8 @@ class _Call:
 
     def results(self, operands: Sequence[Tensor]) -> list[Tensor]:
         node, (first, *others) = self.node, operands
+        if node.op in ops.SPECIAL:
+            return [_in_f64(self.series(first.device), operands)]
         first, varies = first.to(_dtype(operands)), ops.varying(node.args[0], node.args[1:])
         if node.op is ops.solve_back:
             found = ops.solved_back(_bind, first, others[0], others[1:], node.attrs)
@@ -74,6 +98,15 @@ class _Call:
         else:
             found = (ops.states_at(*ops.solved(_bind, first, others, varies, node.attrs)),)
         return [each.to(first.dtype).contiguous() for each in found]
+
+    def series(self, device: torch.device) -> Callable[..., Any]:
+        return _emitted(self._expanded, ("result",), device)
+
+    @cached_property
+    def _expanded(self) -> Graph:
+        return expand(
+            with_precision(Graph(self.inputs, {"result": self.node}), "f64"), lambda node: node.op in ops.SPECIAL
+        )
 
     def _goes_native(self, first: Tensor) -> bool:
         self.count += 1
@@ -188,8 +221,13 @@ def _spread(shares: Sequence[Tensor], needed: Sequence[bool]) -> list[Tensor | N
     return [next(remaining) if own else None for own in needed]
 
 
+def _in_f64(series: Callable[..., Sequence[Tensor]], operands: Sequence[Tensor]) -> Tensor:
+    """In float32, a series keeps few digits of its slopes."""
+    return series(*[each.double() for each in operands])[0].to(_dtype(operands))
+
+
 def _dtype(operands: Sequence[Tensor]) -> torch.dtype:
-    return max((each.dtype for each in operands), key=lambda dtype: dtype.itemsize)
+    return reduce(torch.promote_types, [each.dtype for each in operands])
 
 
 def _bind(graph: Graph, names: tuple[str, ...], fixed: Sequence[Tensor], count: int) -> Callable[..., Any]:

@@ -73,8 +73,8 @@ class Writer:
     def method(self, name: str, *args: Any, **kwargs: Any) -> fx.Node:
         return self._node("call_method", name, args, kwargs)
 
-    def submodule(self, module: torch.nn.Module, *args: Any) -> fx.Node:
-        return self._node("call_module", self._attribute("loop", module), args, {})
+    def submodule(self, module: torch.nn.Module, *args: Any, name: str = "loop") -> fx.Node:
+        return self._node("call_module", self._attribute(name, module), args, {})
 
     def tensor(self, node: Node) -> fx.Node:
         """The node's value, in the precision of the node that is being written."""

@@ -14,9 +14,9 @@ from torch import Tensor
 from mxjit.backends import torch_private
 from mxjit.backends.failures import cause_of, remedy_for
 from mxjit.backends.inductor.step import PackedStep
+from mxjit.ir import ops
 from mxjit.ir.cost import Work, runs
 from mxjit.ir.errors import BackendError
-from mxjit.passes.solves.building import has_solves
 
 # (steps to take, state, staged batches, fixed values) -> the state afterwards.
 Runner: TypeAlias = Callable[[int, Tensor, Sequence[Tensor], Sequence[Tensor]], Tensor]
@@ -47,8 +47,9 @@ def _first_that_builds(step: PackedStep) -> Runner:
     # `while_loop` and `scan` are prototypes in torch, and a step that waits for the host cannot be captured, so the
     # plain compiled step stands behind both.
     ways: list[Callable[[PackedStep], Runner]] = [CudaGraphs if step.device.type == "cuda" else in_while_loop]
-    # A solve returns to Python at every step anyway.
-    for way in (from_python,) if has_solves(step.graph) else (*ways, from_python):
+    # A solve or a special function is a custom op, which returns to Python at every step anyway.
+    is_opaque = any(node.op in (*ops.SOLVES, *ops.SPECIAL) for node, _ in runs(step.graph))
+    for way in (from_python,) if is_opaque else (*ways, from_python):
         try:
             runner = way(step)
             runner(1, *step.blank_arguments())

@@ -82,7 +82,7 @@ def _far_series(scaled: str, order: int, edge: float, part: Callable[[Array], Ar
 
 
 def _near(kind: str, order: int, edge: float, x: Node) -> Node:
-    ratio = x / edge
+    ratio = (x if kind in "ji" else abs_(x)) / edge  # -0 has the pole of +0
     value = _chebyshev(_near_series(kind, order, edge), ratio * ratio)
     for _ in range(order):
         value = value * ratio if kind in "ji" else value / ratio
@@ -151,6 +151,9 @@ class _Complex(NamedTuple):
     real: Node
     imag: Node
 
+    def plus(self, other: _Complex) -> _Complex:
+        return _Complex(self.real + other.real, self.imag + other.imag)
+
     def times(self, other: _Complex) -> _Complex:
         return _Complex(
             self.real * other.real - self.imag * other.imag, self.real * other.imag + self.imag * other.real
@@ -177,6 +180,31 @@ def _weideman() -> list[float]:
     return list(map(float, series * 2 / math.sqrt(math.pi)))
 
 
+def _weideman_series(written: float) -> Any:
+    return np.polynomial.polynomial.polyder(_weideman(), int(written) // 2).tolist()
+
+
+def _weideman_reference(part: Array, real: Array, imag: Array) -> Any:
+    value = np.polyval(_weideman_series(k := np.asarray(part).item(0))[::-1], real + 1j * imag)
+    return (value.imag if k % 2 else value.real).astype(np.result_type(real, imag))
+
+
+def _weideman_derivative(g: Node, y: Node, part: Node, *z: Node) -> tuple[None, Node, Node]:
+    k = bessel_order(part)
+    return None, g * weideman(k + 2, *z), g * (weideman(k + 1, *z) if k % 2 else -weideman(k + 3, *z))
+
+
+# For k = 0, 1, 2, …, the real and then the imaginary part of that polynomial, of its derivative, and so on.
+weideman: Op = pointwise(
+    "weideman",
+    _weideman_reference,
+    _weideman_derivative,
+    arity=3,
+    expansion=lambda part, *z: _Complex(*z).polynomial(_weideman_series(k := bessel_order(part)))[k % 2],
+    torch=None,
+)
+
+
 def _voigt_terms(x: Node, sigma: Node, gamma: Node) -> tuple[Node, _Complex, _Complex]:
     """The profile is the real part of q/π + s q² p(z), with s = |σ|√2, q = 1/(L s + |γ| - i x) and z = 2 L s q - 1."""
     s = abs_(sigma) * math.sqrt(2)
@@ -191,17 +219,17 @@ def _voigt_terms(x: Node, sigma: Node, gamma: Node) -> tuple[Node, _Complex, _Co
 def _voigt(x: Node, sigma: Node, gamma: Node) -> Node:
     s, q, z = _voigt_terms(x, sigma, gamma)
     value = q.real / math.pi + _Complex(s * q.real, s * q.imag).times(q).times(z.polynomial(_weideman())).real
-    return abs_(value)  # far out in a Gaussian's tail, only rounding is left
+    return select(eq(abs_(x), math.inf), 0.0, abs_(value))  # far out in a Gaussian's tail, only rounding is left
 
 
 def _voigt_derivative(g: Node, y: Node, x: Node, sigma: Node, gamma: Node) -> tuple[Node, Node, Node]:
     """That of the rational form. Faddeeva's own, 2i/√π - 2 z w, cancels where σ is small."""
     s, q, z = _voigt_terms(x, sigma, gamma)
-    p, square = np.polynomial.Polynomial(_weideman()), q.times(q)
-    by_s = p + p.deriv() * np.polynomial.Polynomial([1, 1])
-    inner = q.times(z.polynomial((p + by_s).coef.tolist()))
+    p, slope = (_Complex(weideman(k, *z), weideman(k + 1, *z)) for k in (0, 2))
+    by_s, square = p.plus(slope.times(_Complex(z.real + 1.0, z.imag))), q.times(q)
+    inner = q.times(p.plus(by_s))
     by_width = square.times(_Complex(-1 / math.pi - s * inner.real, -s * inner.imag))
-    spread = math.sqrt(2) * (square.times(z.polynomial(by_s.coef.tolist())).real + _SCALE * by_width.real)
+    spread = math.sqrt(2) * (square.times(by_s).real + _SCALE * by_width.real)
     slopes = (select(lt(width, 0.0), -slope, slope) for width, slope in ((sigma, spread), (gamma, by_width.real)))
     return g * by_width.imag, g * next(slopes), g * next(slopes)
 
@@ -215,4 +243,4 @@ voigt = pointwise(
     torch=None,
 )
 
-SPECIAL = (*BESSEL, lambertw, voigt)
+SPECIAL = (*BESSEL, lambertw, voigt, weideman)

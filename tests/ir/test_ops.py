@@ -14,6 +14,7 @@ from mxjit.ir.node import OPS
 from mxjit.ir.types import N, Type
 from mxjit.passes.decompose import decompose
 from mxjit.passes.gradients import differentiate
+from tests.backends.fx.graphs import special
 from tests.samples import SAMPLES, data, graph_of, param, random_inputs
 
 SMOOTH = [op for op in OPS.values() if op.elementwise and op.derivative is not ops.flat and op is not ops.select]
@@ -23,7 +24,7 @@ def applied(op):
     """The op on as many operands as it takes, with values inside its domain."""
     rng = np.random.default_rng(0)
     try:
-        graph = graph_of(op(param("a", 5)))
+        graph = graph_of(special(op, param("a", 5)) if op in ops.SPECIAL else op(param("a", 5)))
     except InvalidIR:
         graph = graph_of(op(param("a", 5), param("b", 5)))
     return graph, {name: rng.uniform(0.1, 0.9, 5) + (op is ops.acosh) for name in graph.named_inputs()}
@@ -54,8 +55,7 @@ def test_the_derivative_at_zero_is_that_of_torch(op):
     np.testing.assert_array_equal([found[f"grad.{name}"] for name in inputs], np.stack(expected))
 
 
-# Those that take a fixed order or widths have their expansions checked in test_special.py.
-@pytest.mark.parametrize("op", [op for op in SMOOTH if op.expansion and op not in (*ops.BESSEL, ops.voigt)], ids=str)
+@pytest.mark.parametrize("op", [op for op in SMOOTH if op.expansion], ids=str)
 def test_the_expansion_keeps_the_value(op):
     graph, inputs = applied(op)
     inputs["a"] = np.array([-30.5, -0.5, 0.25, 2.0, 30.0])

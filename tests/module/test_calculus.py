@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.special import j0, j1
 
 import mxjit
 from mxjit.ir.errors import FormulaError
@@ -26,6 +27,15 @@ def test_values_and_gradients(formula, backend, dtype):
     found, expected = ([each.detach(), *torch.autograd.grad(each.sum(), [t, model.a])] for each in pair)
     for a, b in zip(found, expected, strict=True):
         np.testing.assert_allclose(a, b, 1e-4 if dtype is torch.float32 else 1e-6)
+
+
+def test_a_special_function_is_one_op_only_to_torch_compile():
+    model, x = mxjit.compile("y = besselj(0, a x)", init={"a": 1.0}), torch.tensor([0.5, 9.0])
+    value, slope = torch.func.jvp(model, (x,), (torch.ones(2),))
+    np.testing.assert_allclose([value.detach(), slope.detach()], [j0(x.numpy()), -j1(x.numpy())], 1e-5)
+    exported = torch.export.export(model, (x,), strict=True)
+    assert not any("mxjit" in str(node.target) for node in exported.graph.nodes if node.op == "call_function")
+    torch.testing.assert_close(exported.module()(x), value)
 
 
 def test_a_neural_equation_has_the_gradients_of_runge_kutta_by_hand():

@@ -86,6 +86,13 @@ _WINDOWS = [
 ]
 
 
+def special(op, x):
+    """A special function of one value, at some order or widths."""
+    if op is ops.weideman:  # which serves the unit circle
+        return op(1, ops.tanh(x) / 2, 0.3)
+    return op(1, x) if op in ops.BESSEL else op(x, 2.0, 0.5) if op is ops.voigt else op(x)
+
+
 def examples():
     """For each op's name, nodes that apply it."""
     x, w, cube = symbol("x", N, 3), symbol("w", 3), symbol("cube", N, 4, 3)
@@ -97,8 +104,9 @@ def examples():
         "and": [ops.and_(below, above)],
         "or": [ops.or_(below, above)],
         "not": [ops.not_(below)],
-        **{op.name: [op(1, 12 * x)] for op in ops.BESSEL},
+        **{op.name: [special(op, 12 * x)] for op in ops.BESSEL},
         "voigt": [ops.voigt(x, w, 0.3)],
+        "weideman": [ops.weideman(part, x - 0.5, w - 0.5) for part in (0, 3)],
         "detach": [ops.detach(x)],
         "gamma": [ops.gamma(x), ops.gamma(x - 1), ops.gamma(x - 2)],
         "select": [ops.select(below, x, w), ops.select(below, 0.1, w), ops.select(below, x, 0.1)],

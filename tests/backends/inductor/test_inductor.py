@@ -1,9 +1,11 @@
 """What Inductor really compiles. It is in one file, since each process spends seconds probing the C++ compiler."""
 
+import mpmath
 import numpy as np
 import pytest
 import torch
 
+import mxjit
 from mxjit.backends.fx import EagerBackend, emit
 from mxjit.backends.inductor import InductorBackend
 from mxjit.backends.inductor.step import BLOCK_BATCHES
@@ -16,6 +18,7 @@ from mxjit.model.family import Loss
 from mxjit.passes.graphs import step_graph
 from mxjit.passes.step import Optimizer, initial_state
 from tests.backends.fx.graphs import assert_agrees, examples, graph_of
+from tests.ir.test_special import voigt
 from tests.samples import data, network, param, random_inputs
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
@@ -44,9 +47,36 @@ def assert_follows_eager(sample, rows, batch_size, device="cpu"):
 
 def test_every_op_and_its_gradient():
     """Compiling takes time in the square of a graph's size, so an op's other examples are only traced."""
-    series = {op.name for op in (*ops.BESSEL, ops.voigt, ops.lambertw)}  # hundreds of the other ops each
-    graph = graph_of(*(nodes[0] for name, nodes in examples().items() if name not in {"detach", *series}))
+    graph = graph_of(*(nodes[0] for name, nodes in examples().items() if name != "detach"))
     assert_agrees(graph, torch.compile(emit(graph).forward, fullgraph=True))
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.float64, 1e-7)])
+def test_special_functions_and_two_derivatives(dtype, tolerance):
+    exact = {
+        "besselj(0, x)": lambda x: mpmath.besselj(0, x),
+        "bessely(1, x)": lambda x: mpmath.bessely(1, x),
+        "besseli(2, x)": lambda x: mpmath.besseli(2, x),
+        "besselk(3, x)": lambda x: mpmath.besselk(3, x),
+        "voigt(x - 1, x/4, 1/x)": lambda x: voigt(x - 1, x / 4, 1 / x),
+        "lambertw(x)": mpmath.lambertw,
+    }
+    formula = "; ".join(f"f_{place} = {each}" for place, each in enumerate(exact))
+    model = mxjit.compile(formula, results=[f"f_{place}" for place in range(6)], backend="inductor", dtype=dtype)
+    x = torch.tensor([0.25, 1.5, 7.75, 12.0], dtype=dtype, requires_grad=True)
+    for place, function in enumerate(exact.values()):
+        value = model(x)[place]
+        (compiled,) = torch.autograd.grad(value.sum(), x, retain_graph=True)
+        (slope,) = torch.autograd.grad(value.sum(), x, create_graph=True)
+        (bend,) = torch.autograd.grad(slope.sum(), x)
+        for order, found in ((0, value), (1, compiled), (1, slope), (2, bend)):
+            expected = [float(mpmath.diff(function, each, order, h=1e-8, addprec=60)) for each in x.tolist()]
+            np.testing.assert_allclose(found.detach(), expected, tolerance, err_msg=f"{place}, {order}")
+
+
+def test_training_with_a_special_function_follows_the_eager_back_end():
+    curve = ops.besselj(1, param("a") * data("x"))
+    assert_follows_eager(Graph((), {}).returning({reserved.RESULT: curve}), 9, 4)
 
 
 def test_it_keeps_the_digits_near_zero():

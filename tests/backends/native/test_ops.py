@@ -13,6 +13,7 @@ from mxjit.ir.node import OPS
 from mxjit.ir.types import NUMPY_DTYPES, N, Type
 from mxjit.model.family import Loss
 from mxjit.passes.graphs import forward_graph, gradient_graph
+from tests.backends.fx.graphs import special
 from tests.backends.native.graphs import TOLERANCE, assert_close, check_function, inputs_for
 from tests.samples import SAMPLES
 
@@ -21,8 +22,6 @@ SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.0, 2.5, 1e-8, -1e-8, 30.0, -30.0, 800.0
 TWO_OPERANDS = {"add", "sub", "mul", "div", "pow", "maximum", "minimum", "lt", "le", "eq", "atan2", "logaddexp"}
 TWO_OPERANDS |= {"hypot", "bce_logits"}
 OF_TRUTH_VALUES = {"and", "or", "not", "select"}
-# These take a fixed order or widths, and tests/test_every_op.py runs them in C.
-WITH_SETTINGS = {op.name for op in (*ops.BESSEL, ops.voigt)}
 
 
 def graph_of(**outputs):
@@ -38,8 +37,11 @@ def param(name, dtype, *shape):
 
 
 def every_elementwise_op(x, y):
-    numeric = {name: op for name, op in OPS.items() if op.elementwise and name not in OF_TRUTH_VALUES | WITH_SETTINGS}
-    outputs = {name: op(x, y) if name in TWO_OPERANDS else op(x) for name, op in numeric.items()}
+    numeric = {name: op for name, op in OPS.items() if op.elementwise and name not in OF_TRUTH_VALUES}
+    outputs = {
+        name: op(x, y) if name in TWO_OPERANDS else special(op, x) if op in ops.SPECIAL else op(x)
+        for name, op in numeric.items()
+    }
     less, positive = ops.lt(x, y), ops.lt(0.0, x)
     logic = {"and": ops.and_(less, positive), "or": ops.or_(less, positive), "not": ops.not_(less)}
     return outputs | logic | {"select": ops.select(less, x, y)}
@@ -57,9 +59,9 @@ def test_elementwise_ops_agree_on_ordinary_and_special_values(dtype):
         poles = (inputs["x"] <= 0) & (inputs["x"] == np.floor(inputs["x"]))
         defined = ~poles if "gamma" in name else ~np.isnan(pairs).any(1) if name == "hypot" else slice(None)
         assert found[name].dtype == value.dtype
-        np.testing.assert_allclose(
-            found[name][defined], value[defined], rtol=100 * resolution, atol=8 * resolution, err_msg=name
-        )
+        # A series sums dozens of terms, which may be hundreds of times its value.
+        error = resolution * (30 if OPS[name] in ops.SPECIAL else 1)
+        np.testing.assert_allclose(found[name][defined], value[defined], 100 * error, 8 * error, err_msg=name)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -10,14 +10,13 @@ from mxjit.ir.interpreter import evaluate
 from mxjit.ir.node import OPS
 from mxjit.ir.types import N, Type
 from mxjit.passes.step import initial_state
+from tests.backends.fx.graphs import special
 from tests.backends.triton.steps import storing_step
 from tests.random_graphs import random_inputs
 
 EDGES = [-math.inf, -30.5, -2.5, -0.7, 0.0, 1e-6, 0.5, 1.0, 1.5, 11.0, math.inf, math.nan]
 BINARY = "add sub mul div pow maximum minimum atan2 logaddexp hypot bce_logits"
 LOGICAL = "lt le eq and or not select"
-# These take a fixed order or widths, and have examples of their own in tests/test_every_op.py.
-WITH_SETTINGS = "besselj bessely besseli besselk voigt"
 
 
 def given(name, *shape, dtype="f32"):
@@ -35,8 +34,8 @@ def check(backend, results, tolerance=1e-5, **inputs):
 
 
 def unary_functions(x):
-    others = f"{BINARY} {LOGICAL} {WITH_SETTINGS}".split()
-    return [op(x) for op in OPS.values() if op.elementwise and op.name not in others]
+    unary = (op for op in OPS.values() if op.elementwise and op.name not in f"{BINARY} {LOGICAL}".split())
+    return [special(op, x) if op in ops.SPECIAL else op(x) for op in unary]
 
 
 def binary_functions(a, b):

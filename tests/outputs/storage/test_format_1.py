@@ -51,5 +51,5 @@ def test_every_op_keeps_its_spelling_and_its_meaning(case):
 
 def test_a_new_op_needs_a_new_format():
     """Or else an earlier release would call a file with that op damaged, when it is merely newer."""
-    stored = {name for name in OPS if "." not in name} - {"solve_back"}  # which only a derivative makes
+    stored = {name for name in OPS if "." not in name} - {"solve_back", "weideman"}  # only derivatives make them
     assert stored <= {case["op"] for case in OP_CASES}
