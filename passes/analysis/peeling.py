@@ -14,14 +14,14 @@ def layers(result: Node, parameters: Collection[Node], target: Node) -> Iterator
     learnt = dependents(walk([result]), parameters)
     while sum(arg in learnt for arg in result.args) == 1:
         position = [arg in learnt for arg in result.args].index(True)
-        operand = _undone(result, position, target)
+        operand = undone(result, position, target)
         if operand is None:
             return
         result, target = result.args[position], operand
         yield result, target
 
 
-def _undone(node: Node, position: int, value: Node) -> Node | None:
+def undone(node: Node, position: int, value: Node) -> Node | None:
     """The operand at which a node has this value, on the positive branch where there are two."""
     other, is_first = node.args[position - 1], position == 0
     match node.op:

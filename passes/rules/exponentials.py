@@ -11,6 +11,8 @@ from mxjit.passes.rewrite import PRODUCTS, SUMS, RuleSet, Witness, exposed
 from mxjit.passes.rules.algebra import (
     Product,
     added,
+    complement,
+    equal,
     op_of,
     product_of,
     terms_of,
@@ -150,16 +152,28 @@ def ratio_of_gammas(node: Node) -> Node | None:
     return rest.times(ops.exp(added(parts))).build()
 
 
+def _with_sinh(product: Product) -> Product:
+    """eˣ/(eˣ - 1)², as in a heat capacity, has a sinh in disguise: eˣ - 1 is 2 exp(x/2) sinh(x/2)."""
+    exponent = split_exponential(product)[1]
+    for factor, power in product.factors(*SUMS) if exponent else ():
+        found = complement(factor, ops.exp) if power < -1 else None
+        if exponent and found and not found.rest and equal(exponent, found.operand):
+            product, half = product.without(factor, power), 0.5 * found.operand
+            product = product.times(found.weight.scaled(-2).build(), power)
+            product = product.times(ops.exp(half), power).times(ops.sinh(half), power)
+    return product
+
+
 @rule(
     on=PRODUCTS,
-    operand={ops.sinh, ops.cosh},
+    operand={ops.sinh, ops.cosh, ops.exp},
     whole=True,
     final=True,
     witness=Witness(lambda a, b: ops.sinh(a) / ops.cosh(b), {"a": [-200.0, 1e-8], "b": [199.0, 0.0]}),
 )
 def ratio_of_hyperbolics(node: Node) -> Node | None:
     """sinh a/cosh b → exp(abs a - abs b) times a ratio that cannot overflow."""
-    product = product_of(node)
+    product = _with_sinh(product_of(node))
     found = product.factors(ops.sinh, ops.cosh)
     rest, exponent = split_exponential(product)
     if not found or not (exponent or len({power > 0 for _, power in found}) == 2):

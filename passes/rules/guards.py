@@ -6,7 +6,7 @@ The guards stand in the forward graph because torch differentiates modules.
 from __future__ import annotations
 
 import math
-from collections import deque
+from itertools import islice
 
 from mxjit.ir import ops
 from mxjit.ir.node import Node
@@ -123,21 +123,22 @@ def _has_pole(node: Node) -> bool:
 
 
 def _may_overflow(node: Node) -> bool:
-    if node.op not in OVERFLOWING or not any(each.attrs["role"] == "data" for each in _inputs_near(node)):
+    if node.op not in OVERFLOWING:
+        return False
+    # Data can be of any size, and so can an exponential, such as a point of an integral up to infinity.
+    has_data = any(each.op is ops.input_ and each.attrs["role"] == "data" for each in _near(node, POLE_REACH))
+    if not (has_data or any(each.op is ops.exp for each in _near(node, 8 * POLE_REACH)[1:])):
         return False
     product = product_of(node.args[0])
     falling = product.scale < 0 and all(power % 2 == 0 or is_nonnegative(factor) for factor, power in product.powers)
     return not (falling and node.op in (ops.exp, ops.expm1))
 
 
-def _inputs_near(node: Node) -> list[Node]:
-    found, pending = [], deque([node])
-    for _ in range(POLE_REACH):
-        if pending:
-            each = pending.popleft()
-            found += [each] if each.op is ops.input_ else []
-            pending += each.args
-    return found
+def _near(node: Node, reach: int) -> list[Node]:
+    found = [node]
+    for each in islice(found, reach):  # which grows
+        found += each.args
+    return found[:reach]
 
 
 @rule(

@@ -7,17 +7,14 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from mxjit.ir import notation, ops
 from mxjit.ir.errors import FormulaError, Label, ShapeError
-from mxjit.ir.graph import dependents, walk
+from mxjit.ir.graph import Graph, dependents, walk
 from mxjit.ir.node import Node, Op
 from mxjit.ir.types import Type
-from mxjit.passes.shapes.values import Value, counter, elementwise, spread
+from mxjit.passes.shapes.integrals import Quadrature
+from mxjit.passes.shapes.landmarks import Landmarks
+from mxjit.passes.shapes.values import Value, elementwise
 from mxjit.passes.solves.building import State, is_solved_by_zero, root_of, solution
 
-# An integral is a tanh-sinh sum over so many points, the outermost some 1e-15 of its range from a limit.
-POINTS, _REACH = 257, 3.1
-# The most that its even and odd points may disagree, beside the integral of the size. The error is about its square.
-_AGREEMENT = 1e-4
-_KINKED = (ops.lt, ops.le, ops.abs_, ops.relu, ops.maximum, ops.minimum, ops.sign, ops.floor, ops.ceil, ops.round_)
 _WHOLE = {notation.recurrence: "a recurrence", notation.batch_norm: "a batch norm"}
 
 
@@ -41,28 +38,25 @@ def _apply(op: Op, *args: Value | float) -> Value:
     return elementwise(op, [each if isinstance(each, Value) else Value(ops.number(each)) for each in args])
 
 
-def _between(variable: Node, limits: Sequence[Value], z: Value) -> tuple[Value, Value]:
-    """A smooth map of the whole line onto the variable's range, and its slope."""
+def _between(variable: Node, limits: Sequence[Value], z: Value) -> Value:
+    """A smooth map of the whole line onto the range of a root."""
     lower, upper = limits
-    signs = [math.copysign(1, each) if math.isinf(each := ops.value_of(limit) or 0) else 0 for limit in variable.args]
-    if all(signs):
-        slope = (signs[1] - signs[0]) / 2
-        return z.holding(slope * ops.sinh(z.node)), z.holding(slope * ops.cosh(z.node))
-    if any(signs):
-        away = z.holding(sum(signs) * ops.exp(z.node))
-        return _apply(ops.add, upper if signs[0] else lower, away), away if signs[1] else away.holding(-away.node)
-    width, share = _apply(ops.sub, upper, lower), ops.sigmoid(2.0 * z.node)
-    slope_of_share = z.holding(2.0 * share * ops.sigmoid(-2.0 * z.node))
-    return _apply(ops.add, lower, _apply(ops.mul, width, z.holding(share))), _apply(ops.mul, width, slope_of_share)
+    below, above = (math.isinf(ops.value_of(limit) or 0) for limit in variable.args)
+    if below or above:
+        away = z.holding(ops.exp(z.node))
+        return z if below and above else _apply(ops.sub, upper, away) if below else _apply(ops.add, lower, away)
+    return _apply(ops.add, lower, _apply(ops.mul, _apply(ops.sub, upper, lower), z.holding(ops.sigmoid(2.0 * z.node))))
 
 
 class Calculus:
-    """`operand` gives the value of a node as its user sees it."""
+    """`emitted` gives the value of any node, and `is_number` says whether that is one number at another's place."""
 
-    def __init__(self, operand: Callable[[Node, Node], Value]) -> None:
-        self.operand = operand
-        # An integral's weights, or the stand-in that a root is searched in.
-        self._beside: dict[Node, Value] = {}
+    def __init__(self, graph: Graph, emitted: Callable[[Node], Value], is_number: Callable[[Node, Node], bool]) -> None:
+        self.graph, self.emitted, self.is_number = graph, emitted, is_number
+        self.variables = open_variables(graph.nodes)
+        # For each variable, an integral's points or the stand-in that a root is searched in.
+        self._quadratures: dict[Node, Quadrature] = {}
+        self._unknowns: dict[Node, Value] = {}
         self._solutions: dict[tuple[Node, Hashable], Mapping[str, Node]] = {}
 
     def value(self, node: Node) -> Value:
@@ -78,50 +72,36 @@ class Calculus:
         return Value(ops.number(0))  # a system is built by each of its solutions
 
     def _variable(self, node: Node) -> Value:
-        limits, single = [self.operand(arg, node) for arg in node.args], Value(ops.local(Type("f64")))
-        if node.attrs["kind"] == "time":
-            return single
-        if node.attrs["kind"] == "root":
-            self._beside[node] = single
-            is_whole_line = [ops.value_of(limit) for limit in node.args] == [-math.inf, math.inf]
-            return single if is_whole_line else _between(node, limits, single)[0]
-        step = 2 * _REACH / (POINTS - 1)
-        s = (counter(POINTS) - (POINTS - 1) / 2) * step
-        # Towards infinity, the terms fall off only half as fast.
-        scale = math.pi / 2 * (1.5 if any(math.isinf(ops.value_of(limit) or 0) for limit in node.args) else 1)
-        points, slope = _between(node, limits, Value(scale * ops.sinh(s), (node,)))
-        weights = _apply(ops.mul, slope, Value(scale * step * ops.cosh(s), (node,)))
-        # A point that rounds to a limit, where the function may have no value, is left out.
-        is_end = _apply(ops.or_, *(_apply(ops.eq, points, limit) for limit in limits))
-        is_end = _apply(ops.and_, is_end, _apply(ops.not_, _apply(ops.eq, *limits)))
-        self._beside[node] = _apply(ops.select, is_end, 0.0, weights)
-        return _apply(ops.select, is_end, _between(node, limits, Value(ops.number(0)))[0], points)
+        if node.attrs["kind"] == "integral":
+            return self._points(node)
+        self._unknowns[node] = single = Value(ops.local(Type("f64")))
+        return _between(node, list(map(self.emitted, node.args)), single) if node.args else single
+
+    def _points(self, variable: Node) -> Value:
+        integrals = [each for each in self.graph.users[variable] if each.op is notation.integral]
+        integrals = [each for each in integrals if each.args[1] is variable]
+        formula, moving = set(self.graph.nodes), dependents(self.graph.nodes, [variable])
+
+        def is_outside(node: Node) -> bool:
+            return all(
+                self.variables[node] <= self.variables[each] and self.is_number(node, each) for each in integrals
+            )
+
+        def is_known(node: Node) -> bool:
+            return node not in moving and is_outside(node) if node in formula else all(map(is_known, node.args))
+
+        marks = Landmarks([each.args[0] for each in integrals], variable, is_known)
+        self._quadratures[variable] = Quadrature(variable, marks, formula, self.emitted)
+        return self._quadratures[variable].points
 
     def _integral(self, node: Node) -> Value:
+        """What depends on the variable of an inner integral is checked by that one."""
         body, variable = node.args
-        inside = dependents(walk([body]), [variable])
-        for kink in (each for each in walk([body]) if each in inside and each.op in _KINKED):
-            help = "write one integral for each smooth piece, or a differential equation for it"
-            raise FormulaError(
-                f"an integral needs a smooth function of {variable.attrs['name']}", at=kink.span, help=help
-            )
-        terms = _apply(ops.mul, self.operand(body, node), self._beside[variable])
-        others = {index: extent for index, extent in terms.extents.items() if index is not variable}
-        values, axis = spread(terms, {**others, variable: POINTS}).node, len(others)
-        place = ops.reshaped(counter(POINTS), (POINTS, *[1] * len(terms.shape)))
-        # The outermost terms count as error too, so that an integral that diverges has no value.
-        is_outermost = ops.eq(place * (POINTS - 1 - place), 0.0)
-        size = ops.abs_(values)
-        error = ops.abs_(ops.total(values * ops.cos(math.pi * place), [axis]))
-        error += ops.total(ops.select(is_outermost, size, 0.0), [axis])
-        is_settled = ops.le(error, _AGREEMENT * ops.total(size, [axis]))
-        total = ops.select(is_settled, ops.total(values, [axis]), math.nan)
-        lower, upper = (self.operand(limit, node) for limit in variable.args)
-        is_empty = _apply(ops.and_, _apply(ops.eq, lower, upper), Value(ops.not_(is_settled), tuple(others)))
-        return _apply(ops.select, is_empty, 0.0, Value(total, tuple(others)))
+        parts = {each for each in walk([body]) if variable in self.variables[each] <= self.variables[body]}
+        return self._quadratures[variable].total(self.emitted(body), parts)
 
     def _root(self, node: Node) -> Value:
-        residual, unknown = self.operand(node.args[0], node), self._beside[node.args[1]].node
+        residual, unknown = self.emitted(node.args[0]), self._unknowns[node.args[1]].node
         if residual.node.rank:
             help = "shapes are those of one sample, without the batch axis"
             raise ShapeError("an implicit equation must give one number", at=Label(node.span), help=help)
@@ -133,17 +113,15 @@ class Calculus:
             help = f"add {name} > 0, or another range" if is_whole_line else "give a range"
             problem = f"{start} solves this equation whatever the inputs"
             raise FormulaError(problem, at=node.span, help=f"{help} that leaves this root out")
-        if is_whole_line:
-            return found
-        return _between(node.args[1], [self.operand(limit, node) for limit in limits], found)[0]
+        return _between(node.args[1], list(map(self.emitted, limits)), found)
 
     def _solution(self, node: Node) -> Value:
-        system, time = node.args[0], self.operand(node.args[1], node)
+        system, time = node.args[0], self.emitted(node.args[1])
         key = (system, time.node if (number := ops.value_of(time.node)) is None else number)
         if key not in self._solutions:
-            clock, origin = (self.operand(arg, system).node for arg in system.args[:2])
+            clock, origin = (self.emitted(arg).node for arg in system.args[:2])
             states = [
-                State(name, *(self.operand(each, system).node for each in (current, start, rate)))
+                State(name, *(self.emitted(each).node for each in (current, start, rate)))
                 for name, (current, rate, start) in notation.equations_of(system).items()
             ]
             accuracy = {name: value for name, value in system.attrs.items() if value is not None}

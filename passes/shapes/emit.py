@@ -9,10 +9,11 @@ from functools import reduce
 
 from mxjit.ir import notation, ops
 from mxjit.ir.errors import Error, FormulaError, Label, ShapeError
+from mxjit.ir.graph import walk
 from mxjit.ir.node import Node, at
 from mxjit.ir.types import Dim, Shape, Type, is_fixed
 from mxjit.passes.shapes.arrays import along, array_op, filled, reduced
-from mxjit.passes.shapes.calculus import Calculus, open_variables
+from mxjit.passes.shapes.calculus import Calculus
 from mxjit.passes.shapes.entries import Entries, as_number, linear, read_at
 from mxjit.passes.shapes.layers import LAYERS
 from mxjit.passes.shapes.linear import Linear
@@ -50,10 +51,24 @@ class Emitter(Entries):
         self.loops: dict[Node, OpenLoop] = {}
         # The time indices of the loops that each node is computed in, from the outermost on.
         self.inside = _loops_around(self.graph.nodes)
-        self.variables, self._calculus = open_variables(self.graph.nodes), Calculus(self._operand)
+        self._calculus = Calculus(self.graph, self._emitted, self._is_number)
+        self.variables = self._calculus.variables
         self._histories: dict[tuple[Node, str], Value] = {}
         self._finals: dict[tuple[Node, str], Value] = {}
-        for node in self.graph.nodes:
+        self._begun: set[Node] = set()
+        self._emit_each(self.graph.nodes)
+
+    def _emitted(self, node: Node) -> Value:
+        """An integral's points need some parts of its integrand before their turn."""
+        self._emit_each(walk([node], stop=self._begun))
+        return self.values[node]
+
+    def _is_number(self, node: Node, place: Node) -> bool:
+        return not (self.shape(node) or self.inside[node]) and {*self._free[node]} <= {*self._free[place]}
+
+    def _emit_each(self, nodes: Sequence[Node]) -> None:
+        for node in (node for node in nodes if node not in self._begun):
+            self._begun.add(node)
             with at(node.span):
                 try:
                     self._emit(node)
