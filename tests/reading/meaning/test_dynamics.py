@@ -108,8 +108,10 @@ CLOSED_FORMS = [
     (r"y = \int_0^x g du; g = a u^2", {"x": 3, "a": 2}, 18),
     (r"F(z) = \int_0^1 z x dx; y = F(x)", {"x": 3}, 1.5),
     (r"y = \sum_{k=1}^2 \int_0^x a_k u^k du", {"x": [3, 6], "a": [2, 1]}, [18, 108]),
+    (r"y = \int_0^x |u - c| du + \int_0^x 2 du", {"x": [1, 3], "c": 2}, [3.5, 8.5]),
+    (r"y = \int_{-9}^9 (1[u > -1 x] + 1[u > -2 x]) du", {"x": 1}, 21),
     (r"y = \int_0^x du/u", {"x": 1}, np.nan),
-    (r"y = \int_0^x e^{-10^4 (u - 0.4)^2} du", {"x": 1}, np.nan),
+    (r"y = \int_0^x e^{-10^4 (u - 0.4)^2} du", {"x": 1}, sqrt(np.pi) / 100),
     (r"y = (2 J_1(x)/x)^2 + J_0^2\left(a x\right)", {"x": 3, "a": 2}, (2 * sp.j1(3) / 3) ** 2 + sp.j0(6) ** 2),
     ("J = J_0 (exp(x) - 1)", {"x": 1, "J_0": 2}, 2 * (exp(1) - 1)),
     ("y = besselK(x, 2) + BesselI[0, x] + bessely(1, x)", {"x": 3}, sp.kn(2, 3) + sp.i0(3) + sp.y1(3)),
@@ -208,6 +210,28 @@ def test_implicit_equation(formula, options, values, expected):
     np.testing.assert_allclose(computed(formula, values, **options), expected, 1e-11)
 
 
+@pytest.mark.parametrize(
+    ("formula", "options", "parameters"),
+    [
+        ("K = (P - B)(L - B)/B", {"headers": ["L", "B", "day"], "target": "B"}, "K P"),
+        # A parameter may have the target's name.
+        ("v = B L/(K + L)", {"headers": ["L", "B"], "target": "B"}, "B K"),
+        ("v = B + (D - B)/(1 + L)", {"headers": ["L", "B"], "target": "B"}, "B D"),
+        ("y = B L/(B + L)", {"headers": ["L", "B"], "target": "B"}, "B"),
+        ("K = (P - B)(L - B)/B", {"headers": ["L", "B", "other"], "target": "other"}, "P"),
+    ],
+)
+def test_a_left_side_that_is_no_column(formula, options, parameters):
+    with collecting_doubts() as doubts:
+        reading = read(formula, **options)
+        program = reading.specialize(dict.fromkeys(reading.input_names, ()))
+    assert sorted(program.types("param")) == parameters.split()
+    assert any("solved for B" in each for each in doubts) == (parameters == "K P")
+    if parameters == "K P":
+        found = evaluate(program.graph, {"L": np.array(3.0), "K": np.array(2.0), "P": np.array(5.0)})
+        np.testing.assert_allclose(found[reserved.RESULT], 5 - sqrt(10))
+
+
 def test_tolerances_reach_the_solve_and_the_explicit_text():
     def tolerances(program):
         (solve,) = (node for node in program.graph.nodes if node.op is ops.solve)
@@ -250,7 +274,8 @@ EXPLICIT = "input t ∈ ℝ\nstate x ∈ ℝ, starting at 1\n{}\nreturn x"
         ("y = tanh(y + x)", {"results": ["y"], "shapes": {"x": (3,)}}, "one number"),
         (r"y = \int x dx", {}, "both of its limits"),
         (r"y = \int_0^1 x", {}, "what it runs over"),
-        (r"y = \int_0^x |u - c| du", {}, "smooth"),
+        (r"y = \int_0^x |\sin u| du", {}, "at which u this switches"),
+        (r"y = \int_0^x floor(u) du", {}, "at which u this switches"),
         (r"u = 2 x; y = \int_0^1 u du", {}, "no one value"),
         ("y = besselj(n, x)", {}, "whole number from 0 to 10"),
         (EXPLICIT.format(""), {}, "no solve defines"),
