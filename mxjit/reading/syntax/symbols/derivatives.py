@@ -164,9 +164,10 @@ def _other_derivatives(level: list[Piece], names: Set[str], source: Source) -> N
 
     for index in reversed(range(len(level))):
         top, bottom, start, end = level[index - 1 : index], level[index + 1 : index + 2], index - 1, index + 2
+        is_top = _is_two_letters(at(top, 0)) or (at(top, 0).text == "d" and at(level, end).is_group("(", "["))
         if is_fraction(level[index]):
             top, bottom, start, end = level[index].items[0].items, level[index].items[2].items, index, index + 1
-        elif not (level[index].is_op("/") and _is_two_letters(at(top, 0)) and at(bottom, 0).text in ("dt", "dx")):
+        elif not (level[index].is_op("/") and is_top and at(bottom, 0).text in ("dt", "dx")):
             continue
         if is_differential(top) and is_differential(bottom) and (len(bottom[0].text) == 2 or at(bottom, 1).is_letters):
             span = extent(level[start:end])
