@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +17,8 @@ from mxjit.reading import syntax
 from mxjit.reading.algebra import Task, infer_shapes
 from mxjit.reading.meaning.lowered import lower
 from mxjit.reading.meaning.plan import plan_formula
-from mxjit.reading.meaning.systems import is_lower_derivative, with_system
+from mxjit.reading.meaning.references import call_of, sum_of
+from mxjit.reading.meaning.systems import is_call, is_lower_derivative, with_system
 from mxjit.reading.options import Options
 from mxjit.reading.reporting import announce, reporting
 from mxjit.reading.rules import keep, recording
@@ -48,7 +50,7 @@ def read_quantity(
         parsed = syntax.parse(text, {*names, *_by_name(model)}, courses=courses)
         whole = replace(parsed, equations=(*parsed.equations, *model))
         if moving := next((name for name, _ in _uses(parsed, {*names, *courses}) if name in courses), None):
-            whole = _with_states(whole, len(parsed.equations) - 1, options)
+            whole = _with_states(whole, len(parsed.equations) - 1, tree.Symbol(courses[moving]), options)
         equations = [each for each in whole.equations if each.span != _ELSEWHERE]
         taken = (names - courses.keys()) | _by_name(equations).keys()
         defined = _by_name(whole.equations)
@@ -81,19 +83,37 @@ def read_quantity(
     return typed
 
 
-def _with_states(whole: tree.Formula, last: int, options: Options) -> tree.Formula:
+def _with_states(whole: tree.Formula, last: int, time: tree.Symbol, options: Options) -> tree.Formula:
     """With the differential equations as definitions. The result is the text's `last` equation, and no state."""
-    equations, own = list(whole.equations), whole.equations[last]
+    equations, starts = list(whole.equations), list[tree.Equation]()
+    times = (tree.children(node)[1] for node in tree.walk(whole) if is_call(node, "at"))
+    has_lag = any(each != time and time in tree.walk(each) for each in times)
+
+    def as_state(node: Any) -> Any:
+        """An integral over time follows the switches of an infusion only as one more state."""
+        if not is_call(node, "integral"):
+            return tree.map_children(node, as_state)
+        if has_lag or node.arguments[1] != time or tree.Number(math.inf) in tree.walk(node):
+            return node
+        (body, variable, *limits), span = node.arguments, node.span
+        area, one = tree.Symbol(f"area{len(starts)}", span=span), tree.Number(1.0, span=span)
+        equations.append(tree.Equation(call_of("derivative", area, variable, one, span=span), body, span=span))
+        starts.append(tree.Equation(tree.Symbol(f"{area.name}_0", span=span), replace(one, value=0.0), span=span))
+        return sum_of(zip("-+", (call_of("at", area, each, span=span) for each in limits), strict=True), span)
+
+    equations[: last + 1] = [as_state(each) for each in equations[: last + 1]]
+    own = equations[last]
     name = (own.left and tree.name_of(own.left)) or "the quantity"
     equations[last] = replace(own, left=tree.Symbol(name, span=own.span))
     with recording():
-        return with_system(replace(whole, equations=tuple(equations), results=(name,)), options)[0]
+        whole = with_system(replace(whole, equations=tuple(equations), results=(name,)), options)[0]
+    return replace(whole, equations=(*whole.equations, *starts))  # before, they would say that time starts at 0
 
 
 def _courses(equations: Sequence[tree.Equation], names: Set[str]) -> dict[str, str]:
     """The states and all that is defined by them, each with the variable of the differential equations."""
     nodes, defined = (node for each in equations for node in tree.walk(each)), _by_name(equations)
-    derivatives = [node.arguments for node in nodes if isinstance(node, tree.Call) and node.function == "derivative"]
+    derivatives = [tree.children(node) for node in nodes if is_call(node, "derivative")]
     found = {tree.name_of(state) or "": tree.name_of(variable) or "" for state, variable, *_ in derivatives}
     uses = {name: dict(_uses(each.right, {*names, *found, *defined})) for name, each in defined.items() if found}
     while more := {name: found[used] for name in uses.keys() - found for used in uses[name] if used in found}:

@@ -46,14 +46,14 @@ class _Derivative(NamedTuple):
 
 def with_system(formula: tree.Formula, options: Options) -> tuple[tree.Formula, bool]:
     """Also gives whether nothing says when the states start."""
-    calls = [node for node in tree.walk(formula) if _is_call(node, "derivative")]
+    calls = [node for node in tree.walk(formula) if is_call(node, "derivative")]
     if not calls:
         return formula, False
     rewriter = _Rewriter(formula, calls, options)
     return replace(formula, equations=tuple(rewriter.equations())), rewriter.is_open
 
 
-def _is_call(node: Any, function: str) -> bool:
+def is_call(node: Any, function: str) -> bool:
     return isinstance(node, tree.Call) and node.function == function and not node.defined
 
 
@@ -70,7 +70,7 @@ class _Rewriter:
                 help = "write one equation for all entries, with cases for those that differ"
                 raise FormulaError(f"{symbol} is one entry of the state {stem(symbol)}", at=call.span, help=help)
         self.states = [_Derivative(symbol, lower) for symbol, count in self.orders.items() for lower in range(count)]
-        self.conditions = [each for each in formula.equations if _is_call(each.left, "at")]
+        self.conditions = [each for each in formula.equations if is_call(each.left, "at")]
         self.origin = self._origin()
         self.lefts = {tree.name_of(each.left): each for each in formula.equations if each.left}
         self.is_open = not self.conditions and not any(f"{each.name}_0" in self.lefts for each in self.states)
@@ -97,7 +97,7 @@ class _Rewriter:
         yield tree.Equation(tree.Symbol(SYSTEM, span=span), system, span=span)
 
     def _derivative(self, node: Any) -> _Derivative:
-        symbol, count = (node.arguments[0], node.arguments[2].value) if _is_call(node, "derivative") else (node, 0)
+        symbol, count = (node.arguments[0], node.arguments[2].value) if is_call(node, "derivative") else (node, 0)
         is_entry = (
             isinstance(symbol, tree.Subscript) and _has_index(symbol) and tree.name_of(symbol.base) in self.arrays
         )
@@ -109,24 +109,24 @@ class _Rewriter:
 
     def _spelt(self, node: Any, name: str) -> tree.Expr:
         """A symbol or a derivative under this name, with any index that it has."""
-        symbol, plain = node.arguments[0] if _is_call(node, "derivative") else node, tree.Symbol(name, span=node.span)
+        symbol, plain = node.arguments[0] if is_call(node, "derivative") else node, tree.Symbol(name, span=node.span)
         is_entry = isinstance(symbol, tree.Subscript) and self._derivative(node).symbol in self.arrays
         return replace(symbol, base=plain, span=node.span) if is_entry else plain
 
     def _plain(self, equation: tree.Equation) -> tree.Equation:
         def change(node: Any) -> Any:
-            is_first = _is_call(node, "at") and node.arguments[1] == self.origin and not self.is_open
+            is_first = is_call(node, "at") and node.arguments[1] == self.origin and not self.is_open
             if is_first and (state := self._derivative(node.arguments[0])) in self.states:
                 return self._spelt(node.arguments[0], state.start)
-            if _is_call(node, "derivative"):
+            if is_call(node, "derivative"):
                 return self._spelt(node, self._derivative(node).name)
             changed = tree.map_children(node, change)
-            return replace(changed, arguments=(*changed.arguments, self.variable)) if _is_call(node, "at") else changed
+            return replace(changed, arguments=(*changed.arguments, self.variable)) if is_call(node, "at") else changed
 
-        if _is_call(equation.left, "derivative"):
+        if is_call(equation.left, "derivative"):
             self._check_lasting(equation.right)
         changed = tree.map_children(equation, change)
-        if not (_is_call(equation.left, "derivative") or _is_call(equation.left, "at")):
+        if not (is_call(equation.left, "derivative") or is_call(equation.left, "at")):
             return changed
         left, scripts = changed.left, (each for each in _symbols(changed.right) if isinstance(each, tree.Subscript))
         if isinstance(left, tree.Subscript) and not any(map(_has_index, scripts)):
@@ -135,13 +135,13 @@ class _Rewriter:
 
     def _check_lasting(self, rate: tree.Expr) -> None:
         for test in (each for each in tree.walk(rate) if isinstance(each, tree.Comparison) and "==" in each.relations):
-            cycles = (tree.children(each)[0] for each in test.operands if _is_call(each, "mod"))
+            cycles = (tree.children(each)[0] for each in test.operands if is_call(each, "mod"))
             if self.variable in (*test.operands, *cycles):
                 help = "give a dose as a short infusion, as in 1[12 < t < 12.01] D/0.01"
                 raise FormulaError("this holds for an instant, so it changes no state", at=test.span, help=help)
 
     def _highest(self, node: tree.Node | None) -> list[Any]:
-        calls = (each for each in (tree.walk(node) if node else ()) if _is_call(each, "derivative"))
+        calls = (each for each in (tree.walk(node) if node else ()) if is_call(each, "derivative"))
         return [each for each in calls if self._derivative(each) not in self.states]
 
     def _solved(self, equations: list[tree.Equation]) -> list[tree.Equation]:
@@ -198,7 +198,7 @@ class _Rewriter:
 
     def _refuse_state_on_the_left(self, left: tree.Node) -> None:
         names = [left.name] if isinstance(left, tree.Signature) else map(tree.name_of, _symbols(left))
-        held = [self._derivative(each).symbol for each in tree.walk(left) if _is_call(each, "derivative")]
+        held = [self._derivative(each).symbol for each in tree.walk(left) if is_call(each, "derivative")]
         for name in (name for name in (*held, *names) if name in self.orders):
             first = Label(self.places[name], "its derivative")
             help = "a state has one equation, for its derivative; give anything else a name of its own on the left"
