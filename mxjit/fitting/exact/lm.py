@@ -319,7 +319,7 @@ def _without_idle_terms(landscape: Landscape, local: Local) -> Local:
     is_linear, theta = np.isin(range(model.size), model.linear), local.theta
     is_idle = is_linear & (np.abs(theta) * slopes <= local.rounding / 10)
     # Terms may also cancel, as in d + (a - d) f(x). A move that should show by the slope then never does.
-    expected = 1e6 * local.rounding
+    expected = min(1e6, model.precision**-0.5) * local.rounding
     moved = landscape.predict(theta + np.diag(np.nan_to_num(expected / slopes, posinf=0)))
     is_mute = ~is_linear & (lengths((moved - local.predicted) * roots) <= expected / 100)
     plain = examine(landscape, landscape.box.clip(np.where(is_idle, 0, theta)), np.flatnonzero(is_mute))
