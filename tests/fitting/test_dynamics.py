@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy.integrate import odeint
 from scipy.optimize import brentq, least_squares, minimize
 from scipy.stats import norm, poisson
@@ -120,6 +121,20 @@ def test_counts():
     found = fit(formula, {"t": TIMES, "cases": cases})
     best = minimize(lambda x: -poisson.logpmf(cases, model(*np.exp(x))).sum(), np.log([0.004, 0.5]), method="Powell")
     np.testing.assert_allclose([found.params["beta"], found.params["gamma"]], np.exp(best.x), 2e-3)
+
+
+@pytest.mark.parametrize("deviation", [1.0, 1e-4])
+def test_the_errors_of_a_likelihood_come_from_its_whole_hessian(deviation):
+    observed = noisy(chain(0.9, 0.3)[:, 1], deviation, 1)
+    found = fit(f"{CHAIN}; y ~ N(B, (s (1 + t))²)", {"t": TIMES, "y": observed})
+
+    def cost(theta):
+        (k_1, k_2, s), t = theta, torch.tensor(TIMES)
+        mean = 10 * k_1 / (k_2 - k_1) * (torch.exp(-k_1 * t) - torch.exp(-k_2 * t))
+        return -torch.distributions.Normal(mean, s * (1 + t)).log_prob(torch.tensor(observed)).sum()
+
+    hessian = torch.autograd.functional.hessian(cost, torch.tensor(found.table["value"].to_numpy().copy()))
+    np.testing.assert_allclose(found.table["stderr"], hessian.inverse().diag().sqrt(), 1e-4)
 
 
 def test_many_periods_from_the_earliest_row():

@@ -13,7 +13,7 @@ from mxjit.fitting.exact.bounds import Box
 from mxjit.fitting.exact.choice import has_kinks
 from mxjit.fitting.exact.ending import Reached, barely_determined, listed, repeat_notes, solution_at
 from mxjit.fitting.exact.linalg import independent, lengths, triangle
-from mxjit.fitting.exact.newton import DAMPING_RANGE, NOTHING_LEFT, Point, examined, minimum, unit_of
+from mxjit.fitting.exact.newton import DAMPING_RANGE, NOTHING_LEFT, Point, examined, minimum, observed, unit_of
 from mxjit.fitting.exact.problem import Problem, entry_names
 from mxjit.fitting.exact.rough import SEARCHED_ROWS, rough_start
 from mxjit.fitting.exact.surface import Surface
@@ -76,7 +76,7 @@ def _solution(problem: Problem, surface: Surface, box: Box, point: Point) -> Sol
     runaways = [] if is_kinked else _runaways(surface, box, point, unit)
     if surface.has_corner or len(point.basis.kept) + len(point.basis.repeats) + held.sum() > len(names):
         point = examined(surface, point.theta, held, "information" if surface.has_corner else "hessian")
-    root, repeats = _root(point)
+    root, repeats = _root(observed(surface, point, unit))
     rank, repeats = root.shape[1], repeats if runaways or (is_settled and is_minimum) else point.basis.repeats
     if not is_likelihood:
         curvatures, axes = np.linalg.eigh(surface.expansion(point.theta, root, "scatter").curvature)
