@@ -50,6 +50,8 @@ class Outcomes:
             found = measured(self.target, predicted, self.weights, self.rss_weights) if self.target.size else {}
             for place, header in enumerate(targets if len(targets) > 1 and self.target.size else ()):
                 own = measured(self.target[:, place], predicted[:, place], self.weights, self.rss_weights)
+                if (is_blank := np.isnan(self.target)).any():
+                    own["rows"] = float(np.count_nonzero(~is_blank[:, place]))
                 found |= {metric_of(header, name): value for name, value in own.items()}
             return found
 

@@ -1,5 +1,6 @@
 """Fits of differential equations, implicit equations and integrals, against SciPy from the true values."""
 
+import re
 import runpy
 import warnings
 
@@ -77,6 +78,7 @@ def test_a_blank_cell_is_a_missing_measurement(gappy):
     influence = np.linalg.pinv(best.jac)
     np.testing.assert_allclose(found.covariance, influence * variances @ influence.T, 1e-3)
     assert "nan" not in found.summary().lower()
+    assert re.search(r"training +18 .*\n +A +9 .*\n +B +9 ", found.summary())
     with pytest.raises(mxjit.Error, match="no row that can be used"):
         fit(CHAIN, table, loss="absolute")
 
