@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from mxjit.ir import ops
-from mxjit.ir.graph import Graph, substitute
+from mxjit.ir.graph import Graph, substitute, walk
 from mxjit.ir.node import Node
 from mxjit.ir.solving.bodies import over_problems
 from mxjit.ir.types import N, Shape, Type, concrete, size_of
@@ -38,6 +38,19 @@ def jacobians(node: Node, positions: Sequence[int]) -> dict[int, Node]:
             part = ops.slice_(wide, axis=len(lead), start=start, stop=(start := start + copies * size_of(own)))
             found[position] = ops.reshaped(part, (*lead, *own, copies, size))
     return found
+
+
+@lru_cache(maxsize=32)
+def solved_once(roots: tuple[Node, ...]) -> tuple[Node, ...]:
+    """A solve that stands beside the one with its sensitivities is read from the first copies of that."""
+    solves = sorted((node for node in walk(roots) if node.op is ops.solve), key=lambda node: size_of(node.shape))
+    widest = {(node.args, node.attrs["states"]): node for node in solves}
+    firsts = {
+        node: ops.slice_(wide, axis=node.rank - 2, start=0, stop=node.shape[-2])
+        for node in solves
+        if (wide := widest[node.args, node.attrs["states"]]).shape != node.shape
+    }
+    return tuple(substitute(roots, firsts))
 
 
 def cotangents(node: Node, cotangent: Node, active: Sequence[bool]) -> list[Node | None]:

@@ -21,6 +21,7 @@ from mxjit.passes.analysis.structure import Structure, analyse, data_inputs
 from mxjit.passes.lookups import without_lookups
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.rules import canonicalize, stabilize
+from mxjit.passes.sensitivities import solved_once
 from mxjit.passes.solves.failures import unsolved
 from mxjit.passes.tangents import jacobian
 from mxjit.passes.unrolling import unroll_loops
@@ -170,7 +171,8 @@ class Model:
     ) -> tuple[Array, Array]:
         """The predictions of `count` candidates, and their slopes as an array of (candidate, entry, observation)."""
         nodes, chosen = self.slopes(entries)
-        table = self._by_observation(self.tabulate((self.result, *nodes), values, count, rows, dtype))
+        roots = solved_once((self.result, *nodes)) if self.solves else (self.result, *nodes)
+        table = self._by_observation(self.tabulate(roots, values, count, rows, dtype))
         return table[:, 0], table[:, 1:][:, chosen]
 
     def jacobian(self, values: Values, entries: Sequence[int], count: int, rows: int) -> Array:

@@ -189,9 +189,10 @@ def _onto_bounds(landscape: Landscape, theta: Array) -> Array:
     factor = triangle(np.concatenate([local.slopes[0], -local.residuals]))
     step = bounded_solve(factor[:, :-1], factor[:, -1], box.low - theta, box.high - theta)
     edge = np.where(step <= box.low - theta, box.low, np.where(step >= box.high - theta, box.high, np.nan))
+    allowed = landscape.cost(theta[None])[0] * (1 + 1e-9)  # a solve with sensitivities would differ by more
     for others in (box.clip(theta + step), theta):
         trial = np.where(np.isnan(edge), others, edge)
-        if landscape.cost(trial[None])[0] <= local.cost[0] * (1 + 1e-9):
+        if landscape.cost(trial[None])[0] <= allowed:
             return trial
     return theta
 
