@@ -16,6 +16,7 @@ import mxjit
 
 CHAIN = "dA/dt = -k_1 A; dB/dt = k_1 A - k_2 B; A(0) = 10; B(0) = 0"
 ORAL = "dA/dt = -k_a A; dB/dt = k_a A - k_e B; A(0) = D; B(0) = 0; y = B/V"
+BATEMAN = "y = D k_a (exp(-k_e t) - exp(-k_a t))/(V (k_a - k_e))"
 TIMES = np.linspace(0.3, 9, 18)
 
 
@@ -174,7 +175,7 @@ def dosed():
     return pd.DataFrame({"who": np.repeat([1, 2], 18), "t": np.tile(TIMES, 2), "D": doses, "y": noisy(levels, 0.03)})
 
 
-@pytest.mark.parametrize("formula", [ORAL, ORAL.replace("y = B/V", "y ~ LogNormal(log(B/V), s)")])
+@pytest.mark.parametrize("formula", [ORAL, ORAL.replace("y = B/V", "y ~ LogNormal(log(B/V), s)"), BATEMAN])
 def test_swapped_rates_are_named_until_a_condition_chooses(dosed, formula):
     with pytest.warns(UserWarning, match="fits just as well") as caught:
         found = fit(formula, dosed)

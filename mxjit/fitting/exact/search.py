@@ -10,6 +10,7 @@ import numpy as np
 from mxjit.fitting.exact.descent import descend
 from mxjit.fitting.exact.dynamics.search import SolvingSearch
 from mxjit.fitting.exact.landscape import Landscape
+from mxjit.fitting.exact.rivals import hand_in_ties
 from mxjit.fitting.exact.starts import draw_starts
 from mxjit.fitting.exact.waves import stretches
 from mxjit.ir.types import Array
@@ -43,6 +44,8 @@ class Search:
     led: list[Array] = field(default_factory=list)
     # Likewise for each search: how many of its starts ended at its best optimum, and how many there were.
     tallies: list[tuple[int, int]] = field(default_factory=list)
+    # The candidates after each heat of the present search, with their costs.
+    raced: list[tuple[Array, Array]] = field(default_factory=list, init=False)
     # For a formula with a table, a search that goes group by group.
     by_groups: Callable[[], Array | None] | None = None
 
@@ -77,6 +80,11 @@ class Search:
                     break
         if size and len(costs):
             self.tallies.append((_agreeing(probe, ends, costs[0]), len(ends)))
+            # The phases of waves repeat without end, and `tidied` chooses among them.
+            if self.raced and not probe.model.structure.waves:
+                theta, cost = map(np.concatenate, zip(*self.raced, strict=True))
+                hand_in_ties(probe.model, theta[cost <= _as_good(probe, costs[0])][::-1])
+        self.raced.clear()
         theta, cost = descend(self.whole.sample(FINAL_ROWS, self.rng), leaders, 60, 1e-10)
         if probe is self.whole:
             cost = probe.confirmed(theta, cost)
@@ -125,6 +133,7 @@ class Search:
         """`ends` gains the cost at which each candidate left the race."""
         for steps, share in HEATS:
             theta, reached = descend(probe, theta, steps)
+            self.raced.append((theta, reached))
             theta, cost = self._ranked(theta, reached, max(FINALISTS, int(share * len(theta))))
             ends.extend(np.delete(reached, (reached == cost[:, None]).argmax(1)) if len(cost) else reached)
         ends.extend(cost)
@@ -139,8 +148,11 @@ class Search:
 
 
 def _agreeing(probe: Landscape, ends: Sequence[float], best: float) -> int:
-    margin = PROGRESS * abs(best) + 1e-16 * abs(_size_of_target(probe)) * probe.misfit.is_squared
-    return max(1, int(np.sum(np.array(ends) <= best + margin)))
+    return max(1, int(np.sum(np.array(ends) <= _as_good(probe, best))))
+
+
+def _as_good(probe: Landscape, best: float) -> float:
+    return best + PROGRESS * abs(best) + 1e-16 * abs(_size_of_target(probe)) * probe.misfit.is_squared
 
 
 def _size_of_target(landscape: Landscape) -> float:

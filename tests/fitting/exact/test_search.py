@@ -25,7 +25,7 @@ def test_finds_the_true_curve_with_no_start(formula, x, truth):
     solution = solved(f"y = {formula}", x, y)
     np.testing.assert_allclose(values_of(formula, x, solution.params), y, rtol=0, atol=1e-7 * y.std())
     assert solution.converged
-    assert not solution.notes
+    assert [note[:11] for note in solution.notes] == (["Another set"] if "ka - ke" in formula else [])
 
 
 @pytest.mark.parametrize(("formula", "x", "truth"), CURVES[::6], ids=[curve[0] for curve in CURVES[::6]])
