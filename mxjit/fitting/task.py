@@ -31,7 +31,7 @@ from mxjit.fitting.memo import Memo
 from mxjit.fitting.options import FitOptions
 from mxjit.fitting.programs import Programs, drafted, programs_for
 from mxjit.fitting.roles import curve_of_all_columns, read_formula, request_of, with_past
-from mxjit.fitting.time_courses import changing_columns, from_earliest_row, starting_time, with_whole_rows
+from mxjit.fitting.time_courses import doubts_on_solves, from_earliest_row, starting_time, with_whole_rows
 from mxjit.ir.errors import FormulaError, OptionError, doubt
 from mxjit.ir.types import Array
 from mxjit.model.family import STATED, Loss, loss_for
@@ -161,7 +161,7 @@ def pose(formula: str, table: Table, options: FitOptions) -> Task:
     _doubt_padding(samples, draft)
     doubts = [*curve_of_all_columns(reading, samples, draft, options), *products_that_may_be_groups(reading, samples)]
     doubts += doubts_on_counts(draft, loss, observed, weight_formula is not None) if solver != "adam" else ()
-    doubts += changing_columns(reading, samples, draft, options)
+    doubts += doubts_on_solves(reading, samples, draft, options)
     for text in doubts:
         doubt(text)
     seed = resolve_seed(options.seed)

@@ -74,7 +74,20 @@ def check_filled(reading: Reading, table: Table, by: str | None) -> None:
                 )
 
 
-def changing_columns(reading: Reading, samples: Samples, program: Program, options: FitOptions) -> Iterator[str]:
+def doubts_on_solves(reading: Reading, samples: Samples, program: Program, options: FitOptions) -> Iterator[str]:
+    if reading.dynamics is None:
+        return
+    from mxjit.backends.native.toolchain import HOW_TO_GET_ONE, find_compiler
+
+    if find_compiler() is None:
+        yield (
+            "No C compiler was found, so the differential equations are solved without one. That gives the same fit,"
+            f" but can take hundreds of times as long: {HOW_TO_GET_ONE}."
+        )
+    yield from _changing_columns(reading, samples, program, options)
+
+
+def _changing_columns(reading: Reading, samples: Samples, program: Program, options: FitOptions) -> Iterator[str]:
     """The doubt about a column that the equations take for a constant, but that looks like a signal over time."""
     inputs, table, rows = samples.request.inputs, samples.table, samples.rows
     if not (reading.dynamics and reading.dynamics.time and reading.dynamics.time in inputs) or samples.sequences:

@@ -272,6 +272,16 @@ def test_a_column_that_changes_with_time_is_doubted():
     assert any("u changes as t goes on" in str(each.message) for each in caught)
 
 
+def test_the_same_optimum_without_a_compiler(monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    times = TIMES[:5]
+    observed = noisy(7 / (1 + 7 * 0.4 * times), 0.05)
+    with pytest.warns(UserWarning, match="No C compiler"):
+        found = fit("dz/dt = -r z^2; z(0) = 7", {"t": times, "z": observed})
+    agrees_with_scipy(found, lambda r: 7 / (1 + 7 * r * times), {"r": 0.4}, observed)
+    assert "No C compiler" in found.summary()
+
+
 def test_the_users_own_values_blow_up():
     table = {"t": TIMES, "x": noisy(1 / (1 - 0.1 * TIMES), 0.01)}
     assert fit("dx/dt = k x^2; x(0) = 1", table).params["k"] == pytest.approx(0.1, 1e-3)
