@@ -69,9 +69,10 @@ class Structure:
 
     @property
     def jumps(self) -> list[Node]:
-        """The nodes whose value changes in steps from row to row."""
+        """The nodes whose value changes in steps from row to row. One of a detached value only guards a method."""
         steps = (ops.lt, ops.le, ops.sign, ops.floor, ops.ceil, ops.round_)
-        return [node for node in self.nodes if node.op in steps and node in self.varying]
+        found = (node for node in self.nodes if node.op in steps and node in self.varying)
+        return [node for node in found if all(arg.op is not ops.detach for arg in node.args)]
 
     @property
     def thresholds(self) -> list[Node]:

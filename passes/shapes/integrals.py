@@ -12,7 +12,7 @@ from functools import reduce
 
 from mxjit.ir import ops
 from mxjit.ir.graph import walk
-from mxjit.ir.node import Node
+from mxjit.ir.node import Node, Op
 from mxjit.passes.shapes.landmarks import Landmarks
 from mxjit.passes.shapes.values import Value, counter, elementwise, joint_extents, spread
 
@@ -49,8 +49,10 @@ class Quadrature:
         width = ops.detach(reduce(ops.minimum, marks.widths() or [ops.number(math.inf)]))
         # A feature may fit between an end and the nearest point, or between a cut and the next number.
         farthest = reduce(ops.maximum, map(ops.abs_, edges[1:-1]), ops.number(0))
-        is_unseen = ops.lt(width, _NARROWEST * ops.abs_(finite[-1] - finite[0]))
-        self._is_too_narrow = ops.and_(ops.lt(0.0, width), ops.or_(is_unseen, ops.eq(farthest + width / 16, farthest)))
+        is_unseen = _guard(ops.lt, width, _NARROWEST * ops.abs_(finite[-1] - finite[0]))
+        self._is_too_narrow = ops.and_(
+            _guard(ops.lt, 0.0, width), ops.or_(is_unseen, ops.eq(farthest + width / 16, farthest))
+        )
         extent = reduce(ops.maximum, (ops.abs_(_finite(each)) for each in (*finite, *marks.offsets())))
         scale = _positive(width, _positive(ops.detach(extent), ops.number(1)))
         # A piece of no length is evaluated somewhere else, since a cut may be a singular point.
@@ -67,7 +69,9 @@ class Quadrature:
         place, both = ops.reshaped(counter(count), (count, *[1] * len(shape))), [lead, lead + 1]
         waves = (ops.abs_(ops.total(terms * wave(_WAVE * place), both[1:])) for wave in (ops.cos, ops.sin))
         allowed = ops.select(ops.eq(place * (count - 1 - place), 0.0), -_TAIL, _ROUGHNESS)
-        is_settled = ops.le(ops.total(next(waves) + next(waves), [lead]), ops.total(ops.abs_(terms) * allowed, both))
+        is_settled = _guard(
+            ops.le, ops.total(next(waves) + next(waves), [lead]), ops.total(ops.abs_(terms) * allowed, both)
+        )
         doubts = [Value(ops.not_(is_settled), others), self._value(self._is_too_narrow)]
         doubts += (
             self._hides_a_peak(self._value(each), bend, others) for each, bend in self._bends.items() if each in parts
@@ -95,10 +99,12 @@ class Quadrature:
         sizes, others = self._last(elementwise(ops.select, [self._is_moved, Value(ops.number(math.nan)), argument]))
         sizes, axis, count = ops.abs_(sizes), len(others), ops.extent(sizes, len(others))
         before, here, after = (ops.slice_(sizes, axis=axis, start=at, stop=count - 2 + at) for at in range(3))
-        is_dip = ops.and_(ops.le(here, ops.minimum(before, after)), ops.lt(3.0 * here + bend, before + after))
+        is_dip = ops.and_(
+            _guard(ops.le, here, ops.minimum(before, after)), _guard(ops.lt, 3.0 * here + bend, before + after)
+        )
         inner = [axis for axis in range(sizes.rank) if axis >= len(others) or others[axis] not in kept]
         dips = ops.total(ops.indicator(is_dip, "f64"), inner)
-        return Value(ops.lt(0.0, dips), tuple(index for index in others if index in kept))
+        return Value(_guard(ops.lt, 0.0, dips), tuple(index for index in others if index in kept))
 
     def _last(self, value: Value) -> tuple[Node, tuple[Hashable, ...]]:
         """With the variable as the last of its indices, and the others."""
@@ -122,17 +128,22 @@ class Quadrature:
         return known(root)
 
 
+def _guard(comparison: Op, a: Node | float, b: Node | float) -> Node:
+    """It only chooses how to compute, and so marks no jump of the result."""
+    return comparison(*(ops.detach(each) if isinstance(each, Node) else each for each in (a, b)))
+
+
 def _infinity(edge: Node) -> float:
     """Its sign if it is written as infinite, else 0."""
     return math.copysign(1, value) if math.isinf(value := ops.value_of(edge) or 0) else 0
 
 
 def _finite(value: Node) -> Node:
-    return ops.select(ops.lt(ops.abs_(value), math.inf), value, 0.0)
+    return ops.select(_guard(ops.lt, ops.abs_(value), math.inf), value, 0.0)
 
 
 def _positive(value: Node, otherwise: Node) -> Node:
-    return ops.select(ops.lt(0.0, _finite(value)), value, otherwise)
+    return ops.select(_guard(ops.lt, 0.0, _finite(value)), value, otherwise)
 
 
 def _edges(lower: Node, upper: Node, cuts: Sequence[Node]) -> list[Node]:
@@ -146,11 +157,11 @@ def _edges(lower: Node, upper: Node, cuts: Sequence[Node]) -> list[Node]:
 
     def within(cut: Node, a: Node, b: Node) -> Node:
         is_past, is_short = (
-            ops.lt(ahead * cut, ahead * (cut + (edge - cut) / 16)) for edge, ahead in ((a, -way), (b, way))
+            _guard(ops.lt, ahead * cut, ahead * (cut + (edge - cut) / 16)) for edge, ahead in ((a, -way), (b, way))
         )
         return ops.select(is_past, ops.select(is_short, cut, b), a)
 
-    edges, way = [lower, upper], ops.select(ops.lt(upper, lower), -1.0, 1.0)
+    edges, way = [lower, upper], ops.select(_guard(ops.lt, upper, lower), -1.0, 1.0)
     whole_line = [ops.number(0)] if _infinity(lower) and _infinity(upper) else []
     for cut in [_finite(cut) for cut in cuts if not is_idle(cut)] or whole_line:
         edges = [lower, *(within(cut, a, b) for a, b in itertools.pairwise(edges)), upper]

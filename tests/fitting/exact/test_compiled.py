@@ -105,7 +105,9 @@ def test_every_loss_and_several_results_descend_to_the_minimum_of_scipy(loss, by
     (theta,), (cost,) = descend(landscape, np.array([[4.0, 2.0, 1.0]]), 300, 1e-14)
     assert cost == pytest.approx(total(theta), rel=1e-12)
     best = minimize(total, theta, method="Nelder-Mead", options={"xatol": 1e-10, "fatol": 1e-12}).fun
-    assert cost <= best + (1e-3 if loss.family.name == "absolute" else 1e-6) * abs(best)  # a descent only nears a corner
+    assert cost <= best + (1e-3 if loss.family.name == "absolute" else 1e-6) * abs(
+        best
+    )  # a descent only nears a corner
     plain = replace(landscape, model=replace(landscape.model, evaluator=in_numpy))
     assert cost == pytest.approx(descend(plain, np.array([[4.0, 2.0, 1.0]]), 300, 1e-14)[1][0], rel=1e-5)
 
