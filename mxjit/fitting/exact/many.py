@@ -26,9 +26,9 @@ from mxjit.fitting.exact.polish import MAX_EVALUATIONS, SETTLED
 from mxjit.fitting.exact.problem import Problem, entry_names
 from mxjit.fitting.exact.profiles import MOST_STEPS, Paths, notes_on
 from mxjit.fitting.exact.search import HEATS, PROBE_ROWS, SAME_COST
-from mxjit.fitting.exact.solve import solve
 from mxjit.fitting.exact.starts import draw_starts
 from mxjit.fitting.exact.statistics import from_squares, normal_log_likelihood
+from mxjit.fitting.exact.structured import solve
 from mxjit.fitting.exact.tidy import sign_flips
 from mxjit.fitting.exact.twins import distances, most_typical
 from mxjit.ir.errors import Error
@@ -104,6 +104,8 @@ class _SharedSearch:
     rounds: Sequence[tuple[int, int]]
     has_init: bool
     most_unexplained: float
+    # The pilots whose own search has something to say, as that a second set of parameters fits.
+    doubtful: Sequence[int]
     rng: np.random.Generator
 
     @staticmethod
@@ -130,7 +132,10 @@ class _SharedSearch:
             starts.append(draw_starts(own.sample(PROBE_ROWS, rng), own, init * np.nan, DRAWS[skipped], rng))
         costs = groups.descend(chosen, optima[:, None]).cost[:, 0]
         has_init, unexplained = not np.isnan(init[model.nonlinear]).all(), (costs / groups.scatter[chosen]).max()
-        search = _SharedSearch(groups, np.concatenate(starts), ROUNDS[skipped:], has_init, WORSE * unexplained, rng)
+        doubtful = [group for group, each in pilots.items() if each.notes]
+        search = _SharedSearch(
+            groups, np.concatenate(starts), ROUNDS[skipped:], has_init, WORSE * unexplained, doubtful, rng
+        )
         # The shared starts must never mislead a pilot.
         found, _, tallies = search._optima(chosen)
         is_misled = (tallies[:, 0] > 0) & (groups.descend(chosen, found[:, None]).cost[:, 0] > costs * (1 + SAME_COST))
@@ -139,6 +144,7 @@ class _SharedSearch:
     def solved(self, groups: Array) -> list[tuple[int, Solution, Array]]:
         theta, costs, tallies = self._optima(groups)
         is_usual = (tallies[:, 0] > 0) & (costs <= self.most_unexplained * self.groups.scatter[groups])
+        is_usual &= ~np.isin(groups, self.doubtful)
         groups, twins = groups[is_usual], self._nearest_twins(groups[is_usual], theta[is_usual], costs[is_usual])
         theta = self.groups.descend(groups, twins[:, None], MAX_EVALUATIONS, 0.0).theta[:, 0]
         return _concluded(self.groups, groups, theta, tallies[is_usual])

@@ -73,3 +73,14 @@ def test_a_block_in_which_no_group_is_usual(monkeypatch):
     fit = mxjit.fit(DOSES, dose_table(16), by="g", seed=0, validation=0)
     counts = [each.metrics["starts"] for each in fit.groups.values()]
     assert min(counts) == many.ROUNDS[0][0] and fit.groups[7].metrics["starts"] > many.ROUNDS[-1][0]
+
+
+def test_a_second_set_of_parameters_is_named_among_groups_that_descend_together():
+    rng, t = np.random.default_rng(0), np.array([0.25, 0.5, 1, 2, 3, 5, 8, 12, 18, 24])
+    fast, slow = rng.uniform([1, 0.08], [2, 0.15], (40, 2)).T[..., None]
+    levels = 10 * fast / (fast - slow) * (np.exp(-slow * t) - np.exp(-fast * t)) + rng.normal(0, 0.2, (40, 10))
+    table = {"t": np.tile(t, 40), "C": levels.ravel(), "g": np.repeat(range(40), 10)}
+    with pytest.warns(UserWarning) as caught:
+        fit = mxjit.fit("C = (exp(-k_e t) - exp(-k_a t)) A k_a/(k_a - k_e)", table, by="g", seed=0, progress=False)
+    assert any("Another set of parameters" in str(each.message) for each in caught)
+    assert len(set(fit.params["k_a"] > fit.params["k_e"])) == 1
