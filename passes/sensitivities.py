@@ -6,7 +6,6 @@ would be too many, reverse mode takes the adjoint instead. A root's come from th
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
@@ -76,7 +75,8 @@ def slope_at(node: Node) -> Node:
     """A solve's derivative by its time."""
     body = node.attrs["body"]
     time, state, _, *others = body.inputs
-    graph = Graph((time, state, *others), {"slope": _finite(free_slope(body, time, state))})
+    # A slope that is infinite at one moment, as that of √y is when y starts at zero, adds nothing to an integral.
+    graph = Graph((time, state, *others), {"slope": ops.finite_or_zero(free_slope(body, time, state))})
     return across(graph, [node.args[TIME], node, *node.args[ORIGIN:]], node.shape[:-2])[0]
 
 
@@ -92,7 +92,7 @@ def across(graph: Graph, args: Sequence[Node], lead: Shape) -> list[Node]:
 def for_autograd(body: Graph) -> Graph:
     """A solve's body for whoever differentiates through the steps, which see neither the origin nor a switch move."""
     origin, outputs = body.inputs[3], dict(body.outputs)
-    outputs["start"] -= _finite(free_slope(body, origin, outputs["start"])) * (origin - ops.detach(origin))
+    outputs["start"] -= ops.finite_or_zero(free_slope(body, origin, outputs["start"])) * (origin - ops.detach(origin))
     if "guards" in outputs:
         crossed = _crossed(body)
         outputs["restart"] += ops.detach(_jump(body, crossed)) * (crossed - ops.detach(crossed))
@@ -115,7 +115,7 @@ def _with_sensitivities(body: Graph, positions: tuple[int, ...]) -> Graph:
 
     slopes = {"start": partial(body.outputs["start"]), "slope": total(body.outputs["slope"])}
     if origin in sources:  # the first of them
-        earlier = _finite(free_slope(body, origin, body.outputs["start"]))
+        earlier = ops.finite_or_zero(free_slope(body, origin, body.outputs["start"]))
         slopes["start"] -= ops.padded(ops.reshaped(earlier, (1, copies * size)), 0, 0, count - 1)
     if "guards" in body.outputs:
         crossed = _crossed(body)
@@ -147,7 +147,7 @@ def _jump(body: Graph, crossed: Node) -> Node:
         by_time, by_state = _matrices(x, [time, state])
         return ops.reshaped(by_time + ops.matmul(slope, by_state), x.shape)
 
-    return _finite((free_slope(body, time, restart) - rate(restart)) / rate(crossed))
+    return ops.finite_or_zero((free_slope(body, time, restart) - rate(restart)) / rate(crossed))
 
 
 def free_slope(body: Graph, time: Node, state: Node) -> Node:
@@ -159,14 +159,9 @@ def free_slope(body: Graph, time: Node, state: Node) -> Node:
 def _matrices(x: Node, sources: Sequence[Node]) -> list[Node]:
     """The Jacobians, each with a row for a number of its source."""
     return [
-        _finite(ops.reshaped(each.dense(), (size_of(each.source.shape), size_of(x.shape))))
+        ops.finite_or_zero(ops.reshaped(each.dense(), (size_of(each.source.shape), size_of(x.shape))))
         for each in jacobian(x, sources, has_gaps=True)
     ]
-
-
-def _finite(x: Node) -> Node:
-    """A slope that is infinite at one moment, as that of √y is when y starts at zero, adds nothing to an integral."""
-    return ops.select(ops.lt(ops.abs_(x), math.inf), x, 0.0)
 
 
 def _substituted(outputs: Mapping[str, Node], replacements: Mapping[Node, Node]) -> dict[str, Node]:

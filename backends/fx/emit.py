@@ -96,5 +96,5 @@ IN_CONTEXT: Final[dict[Op, Sequence[Emitter]]] = {
     ops.concat: (idioms.stack,),
     ops.contract: (products.contract,),
     ops.scan: (lstm, gru, _scan),
-    **dict.fromkeys((*ops.SOLVES, *ops.SPECIAL), (solves.solve,)),
+    **dict.fromkeys(solves.OPAQUE, (solves.solve,)),
 }

@@ -28,6 +28,8 @@ from mxjit.passes.gradients import pullback
 from mxjit.passes.pipeline import Pipeline
 from mxjit.passes.precision import with_precision
 
+# What `torch.compile` sees as one call that returns to Python.
+OPAQUE = (*ops.SOLVES, *ops.SPECIAL)
 # So many solves in torch take about as long as building the kernel.
 CALLS_BEFORE_BUILDING = 3
 

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from mxjit.backends import torch_private
 from mxjit.backends.failures import cause_of, remedy_for
+from mxjit.backends.fx.solves import OPAQUE
 from mxjit.backends.inductor.step import PackedStep
-from mxjit.ir import ops
 from mxjit.ir.cost import Work, runs
 from mxjit.ir.errors import BackendError
 
@@ -48,7 +48,7 @@ def _first_that_builds(step: PackedStep) -> Runner:
     # plain compiled step stands behind both.
     ways: list[Callable[[PackedStep], Runner]] = [CudaGraphs if step.device.type == "cuda" else in_while_loop]
     # A solve or a special function is a custom op, which returns to Python at every step anyway.
-    is_opaque = any(node.op in (*ops.SOLVES, *ops.SPECIAL) for node, _ in runs(step.graph))
+    is_opaque = any(node.op in OPAQUE for node, _ in runs(step.graph))
     for way in (from_python,) if is_opaque else (*ways, from_python):
         try:
             runner = way(step)

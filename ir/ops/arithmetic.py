@@ -78,6 +78,10 @@ def indicator(condition: Node, dtype: DType) -> Node:
     return select(condition, number(1, dtype), number(0, dtype))
 
 
+def finite_or_zero(x: Node) -> Node:
+    return select(lt(abs_(x), np.inf), x, 0.0)
+
+
 def _share_by_winner(g: Node, first: Node, second: Node) -> tuple[Node, Node]:
     """All of g to the larger of the two; half each on a tie."""
     share = select(eq(first, second), 0.5 * g, g)

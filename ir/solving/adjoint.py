@@ -26,11 +26,15 @@ def pulled_back(
     """The cotangent of each job's start, and the integrals of the `shares`. See the op `solve_back`."""
     library, accuracy = library_of(cotangent), accuracy._replace(may_be_implicit=False)
     direction, span = np.where(time < origin, -1.0, 1.0), np.abs(time - origin)
-    there = Stepper(system, system["start"](None, None, None), origin, direction, span, accuracy)
-    trail = [(span, there.state)]
-    while there.is_short_of(span).any():
-        there.advance(span)
-        trail.append((span - there.elapsed, there.state))
+    problem = system, system["start"](None, None, None), origin, direction, span, accuracy
+    there = Stepper(*problem)
+    trail = _trail(there)
+    while (is_lost := there.lost_states()).any():
+        again = Stepper(*problem, np.where(is_lost, there.peak[:, 0], there.caps))
+        finer = _trail(again)
+        if (again.elapsed < there.elapsed).any():  # it cannot follow a state that is mere rounding
+            break
+        there, trail = again, finer
     goals, states = np.stack([goal for goal, _ in trail]), library.stack([state for _, state in trail])
 
     def slopes(time: Any, pair: Any, modes: None) -> Any:
@@ -53,3 +57,12 @@ def pulled_back(
         back.state = chosen(back.elapsed == goal, set_right, back.state)
     found = [back.state[:, 1:], *totals]
     return found if (back.elapsed == span).all() else [each * np.nan for each in found]
+
+
+def _trail(stepper: Stepper) -> list[tuple[Any, Any]]:
+    """Go to the end, and give the time that is left and the state after each step."""
+    trail = [(stepper.span, stepper.state)]
+    while stepper.is_short_of(stepper.span).any():
+        stepper.advance(stepper.span)
+        trail.append((stepper.span - stepper.elapsed, stepper.state))
+    return trail

@@ -40,8 +40,9 @@ def starting_time(reading: Reading, program: Program) -> list[str]:
     if not (dynamics and dynamics.is_open and dynamics.time) or origin is None:
         return []
     told = f"the states start at {dynamics.time} = {origin:.12g}, the earliest row"
-    for state, start in dynamics.starts.items() if origin else ():
-        return [f"{told}: {start} is the value there; write {state}(0) = {start} for that at {dynamics.time} = 0"]
+    if origin and dynamics.starts:
+        state, start = next(iter(dynamics.starts.items()))
+        told += f": {start} is the value there; write {state}(0) = {start} for that at {dynamics.time} = 0"
     return [told]
 
 
@@ -65,10 +66,10 @@ def check_filled(reading: Reading, table: Table, by: str | None) -> None:
     system = next(node for node in reading.graph.nodes if node.op is notation.system)
     for column in filter(None, (columns.get(node.attrs["name"]) for node in data_inputs([system]))):
         if column.holds == "number" and not column.shape:
-            is_filled = np.nan_to_num(column.numbers) != 0
+            is_filled = ~np.isnan(column.numbers)
             if 0 < is_filled.sum() <= goes_on.sum() / 2 and not (is_filled & goes_on).any():
                 raise DataError(
-                    f"{column.name} is blank or 0 after the first row of each series, but every row is solved from the"
+                    f"{column.name} is blank after the first row of each series, but every row is solved from the"
                     f" start with its own {column.name}",
                     help="fill it down, so that all the rows of a series have the value",
                 )
@@ -103,7 +104,7 @@ def _changing_columns(reading: Reading, samples: Samples, program: Program, opti
                 yield (
                     f"{inputs[name]} changes as {reading.dynamics.time} goes on, but each row is solved as if it had"
                     " always had that row's value. That suits separate experiments; write a signal as a formula in"
-                    f" {reading.dynamics.time}."
+                    f" {reading.dynamics.time}, and fill a dose down to all the rows of its series."
                 )
 
 

@@ -14,7 +14,7 @@ from mxjit.fitting.exact import Problem
 from mxjit.fitting.exact.misfit import Misfit
 from mxjit.fitting.posed import posed_for
 from mxjit.fitting.progress import Observer, Progress, observing
-from mxjit.inference.descent import descended, descended_in_c, loss_to_descend
+from mxjit.inference.descent import loss_to_descend, refitted_together
 from mxjit.ir.errors import Error, TrainingError, doubt
 from mxjit.ir.types import Array
 from mxjit.model.family import STATED
@@ -62,8 +62,7 @@ def _refitted(problem: Problem, solution: Solution, rng: np.random.Generator, ob
     for start in range(0, REFITS, together):
         problems = [_with_blanks_of(problem, draw()) for _ in theta[start : start + together]]
         if loss:
-            found = descended_in_c(problem, solution, problems)
-            theta[start : start + together] = descended(loss, problem, solution, problems) if found is None else found
+            theta[start : start + together] = refitted_together(loss, problem, solution, problems)
         for place, each in enumerate(problems, start):
             if np.isnan(theta[place]).any():
                 with suppress(Error):

@@ -40,8 +40,14 @@ def loss_to_descend(problem: Problem, solution: Solution) -> Graph | None:
     return sample_loss(problem.program, problem.loss)
 
 
-def descended_in_c(original: Problem, solution: Solution, problems: Sequence[Problem]) -> Array | None:
-    """As `descended`, for a curve that the native kernel can take. The problems' rows lie end to end."""
+def refitted_together(loss: Graph, original: Problem, solution: Solution, problems: Sequence[Problem]) -> Array:
+    """Each problem's entries, from the solution on. They are NaN for one that needs a sturdier solver."""
+    found = _in_c(original, solution, problems)
+    return _by_bfgs(loss, original, solution, problems) if found is None else found
+
+
+def _in_c(original: Problem, solution: Solution, problems: Sequence[Problem]) -> Array | None:
+    """For a least-squares curve that the native kernel can take. The problems' rows lie end to end."""
     if solution.solver != "lm" or not original.loss.family.is_least_squares or original.target.size > len(original):
         return None
     model, box = model_of(original.program.graph, original.evaluator), box_of(original.program, original.bounds)
@@ -58,11 +64,8 @@ def descended_in_c(original: Problem, solution: Solution, problems: Sequence[Pro
     return np.where((np.isfinite(costs) & ~box.touches(theta).any(1))[:, None], theta, np.nan)
 
 
-def descended(loss: Graph, original: Problem, solution: Solution, problems: Sequence[Problem]) -> Array:
-    """Each problem's entries, by BFGS from the solution. They are NaN for one that needs a sturdier solver.
-
-    Steps are measured along the root of the covariance, in which the Hessian starts out as the identity.
-    """
+def _by_bfgs(loss: Graph, original: Problem, solution: Solution, problems: Sequence[Problem]) -> Array:
+    """Steps are measured along the root of the covariance, in which the Hessian starts out as the identity."""
     model, root, count, rows = model_of(loss, compute), solution.root, len(problems), len(original)
     box, target = box_of(original.program, original.bounds), loss.named_inputs()[reserved.TARGET]
     given = {**original.inputs, **({} if original.censored is None else {reserved.CENSORED: original.censored})}

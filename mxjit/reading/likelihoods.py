@@ -19,10 +19,15 @@ from mxjit.passes.rewrite import LAYOUT
 _INSIDE = {"exp": 1.0, "sigmoid": 0.5}
 
 
+def means_of(typed: Graph) -> Graph:
+    """Each distribution gives way to its mean."""
+    stated = _stated(typed)
+    return typed.rewrite(lambda node, args: _mean(node, args) if node in stated else None) if stated else typed
+
+
 def with_means(typed: Graph, *, are_targets: bool) -> Graph:
-    """Each distribution gives way to its mean. Results that `are_targets` become one, with an entry for each."""
-    if stated := _stated(typed):
-        typed = typed.rewrite(lambda node, args: _mean(node, args) if node in stated else None)
+    """The same for a whole model. Results that `are_targets` become one, with an entry for each."""
+    typed = means_of(typed)
     if are_targets:
         parts = (ops.reshaped(each, (size_of(concrete(each.shape, 1)),)) for each in _results(typed))
         typed = typed.giving({reserved.RESULT: ops.concat(*parts, axis=0)})

@@ -15,6 +15,7 @@ from mxjit.ir.types import Array
 from mxjit.language import tree
 from mxjit.reading import syntax
 from mxjit.reading.algebra import Task, infer_shapes
+from mxjit.reading.likelihoods import means_of
 from mxjit.reading.meaning.lowered import lower
 from mxjit.reading.meaning.plan import plan_formula
 from mxjit.reading.meaning.references import call_of, sum_of
@@ -54,11 +55,13 @@ def read_quantity(
         equations = [each for each in whole.equations if each.span != _ELSEWHERE]
         taken = (names - courses.keys()) | _by_name(equations).keys()
         defined = _by_name(whole.equations)
-        arrays = {name[:-2]: each for name, each in defined.items() if moving and name.endswith(("_i", "_j", "_k"))}
-        known = {name: each for name, each in (arrays | defined).items() if name not in taken}
+        # `r_n = …` may define the array r. The planner decides whether it does.
+        arrays = {name[:-2]: name for name in defined if moving and name[-2:-1] == "_" and name[-1].isalpha()}
+        known = {name: each for name, each in defined.items() if name not in taken}
         for equation in equations:  # which grows
-            uses = _uses(equation.right, {*names, *known})
-            equations += (_at(known.pop(name), span) for name, span in uses if name in known)
+            for used, span in _uses(equation.right, {*names, *known, *arrays}):
+                name = used if used in taken or used in defined else arrays.get(used, used)
+                equations += [_at(known.pop(name), span)] if name in known else []
         try:
             with recording() as of_meaning:
                 lowered = lower(plan_formula(replace(whole, equations=tuple(equations)), options), options, ())
@@ -76,7 +79,7 @@ def read_quantity(
                 f"{name} is {what}", at=symbols[name].span, help=own or suggestion(name, shapes, "parameters")
             )
         given = {name: shapes[name] if name in shapes else constants[name].shape for name in symbols}
-        typed = infer_shapes(lowered.graph, given, Task()).typed
+        typed = means_of(infer_shapes(lowered.graph, given, Task()).typed)
         if any(size != 1 for size in typed.outputs[reserved.RESULT].shape):
             raise FormulaError("this quantity is several numbers", help="name one entry, as fit.table does")
     announce(guesses)

@@ -18,11 +18,13 @@ def _place(key: Hashable) -> list[Any]:
 
 def remembered(key: Hashable | None, make: Callable[[], T]) -> T:
     """`make` must depend on nothing but the key. Its warnings are given each time. Without a key, nothing is kept."""
-    place = [] if key is None else _place(key)
-    if not place:
-        with collecting_doubts() as doubts:
-            place.append((make(), doubts))
-    value, doubts = place[0]
-    for text in doubts:
-        doubt(text)
-    return cast("T", value)
+    place, doubts = [] if key is None else _place(key), list[str]()
+    try:
+        if not place:
+            with collecting_doubts() as doubts:
+                place.append((make(), doubts))
+        value, doubts = place[0]
+        return cast("T", value)
+    finally:
+        for text in doubts:
+            doubt(text)

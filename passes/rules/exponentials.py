@@ -172,7 +172,7 @@ def _with_sinh(product: Product) -> Product:
     witness=Witness(lambda a, b: ops.sinh(a) / ops.cosh(b), {"a": [-200.0, 1e-8], "b": [199.0, 0.0]}),
 )
 def ratio_of_hyperbolics(node: Node) -> Node | None:
-    """sinh a/cosh b → exp(abs a - abs b) times a ratio that cannot overflow."""
+    """sinh a/cosh b → exp(abs a - abs b) times a ratio that cannot overflow; so too eˣ/(eˣ - 1)²."""
     product = _with_sinh(product_of(node))
     found = product.factors(ops.sinh, ops.cosh)
     rest, exponent = split_exponential(product)

@@ -38,9 +38,9 @@ class Landmarks:
         below = [node.args[node.op is ops.div] for node in self._nodes if node.op in (ops.div, ops.pow_, ops.sqrt)]
         inner = (node for node in walk([*arguments, *below]) if node in self._moving)
         bases = [node.args[0] for node in inner if node.op is ops.pow_ and _is_even(node.args[1])]
-        distinct: dict[Hashable, Node] = {}
+        distinct, numbers = dict[int, Node](), dict[Hashable, int]()
         for cut in (*switches, *self._zeros([*arguments, *bases])):
-            distinct.setdefault(_key(cut), cut if cut in switches else _folded(ops.detach(cut)))
+            distinct.setdefault(_number(cut, numbers), cut if cut in switches else _folded(ops.detach(cut)))
         return list(distinct.values())
 
     def widths(self) -> list[Node]:
@@ -148,15 +148,14 @@ def _folded(node: Node) -> Node:
     return node.args[0] if node.op in _SHIFTS and numbers[1] == 0 else node
 
 
-def _key(root: Node) -> Hashable:
-    """The same for equal expressions. Numbers go by their text, since -1 and -2 have one hash."""
-    keys: dict[Node, Hashable] = {}
+def _number(root: Node, numbers: dict[Hashable, int]) -> int:
+    """The same for equal expressions, among all that are given the same `numbers`."""
+    own: dict[Node, int] = {}
     for node in walk([root]):
-        parts = (node.op, *map(keys.__getitem__, node.args))
         if node.op is ops.add and ops.value_of(node.args[0]) == 0:
-            keys[node] = keys[node.args[1]]
+            own[node] = own[node.args[1]]
         else:
-            keys[node] = (
-                hash(parts) if node.op.elementwise else str(node.attrs["value"] + 0.0) if node.op is ops.const else node
-            )
-    return keys[root]
+            leaf = node.attrs["value"] if node.op is ops.const else node
+            parts = (node.op, *map(own.__getitem__, node.args)) if node.op.elementwise else leaf
+            own[node] = numbers.setdefault(parts, len(numbers))
+    return own[root]

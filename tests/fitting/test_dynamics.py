@@ -195,7 +195,7 @@ def test_a_sign_or_a_phase_is_no_second_set_of_parameters():
 
 
 def test_states_at_a_time_and_their_integrals_are_derived(dosed):
-    whole = fit(f"{ORAL}; k_a > k_e", dosed, by="who", derive=r"AUC = \int_0^24 y dt")
+    whole = fit(f"{ORAL}; k_a > k_e", dosed, by="who", derive=r"AUC = \int_0^{24} y dt")
     found = whole.groups[2]
 
     def exact(k_a, k_e, v):
@@ -227,10 +227,18 @@ def test_rows_before_the_start_are_counted(start):
         fit(f"dx/dt = -k x; x({start}) = 1", table)
 
 
-@pytest.mark.parametrize("elsewhere", [0, np.nan])
-def test_a_dose_on_the_first_row_alone_is_refused(dosed, elsewhere):
-    with pytest.raises(mxjit.Error, match="D is blank or 0 after the first row of each series"):
-        fit(ORAL, dosed.assign(D=dosed.D.where(dosed.t == TIMES[0], elsewhere)))
+def test_a_dose_on_the_first_row_alone_is_refused_or_doubted(dosed):
+    with pytest.raises(mxjit.Error, match="D is blank after the first row of each series"):
+        fit(ORAL, dosed.assign(D=dosed.D.where(dosed.t == TIMES[0])))
+    # Zeros may be meant: here a control's time course, and then each dose at one time.
+    t, dose = np.r_[np.linspace(1, 24, 12), 24, 24, 24, 24], np.r_[np.zeros(12), 1, 2, 4, 8]
+    table = {"t": t, "D": dose, "N": 2 * np.exp((0.1 - 0.01 * dose) * t)}
+    with pytest.warns(UserWarning, match="suits separate experiments"):
+        assert fit("dN/dt = (r - k D) N; N(0) = 2", table).params["k"] == pytest.approx(0.01)
+    with pytest.warns(UserWarning, match="fill a dose down"):
+        fit(
+            "dN/dt = -k N; N(0) = D + c", {"t": t[:12], "D": 5.0 * (t[:12] == 1), "N": noisy(np.exp(-t[:12] / 9), 0.01)}
+        )
 
 
 def test_a_measured_state_far_below_another():

@@ -12,6 +12,7 @@ import mxjit
 from mxjit.cli.flags import with_flags
 from mxjit.fitting import kinds
 from mxjit.fitting.options import FLAGS, OPTIONS, FitOptions, Option
+from mxjit.model.family import FAMILIES
 from mxjit.sklearn import FormulaRegressor
 from mxjit.web.orders import PAGE_FLAGS
 from tests.released.cases import flags
@@ -26,6 +27,13 @@ def option_rows():
         example = f"`{each.example}`" if each.example.startswith("{") else each.example
         meaning = f"{each.help} In Python: {example}." if example else each.help
         yield f"| `{name}` | {flag} | {each.shown_default} | {meaning} |"
+
+
+def test_the_manual_has_every_loss_by_all_its_names():
+    text = MANUAL.with_name("curves.md").read_text("utf-8")
+    for each in (each for each in FAMILIES.values() if not each.is_written):
+        row = f"| `{each.name}` | {', '.join(f'`{name}`' for name in each.aliases)} | {each.predicts} |"
+        assert row.replace("|  |", "| |") in text
 
 
 def test_the_manual_has_the_table():

@@ -1,5 +1,6 @@
 """Fits of implicit equations with several roots, against SciPy's `brentq` on the branch that made the data."""
 
+import itertools
 import re
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from scipy.optimize import brentq, least_squares
 
 import mxjit
+from mxjit.fitting.exact import ending
 
 # The formula, its input and its target; the residual, its branch, the input's range, the true values and the noise.
 LIQUID = (
@@ -45,3 +47,17 @@ def test_a_poor_fit_on_the_only_branch_is_not_blamed_on_another(recwarn):
     x = np.linspace(0, 6, 15)
     mxjit.fit("y + y^3 = a x", {"x": x, "y": np.sin(x) + x}, target="y", validation=0)
     assert not any("another root" in str(each.message) for each in recwarn)
+
+
+def test_ctrl_c_during_the_look_at_another_branch_keeps_the_fit_and_stops_the_run(monkeypatch):
+    (formula, given, target), (x, y, _) = LIQUID[0], measured(*LIQUID[1])
+    concluded, calls = ending.conclude, itertools.count()
+
+    def interrupted(*arguments):
+        if next(calls) == 1:
+            raise KeyboardInterrupt
+        return concluded(*arguments)
+
+    monkeypatch.setattr(ending, "conclude", interrupted)
+    with pytest.warns(UserWarning, match="stopped"):
+        assert mxjit.fit(formula, {given: x, target: y}, target=target, validation=0, seed=0).record.stopped

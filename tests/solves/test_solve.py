@@ -6,6 +6,7 @@ import threading
 import numpy as np
 import pytest
 from scipy import integrate, special
+from scipy.integrate import solve_ivp
 
 from mxjit.backends.native import NativeBackend
 from mxjit.backends.native.solves import Solver
@@ -252,6 +253,26 @@ def test_the_adjoint_stays_right_where_the_way_back_is_unstable():
     assert any(node.op is ops.solve_back for node in graph.nodes)
     exact = (2 * rates * np.exp(-2 * rates) + np.expm1(-2 * rates)) / rates**2
     np.testing.assert_allclose(evaluate(graph, {"k": rates, "t": [2.0]})["grad.k"], exact, 1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e-20])
+def test_the_adjoint_follows_a_state_far_below_another(unit):
+    w, t = ops.declare("w", "param", Type("f64", (600,))), ops.declare("t", "data", NUMBER)
+    clock, a, b = (ops.local(NUMBER) for _ in range(3))
+    rate = unit * (ops.mean(ops.tanh(w * a)) + ops.sin(9.0 * clock)) - 3 / unit * b * b
+    states = [State("a", a, ops.number(1), -0.05 * a), State("b", b, ops.number(0), rate)]
+    graph = batch(Graph((w, t), {"result": solution(states, clock, ops.number(0), t)[1] / unit}))
+    graph = differentiate(graph, "result")
+    assert any(node.op is ops.solve_back for node in graph.nodes)
+
+    def end(w):
+        def slope(t, y):
+            return np.tanh(w * np.exp(-0.05 * t)) + np.sin(9 * t) - 3 * y**2
+
+        return solve_ivp(slope, (0, 5), [0.0], "DOP853", rtol=1e-12, atol=1e-13).y[0, -1]
+
+    found = evaluate(graph, {"w": np.full(600, 1.5), "t": [5.0]})["grad.w"].sum()
+    np.testing.assert_allclose(found, (end(1.5001) - end(1.4999)) / 2e-4, 1e-5)
 
 
 @pytest.mark.parametrize("shape", [(), (3,)])

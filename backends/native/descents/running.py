@@ -105,6 +105,7 @@ class Descents:
         self, theta: Array, entries: Sequence[int], spans: Array | None = None, predicted: Array | None = None
     ) -> tuple[Array, Array]:
         """Each job's R of the weighted slopes and then the residuals, and its cost. `predicted` gets its rows."""
+        assert self.tape.loss < 0, "under a loss of its own, a tape's result is no prediction"
         if predicted is not None and (predicted.shape, predicted.strides) != (self._columns[-1].shape, (8,)):
             raise InvalidIR("predictions need a number for each row")
         factors = np.empty((len(theta), len(entries) + 1, len(entries) + 1))

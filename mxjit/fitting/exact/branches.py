@@ -13,7 +13,7 @@ from mxjit.ir import ops, reserved
 from mxjit.ir.errors import Error
 from mxjit.ir.graph import Graph, dependents, substitute
 from mxjit.ir.types import Array
-from mxjit.model.solution import Solution
+from mxjit.model.solution import STOPPED, Solution
 from mxjit.passes.analysis.peeling import undone
 from mxjit.portable.indices import spread
 
@@ -26,7 +26,7 @@ SAME_ROOT = 1e-6
 
 def other_branch(problem: Problem, solution: Solution, solve: Callable[[Problem], Solution]) -> Iterator[str]:
     """A note, if a second fit does far better in which each row takes the root that is nearest its measurement."""
-    if (graph := _from_measurements(problem.program.graph)) is None:
+    if solution.solver != "lm" or (graph := _from_measurements(problem.program.graph)) is None:
         return
     own = problem.rows(np.arange(len(problem))[spread(len(problem), ROWS)])
     fitted = predict(own.program, solution.params, own.inputs)
@@ -34,9 +34,12 @@ def other_branch(problem: Problem, solution: Solution, solve: Callable[[Problem]
         return
     other = replace(own, program=replace(own.program, graph=graph), inputs={**own.inputs, MEASURED: own.target})
     try:
-        params = solve(other).params
+        found = solve(other)
     except Error:
         return
+    if STOPPED in found.notes:
+        raise KeyboardInterrupt
+    params = found.params
     rival = predict(other.program, params, other.inputs)
     weights = (1 if own.weights is None else own.weights) / (1 if own.sigma is None else own.sigma**2)
     before, after = (np.sum(weights * (each - own.target) ** 2) for each in (fitted, rival))
@@ -69,5 +72,5 @@ def _from_measurements(graph: Graph) -> Graph | None:
         if earlier is None or len(places) > 1:
             return None
         node, guess = node.args[places[0]], earlier
-    guess = ops.detach(ops.select(ops.lt(ops.abs_(guess), np.inf), guess, 0.0))  # noise may leave the range
+    guess = ops.detach(ops.finite_or_zero(guess))  # noise may leave the range
     return graph.returning({reserved.RESULT: substitute([result], {node: node.rebuilt([guess, *node.args[1:]])})[0]})

@@ -88,8 +88,8 @@ class Misfit:
 
     def log_likelihood(self, cost: float) -> float:
         """Under a likelihood, that of predictions with this cost."""
-        least = 0 if self.family.takes_classes else self._computed(self.formulas.perfect, self.target) @ self.weights
-        return -float(cost + least)
+        perfect = 0 if self.family.takes_classes else self._computed(self.formulas.perfect, self.target) @ self.weights
+        return -float(cost + perfect)
 
     def slopes(self, predicted: Array) -> Array:
         """Under a robust loss, the derivative of each observation's loss before its weight."""
@@ -149,7 +149,7 @@ class Misfit:
         return np.asarray(4e-16 * np.maximum(sizes, self._usual_miss(sizes)) + TINY)
 
     def _computed(self, formula: Node, predicted: Array) -> Array:
-        given = dict(zip(_INPUTS, (predicted, self.target, self.sigma, self.loss.delta), strict=False))
+        given = dict(zip(_INPUTS[:-1], (predicted, self.target, self.sigma, self.loss.delta), strict=True))
         found: Array = compute((formula,), given)[0]
         if np.shape(found) == predicted.shape:
             return found
@@ -193,17 +193,13 @@ def _formulas_of(name: str, written: Graph | None) -> Formulas:
         curvature = 1 / ops.maximum(variance, 1e-3 * least)
         slope = (gap - least) * curvature
     else:
-        slope, is_met = _finite(jacobian(value, [prediction])[0].values), ops.eq(gap, 0.0)
+        slope, is_met = ops.finite_or_zero(jacobian(value, [prediction])[0].values), ops.eq(gap, 0.0)
         own, (beside,) = (value, slope, zero, zero), substitute([slope], {prediction: prediction + least})
         curvature = ops.abs_(ops.select(is_met, beside, slope)) / ops.maximum(ops.abs_(gap), least)
         slope = ops.select(is_met, 0.0, slope)
     root = ops.sqrt(curvature / 2)
-    formulas = Formulas(*own, root, _finite(slope / (2 * root)))
+    formulas = Formulas(*own, root, ops.finite_or_zero(slope / (2 * root)))
     return Formulas(**Pipeline().clean(decompose(Graph(_INPUTS, formulas._asdict()), keep=OPS.values())).outputs)
-
-
-def _finite(value: Node) -> Node:
-    return ops.select(ops.lt(ops.abs_(value), np.inf), value, 0.0)
 
 
 def _excess(loss: Node, prediction: Node, target: Node) -> Node:

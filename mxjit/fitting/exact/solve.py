@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -20,7 +19,6 @@ from mxjit.model.solution import Solution, Solver, unflattened
 
 def solve(problem: Problem, solver: Solver) -> Solution:
     """Fit with the solver that `choose_solver` gave, which is not Adam. Ctrl-C gives the best so far, if any."""
-    from mxjit.fitting.exact.branches import other_branch
     from mxjit.fitting.exact.ending import conclude, cut_short
 
     problem, model, box = usable_rows(problem), _model(problem, solver), box_of(problem.program, problem.bounds)
@@ -46,9 +44,7 @@ def solve(problem: Problem, solver: Solver) -> Solution:
 
                 ending = lstsq(problem, model, box, best.append)
             best.append(ending.theta)
-            solution = conclude(problem, model, box, solver, ending)
-            notes = [*other_branch(problem, solution, lambda other: solve(other, solver))]
-            return replace(solution, notes=[*notes, *solution.notes]) if notes else solution
+            return conclude(problem, model, box, solver, ending)
     except KeyboardInterrupt:
         if not best:
             raise

@@ -26,12 +26,17 @@ SAME_LOSS = 1e-6
 
 def solve(problem: Problem, solver: Solver) -> Solution:
     """Fit with the solver that `choose_solver` gave, which is not Adam. Ctrl-C gives the best so far, if any."""
+    from mxjit.fitting.exact.branches import other_branch
     from mxjit.fitting.exact.rivals import collecting_ties, rival_notes
 
     with collecting_ties() as ties:
         solution = with_dispersion(problem, _with_references(problem, solver))
+    if STOPPED in solution.notes:
+        return solution
     try:
-        notes = (*early_rows(problem, solution), *rival_notes(problem, solution, ties, refit))
+        with np.errstate(all="ignore"):
+            branch = [*other_branch(problem, solution, lambda other: _constrained(other, solver))]
+        notes = (*branch, *early_rows(problem, solution), *rival_notes(problem, solution, ties, refit))
     except KeyboardInterrupt:  # which must not cost the fit, nor go unheard
         return replace(solution, notes=(*solution.notes, STOPPED))
     return replace(solution, notes=(*solution.notes, *notes)) if notes else solution

@@ -109,7 +109,8 @@ def coefficient_or_column(
             continue
         elif header == target:
             if name not in (*features, *result.arguments):
-                guess(f"{name} is a parameter, though the target has that name", "rename one of them", span, warn=True)
+                otherwise = f"rename one of them, or write the equation as 0 = … to solve it for {name}"
+                guess(f"{name} is a parameter, though the target has that name", otherwise, span, warn=True)
         elif stem(name) in COEFFICIENTS and vector:
             otherwise = f"pass columns={{'{name}': …}} to read the column"
             guess(f"{name} is a parameter, not the column {header}", otherwise, span, warn=True)

@@ -15,7 +15,7 @@ from mxjit.reading.meaning.references import Reference, call_of, rewritten, sum_
 from mxjit.reading.meaning.systems import SYSTEM
 from mxjit.reading.names import FEATURES
 from mxjit.reading.options import Options
-from mxjit.reading.rules import ROLE, STRUCTURE, guess, rule
+from mxjit.reading.rules import STRUCTURE, guess, rule
 
 # The end of the unknown's name within its equation.
 TRIAL = "?"
@@ -33,40 +33,7 @@ def with_root(formula: tree.Formula, options: Options) -> tree.Formula:
     for unknown in dict.fromkeys(name for each in formula.equations for name in _reads(each) if name in candidates):
         if equation := _equation_for(unknown, formula, named, options, is_asked=bool(asked)):
             return _rewritten(formula, equation, unknown)
-    return formula if asked or options.target is None else _constant_on_the_left(formula, named, options)
-
-
-@rule(
-    ROLE,
-    "K = (P - B)*(L - B)/B",
-    "0 = (P - B)*(L - B)/B - K",
-    leaves="K = B + (P - B)/L",
-    headers=["L", "B"],
-    target="B",
-)
-def _constant_on_the_left(formula: tree.Formula, named: Mapping[str, tree.Equation], options: Options) -> tree.Formula:
-    """A left side that is no column is a parameter, where the right side holds the target twice and not linearly."""
-    used = {name for each in formula.equations for name in _reads(each.right)}
-    (name, *others), columns = [*(named.keys() - used)] or [""], options.possible_targets - {*FEATURES}
-    if others or name not in named or name in options.known or name[0] in "yY" or columns & named.keys():
-        return formula
-    equation = named[name]
-    unknowns = [each for each in columns if _count(each, equation.right, named) > 1 < _degree(each, equation.right)]
-    if len(unknowns) != 1 or isinstance(equation.left, tree.Signature):
-        return formula
-    chosen = f"{name} is no column, so it is a parameter, and the equation is solved for {unknowns[0]}"
-    otherwise = f"write 0 = … - {name} to say so, or rename {unknowns[0]} in the formula if it is a parameter"
-    guess(chosen, otherwise, equation.span, warn=True)
-    return _rewritten(formula, equation, unknowns[0])
-
-
-def _degree(unknown: str, node: tree.Node) -> int:
-    """As a polynomial in it. What is no polynomial has at least 2."""
-    if isinstance(node, tree.Product):
-        powers = (1 + (operator == "/") for operator in ("*", *node.operators))
-        return sum(power * _degree(unknown, each) for power, each in zip(powers, node.factors, strict=True))
-    inner = max((_degree(unknown, child) for child in tree.children(node)), default=0)
-    return 1 if tree.name_of(node) == unknown else inner if isinstance(node, tree.Sum | tree.Group) else 2 * inner
+    return formula
 
 
 def _defined(equation: tree.Equation) -> str | None:

@@ -60,7 +60,7 @@ def test_elementwise_ops_agree_on_ordinary_and_special_values(dtype):
         defined = ~poles if "gamma" in name else ~np.isnan(pairs).any(1) if name == "hypot" else slice(None)
         assert found[name].dtype == value.dtype
         # A series sums dozens of terms, which may be hundreds of times its value.
-        error = resolution * (30 if OPS[name] in ops.SPECIAL else 1)
+        error = resolution * (30 if OPS[name] in ops.SPECIAL and name != "lambertw" else 1)
         np.testing.assert_allclose(found[name][defined], value[defined], 100 * error, 8 * error, err_msg=name)
 
 

@@ -213,10 +213,11 @@ def test_implicit_equation(formula, options, values, expected):
 @pytest.mark.parametrize(
     ("formula", "options", "parameters"),
     [
-        ("K = (P - B)(L - B)/B", {"headers": ["L", "B", "day"], "target": "B"}, "K P"),
+        ("0 = (P - B)(L - B)/B - K", {"headers": ["L", "B", "day"], "target": "B"}, "K P"),
         # A parameter may have the target's name.
         ("v = B L/(K + L)", {"headers": ["L", "B"], "target": "B"}, "B K"),
         ("v = B + (D - B)/(1 + L)", {"headers": ["L", "B"], "target": "B"}, "B D"),
+        ("rate = B tanh(a L/B)", {"headers": ["L", "B"], "target": "B"}, "B a"),
         ("y = B L/(B + L)", {"headers": ["L", "B"], "target": "B"}, "B"),
         ("K = (P - B)(L - B)/B", {"headers": ["L", "B", "other"], "target": "other"}, "P"),
     ],
@@ -226,7 +227,7 @@ def test_a_left_side_that_is_no_column(formula, options, parameters):
         reading = read(formula, **options)
         program = reading.specialize(dict.fromkeys(reading.input_names, ()))
     assert sorted(program.types("param")) == parameters.split()
-    assert any("solved for B" in each for each in doubts) == (parameters == "K P")
+    assert any("solve it for B" in each for each in doubts) == ("B" in parameters)
     if parameters == "K P":
         found = evaluate(program.graph, {"L": np.array(3.0), "K": np.array(2.0), "P": np.array(5.0)})
         np.testing.assert_allclose(found[reserved.RESULT], 5 - sqrt(10))

@@ -218,14 +218,13 @@ def _reach_of_script(mark: Piece, rest: deque[Piece], done: list[Piece], source:
         return
     if first.kind == "word" and (text in GREEK or text in source.names or text in ACCENTS or function_named(text)):
         return
-    if first.kind == "number" and at(rest, 1).spaced and at(done, base_of(done, len(done))).kind == "reduction":
-        return  # no one means the 4 of `∫_0^24 C dt` for a factor
     # In `w_ix_i` and `K^aL^b` the second letter has a script of its own.
     next_has_script = first.kind == "word" and len(text) == 2 and len(rest) > 1 and rest[1].is_op("_", mark.text)
     transposed = mark.text == "^" and len(text) == 2 and text[0] == "T"
     leaves_zero = text[1] == "0"  # x^10 is never x times 0
     is_cut = source.latex or next_has_script or transposed
-    whole = is_wordlike(text) or text in _SHORT_LABELS or leaves_zero or not is_cut
+    is_limit = first.kind == "number" and at(done, base_of(done, len(done))).text == "∫"
+    whole = is_wordlike(text) or text in _SHORT_LABELS or leaves_zero or is_limit or not is_cut
     span = mark.span | first.span
     if whole:
         if source.latex or (first.kind == "word" and (mark.text == "^" or text[-1] == "x") and len(text) == 2):
