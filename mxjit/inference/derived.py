@@ -13,7 +13,7 @@ from mxjit.fitting.exact.evaluator import compute
 from mxjit.fitting.exact.model import Model, model_of
 from mxjit.fitting.time_courses import solving_of
 from mxjit.inference.intervals import checked_method, interval_ends
-from mxjit.ir.errors import OptionError, suggestion
+from mxjit.ir.errors import OptionError, doubt, suggestion
 from mxjit.ir.types import Array
 from mxjit.model.fitted import FittedModel
 from mxjit.model.solution import flattened, unflattened
@@ -53,7 +53,10 @@ class Quantity:
             shapes[name], places[name] = (), np.array(number)
         constants = {**{name: np.array(value) for name, value in fit.record.fixed.items()}, **fit.constants}
         data = [*fit.program.shapes("data"), *fit.preparation.conventions.headers]
-        model = model_of(read_quantity(text, formula, shapes, constants, data, **solving_of(fit.program)), compute)
+        graph = read_quantity(
+            text, formula, shapes, constants, data, fit.preparation.lookups, **solving_of(fit.program)
+        )
+        model = model_of(graph, compute)
         if model.shapes.keys() <= columns.keys():
             raise OptionError(f"{text} has none of the fit's parameters")
         return Quantity(
@@ -69,6 +72,8 @@ class Quantity:
         theta, solution = flattened(fit.params), fit.solution
         with np.errstate(all="ignore"):
             (value,), slopes = self.model.linearise_one(self.model.bind(fit.constants), self._chosen(fit, theta), 1)
+        if np.isnan(value):
+            doubt("A derived quantity has no value at the fitted parameters, or is an integral that does not settle.")
         if checked_method(method) == "wald" and solution is None:
             return [float(value), math.nan, math.nan, math.nan]
         gradient = np.bincount(self.entries, slopes[:, 0], len(theta))[: len(theta)]

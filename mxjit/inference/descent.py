@@ -19,7 +19,7 @@ from mxjit.ir import reserved
 from mxjit.ir.graph import Graph
 from mxjit.ir.types import Array
 from mxjit.model.family import sample_loss
-from mxjit.model.solution import Solution
+from mxjit.model.solution import Solution, unflattened
 
 MOST_STEPS = 80
 # A lane rests once its next step is shorter than this many standard errors.
@@ -27,7 +27,7 @@ CONVERGED = 1e-4
 
 
 def loss_to_descend(problem: Problem, solution: Solution) -> Graph | None:
-    """One row's loss, if it is smooth, nothing but bounds restrains it, and every entry has its standard error."""
+    """One row's loss, if it is smooth, nothing holds the fit back, and every entry has its standard error."""
     family, likelihood = problem.loss.family, problem.program.likelihood
     is_huber = family.has_threshold and problem.sigma is None
     has_corner = (
@@ -35,7 +35,9 @@ def loss_to_descend(problem: Problem, solution: Solution) -> Graph | None:
     )
     if np.isnan(problem.target).any() and not likelihood:  # only a distribution's loss passes over blank cells
         return None
-    if has_corner or solution.remarks or not solution.converged or not exact.is_plain(problem, solution):
+    is_free = not (solution.remarks or "on_bounds" in solution.metrics)
+    unconditioned = replace(problem, program=replace(problem.program, constraints=()))
+    if has_corner or not (is_free and solution.converged and exact.is_plain(unconditioned, solution)):
         return None
     return sample_loss(problem.program, problem.loss)
 
@@ -43,7 +45,11 @@ def loss_to_descend(problem: Problem, solution: Solution) -> Graph | None:
 def refitted_together(loss: Graph, original: Problem, solution: Solution, problems: Sequence[Problem]) -> Array:
     """Each problem's entries, from the solution on. They are NaN for one that needs a sturdier solver."""
     found = _in_c(original, solution, problems)
-    return _by_bfgs(loss, original, solution, problems) if found is None else found
+    found = _by_bfgs(loss, original, solution, problems) if found is None else found
+    for theta in found if original.program.couplings else ():
+        if not exact.keeps_conditions(original, unflattened(theta, original.program.shapes("param"))):
+            theta[:] = np.nan
+    return found
 
 
 def _in_c(original: Problem, solution: Solution, problems: Sequence[Problem]) -> Array | None:

@@ -34,6 +34,7 @@ def read_quantity(
     shapes: Mapping[str, tuple[int, ...]],
     constants: Mapping[str, Array],
     data: Iterable[str],
+    looked_up: Container[str] = (),
     states: Iterable[str] = (),
     **solving: Any,
 ) -> Graph:
@@ -62,6 +63,9 @@ def read_quantity(
             for used, span in _uses(equation.right, {*names, *known, *arrays}):
                 name = used if used in taken or used in defined else arrays.get(used, used)
                 equations += [_at(known.pop(name), span)] if name in known else []
+        if label := next((name for each in equations for name, _ in _uses(each.right, looked_up)), None):
+            help = f"name an entry as the summary does; or fit with by={label!r} and shared, to derive it for each"
+            raise FormulaError(f"this quantity depends on the label in {label}", at=parsed.span, help=help)
         try:
             with recording() as of_meaning:
                 lowered = lower(plan_formula(replace(whole, equations=tuple(equations)), options), options, ())

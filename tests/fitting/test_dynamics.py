@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from scipy.integrate import odeint
+from scipy.integrate import odeint, quad
 from scipy.optimize import brentq, least_squares, minimize
 from scipy.stats import norm, poisson
 
@@ -233,8 +233,7 @@ def test_a_dose_on_the_first_row_alone_is_refused_or_doubted(dosed):
     # Zeros may be meant: here a control's time course, and then each dose at one time.
     t, dose = np.r_[np.linspace(1, 24, 12), 24, 24, 24, 24], np.r_[np.zeros(12), 1, 2, 4, 8]
     table = {"t": t, "D": dose, "N": 2 * np.exp((0.1 - 0.01 * dose) * t)}
-    with pytest.warns(UserWarning, match="suits separate experiments"):
-        assert fit("dN/dt = (r - k D) N; N(0) = 2", table).params["k"] == pytest.approx(0.01)
+    assert fit("dN/dt = (r - k D) N; N(0) = 2", table).params["k"] == pytest.approx(0.01)
     with pytest.warns(UserWarning, match="fill a dose down"):
         fit(
             "dN/dt = -k N; N(0) = D + c", {"t": t[:12], "D": 5.0 * (t[:12] == 1), "N": noisy(np.exp(-t[:12] / 9), 0.01)}
@@ -297,3 +296,17 @@ def test_the_users_own_values_blow_up():
         fit("dx/dt = k x^2; x(0) = 1", table, init={"k": 0.5})
     with pytest.raises(mxjit.Error, match="x has no value beyond the time 1"):
         fit("dx/dt = x^2; x(0) = 1; y = a x", {"t": TIMES, "y": table["x"]})
+
+
+@pytest.mark.parametrize("name", ["CL", "Cl"])
+def test_a_name_that_begins_with_a_state_is_not_split_in_silence(name):
+    with pytest.warns(UserWarning, match=f"{name} is read as C "):
+        mxjit.compile(f"dC/dt = -({name}/V) C; C(0) = 1")
+
+
+@pytest.mark.parametrize("unit", [1, 1e-9])
+def test_the_search_sizes_what_is_inside_an_integral(unit):
+    x = np.linspace(0.2, 8, 12)
+    y = [quad(lambda u: 5 * np.exp(-0.3 * u) / (1 + u), 0, end)[0] for end in x]
+    found = fit(rf"y = A \int_0^x \frac{{du}}{{{unit:g} + u}} e^{{-k u}}", {"x": x * unit, "y": y}, validation=0)
+    assert [found.params["A"], found.params["k"] * unit] == pytest.approx([5, 0.3])

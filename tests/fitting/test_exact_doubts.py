@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.optimize import minimize
 
 import mxjit
 from mxjit.ir.errors import Doubt
@@ -72,3 +73,18 @@ def test_a_perfect_fit_keeps_the_error_of_a_location_at_zero():
     x = np.linspace(-3, 3, 21)
     fit = mxjit.fit("y = a exp(-(x - m)^2)", {"x": x, "y": 2 * np.exp(-(x**2))}, seed=0, progress=False)
     assert fit.stderr["m"] < 1e-12
+
+
+def test_a_good_start_is_kept_under_a_loss_that_has_no_floor():
+    t = np.linspace(0.5, 24, 24)
+    y = np.random.default_rng(0).poisson(80 * np.exp(-0.3 * t) + 10)
+
+    def pearson(theta):
+        mean = theta[0] * np.exp(-theta[1] * t) + theta[2]
+        return ((y - mean) ** 2 / mean).sum()
+
+    with pytest.warns(Doubt, match="away from the given init"):
+        fit = mxjit.fit(
+            "y = A e^{-kt} + c", {"t": t, "y": y}, loss="(y-ŷ)^2/ŷ", init={"A": 80, "k": 0.3, "c": 10}, seed=0
+        )
+    np.testing.assert_allclose(fit.solution.values, minimize(pearson, [80, 0.3, 10]).x, 1e-4)

@@ -70,6 +70,17 @@ def test_a_solver_keeps_where_it_had_got_to(formula, table, options, tmp_path):
     assert all(np.isfinite(fit.predict(table)).all() and np.isnan(fit.stderr["a"]) for fit in cut_short)
 
 
+@pytest.mark.parametrize("formula", ["y ~ StudentT(4, a exp(-(x - m)^2), σ)", "y = a exp(-(x - m)^2), a < m"])
+def test_a_search_within_another_solver_does_not_swallow_it(formula):
+    def run():
+        return quick_fit(formula, PEAK, validation=0)
+
+    run()
+    for moment in np.linspace(0, pressed_at(-1, run)[1], 8, False).astype(int):
+        fit = pressed_at(moment, run)[0]
+        assert fit is None or fit.record.stopped
+
+
 def test_the_groups_that_are_done_are_kept():
     _, fits = interrupted("y = m x", {"x": X, "y": 2 * X, "g": np.arange(len(X)) % 3}, by="g", validation=0)
     assert {len(fit.groups) for fit in fits} == {1, 2, 3}

@@ -110,6 +110,7 @@ def limited():
     [
         (DECAY, decay(), {"sample_weight": "1 + t", "bounds": {"c": (2.5, None)}}),
         (DECAY, decay(), {"sigma": 0.8}),
+        (f"{DECAY}, c < a", decay(), {}),
         ("y = a + b t", decay() * [1, 1000], {"loss": "huber"}),
         ("y = V dose/(K[drug] + dose)", doses(), {}),
         ("u = a + b t; y = d + b t", decay().assign(u=decay(seed=1)["y"]), {"target": ["u", "y"]}),

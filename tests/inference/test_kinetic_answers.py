@@ -44,3 +44,11 @@ def test_a_limit_without_braces_is_whole_and_warns():
     fit = mxjit.fit("dC/dt = -k C; C(0) = c", {"t": TIMES, "C": np.exp(-TIMES / 9) + NOISE}, seed=0, progress=False)
     with pytest.warns(UserWarning, match=r"\^24 is read as"):
         np.testing.assert_allclose(fit.derive(r"\int_0^24 C dt"), fit.derive("c (1 - exp(-24 k))/k"), 1e-6)
+
+
+@pytest.mark.parametrize("text", ["C(2)", "who = 1; q = C(2)"])
+def test_a_state_that_depends_on_a_label_is_not_derived_for_one_by_its_place(text):
+    table = {"t": np.tile(TIMES, 2), "C": np.exp(-np.r_[TIMES / 9, TIMES / 4]), "who": np.repeat([1, 2], 15)}
+    fit = mxjit.fit("dC/dt = -k[who] C; C(0) = 1", table, seed=0, progress=False)
+    with pytest.raises(mxjit.Error, match="depends on the label in who"):
+        fit.derive(text)

@@ -333,6 +333,8 @@ def _as_good(own: Local, other: Local) -> bool:
 def _stalled(landscape: Landscape, own: Local, found: Local) -> bool:
     if not has_converged(landscape, own) or len(own.basis.kept) < len(found.basis.kept):
         return True
+    if found.cost < 0 <= own.cost and not has_converged(landscape, found):
+        return False  # the loss has no floor
     trivial = _trivial_cost(landscape, own)
     return 0 <= found.cost < STALLED * own.cost or trivial - own.cost < STALLED * (trivial - found.cost)
 

@@ -19,7 +19,7 @@ from mxjit.fitting.exact.rough import SEARCHED_ROWS, rough_start
 from mxjit.fitting.exact.surface import Surface
 from mxjit.ir.errors import TrainingError
 from mxjit.ir.types import Array
-from mxjit.model.solution import Solution, criteria
+from mxjit.model.solution import STOPPED, Solution, criteria
 from mxjit.portable.indices import spread
 
 # The loss has no minimum if it rises by less than this, three standard errors along Newton's last step.
@@ -34,7 +34,8 @@ def maximised(problem: Problem, box: Box, given: Array, solve: Callable[..., Sol
     starts: dict[str, float] = {}
 
     def counting_starts(mean: Problem, solver: str) -> Solution:
-        found = solve(mean, solver)
+        if STOPPED in (found := solve(mean, solver)).notes:
+            raise KeyboardInterrupt
         starts.update({name: found.metrics[name] for name in ("starts_agreed", "starts") if name in found.metrics})
         return found
 

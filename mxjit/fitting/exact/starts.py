@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,12 +24,15 @@ from mxjit.ir.node import Node
 from mxjit.ir.types import Array
 from mxjit.passes.analysis.structure import COMPARING, PERIODS, data_inputs, factors, terms
 
-# Parts nested more deeply than this, as in a long recurrence, start near one.
+# Parts nested more deeply than this, as in a long recurrence, start near one or near a column's size.
 MAX_DEPTH = 40
 # The share of starts in which a parameter whose sign is open is positive, as the formula's author most likely meant.
 POSITIVE = 0.7
 # How many rows of a part that differs from start to start are looked at to judge its size.
 SAMPLED_VALUES = 64
+# The first of so many terms is no guide to the rest, as the outermost point of an integral is not. So a term is
+# picked by lot, anew for each of some batches of the starts.
+LONG_SUM, LONG_SUM_BATCHES = 100, 8
 
 _SIZE_KEEPING = (ops.abs_, ops.relu, ops.detach)
 
@@ -52,12 +56,16 @@ def draw_starts(
 
     `probe` is a sample of the rows of `whole`. Locations and frequencies are sought where the fit `around` misses.
     """
-    drawer = _Drawer(probe, whole, given, count, rng, around)
-    target = probe.misfit.target
-    for result in probe.model.scalars.outputs["written"]:
-        level = rng.choice(target, (count, 1))
-        drawer.shape(result, _Expectation(drawer.typical(target), level), 0)
-    return probe.box.clip(np.hstack([drawer.entry(entry) for entry in probe.model.scalars.parameters]))
+    batches, target, scalars = list[Array](), probe.misfit.target, probe.model.scalars
+    while len(batches) < LONG_SUM_BATCHES:
+        drawer = _Drawer(probe, whole, given, count, rng, around)
+        for result in scalars.outputs["written"]:
+            level = rng.choice(target, (count, 1))
+            drawer.shape(result, _Expectation(drawer.typical(target), level), 0)
+        batches.append(np.hstack([drawer.entry(entry) for entry in scalars.parameters]))
+        if not drawer.has_long_sum:
+            break
+    return probe.box.clip(np.concatenate(batches)[:: len(batches)])
 
 
 class _Drawer:
@@ -71,7 +79,7 @@ class _Drawer:
         around: Array | None,
     ) -> None:
         self.probe, self.whole, self.count, self.rng, self.around = probe, whole, count, rng, around
-        self.structure = probe.model.structure
+        self.structure, self.has_long_sum = probe.model.structure, False
         self.index = {entry: index for index, entry in enumerate(probe.model.scalars.parameters)}
         self.linear = {probe.model.scalars.parameters[entry] for entry in probe.model.linear}
         known = {entry: given[index] for entry, index in self.index.items() if not np.isnan(given[index])}
@@ -80,8 +88,14 @@ class _Drawer:
         self.interest = 0.5 / probe.rows + 0.5 * unexplained / (unexplained.sum() or 1)
 
     def entry(self, entry: Node) -> Array:
-        self.aim(entry, self._about(1, 3), 0)
+        if entry not in self.values:
+            self.aim(entry, self._about(1, 3) * (1 if entry in self.linear else self._unit), 0)
         return np.asarray(self.values[entry])
+
+    @cached_property
+    def _unit(self) -> Array:
+        """Of the entries that nothing else sizes. They share it, since they often have the same units."""
+        return self._either(self._any_size(), 1.0, 0.6)
 
     def shape(self, node: Node, expected: _Expectation, depth: int) -> None:
         """Draw the parameters of a part that are still open, so that it roughly meets the expectation."""
@@ -90,6 +104,10 @@ class _Drawer:
             return
         if node not in self.structure.varying or depth > MAX_DEPTH:
             self.aim(node, self._any_size() if expected.size is None else expected.size, depth)
+        elif op is ops.add and len(terms(node)) > LONG_SUM:
+            self.has_long_sum = True
+            for place in self.rng.permutation(2):
+                self.shape(node.args[place], expected, depth)
         elif op in (ops.add, ops.sub, ops.neg):
             self._shape_sum(terms(node), expected, depth)
         elif op in COMPARING:
@@ -212,6 +230,9 @@ class _Drawer:
             self.aim(inner, np.exp(value if signed else value * self._either(1, -1, 0.5)), depth, signed=True)
         elif op is ops.sqrt:
             self.aim(inner, value * value, depth, signed=True)
+        elif op in COMPARING:  # its operands may have any unit
+            for arg in node.args:
+                self.aim(arg, self._about(1, 4) * self._unit, depth)
         else:
             for arg in node.args:
                 self.aim(arg, value if op in (*_SIZE_KEEPING, ops.softplus) else self._about(1, 4), depth)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Container, Iterable, Mapping, Sequence, Set
 
 from mxjit.ir.errors import FormulaError, Label
 from mxjit.language import tree
@@ -92,6 +92,7 @@ def choose_result(
     likely: Set[str],
     asked: Sequence[str],
     kept: Set[str],
+    columns: Container[str],
 ) -> Definition:
     """The result is what no other equation uses: among several, y or the target, and in a recurrence h or the last."""
     group_of = {name: place for place, group in enumerate(groups) for name in group}
@@ -113,10 +114,17 @@ def choose_result(
         raise FormulaError(message, at=computed[0].span, also=[Label(each.span) for each in computed[1:6]], help=help)
     result = chosen[0]
     for unused in (each for each in ends if each is not result and (each in computed or " " not in each.name)):
-        guess(f"{unused.name} is defined but never used", "check its spelling", unused.span, warn=True)
+        guess(f"{unused.name} is defined but never used", _use_for(unused.name, columns), unused.span, warn=True)
     if groups[group_of[result.name]][1:] and result.name not in (*likely, *asked):
         guess(f"of the recurrence's values, {result.name} is the result", "add y = … for another", result.span)
     return result
+
+
+def _use_for(name: str, columns: Container[str]) -> str:
+    if name in columns:
+        return "name it among the targets to fit that column too"
+    state, _, accent = name.rpartition("_")
+    return f"write d{state}/dt if it is a derivative" if accent in ("prime", "dot") else "check its spelling"
 
 
 def check_unrolled_size(

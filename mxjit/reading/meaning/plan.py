@@ -85,7 +85,7 @@ def plan_formula(formula: tree.Formula, options: Options) -> Plan:
     quantities = derived_quantities(definitions, needs, {*likely, *asked}, options)
     groups = [group for group in groups if group[0] not in quantities]
     needs = {name: needed for name, needed in needs.items() if name not in quantities}
-    result = order.choose_result(definitions, needs, groups, likely, asked, set(kept))
+    result = order.choose_result(definitions, needs, groups, likely, asked, set(kept), options.headers)
     kept = [name for name in kept if name != result.name]
     needed = set().union(*(order.needed_by(name, needs) for name in (result.name, *results, *kept)))
     definitions = {name: each for name, each in definitions.items() if name in needed}

@@ -34,6 +34,7 @@ def derived_quantities(
         for name, each in definitions.items()
         if name not in in_model and not each.indices and not isinstance(each.right, tree.Number)
         if symbols(name) & in_model - definitions.keys()
+        if not name.endswith(("_prime", "_dot")) or symbols(name) - definitions.keys() <= in_model
     ]
     for name in found:
         guess(f"{name} is derived from the parameters", "use it in another equation to fit it", definitions[name].span)

@@ -29,7 +29,7 @@ def _mark(level: list[Piece], index: int) -> None:
     if found := _differential(rest):
         body, variable, after = found
         if not body:  # ∫ du f(u) takes the rest of its term
-            end = next((place for place, piece in enumerate(after) if piece.is_op("+", "-")), len(after))
+            end = _end_of_term(after, 0)
             body, after = after[:end], after[end:]
         body = [Piece.number(1, variable.span), *body] if not body or body[0].is_op("/") else body
     else:
@@ -37,6 +37,10 @@ def _mark(level: list[Piece], index: int) -> None:
     body = body[:-1] if body[-1].is_op("*", "·") else body
     span = sign.span | variable.span | extent(body)
     level[index:stop] = [Piece.call("integral", [body, [variable], limits["sub"], limits["sup"]], span, True), *after]
+
+
+def _end_of_term(pieces: list[Piece], start: int) -> int:
+    return next((place for place in range(start, len(pieces)) if pieces[place].is_op("+", "-")), len(pieces))
 
 
 def _differentials(pieces: list[Piece]) -> Iterator[tuple[bool, list[Piece], Piece, int]]:
@@ -65,10 +69,11 @@ def _differential(pieces: list[Piece]) -> tuple[list[Piece], Piece, list[Piece]]
 
 
 def _above_the_bar(pieces: list[Piece], sign: Piece) -> tuple[list[Piece], Piece, list[Piece]]:
-    r"""The differential of `\frac{u \, du}{1 + u}`."""
+    r"""The differential of `\frac{u \, du}{1 + u}`, which takes the rest of its term."""
     for place, piece in enumerate(pieces):
         if piece.is_group("") and at(piece.items, 1).is_op("/") and (found := _differential(piece.items[0].items)):
             before, variable, after = found
             piece.items[0].items = [*before, *after] or [Piece.number(1, variable.span)]
-            return pieces[: place + 1], variable, pieces[place + 1 :]
+            end = _end_of_term(pieces, place)
+            return pieces[:end], variable, pieces[end:]
     raise FormulaError("this integral does not say what it runs over", at=sign.span, help="end it with du")

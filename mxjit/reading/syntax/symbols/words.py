@@ -252,7 +252,12 @@ class _Splitter:
         pronounceable = len(word) == 3 and word[-1] not in self.inputs and re.search("[aeiou]", word[1:]) is not None
         starred = self.written_out and has_op(pieces, "*")
         lone = lone and not (after.starts_operand and word[0] in MATRICES)
-        return self._cut(piece, list(word), warn=pronounceable or starred or lone or _is_offset(pieces, index))
+        # A coefficient comes before its variable, so a new letter after a known one may be part of a name: CL beside C.
+        elsewhere = {*"".join(other for other in self.spelt if other != word and len(other) < 3), *self.inputs}
+        is_variable = word[0].isupper() and word[0] in self.spelt and word[0] not in (*FEATURES, *MATRICES)
+        trails = is_variable and elsewhere.isdisjoint(word[1:]) and not after.is_script
+        doubtful = pronounceable or starred or lone or trails or _is_offset(pieces, index)
+        return self._cut(piece, list(word), warn=doubtful)
 
     @rule(SPELLING, "y = x/(Kd + x)", "y = x/(`Kd` + x)", leaves="y = x/(Kd + d)")
     def _word_is_name(self, pieces: list[Piece], index: int, is_evident: bool) -> bool:
