@@ -19,7 +19,7 @@ from mxjit.ir.types import Array
 PROBE_ROWS = 300
 FINAL_ROWS = 10_000
 FINALISTS = 6
-MAX_ROUNDS = 14
+MAX_ROUNDS = 20
 MAX_PARTS_PER_ROUND = 8
 # Each heat of a race: how many steps the candidates take, and the share of them that goes on.
 HEATS = ((7, 0.35), (12, 0.35), (40, 1.0))
@@ -56,8 +56,9 @@ class Search:
         size = len(self.whole.model.nonlinear)
         probe = self.whole.sample(max(PROBE_ROWS, 10 * len(given)), self.rng)
         leaders, costs = self._ranked(*descend(probe, np.reshape(seeds, (-1, len(given))), HEATS[-1][0]))
-        patience, idle, ends = min(1 + size // 2, 4), 0, list(costs)
-        breadth = BREADTH_IN_C if probe.native else 1
+        breadth, humps, idle, ends = BREADTH_IN_C if probe.native else 1, leaders[:0], 0, list(costs)
+        # Among many terms, the best optimum may turn up only after several idle rounds.
+        patience = min(1 + size // 2, 4) * (breadth if size > 2 * FEW_ENTRIES else 1)
         for done in range(MAX_ROUNDS):
             starts = self._redrawn(probe, leaders[idle % len(leaders)], given) if len(leaders) else []
             # While redrawing gains, wholly new starts can wait.
@@ -66,7 +67,7 @@ class Search:
                 starts.append(self._promising(probe, drawn, kept := min(16 + 16 * size, 80) * breadth))
                 starts += self._followed(given)
                 if size > FEW_ENTRIES and len(probe.model.linear) > 1 and probe.misfit.is_squared:
-                    starts.append(self._without_dips(probe, drawn, kept))
+                    starts.append(humps := self._without_dips(probe, drawn, kept, humps[:1], given))
             previous = costs[0] if len(costs) else np.inf
             theta, cost = self._race(probe, np.concatenate(starts), ends)
             leaders, costs = self._ranked(np.concatenate([leaders, theta]), np.concatenate([costs, cost]))
@@ -110,12 +111,15 @@ class Search:
             starts.append(self._promising(probe, drawn, 4 + 2 * len(parts[index])))
         return starts
 
-    def _without_dips(self, probe: Landscape, drawn: Array, kept: int) -> Array:
-        """Optima at which the linear entries are positive. Else most starts end with dips in place of the peaks."""
+    def _without_dips(self, probe: Landscape, drawn: Array, kept: int, best: Array, given: Array) -> Array:
+        """Optima at which the linear entries are positive, in order. Else most starts end with dips in place of the
+        peaks. The `best` of them so far, if any, is redrawn as a leader is."""
         low, linear = probe.box.low.copy(), probe.model.linear
         low[linear] = np.clip(0, low[linear], probe.box.high[linear])
         positive = replace(probe, box=replace(probe.box, low=low))
-        return self._race(positive, self._promising(positive, drawn, kept), [])[0]
+        redrawn = [each for leader in best for each in self._redrawn(positive, leader, given)]
+        starts = [best, *redrawn, self._promising(positive, drawn, kept // (1 + len(best)))]
+        return self._race(positive, np.concatenate(starts), [])[0]
 
     def _followed(self, given: Array) -> list[Array]:
         """Starts that were fitted to a short stretch of the rows, and then to ever longer ones."""
