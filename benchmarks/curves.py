@@ -143,23 +143,26 @@ def summary(records):
     return "\n".join(lines)
 
 
-def timed(function, repeats=1):
-    """The result, and the least of the times."""
-    times = []
-    for _ in range(repeats):
-        began = time.process_time()
-        result = function()
-        times.append(time.process_time() - began)
-    return result, min(times)
+def in_turns(*sides, rounds=5):
+    """Each side's result, and its least time by the clock and in the processor, as text."""
+    results, times = {}, {side: [] for side in sides}
+    for side in sides * rounds:
+        results.pop(side, None)
+        began = np.array([time.perf_counter(), time.process_time()])
+        results[side] = side()
+        times[side].append([time.perf_counter(), time.process_time()] - began)
+    return [(results[side], "{:.2f} s ({:.2f})".format(*np.min(times[side], axis=0))) for side in sides]
 
 
 def million_rows():
     x = np.linspace(0, 10, 1_000_000)
     y = 3 * exp(-0.5 * x) + 1 + np.random.default_rng(0).normal(size=len(x))
-    fit, ours = timed(lambda: mxjit.fit("y = a e^{-kx} + c", {"x": x, "y": y}, seed=0, progress=False), 3)
-    peer, theirs = timed(lambda: curve_fit(lambda x, a, k, c: a * exp(-k * x) + c, x, y)[0], 3)
+    (fit, ours), (peer, theirs) = in_turns(
+        lambda: mxjit.fit("y = a e^{-kx} + c", {"x": x, "y": y}, seed=0, progress=False),
+        lambda: curve_fit(lambda x, a, k, c: a * exp(-k * x) + c, x, y)[0],
+    )
     np.testing.assert_allclose([fit.params[name] for name in "akc"], peer, rtol=1e-4)
-    return f"A million rows of `{fit.formula}` with no start: mxjit {ours:.2f} s, curve_fit {theirs:.2f} s."
+    return f"A million rows of `{fit.formula}` with no start: mxjit {ours}, curve_fit {theirs}."
 
 
 def dose_response(x, a, d, c, b):
@@ -173,15 +176,17 @@ def many_curves(count=5000):
     curves = dose_response(x, a, d, 10**log_c, b) + rng.normal(0, 3, (count, len(x)))
     table = {"x": np.tile(x, count), "y": curves.ravel(), "g": np.repeat(np.arange(count), len(x))}
     formula = "y = d + (a - d)/(1 + (x/c)^b)"
-    fit, ours = timed(lambda: mxjit.fit(formula, table, by="g", seed=0, validation=0, progress=False), 3)
-    peer, theirs = timed(lambda: [curve_fit(dose_response, x, y, [y[0], y[-1], 1, 1])[0] for y in curves], 3)
+    (fit, ours), (peer, theirs) = in_turns(
+        lambda: mxjit.fit(formula, table, by="g", seed=0, validation=0, progress=False),
+        lambda: [curve_fit(dose_response, x, y, [y[0], y[-1], 1, 1])[0] for y in curves],
+    )
     own, other = (
         ((dose_response(x, *np.array(found)[..., None]) - curves) ** 2).sum(1)
         for found in ([fit.params[name] for name in "adcb"], np.transpose(peer))
     )
     return (
-        f"{count:,} curves of `{formula}` with `by`: mxjit {ours:.2f} s with no start, a loop of curve_fit"
-        f" {theirs:.2f} s from a good one. mxjit's optimum is as good on {np.mean(own <= other * (1 + 1e-6)):.2%}."
+        f"{count:,} curves of `{formula}` with `by`: mxjit {ours} with no start, a loop of curve_fit"
+        f" {theirs} from a good one. mxjit's optimum is as good on {np.mean(own <= other * (1 + 1e-6)):.2%}."
     )
 
 
@@ -204,7 +209,7 @@ def first_fit():
         with tempfile.TemporaryDirectory() as folder:
             return run(folder), run(folder)
 
-    empty, warm = np.median([twice() for _ in range(5)], axis=0)
+    empty, warm = np.min([twice() for _ in range(7)], axis=0)
     return f"A process that fits one curve takes {empty:.2f} s by the clock with an empty cache, and then {warm:.2f} s."
 
 
@@ -216,7 +221,7 @@ def main(folder):
     for side in SIDES:  # so that no side is timed while it imports
         measure(side, *cases[0], "start1")
     print(summary([measure(side, *case, start) for start in STARTS for side in SIDES for case in cases]))
-    print(f"\n{many_curves()}\n{million_rows()}\nThese are processor times.\n{first_fit()}")
+    print(f"\n{many_curves()}\n{million_rows()}\nThe table and the brackets have processor time.\n{first_fit()}")
 
 
 if __name__ == "__main__":

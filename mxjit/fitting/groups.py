@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mxjit.fitting.distributed import RankLostError
-from mxjit.fitting.exact.twins import distances, most_typical
+from mxjit.fitting.exact.twins import MOST_COMPARED, distances, most_typical
 from mxjit.fitting.prepared import Prepared, prepare_groups
 from mxjit.fitting.progress import doubt_some
 from mxjit.fitting.results import assembled, read_test, recipe_of, solved, tested
@@ -24,6 +24,7 @@ from mxjit.model.fitted import PARTS, FittedModel
 from mxjit.model.scores import Outcomes
 from mxjit.model.solution import Solution, flattened, unflattened
 from mxjit.portable.cells import counted
+from mxjit.portable.indices import spread
 
 MAX_GROUPS = 10_000
 # A twin must be nearer to the most typical group by this much, as `distances` measures it.
@@ -129,7 +130,8 @@ def _nearer_twins(
         return
     from mxjit.fitting.solving import twin_near
 
-    typical = most_typical(np.stack([each.values for each in solutions.values()]))
+    found = list(solutions.values())
+    typical = most_typical(np.stack([found[place].values for place in spread(len(found), MOST_COMPARED)]))
     for label, solution in ((label, solutions[label]) for label in splits if label in solutions):
         start, distance = unflattened(typical, own[label].program.shapes("param")), distances(solution.values, typical)
         with suppress(Error):

@@ -59,6 +59,8 @@ def _checksum(task: Task, rows: Array) -> list[float]:
     """Sums over the targets, weights and censoring that the rows' order does not change. Nothing cancels in them."""
     observed, weights = task.observed, task.observed.weights(rows)
     sizes = np.fmax(np.abs(_on(observed.target, rows)), 0).reshape(len(rows), -1)  # a blank cell has none
+    if weights is None and observed.censored is None:
+        return [float(sizes.sum()), float(np.sqrt(sizes).sum()), float(len(rows))]
     marks = 1.0 if weights is None else weights[:, None]
     if observed.censored is not None:
         marks = marks * (1 + _on(observed.censored, rows).reshape(sizes.shape) / np.pi)

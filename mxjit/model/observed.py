@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -111,7 +112,7 @@ class Observed:
             predicted = probabilities(results, self.samples.target)
         else:
             predicted = results.reshape(target.shape) if target.size else target
-        ones = np.broadcast_to(1.0, len(rows))  # which takes no memory
+        ones = _ones(len(rows))
         weights = ones if (own := self.weights(rows)) is None else own
         given = ones if self.sample_weight is None else self.sample_weight[rows]
         baseline = np.broadcast_to(baseline, predicted.shape)
@@ -121,6 +122,12 @@ class Observed:
         chances = -weighed.prod(1) if self.has_likelihood else np.zeros(0)
         weights, given = self.repeated(weights, rows), self.repeated(given, rows)
         return Outcomes(target, predicted, baseline, weights, given, weighed, chances)
+
+
+@lru_cache(maxsize=64)
+def _ones(count: int) -> Array:
+    """They take no memory, and cannot be changed."""
+    return np.broadcast_to(1.0, count)
 
 
 def with_weight(samples: Samples, sample_weight: Any) -> Samples:

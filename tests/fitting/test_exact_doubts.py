@@ -88,3 +88,10 @@ def test_a_good_start_is_kept_under_a_loss_that_has_no_floor():
             "y = A e^{-kt} + c", {"t": t, "y": y}, loss="(y-ŷ)^2/ŷ", init={"A": 80, "k": 0.3, "c": 10}, seed=0
         )
     np.testing.assert_allclose(fit.solution.values, minimize(pearson, [80, 0.3, 10]).x, 1e-4)
+
+
+def test_a_second_set_of_parameters_is_named_on_many_rows_too():
+    t = np.linspace(0, 24, 30_000)
+    y = 10 * (np.exp(-0.1 * t) - np.exp(-1.5 * t)) / 1.4 + np.random.default_rng(0).normal(0, 0.3, len(t))
+    with pytest.warns(Doubt, match="Another set of parameters"):
+        mxjit.fit("y = (exp(-q t) - exp(-k t)) A k/(k - q)", {"t": t, "y": y}, seed=0)

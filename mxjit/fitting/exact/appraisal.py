@@ -6,6 +6,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import scipy.special  # noqa: F401  (`interval_reach` needs it, and now is while a first fit's kernel builds)
 
 from mxjit.fitting.exact.choice import KINKS
 from mxjit.fitting.exact.ending import SEPARATION, Ending, barely_determined

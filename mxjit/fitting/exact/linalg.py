@@ -56,7 +56,11 @@ class Basis:
         return scipy.linalg.solve_triangular(self.factor, right, trans="T" if transposed else "N", check_finite=False)
 
     def inverse(self) -> Array:
-        return self.solve(np.eye(len(self.kept)))
+        """A solve for the identity would wake BLAS's threads, which then spin for longer than a small fit takes."""
+        if not self.kept:
+            return np.zeros((0, 0))
+        inverse, singular = scipy.linalg.lapack.dtrtri(self.factor)
+        return self.solve(np.eye(len(self.kept))) if singular else np.triu(inverse)
 
 
 def independent(factor: Array, tolerance: float, names: Sequence[int] | None = None) -> Basis:

@@ -22,6 +22,7 @@ from mxjit.fitting.exact.problem import Problem
 from mxjit.ir.types import Array
 from mxjit.model.solution import Solution, flattened, unflattened
 from mxjit.passes.solves.building import has_solves
+from mxjit.portable.indices import spread
 
 Params: TypeAlias = Mapping[str, Array]
 
@@ -29,6 +30,7 @@ Params: TypeAlias = Mapping[str, Array]
 SAME_CURVE = 1e-5
 SAME_SIZE = 0.02
 MOST_REFITS = 3
+MANY_ROWS = 20_000
 
 _ties: ContextVar[list[Params]] = ContextVar("ties")
 
@@ -59,6 +61,12 @@ def rival_notes(
     own = (tie for tie in ties if all(tie[name].shape == np.shape(solution.params.get(name, ())) for name in tie))
     starts = ({**solution.params, **tie} for tie in own)
     for start in itertools.islice((each for each in starts if _is_rival(problem, solution, each)), MOST_REFITS):
+        if len(problem) > MANY_ROWS:
+            # The optimum of a search's sample may differ from that of all rows by noise alone. A few rows show that.
+            some = problem.rows(spread(len(problem), MANY_ROWS // 4))
+            ends = (flattened(refit(some, replace(solution, params=each))) for each in (start, solution.params))
+            if not _differ(*ends).any():
+                continue
         if _is_rival(problem, solution, other := refit(problem, replace(solution, params=start))):
             curve, twin = (predict(problem.program, each, problem.inputs) for each in (solution.params, other))
             if (np.abs(twin - curve) <= SAME_CURVE * np.ptp(curve, axis=0)).all():
