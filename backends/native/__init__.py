@@ -10,9 +10,20 @@ tiling    nests -> loops and register tiles
 emit      -> C, with `nests` for the loops and c/ as its support library
 cache     C -> a loaded library, through `toolchain`
 runtime   NumPy arrays in and out, through the tables of `calls`
-descents  least squares for the exact solvers
+descents  the exact solvers' descents, which need little of the above
 """
 
-from mxjit.backends.native.backend import NativeBackend, available, estimate, source
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mxjit.backends.native.backend import NativeBackend, available, estimate, source
 
 __all__ = ["NativeBackend", "available", "estimate", "source"]
+
+
+def __getattr__(name: str) -> Any:
+    """On first use, so that a curve's fit does not wait for the generator to load."""
+    if name not in __all__:
+        raise AttributeError(name)
+    return getattr(importlib.import_module(f"{__name__}.backend"), name)

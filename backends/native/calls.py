@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mxjit.backends.native.schedule import Port, Schedule
+from mxjit.backends.native.support import address
 from mxjit.backends.native.views import CACHE_LINE
 from mxjit.ir.errors import BackendError, InvalidIR
 from mxjit.ir.types import Array
@@ -80,14 +81,6 @@ class Call:
         """Every input and output must have been bound."""
         if not self.kernel.run(self._address, address(order), count):
             raise InvalidIR(f"a row number is not within the {self._rows} rows")
-
-
-def address(array: Array) -> int:
-    """NumPy's own way takes over a microsecond, so it serves only where the quick one cannot."""
-    try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
-    except (TypeError, ValueError):
-        return array.ctypes.data
 
 
 def _table(rows: Sequence[object]) -> Array:

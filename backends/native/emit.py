@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from functools import cache
-from pathlib import Path
 from typing import TypeAlias
 
 from mxjit.backends.native.code import Code, affine, counting
@@ -13,6 +11,7 @@ from mxjit.backends.native.nests import write_nest, write_routine
 from mxjit.backends.native.schedule import Schedule
 from mxjit.backends.native.spreading import PART, spread
 from mxjit.backends.native.statements import Gather, Keep, Loop, Nest, Routine, Scatter, Statement, Sweep, leaves
+from mxjit.backends.native.support import header
 from mxjit.backends.native.tiling import tile
 from mxjit.backends.native.views import View
 from mxjit.ir.errors import InvalidIR
@@ -32,11 +31,6 @@ SWEEP: Scope = {"shared": "real *", "scratch": "real *", "batch": "const Batch *
 
 def emit(schedule: Schedule) -> str:
     return _Emitter(schedule).file()
-
-
-@cache
-def header(name: str) -> str:
-    return (Path(__file__).parent / "c" / f"{name}.h").read_text(encoding="utf-8")
 
 
 class _Emitter:

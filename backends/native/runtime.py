@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mxjit.backends import shuffling
-from mxjit.backends.native.calls import Call, Kernel, address
+from mxjit.backends.native.calls import Call, Kernel
 from mxjit.backends.native.schedule import Schedule
+from mxjit.backends.native.support import address
 from mxjit.backends.native.views import round_up
 from mxjit.ir import reserved
 from mxjit.ir.errors import InvalidIR

@@ -14,9 +14,8 @@ import numpy as np
 
 from mxjit.backends.native.arithmetic import spell
 from mxjit.backends.native.cache import load_library
-from mxjit.backends.native.calls import address
 from mxjit.backends.native.descents.tape import BLOCK_ROWS, OPCODES, Tape
-from mxjit.backends.native.emit import header
+from mxjit.backends.native.support import address, header
 from mxjit.backends.native.target import Target, allowed_threads
 from mxjit.backends.native.toolchain import Compiler
 from mxjit.ir.errors import BackendError, InvalidIR

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from mxjit.backends.native.cache import load_library
-from mxjit.backends.native.calls import address
 from mxjit.backends.native.solves.source import source_of
+from mxjit.backends.native.support import address
 from mxjit.backends.native.target import Target, allowed_threads, host
 from mxjit.backends.native.toolchain import Compiler, find_compiler
 from mxjit.ir import interpreter, ops

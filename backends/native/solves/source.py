@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from mxjit.backends.native.arithmetic import KEPT_WHOLE, SPELLINGS, literal, spell
-from mxjit.backends.native.emit import header
+from mxjit.backends.native.support import header
 from mxjit.backends.native.target import Target
 from mxjit.ir import ops
 from mxjit.ir.cost import Work, runs

@@ -8,8 +8,9 @@ from enum import IntEnum
 
 import numpy as np
 
-from mxjit.backends.native.calls import address, allocate
+from mxjit.backends.native.calls import allocate
 from mxjit.backends.native.schedule import Schedule
+from mxjit.backends.native.support import address
 from mxjit.ir.errors import BackendError
 from mxjit.ir.types import NUMPY_DTYPES, Array, N, Type, concrete
 
