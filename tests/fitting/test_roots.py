@@ -37,15 +37,15 @@ def measured(residual, branch, span, truth, noise):
 def test_data_on_another_branch_are_told_the_range_that_finds_it(written, source):
     (formula, given, target), (x, y, best) = written, measured(*source)
     with pytest.warns(UserWarning) as caught:
-        mxjit.fit(formula, {given: x, target: y}, target=target, validation=0)
+        mxjit.fit(formula, {given: x, target: y}, target=target, validation=0, seed=42)
     (condition,) = re.findall(r"another root.*such as (.*)\.", "\n".join(str(each.message) for each in caught))
-    fit = mxjit.fit(f"{formula}; {condition}", {given: x, target: y}, target=target, validation=0)
+    fit = mxjit.fit(f"{formula}; {condition}", {given: x, target: y}, target=target, validation=0, seed=42)
     assert dict(fit.params) == pytest.approx(best, 1e-4)
 
 
 def test_a_poor_fit_on_the_only_branch_is_not_blamed_on_another(recwarn):
     x = np.linspace(0, 6, 15)
-    mxjit.fit("y + y^3 = a x", {"x": x, "y": np.sin(x) + x}, target="y", validation=0)
+    mxjit.fit("y + y^3 = a x", {"x": x, "y": np.sin(x) + x}, target="y", validation=0, seed=42)
     assert not any("another root" in str(each.message) for each in recwarn)
 
 

@@ -111,7 +111,7 @@ def test_each_term_of_a_sum_has_its_own_cuts():
 def test_a_fit_its_exports_and_a_kernel():
     integral, x = "1[u > 0] exp(-u/a) exp(-(x - u)^2/2), u, -∞, ∞", np.linspace(-3, 20, 12)
     expected = decay_through_a_gaussian(x, 4.0)
-    fit = mxjit.fit(f"y = integral({integral})", {"x": x, "y": expected})
+    fit = mxjit.fit(f"y = integral({integral})", {"x": x, "y": expected}, seed=0)
     assert fit.params["a"] == pytest.approx(4.0)
     script, session = script_of(fit), session_of(fit)
     np.testing.assert_allclose(script["predict"](script["load"](), {"x": x}), expected, 1e-6)

@@ -7,17 +7,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from mxjit.fitting.exact.dynamics.matching import MEASURED, root_at_measurement
 from mxjit.fitting.exact.prediction import predict
 from mxjit.fitting.exact.problem import Problem
-from mxjit.ir import ops, reserved
+from mxjit.ir import reserved
 from mxjit.ir.errors import Error
-from mxjit.ir.graph import Graph, dependents, substitute
+from mxjit.ir.graph import Graph, substitute
 from mxjit.ir.types import Array
 from mxjit.model.solution import STOPPED, Solution
-from mxjit.passes.analysis.peeling import undone
 from mxjit.portable.indices import spread
 
-MEASURED = "row.measured"
 ROWS = 100
 # Other roots must leave no more than this share of the squares.
 CLEARLY_BETTER = 0.5
@@ -32,7 +31,8 @@ def other_branch(problem: Problem, solution: Solution, solve: Callable[[Problem]
     fitted = predict(own.program, solution.params, own.inputs)
     if _is_only_noise((own.target - fitted)[np.argsort(fitted)], own.target):
         return
-    other = replace(own, program=replace(own.program, graph=graph), inputs={**own.inputs, MEASURED: own.target})
+    inputs = {**own.inputs, MEASURED.attrs["name"]: own.target}
+    other = replace(own, program=replace(own.program, graph=graph), inputs=inputs)
     try:
         found = solve(other)
     except Error:
@@ -61,16 +61,8 @@ def _is_only_noise(residuals: Array, target: Array) -> bool:
 
 
 def _from_measurements(graph: Graph) -> Graph | None:
-    """If the result is a root, perhaps mapped onto a range: the graph that searches from each row's measurement."""
-    result, roots = graph.outputs[reserved.RESULT], [node for node in graph.nodes if node.op is ops.root]
-    if len(roots) != 1 or result.rank or MEASURED in graph.named_inputs():
+    """If the result is a root: the graph that searches for it from each row's measurement."""
+    if (found := root_at_measurement(result := graph.outputs[reserved.RESULT])) is None:
         return None
-    node, guess, behind = result, ops.declare(MEASURED, "data", result.type), dependents(graph.nodes, roots)
-    while node is not roots[0]:
-        places = [place for place, arg in enumerate(node.args) if arg in behind]
-        earlier = ops.log(guess / (1.0 - guess)) if node.op is ops.sigmoid else undone(node, places[0], guess)
-        if earlier is None or len(places) > 1:
-            return None
-        node, guess = node.args[places[0]], earlier
-    guess = ops.detach(ops.finite_or_zero(guess))  # noise may leave the range
-    return graph.returning({reserved.RESULT: substitute([result], {node: node.rebuilt([guess, *node.args[1:]])})[0]})
+    root, guess = found
+    return graph.returning({reserved.RESULT: substitute([result], {root: root.rebuilt([guess, *root.args[1:]])})[0]})

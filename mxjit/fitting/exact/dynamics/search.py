@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mxjit.fitting.exact.descent import descend, quadratics
+from mxjit.fitting.exact.dynamics.matching import matching
 from mxjit.fitting.exact.dynamics.sizes import drawn_sizes, elapsed_times
 from mxjit.fitting.exact.landscape import Landscape
 from mxjit.fitting.exact.marquardt import Damping, Quadratics, damped_step, descended
@@ -78,7 +79,11 @@ class SolvingSearch:
     def finalists(self, given: Array, seeds: Sequence[Array] = ()) -> list[Array]:
         """The best optima found, in order. Starts agree with `given` where it is not NaN."""
         rough = replace(self.whole, model=_roughened(self.whole.model), projecting=False)
-        leaders = self._leaders(rough, given, np.reshape(seeds, (-1, len(given))), MAX_ROUNDS)
+        starts = np.reshape(seeds, (-1, len(given)))
+        if matched := matching(self.whole):
+            apart = SolvingSearch(matched, self.rng, [], [])
+            starts = np.concatenate([starts, apart._leaders(matched, given, starts, 1).theta])
+        leaders = self._leaders(rough, given, starts, MAX_ROUNDS)
         if not len(leaders.cost):  # every solution may need more steps than a trial gets
             leaders = self._leaders(replace(self.whole, projecting=False), given, leaders.theta, 1)
         near = leaders.theta[leaders.cost <= leaders.cost[:1] + np.abs(leaders.cost[:1]) / 2]
