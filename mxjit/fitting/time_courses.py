@@ -36,8 +36,8 @@ def from_earliest_row(reading: Reading, samples: Samples) -> Reading:
 
 def starting_time(reading: Reading, program: Program) -> list[str]:
     """A phrase for the summary, where the rows have set it."""
-    dynamics, origin = reading.dynamics, solving_of(program).get("origin")
-    if not (dynamics and dynamics.is_open and dynamics.time) or origin is None:
+    dynamics = reading.dynamics
+    if not (dynamics and dynamics.is_open and dynamics.time) or (origin := solving_of(program).get("origin")) is None:
         return []
     told = f"the states start at {dynamics.time} = {origin:.12g}, the earliest row"
     if origin and dynamics.starts:
@@ -58,8 +58,10 @@ def solving_of(program: Program) -> dict[str, Any]:
 
 def check_filled(reading: Reading, table: Table, by: str | None) -> None:
     """Refuse a column of the equations that stands only where each series begins, as doses often do."""
+    if reading.dynamics is None:
+        return
     columns = {each.name: table.column(each.column) for each in reading.inputs if each.column in table.columns}
-    if not (reading.dynamics and (time := columns.pop(reading.dynamics.time or "", None))) or time.shape:
+    if not (time := columns.pop(reading.dynamics.time or "", None)) or time.shape:
         return
     goes_on = np.diff(named_values(time), prepend=np.inf) > 0
     goes_on &= np.diff(table.column(by).labels.codes, prepend=-1) == 0 if by else True

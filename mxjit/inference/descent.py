@@ -11,6 +11,7 @@ from mxjit.fitting import exact
 from mxjit.fitting.exact import Problem
 from mxjit.fitting.exact.bounds import box_of
 from mxjit.fitting.exact.compiled import descents_of
+from mxjit.fitting.exact.constrained import keeps_conditions
 from mxjit.fitting.exact.evaluator import compute
 from mxjit.fitting.exact.misfit import Misfit
 from mxjit.fitting.exact.model import finite_slopes, model_of
@@ -47,7 +48,7 @@ def refitted_together(loss: Graph, original: Problem, solution: Solution, proble
     found = _in_c(original, solution, problems)
     found = _by_bfgs(loss, original, solution, problems) if found is None else found
     for theta in found if original.program.couplings else ():
-        if not exact.keeps_conditions(original, unflattened(theta, original.program.shapes("param"))):
+        if not keeps_conditions(original, unflattened(theta, original.program.shapes("param"))):
             theta[:] = np.nan
     return found
 

@@ -3,7 +3,7 @@
 from mxjit.fitting.exact.choice import STEP, at_one_step, choose_solver, suits_rows
 from mxjit.fitting.exact.prediction import Bands, bands, predict
 from mxjit.fitting.exact.problem import Problem
-from mxjit.fitting.exact.structured import is_plain, keeps_conditions, refit, solve
+from mxjit.fitting.exact.structured import is_plain, refit, solve
 from mxjit.model.solution import Solution, Solver
 
 __all__ = [
@@ -16,7 +16,6 @@ __all__ = [
     "bands",
     "choose_solver",
     "is_plain",
-    "keeps_conditions",
     "predict",
     "refit",
     "solve",

@@ -27,7 +27,7 @@ def other_branch(problem: Problem, solution: Solution, solve: Callable[[Problem]
     """A note, if a second fit does far better in which each row takes the root that is nearest its measurement."""
     if solution.solver != "lm" or (graph := _from_measurements(problem.program.graph)) is None:
         return
-    own = problem.rows(np.arange(len(problem))[spread(len(problem), ROWS)])
+    own = problem.rows(spread(len(problem), ROWS))
     fitted = predict(own.program, solution.params, own.inputs)
     if _is_only_noise((own.target - fitted)[np.argsort(fitted)], own.target):
         return

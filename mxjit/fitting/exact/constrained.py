@@ -131,7 +131,7 @@ def solved_within(problem: Problem, solve: Callable[[Change], Solution | None]) 
     for change in _changes(problem):
         if (inner := solve(change)) is not None:
             solution = change.lifted(inner, problem)
-            if meets_all(problem, change, solution.params):
+            if _meets_all(problem, change, solution.params):
                 return solution
             if STOPPED in solution.notes:
                 raise KeyboardInterrupt
@@ -148,12 +148,16 @@ def solved_within(problem: Problem, solve: Callable[[Change], Solution | None]) 
 def refitted_within(problem: Problem, refit: Callable[[Change], Mapping[str, Array] | None]) -> Mapping[str, Array]:
     """NaN if no attempt meets every condition."""
     for change in _changes(problem):
-        if (inner := refit(change)) is not None and meets_all(problem, change, params := change.outward(inner)):
+        if (inner := refit(change)) is not None and _meets_all(problem, change, params := change.outward(inner)):
             return params
     return {name: np.full(shape, np.nan) for name, shape in problem.program.shapes("param").items()}
 
 
-def meets_all(problem: Problem, change: Change, params: Mapping[str, Array]) -> bool:
+def keeps_conditions(problem: Problem, params: Mapping[str, Array]) -> bool:
+    return all(_holds(each, params) for each in problem.program.couplings)
+
+
+def _meets_all(problem: Problem, change: Change, params: Mapping[str, Array]) -> bool:
     theta = flattened(params)
     is_inside = not change.pivots or (box_of(problem.program, problem.bounds).clip(theta) == theta).all()
     return bool(is_inside) and not _broken(problem, change, params)

@@ -19,6 +19,9 @@ from mxjit.ir.node import Node
 from mxjit.ir.types import Array
 from mxjit.portable.indices import spread
 
+# A search runs on a sample of the rows, and its finalists are compared on a larger one.
+PROBE_ROWS = 300
+FINAL_ROWS = 10_000
 # Candidates are taken in batches of about this many observations in all, which stay in the processor's cache.
 BATCH_CELLS = 1 << 13
 # Damping of the linear solve, relative to each column's size, so that two equal terms do not make it singular.

@@ -18,13 +18,13 @@ from mxjit.fitting.exact.bounds import Box
 from mxjit.fitting.exact.choice import large_table
 from mxjit.fitting.exact.descent import descend
 from mxjit.fitting.exact.ending import Ending, Reached
-from mxjit.fitting.exact.landscape import Landscape
+from mxjit.fitting.exact.landscape import FINAL_ROWS, PROBE_ROWS, Landscape
 from mxjit.fitting.exact.linalg import lengths
 from mxjit.fitting.exact.misfit import Misfit
 from mxjit.fitting.exact.model import Model, not_finite
 from mxjit.fitting.exact.polish import Local, examine, finish, polish
 from mxjit.fitting.exact.problem import Problem
-from mxjit.fitting.exact.search import FINAL_ROWS, PROBE_ROWS, Search
+from mxjit.fitting.exact.search import Search
 from mxjit.fitting.exact.starts import draw_starts
 from mxjit.fitting.exact.tidy import tidied
 from mxjit.fitting.exact.unwrapping import unwrapped, within_brackets

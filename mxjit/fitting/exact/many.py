@@ -18,14 +18,14 @@ from mxjit.backends.native.descents import Descents, Found
 from mxjit.fitting.exact.bounds import box_of
 from mxjit.fitting.exact.checks import start_of, usable_rows
 from mxjit.fitting.exact.ending import barely_determined
-from mxjit.fitting.exact.landscape import Landscape
+from mxjit.fitting.exact.landscape import PROBE_ROWS, Landscape
 from mxjit.fitting.exact.linalg import lengths
 from mxjit.fitting.exact.misfit import Misfit
 from mxjit.fitting.exact.model import model_of
 from mxjit.fitting.exact.polish import MAX_EVALUATIONS, SETTLED
 from mxjit.fitting.exact.problem import Problem, entry_names
 from mxjit.fitting.exact.profiles import MOST_STEPS, Paths, notes_on
-from mxjit.fitting.exact.search import HEATS, PROBE_ROWS, SAME_COST
+from mxjit.fitting.exact.search import HEATS, SAME_COST
 from mxjit.fitting.exact.starts import draw_starts
 from mxjit.fitting.exact.statistics import from_squares, normal_log_likelihood
 from mxjit.fitting.exact.structured import solve

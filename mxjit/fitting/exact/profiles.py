@@ -15,10 +15,9 @@ import numpy as np
 from mxjit.fitting.exact.bounds import Box
 from mxjit.fitting.exact.descent import descend
 from mxjit.fitting.exact.ending import listed
-from mxjit.fitting.exact.landscape import Landscape
+from mxjit.fitting.exact.landscape import PROBE_ROWS, Landscape
 from mxjit.fitting.exact.linalg import lengths
 from mxjit.fitting.exact.polish import Local, allowed_steps
-from mxjit.fitting.exact.search import PROBE_ROWS
 from mxjit.ir.types import Array
 
 # Where an entry is held, in half-widths of its 95% interval. Its error misleads if one of these fits.

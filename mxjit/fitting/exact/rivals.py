@@ -83,9 +83,9 @@ def _is_rival(problem: Problem, solution: Solution, params: Params) -> bool:
         return False
     if not (_differ(np.sort(sizes), np.sort(own)).any() or has_solves(problem.program.graph)):
         return False
-    from mxjit.fitting.exact.constrained import Change, meets_all
+    from mxjit.fitting.exact.constrained import keeps_conditions
 
-    return meets_all(problem, Change({}, {}), params)
+    return keeps_conditions(problem, params)
 
 
 def _differ(values: Array, other: Array) -> Array:

@@ -9,15 +9,12 @@ import numpy as np
 
 from mxjit.fitting.exact.descent import descend
 from mxjit.fitting.exact.dynamics.search import SolvingSearch
-from mxjit.fitting.exact.landscape import Landscape
+from mxjit.fitting.exact.landscape import FINAL_ROWS, PROBE_ROWS, Landscape
 from mxjit.fitting.exact.rivals import hand_in_ties
 from mxjit.fitting.exact.starts import draw_starts
 from mxjit.fitting.exact.waves import stretches
 from mxjit.ir.types import Array
 
-# The search runs on a sample of the rows, and its finalists are compared on a larger one.
-PROBE_ROWS = 300
-FINAL_ROWS = 10_000
 FINALISTS = 6
 MAX_ROUNDS = 20
 MAX_PARTS_PER_ROUND = 8

@@ -88,12 +88,6 @@ def is_plain(problem: Problem, solution: Solution) -> bool:
     )
 
 
-def keeps_conditions(problem: Problem, params: Mapping[str, Array]) -> bool:
-    from mxjit.fitting.exact.constrained import Change, meets_all
-
-    return meets_all(problem, Change({}, {}), params)
-
-
 def _references(problem: Problem, solution: Solution) -> dict[int, float]:
     """A softmax regression finds its reference class by itself."""
     if problem.loss.family.takes_classes or "reference" not in solution.remarks.values():

@@ -16,7 +16,7 @@ import numpy as np
 from mxjit.fitting.exact.descent import descend, quadratics
 from mxjit.fitting.exact.dynamics.matching import matching
 from mxjit.fitting.exact.dynamics.sizes import drawn_sizes, elapsed_times
-from mxjit.fitting.exact.landscape import Landscape
+from mxjit.fitting.exact.landscape import FINAL_ROWS, PROBE_ROWS, Landscape
 from mxjit.fitting.exact.marquardt import Damping, Quadratics, damped_step, descended
 from mxjit.fitting.exact.model import Model
 from mxjit.fitting.exact.rivals import hand_in_ties
@@ -28,8 +28,6 @@ from mxjit.ir.types import Array
 # A trial is solved to this tolerance, and is dropped if it needs more steps.
 ROUGH_RTOL = 1e-4
 ROUGH_STEPS = 2000
-PROBE_ROWS = 300
-FINAL_ROWS = 10_000
 FINALISTS = 4
 MAX_ROUNDS = 16
 # Each heat of a race: how many steps the candidates take, and the share of them that goes on.
